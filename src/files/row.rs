@@ -1,0 +1,73 @@
+//! One row of a file, as the fields of a record.
+
+use std::borrow::Cow;
+
+use super::amounts;
+use super::columns::Origin;
+use super::conventions::Conventions;
+use super::scan::{Cells, Syntax};
+use crate::domain::{Amount, Asset, Field, FieldError, Fields, Metadata, Quantity, Timestamp, quote};
+
+pub(super) struct Row<'a> {
+    pub cells: Cells<'a>,
+    conventions: &'a Conventions<'a>,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(cells: Cells<'a>, conventions: &'a Conventions<'a>) -> Self {
+        Self { cells, conventions }
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.cells.columns.layout.origin
+    }
+
+    /// A block number or a log index, in decimal or in hex.
+    pub fn count(&self, field: &'static str) -> Field<u64> {
+        self.read(field, |text| {
+            let count = text.parse().or_else(|_| amounts::read_whole(text)?.to_string().parse());
+            count.map(|Quantity(count)| count)
+        })
+    }
+
+    /// Refuses an amount whose currency sign contradicts `asset`.
+    pub fn check_currency(&self, asset: Asset) -> Result<(), FieldError> {
+        self.read("amount", |text| amounts::check_sign(text, asset)).map(drop)
+    }
+}
+
+impl Fields for Row<'_> {
+    fn text(&self, field: &'static str) -> Field<Cow<'_, str>> {
+        let text = self.cells.text(field).map_err(|cause| FieldError::new(field, cause))?;
+        if let (Some(id), "id" | "order_id") = (&text, field) {
+            amounts::check_not_rounded(id).map_err(|cause| FieldError::new(field, cause))?;
+        }
+        Ok(text)
+    }
+
+    fn metadata(&self) -> Field<Metadata> {
+        match (self.cells.syntax, self.cells.raw("metadata")) {
+            (Syntax::Json, None | Some("null")) => Ok(None),
+            (Syntax::Json, Some(json)) => {
+                Metadata::from_json(json).map(Some).map_err(|cause| FieldError::new("metadata", cause))
+            }
+            (Syntax::Delimited(_), _) => self.read("metadata", |text| match text.starts_with('{') {
+                true => Metadata::from_json(text),
+                false => Metadata::from_json(&serde_json::Value::from(text).to_string()),
+            }),
+        }
+    }
+
+    fn amount(&self, field: &'static str) -> Field<Amount> {
+        self.read(field, |text| match self.origin() {
+            Origin::ExplorerUnits => Amount::from_units(amounts::read_whole(text)?)
+                .ok_or_else(|| format!("{} is over the limit of 10^18 tokens", quote(text))),
+            _ if self.cells.is_json_number(field) => amounts::read_json_number(text),
+            _ => self.conventions.amount(text, self.cells),
+        })
+    }
+
+    fn time(&self, field: &'static str) -> Field<Timestamp> {
+        self.read(field, |text| self.conventions.time(text, self.cells))
+    }
+}

@@ -1,0 +1,67 @@
+//! One pass over a file's rows, whatever its syntax.
+
+use std::borrow::Cow;
+
+use super::columns::{Columns, Contents};
+use super::error::Fault;
+use super::{delimited, json};
+use crate::domain::FieldError;
+
+/// The most columns in a row, and the most keys in an object.
+pub(super) const MAX_CELLS: usize = 1_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Syntax {
+    Json,
+    Delimited(u8),
+}
+
+impl Syntax {
+    /// Semicolons and tabs are what spreadsheets write where the comma is the decimal mark.
+    pub fn suggests_decimal_point(self) -> bool {
+        matches!(self, Self::Json | Self::Delimited(b','))
+    }
+}
+
+/// One row or object, not yet understood.
+#[derive(Clone, Copy)]
+pub(super) struct Cells<'a> {
+    pub line: usize,
+    pub syntax: Syntax,
+    pub columns: &'a Columns,
+    /// Trimmed cells, or JSON values as they were written.
+    pub values: &'a [&'a str],
+}
+
+impl<'a> Cells<'a> {
+    pub fn raw(&self, field: &str) -> Option<&'a str> {
+        self.values.get(self.columns.position(field)?).copied()
+    }
+
+    pub fn text(&self, field: &str) -> Result<Option<Cow<'a, str>>, String> {
+        let text = match (self.raw(field), self.syntax) {
+            // Database exports write these for an empty cell.
+            (None | Some("null" | "NULL" | "\\N"), _) => return Ok(None),
+            (Some(raw), Syntax::Json) => json::scalar(raw)?,
+            (Some(raw), Syntax::Delimited(_)) => Cow::Borrowed(raw),
+        };
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+
+    /// A JSON number has one meaning, whatever the rest of the file does.
+    pub fn is_json_number(&self, field: &str) -> bool {
+        self.syntax == Syntax::Json && self.raw(field).is_some_and(|raw| !raw.starts_with('"'))
+    }
+}
+
+pub(super) type Visit<'v> = &'v mut dyn FnMut(Cells) -> Result<(), FieldError>;
+
+/// Visits every row in order, and returns notes on what it passed over.
+pub(super) fn scan(text: &str, contents: &Contents, visit: Visit) -> Result<Vec<String>, Fault> {
+    // A title such as "[Draft] Orders" is not JSON.
+    let mut marks = text.chars().filter(|mark| !mark.is_whitespace());
+    match (marks.next(), marks.next()) {
+        (Some('{'), _) | (Some('['), None | Some('{' | '[' | ']' | '"')) => json::scan(text, contents, visit),
+        _ => delimited::scan(text, contents, visit),
+    }
+}

@@ -1,0 +1,77 @@
+//! Files of transfers: settlewatch's own columns, explorers' exports and nodes' answers.
+
+mod claims;
+mod layouts;
+mod merge;
+mod node;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use foldhash::HashSet;
+
+use super::columns::Origin;
+use super::error::FileError;
+use super::{Reader, Row};
+use crate::domain::{FieldError, Fields, Hash, Timestamp, Transfer, quote};
+pub use claims::ClaimedTx;
+use claims::Claims;
+use merge::{Place, Sightings};
+use node::NodeAnswers;
+use rows::PassedOver;
+
+#[derive(Debug)]
+pub struct TransferFiles {
+    /// Transfers of followed tokens that move money, each once. Rows keep their files' order; logs follow them.
+    pub transfers: Vec<Transfer>,
+    /// Each claimed transaction that the files mention at all, even if it moved nothing.
+    pub claimed: Vec<ClaimedTx>,
+    /// The time of the newest of `transfers`.
+    pub newest: Option<Timestamp>,
+}
+
+impl Reader {
+    pub fn transfers(&mut self, paths: &[PathBuf], claimed: &HashSet<Hash>) -> Result<TransferFiles, FileError> {
+        let network = self.network;
+        let mut sightings = Sightings::default();
+        let mut claims = Claims::new(claimed);
+        let mut answers = NodeAnswers::new(network);
+        for (file, path) in paths.iter().enumerate() {
+            let mut passed_over = PassedOver::default();
+            self.each_row(path, &layouts::TRANSFERS, |row| {
+                let place = Place { file, line: row.cells.line };
+                match row.origin() {
+                    Origin::Log => answers.add_log(row, place, &mut claims),
+                    Origin::Receipt => node::read_receipt(row, &mut claims),
+                    _ => {
+                        if let Some(transfer) = rows::read(row, network, &mut claims, &mut passed_over)? {
+                            sightings.add(transfer, place, false);
+                        }
+                        Ok(())
+                    }
+                }
+            })?;
+            for note in passed_over.into_notes(network) {
+                self.note(path, note);
+            }
+        }
+
+        let claimed = claims.finish(|block| answers.time_of(block));
+        answers.finish(&mut sightings, paths)?;
+        let transfers = sightings.merge(&mut self.notes).map_err(|conflict| conflict.explain(paths))?;
+        Ok(TransferFiles { newest: transfers.iter().map(|transfer| transfer.timestamp).max(), transfers, claimed })
+    }
+}
+
+/// Whether a receipt or an explorer's row says that its transaction failed.
+fn has_failed(row: &Row) -> Result<bool, FieldError> {
+    let failed = row.read("status", |text| match &*text.to_ascii_lowercase() {
+        "0x1" | "1" | "true" | "ok" | "success" => Ok(false),
+        "0x0" | "0" | "false" => Ok(true),
+        status if ["error", "fail", "revert"].iter().any(|word| status.starts_with(word)) => Ok(true),
+        _ => Err(format!("{} says neither that the transaction succeeded nor that it failed", quote(text))),
+    })?;
+    Ok(failed == Some(true) || row.flag("is_error")? == Some(true))
+}
