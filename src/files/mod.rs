@@ -4,6 +4,7 @@
 //! and `row` reads each cell with `amounts` and `times`. Nothing comes back from a file that was partly read.
 
 mod amounts;
+mod checksums;
 mod columns;
 mod conventions;
 mod delimited;
@@ -23,6 +24,7 @@ use std::path::Path;
 use jiff::tz::TimeZone;
 
 use crate::domain::{FieldError, Network};
+use checksums::Checksums;
 use columns::Contents;
 use conventions::{Conventions, Flags};
 pub use conventions::{DateOrder, DecimalMark};
@@ -62,7 +64,8 @@ impl Reader {
     ) -> Result<(), FileError> {
         let text = text::load(path).map_err(|cause| Fault::in_file(cause).of(path))?;
         let conventions = Conventions::new(&self.flags, &text, contents);
-        let notes = scan::scan(&text, contents, &mut |cells| visit(&Row::new(cells, &conventions)))
+        let checksums = Checksums::default();
+        let notes = scan::scan(&text, contents, &mut |cells| visit(&Row::new(cells, &conventions, &checksums)))
             .map_err(|fault| fault.of(path))?;
         for note in notes.into_iter().chain(conventions.into_notes()) {
             self.note(path, note);

@@ -1,8 +1,10 @@
 //! One row of a file, as the fields of a record.
 
 use std::borrow::Cow;
+use std::str::FromStr;
 
 use super::amounts;
+use super::checksums::Checksums;
 use super::columns::Origin;
 use super::conventions::Conventions;
 use super::scan::{Cells, Syntax};
@@ -11,11 +13,12 @@ use crate::domain::{Amount, Asset, Field, FieldError, Fields, Metadata, Quantity
 pub(super) struct Row<'a> {
     pub cells: Cells<'a>,
     conventions: &'a Conventions<'a>,
+    checksums: &'a Checksums,
 }
 
 impl<'a> Row<'a> {
-    pub fn new(cells: Cells<'a>, conventions: &'a Conventions<'a>) -> Self {
-        Self { cells, conventions }
+    pub fn new(cells: Cells<'a>, conventions: &'a Conventions<'a>, checksums: &'a Checksums) -> Self {
+        Self { cells, conventions, checksums }
     }
 
     pub fn origin(&self) -> Origin {
@@ -43,6 +46,10 @@ impl Fields for Row<'_> {
             amounts::check_not_rounded(id).map_err(|cause| FieldError::new(field, cause))?;
         }
         Ok(text)
+    }
+
+    fn parsed<T: FromStr<Err = String>>(&self, field: &'static str) -> Field<T> {
+        self.read(field, |text| self.checksums.checked(text).as_deref().unwrap_or(text).parse())
     }
 
     fn metadata(&self) -> Field<Metadata> {
