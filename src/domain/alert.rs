@@ -1,0 +1,142 @@
+use alloy_primitives::{hex, keccak256};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Address, Amount, Asset, Hash, Timestamp, TransferId};
+
+named_enum! {
+    Severity { Info = "info", Warning = "warning", Critical = "critical" }
+}
+
+named_enum! {
+    /// The list may grow.
+    AlertKind {
+        RefundStaleWallet = "refund_stale_wallet",
+        RefundMissing = "refund_missing",
+        RefundWrongDestination = "refund_wrong_destination",
+        RefundWrongAsset = "refund_wrong_asset",
+        RefundShort = "refund_short",
+        RefundExcess = "refund_excess",
+        RefundUnexpected = "refund_unexpected",
+        PaymentUnderpaid = "payment_underpaid",
+        PaymentOverpaid = "payment_overpaid",
+        PaymentDuplicate = "payment_duplicate",
+        PaymentLate = "payment_late",
+        PaymentMissing = "payment_missing",
+        PaymentWrongAsset = "payment_wrong_asset",
+        ClaimMismatch = "claim_mismatch",
+        PaymentUnmatched = "payment_unmatched",
+        AmbiguousMatch = "ambiguous_match",
+        MatchReorged = "match_reorged",
+        WatcherStalled = "watcher_stalled",
+    }
+}
+
+named_enum! {
+    /// The second proof that a missing refund is not on the chain. The list may grow.
+    AbsenceProof { Balance = "balance", SecondReading = "second_reading" }
+}
+
+named_enum! {
+    Direction { In = "in", Out = "out" }
+}
+
+named_enum! {
+    AlertState { Open = "open", Resolved = "resolved" }
+}
+
+/// What an alert is about. A subject has at most one alert of each kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, std::hash::Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Order(String),
+    Refund(String),
+    Transfer(TransferId),
+    Unmatched(Address, Direction, Timestamp),
+    /// A transfer that left the chain.
+    Reorged(TransferId),
+    Watcher,
+}
+
+/// A record that a transfer might belong to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Candidate {
+    pub order_id: String,
+    pub refund_id: Option<String>,
+    pub amount: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Alert {
+    /// The same for the same cause, in every run.
+    pub id: String,
+    pub kind: AlertKind,
+    pub severity: Severity,
+    pub order_id: Option<String>,
+    pub refund_id: Option<String>,
+    pub transfer_id: Option<TransferId>,
+    pub tx_hash: Option<Hash>,
+    pub address: Option<Address>,
+    pub amount: Option<Amount>,
+    /// Null where `amount` sums several tokens.
+    pub asset: Option<Asset>,
+    pub message: String,
+    /// On `ambiguous_match`: the oldest 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Candidate>,
+    /// On `refund_missing` from a node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proof: Option<AbsenceProof>,
+}
+
+impl Alert {
+    pub fn new(subject: &Subject, kind: AlertKind, severity: Severity, message: String) -> Self {
+        let cause = match subject {
+            Subject::Order(id) => format!("{kind} order {id}"),
+            Subject::Refund(id) => format!("{kind} refund {id}"),
+            Subject::Transfer(id) | Subject::Reorged(id) => format!("{kind} transfer {id}"),
+            Subject::Unmatched(address, direction, day) => format!("{kind} {address} {direction} {day}"),
+            Subject::Watcher => kind.to_string(),
+        };
+        Self {
+            id: format!("al_{}", hex::encode(&keccak256(cause)[..12])),
+            kind,
+            severity,
+            order_id: None,
+            refund_id: None,
+            transfer_id: None,
+            tx_hash: None,
+            address: None,
+            amount: None,
+            asset: None,
+            message,
+            candidates: Vec::new(),
+            proof: None,
+        }
+    }
+
+    /// Sorts what needs action first: by severity, then by amount.
+    pub fn urgency(&self) -> impl Ord + '_ {
+        (std::cmp::Reverse((self.severity, self.amount)), &self.order_id, &self.id)
+    }
+}
+
+/// Who did something to an alert, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Handling {
+    pub at: Timestamp,
+    /// Null where settlewatch itself resolved it.
+    pub who: Option<String>,
+    pub why: Option<String>,
+}
+
+/// An alert as the daemon keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AlertView {
+    #[serde(flatten)]
+    pub alert: Alert,
+    pub state: AlertState,
+    pub opened_at: Timestamp,
+    pub acknowledged: Option<Handling>,
+    pub resolved: Option<Handling>,
+}

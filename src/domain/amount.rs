@@ -1,0 +1,151 @@
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::str::FromStr;
+
+use super::quote;
+
+const DECIMALS: usize = 6;
+const UNITS_PER_TOKEN: u128 = 1_000_000;
+
+/// Money, in the token's smallest unit. Every followed token has six decimals.
+///
+/// Subtraction stops at zero, since every difference here is "what is left".
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Amount(u128);
+
+json_as_text!(Amount, "a decimal string in whole tokens, such as \"19.99\"");
+
+impl Amount {
+    pub const ZERO: Self = Self(0);
+    /// Far above any token's supply, and low enough that no sum can overflow.
+    const MAX_UNITS: u128 = 10u128.pow(18) * UNITS_PER_TOKEN;
+
+    pub const fn from_units(units: u128) -> Option<Self> {
+        if units <= Self::MAX_UNITS { Some(Self(units)) } else { None }
+    }
+
+    pub const fn units(self) -> u128 {
+        self.0
+    }
+
+    pub const fn is_zero(self) -> bool {
+        self.0 == 0
+    }
+
+    /// For people: thousands grouped, and at least two decimals.
+    pub fn grouped(self) -> String {
+        let plain = self.to_string();
+        let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
+        let mut text = String::new();
+        for (place, digit) in whole.chars().enumerate() {
+            if place > 0 && (whole.len() - place) % 3 == 0 {
+                text.push(',');
+            }
+            text.push(digit);
+        }
+        format!("{text}.{fraction:0<2}")
+    }
+}
+
+impl FromStr for Amount {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+        if !is_digits(whole) || !is_digits(fraction) {
+            let cause = if text.starts_with('-') { "is negative" } else { "is not an amount" };
+            return Err(format!("{} {cause}; write whole tokens, such as 19.99", quote(text)));
+        }
+        let fraction = fraction.trim_end_matches('0');
+        if fraction.len() > DECIMALS {
+            return Err(format!("{} has more than the token's {DECIMALS} decimals", quote(text)));
+        }
+        let padding = std::iter::repeat_n(b'0', DECIMALS - fraction.len());
+        (whole.bytes().chain(fraction.bytes()).chain(padding))
+            .try_fold(0u128, |sum, digit| sum.checked_mul(10)?.checked_add(u128::from(digit - b'0')))
+            .and_then(Self::from_units)
+            .ok_or_else(|| format!("{} is over the limit of 10^18 tokens", quote(text)))
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (whole, mut fraction) = (self.0 / UNITS_PER_TOKEN, self.0 % UNITS_PER_TOKEN);
+        if fraction == 0 {
+            return write!(f, "{whole}");
+        }
+        let mut width = DECIMALS;
+        while fraction % 10 == 0 {
+            fraction /= 10;
+            width -= 1;
+        }
+        write!(f, "{whole}.{fraction:0width$}")
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl SubAssign for Amount {
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
+    }
+}
+
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::ZERO, Add::add)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_and_prints_exactly() {
+        for (text, units, plain, grouped) in [
+            ("19.99", 19_990_000, "19.99", "19.99"),
+            ("0.000001", 1, "0.000001", "0.000001"),
+            ("1250", 1_250_000_000, "1250", "1,250.00"),
+            ("007.5000000", 7_500_000, "7.5", "7.50"),
+        ] {
+            let amount: Amount = text.parse().unwrap();
+            assert_eq!((amount.units(), &*amount.to_string(), &*amount.grouped()), (units, plain, grouped));
+        }
+    }
+
+    #[test]
+    fn refuses_what_it_cannot_hold() {
+        for (text, cause) in [
+            ("0.0000001", "6 decimals"),
+            ("-1", "negative"),
+            ("1e3", "not an amount"),
+            ("", "not an amount"),
+            (&"9".repeat(60), "over the limit"),
+        ] {
+            assert!(text.parse::<Amount>().unwrap_err().contains(cause), "{text}");
+        }
+    }
+}

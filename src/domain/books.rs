@@ -1,0 +1,145 @@
+//! What matching concludes about each record.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Address, Alert, Amount, Asset, Hash, Order, Refund, Timestamp, TransferId};
+
+named_enum! {
+    /// The rule that made a match. The list may grow.
+    Rule {
+        Manual = "manual",
+        TxHash = "tx_hash",
+        Nonce = "nonce",
+        Exact = "exact",
+        Batch = "batch",
+        Late = "late",
+        Amount = "amount",
+        Resent = "resent",
+        Party = "party",
+        Surplus = "surplus",
+        Misdirected = "misdirected",
+        Undeclared = "undeclared",
+    }
+}
+
+named_enum! {
+    /// What became of refunded money. The list may grow.
+    Outcome { Received = "received", Stranded = "stranded", Returned = "returned", Misdirected = "misdirected" }
+}
+
+named_enum! {
+    /// The list may grow.
+    OrderStatus {
+        Cancelled = "cancelled",
+        Overpaid = "overpaid",
+        Paid = "paid",
+        Confirming = "confirming",
+        Underpaid = "underpaid",
+        Expired = "expired",
+        Pending = "pending",
+    }
+}
+
+named_enum! {
+    /// The list may grow.
+    RefundStatus {
+        Cancelled = "cancelled",
+        AtRisk = "at_risk",
+        Settled = "settled",
+        Confirming = "confirming",
+        Stranded = "stranded",
+        Misdirected = "misdirected",
+        Short = "short",
+        Overdue = "overdue",
+        Pending = "pending",
+    }
+}
+
+named_enum! {
+    /// How much of the chain's history that bears on a record has been read.
+    History { Scanned = "scanned", Unknown = "unknown", Scanning = "scanning" }
+}
+
+/// All or part of a transfer, allocated to a record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Match {
+    pub transfer_id: TransferId,
+    pub tx_hash: Hash,
+    pub log_index: Option<u64>,
+    pub timestamp: Timestamp,
+    pub from: Address,
+    pub to: Address,
+    pub asset: Asset,
+    /// The part allocated to this record.
+    pub amount: Amount,
+    pub rule: Rule,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    /// On refunds only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OrderBook {
+    pub status: OrderStatus,
+    pub paid: Amount,
+    /// All that its refunds, declared or not, received.
+    pub refunded: Amount,
+    /// What its undeclared refunds left stranded.
+    pub undeclared_loss: Amount,
+    pub history: History,
+    /// Its payments.
+    pub matches: Vec<Match>,
+    pub undeclared_refunds: Vec<Match>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RefundBook {
+    pub status: RefundStatus,
+    pub asset: Asset,
+    pub received: Amount,
+    /// What is stranded or misdirected.
+    pub loss: Amount,
+    /// Where it is owed: its `destination`, or the default for one.
+    pub owed_to: Option<Address>,
+    pub history: History,
+    pub matches: Vec<Match>,
+}
+
+/// An order with its book, as reports and the API show it.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct OrderView {
+    #[serde(flatten)]
+    pub order: Order,
+    #[serde(flatten)]
+    pub book: OrderBook,
+}
+
+/// A refund with its book, as reports and the API show it.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct RefundView {
+    #[serde(flatten)]
+    pub refund: Refund,
+    #[serde(flatten)]
+    pub book: RefundBook,
+}
+
+impl RefundBook {
+    /// What the customer is still owed of a refund of `amount`.
+    pub fn outstanding(&self, amount: Amount) -> Amount {
+        if self.status == RefundStatus::Cancelled { Amount::ZERO } else { amount - self.received }
+    }
+}
+
+/// The whole books at one time, with the open alerts, most severe first.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub as_of: Timestamp,
+    /// What a reader should know about how the input was read.
+    pub notes: Vec<String>,
+    pub orders: Vec<OrderView>,
+    pub refunds: Vec<RefundView>,
+    pub alerts: Vec<Alert>,
+}

@@ -1,0 +1,103 @@
+use std::fmt;
+use std::ops::{Add, Sub};
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::quote;
+
+/// An instant, to the millisecond, from 1970 to 9998. Arithmetic stops at those ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timestamp(i64);
+
+json_as_text!(Timestamp, "an RFC 3339 time, such as \"2026-11-10T12:00:00Z\"");
+
+impl Timestamp {
+    pub const MIN: Self = Self(0);
+    pub const MAX: Self = Self(253_370_764_799_000);
+
+    pub fn now() -> Self {
+        Self::from_millis(jiff::Timestamp::now().as_millisecond()).unwrap_or(Self::MIN)
+    }
+
+    pub fn from_millis(millis: i64) -> Option<Self> {
+        (Self::MIN.0..=Self::MAX.0).contains(&millis).then_some(Self(millis))
+    }
+
+    pub fn from_seconds(seconds: u64) -> Option<Self> {
+        Self::from_millis(i64::try_from(seconds).ok()?.checked_mul(1000)?)
+    }
+
+    pub const fn millis(self) -> i64 {
+        self.0
+    }
+
+    pub const fn seconds(self) -> i64 {
+        self.0 / 1000
+    }
+
+    /// Blocks carry whole seconds, so a record's time is cut to one before it is compared with theirs.
+    pub const fn whole_second(self) -> Self {
+        Self(self.0 - self.0 % 1000)
+    }
+
+    pub const fn start_of_utc_day(self) -> Self {
+        Self(self.0 - self.0 % 86_400_000)
+    }
+
+    /// Zero if `earlier` is not earlier.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(u64::try_from(self.0 - earlier.0).unwrap_or(0))
+    }
+
+    /// For people: `2026-11-10`.
+    pub fn date(self) -> impl fmt::Display {
+        self.to_jiff().strftime("%Y-%m-%d")
+    }
+
+    /// For people: `2026-11-10 12:00 UTC`.
+    pub fn minute(self) -> impl fmt::Display {
+        self.to_jiff().strftime("%Y-%m-%d %H:%M UTC")
+    }
+
+    fn to_jiff(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
+    }
+}
+
+fn millis(span: Duration) -> i64 {
+    i64::try_from(span.as_millis()).unwrap_or(i64::MAX)
+}
+
+impl Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(millis(span))).min(Self::MAX)
+    }
+}
+
+impl Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(millis(span))).max(Self::MIN)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time: jiff::Timestamp = text.parse().map_err(|_| {
+            format!("{} is not an RFC 3339 time, such as 2026-11-10T12:00:00Z", quote(text))
+        })?;
+        Self::from_millis(time.as_millisecond())
+            .ok_or_else(|| format!("{} is outside the years 1970 to 9998", quote(text)))
+    }
+}
+
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.to_jiff())
+    }
+}

@@ -1,0 +1,5 @@
+#[macro_use]
+mod domain;
+mod files;
+mod matching;
+mod report;

@@ -1,0 +1,102 @@
+//! How much of the chain has been read, and what more a verdict needs.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::domain::{AbsenceProof, Address, Asset, Hash, History, Receipt, Timestamp, Transfer};
+
+named_enum! {
+    /// Which of an address's transfers are read.
+    Scope { Outgoing = "outgoing", All = "all" }
+}
+
+/// An address has been read from just after one block up to the follower's position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Coverage {
+    pub scope: Scope,
+    pub after_block: u64,
+    pub after_time: Timestamp,
+    /// No node serves the blocks before these.
+    pub is_cut_off: bool,
+}
+
+impl Coverage {
+    pub fn reaches(&self, since: Timestamp) -> bool {
+        // Several blocks share a second, so the second of `after_block` is only partly read.
+        self.after_block == 0 || self.after_time < since.whole_second()
+    }
+
+    pub fn history(coverage: Option<&Self>, scope: Scope, since: Timestamp) -> History {
+        match coverage.filter(|coverage| coverage.scope >= scope) {
+            Some(coverage) if coverage.reaches(since) => History::Scanned,
+            Some(coverage) if coverage.is_cut_off => History::Unknown,
+            _ => History::Scanning,
+        }
+    }
+}
+
+/// A second look found no refund up to this chain time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Proof {
+    pub method: AbsenceProof,
+    pub through: Timestamp,
+}
+
+#[derive(Clone, Default)]
+pub struct Evidence {
+    /// The transfers came from files, which count as whole and final.
+    pub is_complete: bool,
+    /// The time of the newest final block that has been scanned.
+    pub clock: Option<Timestamp>,
+    pub final_block: Option<u64>,
+    /// Transfers before this block need no explanation.
+    pub start_block: Option<u64>,
+    pub coverage: BTreeMap<Address, Coverage>,
+    pub receipts: HashMap<Hash, Receipt>,
+    /// Hashes of blocks that hold refunds and that a header has shown to be on the chain.
+    pub checked_blocks: HashSet<Hash>,
+    /// By refund id.
+    pub proofs: HashMap<String, Proof>,
+}
+
+impl Evidence {
+    pub fn is_final(&self, block: Option<u64>) -> bool {
+        self.is_complete || block.is_some_and(|block| Some(block) <= self.final_block)
+    }
+
+    pub fn is_checked(&self, transfer: &Transfer) -> bool {
+        self.is_complete || transfer.block_hash.is_some_and(|hash| self.checked_blocks.contains(&hash))
+    }
+
+    pub fn history(&self, address: Address, scope: Scope, since: Timestamp) -> History {
+        if self.is_complete { History::Scanned } else { Coverage::history(self.coverage.get(&address), scope, since) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    /// Read this address back to `since`, and keep it watched.
+    History { address: Address, scope: Scope, since: Timestamp },
+    /// Read every address of ours, and every guarantor, back to this time: any may have sent a refund.
+    AllSenders { since: Timestamp },
+    Receipt(Hash),
+    /// Compare this block's hash with its header, since a refund rests on it.
+    Header(u64),
+    Proof(Box<ProofRequest>),
+}
+
+/// Where and when to look again before a refund is called missing.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProofRequest {
+    pub refund_id: String,
+    /// The address of ours that it would have left or reached.
+    pub address: Address,
+    /// Whether that address's balance must have moved, had the refund been sent.
+    pub shows_in_balance: bool,
+    pub destinations: Vec<Address>,
+    pub senders: Vec<Address>,
+    pub asset: Asset,
+    pub since: Timestamp,
+    pub approved_at: Timestamp,
+}

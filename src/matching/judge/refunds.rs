@@ -1,0 +1,241 @@
+//! A refund's status and alerts.
+
+use super::twins::Twins;
+use super::verdict::{About, Claim, Findings, Verdict, first_beyond, money, sum};
+use crate::domain::{
+    AbsenceProof, AlertKind, Amount, History, Outcome, Refund, RefundBook, RefundStatus, Severity, Side, Timestamp,
+};
+use crate::matching::ledger::{Allocation, Ledger, Slot};
+use crate::matching::{Need, ProofRequest};
+
+pub fn judge(ledger: &Ledger<'_>, twins: &Twins, slot: Slot, findings: &mut Findings) -> RefundBook {
+    let obligation = &ledger.obligations[slot];
+    let refund = obligation.refund.expect("slots past the orders are refunds");
+    let parts = &obligation.allocations[..];
+    let [received, stranded, misdirected] =
+        [Outcome::Received, Outcome::Stranded, Outcome::Misdirected].map(|outcome| ledger.finals(parts, Some(outcome)));
+    let mut book = RefundBook {
+        status: RefundStatus::Cancelled,
+        asset: obligation.order.asset,
+        received: sum(received.iter().copied()),
+        loss: sum(stranded.iter().chain(&misdirected).copied()),
+        owed_to: ledger.destination(slot),
+        history: History::Scanned,
+        matches: ledger.matches(parts),
+    };
+    if refund.cancelled {
+        return book;
+    }
+
+    let verdict = Verdict::new(ledger, About::Record(slot));
+    let mut case = RefundCase { verdict, twins, slot, refund, due_at: ledger.policy.due_at(refund) };
+    book.history = case.history(book.received < refund.amount || !book.loss.is_zero());
+    let claim = case.claim();
+    let may_judge_absence = book.history == History::Scanned && !obligation.awaits_decision;
+
+    book.status = match book.received {
+        all if all >= refund.amount => RefundStatus::Settled,
+        _ if parts.iter().any(|part| !ledger.is_final(part)) => RefundStatus::Confirming,
+        _ if !stranded.is_empty() => RefundStatus::Stranded,
+        _ if !misdirected.is_empty() => RefundStatus::Misdirected,
+        some if !some.is_zero() => RefundStatus::Short,
+        _ if may_judge_absence && !matches!(claim, Claim::Unsettled) && case.is_proven_overdue() => RefundStatus::Overdue,
+        _ => RefundStatus::Pending,
+    };
+
+    case.losses(&stranded, &misdirected, book.status == RefundStatus::Settled);
+    case.excess(&received);
+    match (book.status, claim) {
+        _ if !may_judge_absence => {}
+        (RefundStatus::Short, _) => case.short(&received),
+        (_, Claim::Known { reverted }) if parts.is_empty() => case.verdict.claim_mismatch(slot, reverted),
+        (RefundStatus::Overdue, _) => case.missing(),
+        _ => {}
+    }
+    case.verdict.close(book.history, findings);
+    book
+}
+
+struct RefundCase<'l> {
+    verdict: Verdict<'l>,
+    twins: &'l Twins,
+    slot: Slot,
+    refund: &'l Refund,
+    due_at: Timestamp,
+}
+
+impl RefundCase<'_> {
+    fn opens_at(&self) -> Timestamp {
+        let ledger = self.verdict.ledger;
+        let paid_at = ledger.first_payment(self.slot).map(|position| ledger.transfers[position].timestamp);
+        let earliest = paid_at.unwrap_or(ledger.obligations[self.slot].order.created_at);
+        earliest.max(self.refund.approved_at - ledger.policy.refund_lookback)
+    }
+
+    fn history(&mut self, is_open_or_lost: bool) -> History {
+        let obligation = &self.verdict.ledger.obligations[self.slot];
+        let mut history = self.verdict.order_history(self.slot).max(self.verdict.follow(&obligation.allocations));
+        if is_open_or_lost {
+            let since = self.opens_at();
+            self.verdict.all_senders(since);
+            for sender in [Some(obligation.order.payee), self.refund.sender].into_iter().flatten() {
+                history = history.max(self.verdict.history_of(sender, since));
+            }
+        }
+        history
+    }
+
+    /// A refund sent through a router touches no watched address, so only its receipt can show it.
+    fn claim(&mut self) -> Claim {
+        let ledger = self.verdict.ledger;
+        let is_used = |part: &Allocation| Some(ledger.transfers[part.position].tx_hash) == self.refund.tx_hash;
+        match ledger.owed(self.slot).is_zero() && ledger.obligations[self.slot].allocations.iter().any(is_used) {
+            true => Claim::NotOnChain,
+            false => self.verdict.claim(self.slot, self.due_at),
+        }
+    }
+
+    fn proof(&self) -> Option<AbsenceProof> {
+        let proof = self.verdict.ledger.facts.evidence.proofs.get(&self.refund.id)?;
+        (proof.through > self.due_at).then_some(proof.method)
+    }
+
+    fn is_proven_overdue(&mut self) -> bool {
+        let ledger = self.verdict.ledger;
+        if !self.verdict.is_past(self.due_at) {
+            return false;
+        }
+        if ledger.facts.evidence.is_complete || self.proof().is_some() {
+            return true;
+        }
+        let order = ledger.obligations[self.slot].order;
+        let destinations = ledger.accepted_destinations(self.slot).to_vec();
+        let expected_sender = self.refund.sender.unwrap_or(order.payee);
+        let witness = match order.side {
+            Side::Sale => Some(expected_sender),
+            Side::Purchase => destinations.first().copied().filter(|_| destinations.len() == 1),
+        };
+        let witness = witness.filter(|&address| ledger.parties.is_ours(address));
+        let request = ProofRequest {
+            refund_id: self.refund.id.clone(),
+            address: witness.unwrap_or(order.our_address()),
+            shows_in_balance: witness.is_some(),
+            destinations,
+            senders: vec![order.payee, expected_sender],
+            asset: order.asset,
+            since: self.opens_at(),
+            approved_at: self.refund.approved_at,
+        };
+        self.verdict.finding.needs.push(Need::Proof(Box::new(request)));
+        false
+    }
+
+    fn losses(&mut self, stranded: &[&Allocation], misdirected: &[&Allocation], is_settled: bool) {
+        let ledger = self.verdict.ledger;
+        let order = ledger.obligations[self.slot].order;
+        let destinations = ledger.accepted_destinations(self.slot);
+        let (mut stale, mut wrong_asset, mut wrong_address) = (stranded.to_vec(), Vec::new(), Vec::new());
+        for &part in misdirected {
+            match ledger.transfers[part.position] {
+                sent if ledger.parties.is_stale(sent.to, sent.timestamp) => stale.push(part),
+                sent if destinations.contains(&sent.to) => wrong_asset.push(part),
+                _ => wrong_address.push(part),
+            }
+        }
+        let name = format!("Refund {} of order {}", self.refund.id, order.id);
+        self.verdict.stale_wallet(&name, &stale);
+
+        let state = if is_settled { "It has since been sent again" } else { "The refund is still owed" };
+        for (kind, parts) in [(AlertKind::RefundWrongAsset, wrong_asset), (AlertKind::RefundWrongDestination, wrong_address)] {
+            let Some(last) = parts.last() else { continue };
+            let (sent, amount) = (ledger.transfers[last.position], sum(parts.iter().copied()));
+            let fault = match destinations.first() {
+                _ if kind == AlertKind::RefundWrongAsset => format!("but it is owed in {}", order.asset),
+                Some(right) if right.looks() == sent.to.looks() => {
+                    format!("a lookalike of {right} that was probably planted to be copied")
+                }
+                Some(right) => format!("not to {right}"),
+                None => "which is not known to be the payer's".to_owned(),
+            };
+            let message = format!(
+                "{name} sent {} to {}, {fault}. {state}. Try to get this money back; until then it is a loss.",
+                money(amount, sent.asset),
+                sent.to,
+            );
+            self.verdict.alert((kind, Severity::Critical), amount, Some(last.position), message);
+        }
+    }
+
+    fn excess(&mut self, received: &[&Allocation]) {
+        let Some(first) = first_beyond(received.iter().copied(), self.refund.amount) else { return };
+        if !self.verdict.grace_is_over(first.position) {
+            return;
+        }
+        let asset = self.verdict.ledger.obligations[self.slot].order.asset;
+        let total = sum(received.iter().copied());
+        let message = format!(
+            "Refund {} was approved for {}, but {} arrived. Stop any further transfer, and settle the extra {} with \
+             the other party.",
+            self.refund.id,
+            money(self.refund.amount, asset),
+            money(total, asset),
+            money(total - self.refund.amount, asset),
+        );
+        let kind = (AlertKind::RefundExcess, Severity::Critical);
+        self.verdict.alert(kind, total - self.refund.amount, Some(first.position), message);
+    }
+
+    fn short(&mut self, received: &[&Allocation]) {
+        if !self.verdict.has_paused(received) {
+            return;
+        }
+        let order = self.verdict.ledger.obligations[self.slot].order;
+        let total = sum(received.iter().copied());
+        let message = format!(
+            "Refund {} is short: {} of {} arrived. {} the other {}, due {}.",
+            self.refund.id,
+            money(total, order.asset),
+            money(self.refund.amount, order.asset),
+            if order.side == Side::Sale { "Send" } else { "Ask the seller for" },
+            money(self.refund.amount - total, order.asset),
+            self.due_at.minute(),
+        );
+        let severity = if self.verdict.is_past(self.due_at) { Severity::Critical } else { Severity::Warning };
+        let last = received.last().map(|part| part.position);
+        self.verdict.alert((AlertKind::RefundShort, severity), self.refund.amount - total, last, message);
+    }
+
+    fn missing(&mut self) {
+        let ledger = self.verdict.ledger;
+        let obligation = &ledger.obligations[self.slot];
+        let (order, destination, proof) = (obligation.order, ledger.destination(self.slot), self.proof());
+        let mut message = format!(
+            "Refund {} of {} for order {} was due on {} and has not arrived{}.",
+            self.refund.id,
+            money(self.refund.amount, order.asset),
+            order.id,
+            self.due_at.minute(),
+            destination.map(|address| format!(" at {address}")).unwrap_or_default(),
+        );
+        message += match proof {
+            Some(AbsenceProof::Balance) => " Our balance confirms that no transfer was missed.",
+            Some(AbsenceProof::SecondReading) => " No balance could confirm this, so the chain was read a second time.",
+            None => "",
+        };
+        let undeclared = ledger.undeclared.get(&obligation.order_slot).map_or(&[][..], Vec::as_slice);
+        message += &match undeclared.last() {
+            Some(last) => format!(
+                " This order has {} of unrecorded refunds, the latest in transaction {}: check that this is not the \
+                 same money before any is sent again.",
+                money(undeclared.iter().map(|part| part.amount).sum::<Amount>(), order.asset),
+                ledger.transfers[last.position].tx_hash,
+            ),
+            None if order.side == Side::Sale => " Send it, or add the transaction that did.".to_owned(),
+            None => " Ask the seller to send it, or to name its transaction.".to_owned(),
+        };
+        message += &self.twins.note(ledger, self.slot);
+        let alert = self.verdict.alert((AlertKind::RefundMissing, Severity::Critical), self.refund.amount, None, message);
+        alert.address = destination;
+        alert.proof = proof;
+    }
+}

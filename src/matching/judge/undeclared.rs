@@ -1,0 +1,64 @@
+//! Alerts about refunds that nobody recorded.
+
+use super::verdict::{About, Findings, Verdict, money};
+use crate::domain::{AlertKind, Amount, History, Outcome, Severity};
+use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
+
+/// `given_back` is all that the order's refunds received, in chain order. From `excess_from` on, it is
+/// already reported as more than was paid.
+pub fn judge(
+    ledger: &Ledger<'_>,
+    slot: Slot,
+    given_back: &[&Allocation],
+    excess_from: Option<Position>,
+    order_history: History,
+    findings: &mut Findings,
+) {
+    let obligation = &ledger.obligations[slot];
+    let order = obligation.order;
+    let mut paid = RunningSum::of(obligation.allocations.iter());
+    let mut returned = RunningSum::of(given_back.iter().copied());
+
+    for part in ledger.undeclared.get(&slot).into_iter().flatten() {
+        let mut verdict = Verdict::new(ledger, About::Transfer(part.position, Some(slot)));
+        let history = order_history.max(verdict.follow(std::slice::from_ref(part)));
+        if ledger.is_final(part) {
+            if part.outcome == Some(Outcome::Stranded) {
+                verdict.stale_wallet(&format!("An unrecorded refund of order {}", order.id), &[part]);
+            }
+            let surplus_then = paid.before(part.position) - order.amount - returned.before(part.position);
+            let is_accounted_for = part.amount <= surplus_then
+                || part.outcome == Some(Outcome::Returned)
+                || (part.outcome == Some(Outcome::Received) && excess_from.is_some_and(|from| from <= part.position));
+            if !is_accounted_for && verdict.grace_is_over(part.position) {
+                let message = format!(
+                    "{} went back to {} for order {}, with no refund on record. Record the refund, or find out who sent it.",
+                    money(part.amount, order.asset),
+                    ledger.transfers[part.position].to,
+                    order.id,
+                );
+                verdict.alert((AlertKind::RefundUnexpected, Severity::Warning), part.amount, Some(part.position), message);
+            }
+        }
+        verdict.close(history, findings);
+    }
+}
+
+/// Sums allocations up to a position that only moves forward.
+struct RunningSum<I: Iterator> {
+    parts: std::iter::Peekable<I>,
+    total: Amount,
+}
+
+impl<'p, I: Iterator<Item = &'p Allocation>> RunningSum<I> {
+    fn of(parts: I) -> Self {
+        Self { parts: parts.peekable(), total: Amount::ZERO }
+    }
+
+    fn before(&mut self, position: Position) -> Amount {
+        while let Some(part) = self.parts.next_if(|part| part.position < position) {
+            self.total += part.amount;
+        }
+        self.total
+    }
+}

@@ -1,0 +1,265 @@
+//! Gathers one subject's finding, noting on the way when to look at it again and what it lacks.
+
+use std::time::Duration;
+
+use crate::domain::{
+    Address, Alert, AlertKind, Amount, Asset, History, Match, Outcome, Receipt, Severity, Side, Subject, Timestamp,
+    Transfer,
+};
+use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
+use crate::matching::{Finding, Need, Scope};
+
+const ONE_SECOND: Duration = Duration::from_secs(1);
+const LONGEST_RECEIPT_PAUSE: Duration = Duration::from_secs(86_400);
+
+pub type Findings = Vec<(Subject, Finding)>;
+
+#[derive(Clone, Copy)]
+pub enum About {
+    Record(Slot),
+    Transfer(Position, Option<Slot>),
+}
+
+pub struct Verdict<'l> {
+    pub ledger: &'l Ledger<'l>,
+    about: About,
+    pub finding: Finding,
+}
+
+pub enum Claim {
+    /// None was made, or its transaction is not on the chain.
+    NotOnChain,
+    Unsettled,
+    Known { reverted: bool },
+}
+
+pub fn money(amount: Amount, asset: Asset) -> String {
+    format!("{} {asset}", amount.grouped())
+}
+
+pub fn sum<'p>(parts: impl IntoIterator<Item = &'p Allocation>) -> Amount {
+    parts.into_iter().map(|part| part.amount).sum()
+}
+
+/// The part at which the running sum first passes `limit`.
+pub fn first_beyond<'p>(parts: impl IntoIterator<Item = &'p Allocation>, limit: Amount) -> Option<&'p Allocation> {
+    let mut total = Amount::ZERO;
+    parts.into_iter().find(|part| {
+        total += part.amount;
+        total > limit
+    })
+}
+
+impl Ledger<'_> {
+    /// A refund counts only once a header vouches for its block: a wrong "settled" is the worst error.
+    pub(super) fn is_final(&self, part: &Allocation) -> bool {
+        let (evidence, transfer) = (self.facts.evidence, self.transfers[part.position]);
+        evidence.is_final(transfer.block_number) && (part.outcome.is_none() || evidence.is_checked(transfer))
+    }
+
+    pub(super) fn finals<'p>(&self, parts: &'p [Allocation], outcome: Option<Outcome>) -> Vec<&'p Allocation> {
+        parts.iter().filter(|part| part.outcome == outcome && self.is_final(part)).collect()
+    }
+
+    pub(super) fn matches(&self, parts: &[Allocation]) -> Vec<Match> {
+        (parts.iter())
+            .map(|part| {
+                let &Transfer { id, tx_hash, log_index, timestamp, from, to, asset, .. } = self.transfers[part.position];
+                let &Allocation { amount, rule, outcome, .. } = part;
+                let is_final = self.is_final(part);
+                Match { transfer_id: id, tx_hash, log_index, timestamp, from, to, asset, amount, rule, is_final, outcome }
+            })
+            .collect()
+    }
+}
+
+impl<'l> Verdict<'l> {
+    pub fn new(ledger: &'l Ledger<'l>, about: About) -> Self {
+        Self { ledger, about, finding: Finding::default() }
+    }
+
+    fn subject(&self) -> Subject {
+        match self.about {
+            About::Transfer(position, _) => Subject::Transfer(self.ledger.transfers[position].id),
+            About::Record(slot) => match self.ledger.obligations[slot].refund {
+                Some(refund) => Subject::Refund(refund.id.clone()),
+                None => Subject::Order(self.ledger.obligations[slot].order.id.clone()),
+            },
+        }
+    }
+
+    pub fn close(mut self, history: History, findings: &mut Findings) {
+        if history == History::Scanning {
+            self.finding.on_hold = true;
+            self.finding.alerts.clear();
+        }
+        if self.finding != Finding::default() {
+            findings.push((self.subject(), self.finding));
+        }
+    }
+
+    pub fn alert(
+        &mut self,
+        (kind, severity): (AlertKind, Severity),
+        amount: Amount,
+        position: Option<Position>,
+        message: String,
+    ) -> &mut Alert {
+        let (About::Transfer(_, Some(slot)) | About::Record(slot)) = self.about else {
+            return self.push(kind, severity, amount, position, message);
+        };
+        let obligation = &self.ledger.obligations[slot];
+        let alert = self.push(kind, severity, amount, position, message);
+        alert.order_id = Some(obligation.order.id.clone());
+        alert.refund_id = obligation.refund.map(|refund| refund.id.clone());
+        alert.asset = alert.asset.or(Some(obligation.order.asset));
+        alert.tx_hash = alert.tx_hash.or(obligation.claimed_tx());
+        alert
+    }
+
+    fn push(&mut self, kind: AlertKind, severity: Severity, amount: Amount, at: Option<Position>, message: String) -> &mut Alert {
+        let transfer = at.map(|position| self.ledger.transfers[position]);
+        let alert = Alert {
+            transfer_id: transfer.map(|transfer| transfer.id),
+            tx_hash: transfer.map(|transfer| transfer.tx_hash),
+            address: transfer.map(|transfer| transfer.to),
+            asset: transfer.map(|transfer| transfer.asset),
+            amount: Some(amount),
+            ..Alert::new(&self.subject(), kind, severity, message)
+        };
+        self.finding.alerts.push_mut(alert)
+    }
+
+    fn has_reached(&mut self, time: Timestamp) -> bool {
+        let is_reached = self.ledger.facts.evidence.clock.is_some_and(|clock| clock >= time);
+        if !is_reached {
+            self.finding.wake_at = Some(self.finding.wake_at.map_or(time, |earlier| earlier.min(time)));
+        }
+        is_reached
+    }
+
+    /// Later blocks may share the deadline's second, so only the next second is past it.
+    pub fn is_past(&mut self, deadline: Timestamp) -> bool {
+        self.has_reached(deadline.whole_second() + ONE_SECOND)
+    }
+
+    pub fn grace_is_over(&mut self, position: Position) -> bool {
+        self.has_reached(self.ledger.transfers[position].timestamp + self.ledger.policy.grace)
+    }
+
+    /// Whether a series of part payments has paused for the grace. Once it has, a further part does not hush the alert.
+    pub fn has_paused(&mut self, parts: &[&Allocation]) -> bool {
+        let time = |part: &Allocation| self.ledger.transfers[part.position].timestamp;
+        parts.windows(2).any(|pair| time(pair[1]).since(time(pair[0])) >= self.ledger.policy.grace)
+            || parts.last().is_some_and(|last| self.grace_is_over(last.position))
+    }
+
+    fn need(&mut self, need: Need) {
+        if !self.ledger.facts.evidence.is_complete && !self.finding.needs.contains(&need) {
+            self.finding.needs.push(need);
+        }
+    }
+
+    pub fn history_of(&mut self, address: Address, since: Timestamp) -> History {
+        let is_ours = self.ledger.parties.is_ours(address);
+        let scope = if is_ours { Scope::All } else { Scope::Outgoing };
+        let history = self.ledger.facts.evidence.history(address, scope, since);
+        // Others' addresses stay watched only for as long as some record asks.
+        if history != History::Scanned || !is_ours {
+            self.need(Need::History { address, scope, since });
+        }
+        history
+    }
+
+    pub fn order_history(&mut self, slot: Slot) -> History {
+        let order = self.ledger.obligations[slot].order;
+        let since = self.ledger.policy.opens_at(order);
+        match order.side {
+            Side::Sale => self.history_of(order.payee, since),
+            Side::Purchase => (self.ledger.parties.lineage(order.our_address()).into_iter())
+                .fold(History::Scanned, |worst, address| worst.max(self.history_of(address, since))),
+        }
+    }
+
+    /// Asks for what refunded money still needs: its block checked, and a stale wallet's outflows.
+    pub fn follow(&mut self, parts: &[Allocation]) -> History {
+        let mut history = History::Scanned;
+        for part in parts {
+            let transfer = self.ledger.transfers[part.position];
+            if let Some(block) = transfer.block_number.filter(|_| !self.ledger.facts.evidence.is_checked(transfer)) {
+                self.need(Need::Header(block));
+            }
+            if part.outcome == Some(Outcome::Stranded) {
+                history = history.max(self.history_of(transfer.to, transfer.timestamp));
+            }
+        }
+        history
+    }
+
+    pub fn all_senders(&mut self, since: Timestamp) {
+        self.need(Need::AllSenders { since });
+    }
+
+    /// What is known of a record's claimed transaction, asking for its receipt at widening intervals.
+    pub fn claim(&mut self, slot: Slot, deadline: Timestamp) -> Claim {
+        let (obligation, evidence) = (&self.ledger.obligations[slot], self.ledger.facts.evidence);
+        let Some(tx_hash) = obligation.claimed_tx() else { return Claim::NotOnChain };
+        let (look_at, claim) = match evidence.receipts.get(&tx_hash) {
+            Some(&Receipt::Mined { block_number, reverted }) => {
+                return if evidence.is_final(block_number) { Claim::Known { reverted } } else { Claim::Unsettled };
+            }
+            None if evidence.is_complete => return Claim::NotOnChain,
+            // A payment is nearly always in the scan by then, which saves the call.
+            None if obligation.refund.is_none() => (obligation.order.created_at.whole_second(), Claim::Unsettled),
+            None => (Timestamp::MIN, Claim::Unsettled),
+            Some(&Receipt::Absent { since, as_of }) => {
+                let next = as_of + as_of.since(since).clamp(ONE_SECOND, LONGEST_RECEIPT_PAUSE);
+                match as_of > deadline {
+                    true => (next, Claim::NotOnChain),
+                    false => (next.min(deadline.whole_second() + ONE_SECOND), Claim::Unsettled),
+                }
+            }
+        };
+        if self.has_reached(look_at) {
+            self.need(Need::Receipt(tx_hash));
+        }
+        claim
+    }
+
+    pub fn claim_mismatch(&mut self, slot: Slot, reverted: bool) {
+        let obligation = &self.ledger.obligations[slot];
+        let (record, id, what) = match obligation.refund {
+            Some(refund) => ("Refund", &refund.id, "refund"),
+            None => ("Order", &obligation.order.id, "payment"),
+        };
+        let cause = if reverted { "failed and moved no money" } else { "holds no such transfer, or only one that another record has used" };
+        let message = format!(
+            "{record} {id} names transaction {} as its {what} of {}, but that transaction {cause}. Treat the {what} \
+             as not made, and ask for the right transaction.",
+            obligation.claimed_tx().unwrap_or_default(),
+            money(obligation.amount, obligation.order.asset),
+        );
+        self.alert((AlertKind::ClaimMismatch, Severity::Warning), obligation.amount, None, message);
+    }
+
+    /// The alert for refunded money at stale wallets. `what` names the refund.
+    pub fn stale_wallet(&mut self, what: &str, parts: &[&Allocation]) {
+        let Some(last) = parts.last() else { return };
+        let (parties, transfer) = (self.ledger.parties, self.ledger.transfers[last.position]);
+        let Some((since, why)) = parties.wallet(transfer.to).and_then(|wallet| wallet.stale_from()) else { return };
+        let state = if why == "expired" { "whose key expired" } else { &format!("which was {why}") };
+        let live = parties.lineage(transfer.to).into_iter().find(|&next| parties.wallet(next).and_then(|w| w.stale_from()).is_none());
+        let advice = match live {
+            Some(successor) => format!("Ask its owner to move the money on to {successor} or to send it back"),
+            None => "Ask its owner whether they still hold the key, and to send the money back".to_owned(),
+        };
+        let amount = sum(parts.iter().copied());
+        let message = format!(
+            "{what} sent {} to {}, {state} on {}, so the money may have reached nobody. {advice}; until then it is a loss.",
+            money(amount, transfer.asset),
+            transfer.to,
+            since.minute(),
+        );
+        self.alert((AlertKind::RefundStaleWallet, Severity::Critical), amount, Some(last.position), message);
+    }
+}

@@ -1,0 +1,331 @@
+//! The working state of one run of the rules: what is owed, what is free, and what went where.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::{HashMap, HashSet};
+use smallvec::{SmallVec, smallvec};
+
+use super::parties::Lineage;
+use super::{Facts, Parties, Policy};
+use crate::domain::{Address, Amount, Asset, Hash, Order, Outcome, Refund, Rule, Side, Timestamp, Transfer};
+
+/// A transfer's place in chain order.
+pub type Position = usize;
+/// An index into [`Ledger::obligations`]. Within a [`Kind`], lower is older.
+pub type Slot = usize;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Payment,
+    Refund,
+}
+
+#[derive(Clone, Copy)]
+pub struct Allocation {
+    pub position: Position,
+    pub amount: Amount,
+    pub rule: Rule,
+    pub outcome: Option<Outcome>,
+}
+
+/// Money that is owed: an order's payment, or a refund.
+pub struct Obligation<'a> {
+    /// Its index among the orders or refunds of the facts.
+    pub input: usize,
+    pub order: &'a Order,
+    pub refund: Option<&'a Refund>,
+    /// The slot of the order's payment.
+    pub order_slot: Slot,
+    pub amount: Amount,
+    pub filled: Amount,
+    /// The order's payer, or whoever first paid it. Kept on payments only.
+    pub payer: Option<Address>,
+    pub allocations: SmallVec<[Allocation; 1]>,
+    pub takes_part: bool,
+    /// It is a candidate of an ambiguous transfer.
+    pub awaits_decision: bool,
+}
+
+/// Who sent a transfer, as far as the rules care.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    Address(Address),
+    Ours,
+    Guarantor,
+}
+
+/// The parties and asset that a transfer shares with the obligations that it could fill.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Route {
+    pub source: Source,
+    pub to: Address,
+    pub asset: Asset,
+    /// Transfers that carry a nonce meet only the orders that have none.
+    pub carries_nonce: bool,
+}
+
+pub type Routes = SmallVec<[Route; 2]>;
+
+pub struct Ambiguity {
+    pub candidates: Vec<Slot>,
+    pub count: usize,
+    pub doubt: Doubt,
+}
+
+#[derive(Clone, Copy)]
+pub enum Doubt {
+    SeveralOpen,
+    MoreThanPaid,
+    FromStranger,
+}
+
+pub struct Ledger<'a> {
+    pub facts: &'a Facts<'a>,
+    pub parties: &'a Parties,
+    pub policy: &'a Policy,
+    pub transfers: Vec<&'a Transfer>,
+    /// The part of each transfer that nothing has taken or explained.
+    pub left: Vec<Amount>,
+    pub obligations: Vec<Obligation<'a>>,
+    pub order_count: usize,
+    /// By order slot.
+    pub undeclared: HashMap<Slot, Vec<Allocation>>,
+    pub wrong_asset: HashMap<Slot, Position>,
+    pub ambiguous: BTreeMap<Position, Ambiguity>,
+    pub forbidden: HashSet<(Slot, Position)>,
+    /// Obligations changed since a sweep last looked.
+    pub touched: Vec<Slot>,
+    has_nonces: bool,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(facts: &'a Facts<'a>) -> Self {
+        let mut transfers = facts.transfers.clone();
+        transfers.sort_by_key(|transfer| transfer.chain_order());
+
+        let mut orders: Vec<_> = facts.orders.iter().copied().enumerate().collect();
+        orders.sort_unstable_by_key(|(_, order)| (order.created_at, &order.id));
+        let mut refunds: Vec<_> = facts.refunds.iter().copied().enumerate().collect();
+        refunds.sort_unstable_by_key(|(_, refund)| (refund.approved_at, &refund.id));
+
+        let mut obligations = Vec::with_capacity(orders.len() + refunds.len());
+        let mut order_slots: HashMap<&str, Option<Slot>> = refunds.iter().map(|(_, r)| (&*r.order_id, None)).collect();
+        for (slot, &(input, order)) in orders.iter().enumerate() {
+            if let Some(known) = order_slots.get_mut(&*order.id) {
+                *known = Some(slot);
+            }
+            obligations.push(Obligation::new(input, order, None, slot));
+        }
+        for (input, refund) in refunds {
+            let order_slot = order_slots[&*refund.order_id].expect("callers give every refund's order");
+            obligations.push(Obligation::new(input, orders[order_slot].1, Some(refund), order_slot));
+            // Cancelling an order and refunding it is routine: the payment must stay on its books.
+            obligations[order_slot].takes_part |= !refund.cancelled;
+        }
+
+        Self {
+            facts,
+            parties: facts.parties,
+            policy: facts.policy,
+            left: transfers.iter().map(|transfer| transfer.amount).collect(),
+            has_nonces: transfers.iter().any(|transfer| transfer.nonce.is_some()),
+            transfers,
+            obligations,
+            order_count: orders.len(),
+            undeclared: HashMap::default(),
+            wrong_asset: HashMap::default(),
+            ambiguous: BTreeMap::new(),
+            forbidden: HashSet::default(),
+            touched: Vec::new(),
+        }
+    }
+
+    /// The obligations of a kind that are not cancelled, oldest first.
+    pub fn slots(&self, kind: Kind) -> impl Iterator<Item = Slot> {
+        let all = if kind == Kind::Payment { 0..self.order_count } else { self.order_count..self.obligations.len() };
+        all.filter(|&slot| self.obligations[slot].takes_part)
+    }
+
+    pub fn open_slots(&self, kind: Kind) -> impl Iterator<Item = Slot> {
+        self.slots(kind).filter(|&slot| !self.owed(slot).is_zero())
+    }
+
+    pub fn free_positions(&self) -> impl Iterator<Item = Position> {
+        (0..self.transfers.len()).filter(|&position| !self.left[position].is_zero())
+    }
+
+    pub fn owed(&self, slot: Slot) -> Amount {
+        self.obligations[slot].amount - self.obligations[slot].filled
+    }
+
+    /// What the obligation's order has been paid, final or not.
+    pub fn order_paid(&self, slot: Slot) -> Amount {
+        self.obligations[self.obligations[slot].order_slot].filled
+    }
+
+    pub fn first_at(&self, time: Timestamp) -> Position {
+        self.transfers.partition_point(|transfer| transfer.timestamp < time.whole_second())
+    }
+
+    pub fn first_after(&self, time: Timestamp) -> Position {
+        self.transfers.partition_point(|transfer| transfer.timestamp <= time)
+    }
+
+    pub fn first_payment(&self, slot: Slot) -> Option<Position> {
+        self.obligations[self.obligations[slot].order_slot].allocations.first().map(|first| first.position)
+    }
+
+    /// The transfers that a claim may reach.
+    pub fn claim_window(&self, slot: Slot) -> Range<Position> {
+        let Obligation { order, refund, .. } = self.obligations[slot];
+        let start = match refund {
+            None => self.first_at(self.policy.opens_at(order)),
+            Some(_) => self.first_payment(slot).map_or_else(|| self.first_at(order.created_at), |paid| paid + 1),
+        };
+        start..self.transfers.len()
+    }
+
+    pub fn window(&self, slot: Slot) -> Range<Position> {
+        let Range { start, end } = self.claim_window(slot);
+        match self.obligations[slot].refund {
+            None => start..self.first_after(self.policy.expires_at(self.obligations[slot].order)),
+            Some(refund) => start.max(self.first_at(refund.approved_at - self.policy.refund_lookback))..end,
+        }
+    }
+
+    /// The address that really paid the obligation's order, else its named payer.
+    pub fn paying_address(&self, slot: Slot) -> Option<Address> {
+        self.first_payment(slot).map(|position| self.transfers[position].from).or(self.obligations[slot].order.payer)
+    }
+
+    pub fn destination(&self, slot: Slot) -> Option<Address> {
+        let Obligation { order, refund, .. } = self.obligations[slot];
+        refund.and_then(|refund| refund.destination).or(order.refund_to).or_else(|| self.paying_address(slot))
+    }
+
+    pub fn accepted_destinations(&self, slot: Slot) -> Lineage {
+        self.destination(slot).map(|destination| self.parties.lineage(destination)).unwrap_or_default()
+    }
+
+    pub fn source(&self, sender: Address) -> Source {
+        match sender {
+            _ if self.parties.is_guarantor(sender) => Source::Guarantor,
+            _ if self.parties.is_ours(sender) => Source::Ours,
+            _ => Source::Address(sender),
+        }
+    }
+
+    /// Every source that holds an accepted sender of a refund.
+    pub fn accepted_sources(&self, slot: Slot) -> SmallVec<[Source; 3]> {
+        let Obligation { order, refund, .. } = self.obligations[slot];
+        let possible = [
+            Some(self.source(order.payee)),
+            refund.and_then(|refund| refund.sender).map(|sender| self.source(sender)),
+            (order.side == Side::Sale).then_some(Source::Ours),
+            self.parties.has_guarantors().then_some(Source::Guarantor),
+        ];
+        let mut sources = SmallVec::new();
+        for source in possible.into_iter().flatten() {
+            if !sources.contains(&source) {
+                sources.push(source);
+            }
+        }
+        sources
+    }
+
+    pub fn accepts_sender(&self, slot: Slot, sender: Address) -> bool {
+        let Obligation { order, refund, .. } = self.obligations[slot];
+        refund.is_some_and(|refund| refund.sender == Some(sender))
+            || sender == order.payee
+            || self.parties.is_guarantor(sender)
+            || (order.side == Side::Sale && self.parties.is_ours(sender))
+    }
+
+    pub fn routes(&self, slot: Slot) -> Routes {
+        let Obligation { order, refund, payer, .. } = self.obligations[slot];
+        let route = |source, to| Route { source, to, asset: order.asset, carries_nonce: false };
+        match (refund, payer) {
+            (Some(_), _) => {
+                let sources = self.accepted_sources(slot);
+                (self.accepted_destinations(slot).into_iter())
+                    .flat_map(|to| sources.iter().map(move |&source| route(source, to)))
+                    .collect()
+            }
+            (None, None) => Routes::new(),
+            (None, Some(payer)) => {
+                let plain = route(Source::Address(payer), order.payee);
+                match self.has_nonces && order.nonce.is_none() {
+                    true => smallvec![plain, Route { carries_nonce: true, ..plain }],
+                    false => smallvec![plain],
+                }
+            }
+        }
+    }
+
+    pub fn route_of(&self, kind: Kind, position: Position) -> Route {
+        let &Transfer { from, to, asset, nonce, .. } = self.transfers[position];
+        match kind {
+            Kind::Payment => Route { source: Source::Address(from), to, asset, carries_nonce: nonce.is_some() },
+            Kind::Refund => Route { source: self.source(from), to, asset, carries_nonce: false },
+        }
+    }
+
+    pub fn is_allowed(&self, slot: Slot, position: Position) -> bool {
+        !self.forbidden.contains(&(slot, position))
+    }
+
+    /// The last check on a transfer and an obligation that share a route.
+    pub fn may_take(&self, slot: Slot, position: Position) -> bool {
+        self.is_allowed(slot, position)
+            && (slot < self.order_count || self.accepts_sender(slot, self.transfers[position].from))
+    }
+
+    pub fn allocate(&mut self, slot: Slot, position: Position, amount: Amount, rule: Rule) {
+        let outcome = (slot >= self.order_count).then(|| self.first_outcome(position, rule));
+        self.left[position] -= amount;
+        self.touched.push(slot);
+
+        let obligation = &mut self.obligations[slot];
+        if rule != Rule::Misdirected {
+            obligation.filled += amount;
+        }
+        obligation.payer.get_or_insert(self.transfers[position].from);
+        let place = obligation.allocations.partition_point(|earlier| earlier.position <= position);
+        obligation.allocations.insert(place, Allocation { position, amount, rule, outcome });
+    }
+
+    pub fn allocate_rest(&mut self, slot: Slot, position: Position, rule: Rule) {
+        self.allocate(slot, position, self.left[position], rule);
+    }
+
+    pub fn first_outcome(&self, position: Position, rule: Rule) -> Outcome {
+        let transfer = self.transfers[position];
+        match rule {
+            Rule::Misdirected => Outcome::Misdirected,
+            _ if self.parties.is_stale(transfer.to, transfer.timestamp) => Outcome::Stranded,
+            _ => Outcome::Received,
+        }
+    }
+}
+
+impl<'a> Obligation<'a> {
+    fn new(input: usize, order: &'a Order, refund: Option<&'a Refund>, order_slot: Slot) -> Self {
+        Self {
+            input,
+            order,
+            refund,
+            order_slot,
+            amount: refund.map_or(order.amount, |refund| refund.amount),
+            filled: Amount::ZERO,
+            payer: order.payer,
+            allocations: SmallVec::new(),
+            takes_part: !refund.map_or(order.cancelled, |refund| refund.cancelled),
+            awaits_decision: false,
+        }
+    }
+
+    pub fn claimed_tx(&self) -> Option<Hash> {
+        self.refund.map_or(self.order.tx_hash, |refund| refund.tx_hash)
+    }
+}

@@ -1,0 +1,143 @@
+//! Facts in, books out. Nothing here reads a clock, a network or a database.
+
+mod evidence;
+mod judge;
+mod ledger;
+mod outcomes;
+mod parties;
+pub mod question;
+mod rules;
+mod sweep;
+mod unmatched;
+
+use std::time::Duration;
+
+pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest, Scope};
+pub use parties::Parties;
+pub use unmatched::{Unexplained, UnmatchedDays};
+
+use crate::domain::{
+    Alert, Amount, Decision, Order, OrderBook, OrderView, Refund, RefundBook, RefundView, Report, Subject, Timestamp,
+    Transfer,
+};
+
+/// The settings that matching depends on.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub payment_window: Duration,
+    pub refund_window: Duration,
+    pub refund_lookback: Duration,
+    pub late_window: Duration,
+    pub skew: Duration,
+    pub grace: Duration,
+    pub unmatched_min: Amount,
+}
+
+impl Policy {
+    pub fn expires_at(&self, order: &Order) -> Timestamp {
+        order.expires_at.unwrap_or(order.created_at + self.payment_window)
+    }
+
+    pub fn due_at(&self, refund: &Refund) -> Timestamp {
+        refund.due_at.unwrap_or(refund.approved_at + self.refund_window)
+    }
+
+    fn opens_at(&self, order: &Order) -> Timestamp {
+        (order.created_at - self.skew).whole_second()
+    }
+
+    pub fn order_view(&self, mut order: Order, book: OrderBook) -> OrderView {
+        order.expires_at = Some(self.expires_at(&order));
+        OrderView { order, book }
+    }
+
+    pub fn refund_view(&self, mut refund: Refund, book: RefundBook) -> RefundView {
+        refund.due_at = Some(self.due_at(&refund));
+        RefundView { refund, book }
+    }
+}
+
+/// All of the facts, or any part of them that no other fact can affect.
+///
+/// Every refund's order must be among `orders`. Decisions come oldest first.
+pub struct Facts<'a> {
+    pub orders: Vec<&'a Order>,
+    pub refunds: Vec<&'a Refund>,
+    pub transfers: Vec<&'a Transfer>,
+    pub decisions: Vec<&'a Decision>,
+    pub parties: &'a Parties,
+    pub evidence: &'a Evidence,
+    pub policy: &'a Policy,
+}
+
+/// What matching has to say about one subject, beyond its book.
+#[derive(Debug, Default, PartialEq)]
+pub struct Finding {
+    pub alerts: Vec<Alert>,
+    /// What must be read from the chain, or kept watched, to judge it.
+    pub needs: Vec<Need>,
+    /// The chain time at which the verdict may change although no fact does.
+    pub wake_at: Option<Timestamp>,
+    /// Its history is still being read, so no alert should open or close yet.
+    pub on_hold: bool,
+}
+
+/// Books line up with the records in [`Facts`].
+pub struct Books {
+    pub orders: Vec<OrderBook>,
+    pub refunds: Vec<RefundBook>,
+    /// Only those that say something.
+    pub findings: Vec<(Subject, Finding)>,
+    pub unexplained: Vec<Unexplained>,
+}
+
+pub fn settle(facts: &Facts<'_>) -> Books {
+    let mut ledger = ledger::Ledger::new(facts);
+    rules::apply(&mut ledger);
+    outcomes::follow_stranded_money(&mut ledger);
+    judge::books(&ledger)
+}
+
+/// A whole set of facts, owned.
+pub struct AllFacts {
+    pub orders: Vec<Order>,
+    pub refunds: Vec<Refund>,
+    pub transfers: Vec<Transfer>,
+    pub decisions: Vec<Decision>,
+    pub parties: Parties,
+    pub evidence: Evidence,
+}
+
+/// The books of all the facts. The engine must always agree with this.
+pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
+    let books = settle(&Facts {
+        orders: all.orders.iter().collect(),
+        refunds: all.refunds.iter().collect(),
+        transfers: all.transfers.iter().collect(),
+        decisions: all.decisions.iter().collect(),
+        parties: &all.parties,
+        evidence: &all.evidence,
+        policy,
+    });
+    drop(all.transfers);
+
+    let mut days = UnmatchedDays::default();
+    books.unexplained.into_iter().for_each(|unexplained| days.insert(unexplained));
+    let mut alerts: Vec<Alert> = (books.findings.into_iter().chain(days.take_changed(policy)))
+        .flat_map(|(_, finding)| finding.alerts)
+        .collect();
+    alerts.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
+
+    Report {
+        as_of: all.evidence.clock.unwrap_or(Timestamp::MIN),
+        notes: Vec::new(),
+        orders: all.orders.into_iter().zip(books.orders).map(|(order, book)| policy.order_view(order, book)).collect(),
+        refunds: (all.refunds.into_iter().zip(books.refunds))
+            .map(|(refund, book)| policy.refund_view(refund, book))
+            .collect(),
+        alerts,
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,109 @@
+//! What became of stranded money: passed on, sent back, or still there.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::ledger::{Kind, Ledger, Position, Slot};
+use crate::domain::{Address, Amount, Asset, Outcome, Side};
+
+/// A stale wallet's free transfers of one kind, oldest first.
+#[derive(Default)]
+struct Outflows {
+    positions: VecDeque<Position>,
+    total: Amount,
+}
+
+#[derive(Default)]
+struct StaleWallet {
+    to_successor: Outflows,
+    to_us: Outflows,
+}
+
+pub fn follow_stranded_money(ledger: &mut Ledger<'_>) {
+    let declared = ledger.slots(Kind::Refund).map(|slot| (slot, &ledger.obligations[slot].allocations[..]));
+    let undeclared = ledger.undeclared.iter().map(|(&slot, parts)| (slot, &parts[..]));
+    let mut stranded: Vec<(Position, Slot, usize, Amount)> = (declared.chain(undeclared))
+        .flat_map(|(slot, parts)| {
+            (parts.iter().enumerate().filter(|(_, part)| part.outcome == Some(Outcome::Stranded)))
+                .map(move |(index, part)| (part.position, slot, index, part.amount))
+        })
+        .collect();
+    if stranded.is_empty() {
+        return;
+    }
+    stranded.sort_unstable();
+
+    let mut wallets = outflows_of_stale_wallets(ledger);
+    for (position, slot, index, amount) in stranded {
+        let transfer = ledger.transfers[position];
+        let Some(StaleWallet { to_successor, to_us }) = wallets.get_mut(&(transfer.to, transfer.asset)) else { continue };
+        to_successor.forget_until(ledger, position);
+        to_us.forget_until(ledger, position);
+
+        let outcome = match ledger.obligations[slot].order.side {
+            Side::Purchase if to_successor.total + to_us.total >= amount => {
+                let rest = to_successor.spend(ledger, amount);
+                to_us.spend(ledger, rest);
+                Outcome::Received
+            }
+            Side::Sale if to_successor.total >= amount => {
+                to_successor.spend(ledger, amount);
+                Outcome::Received
+            }
+            Side::Sale if to_us.total >= amount => {
+                to_us.spend(ledger, amount);
+                Outcome::Returned
+            }
+            _ => continue,
+        };
+        let parts = match ledger.undeclared.get_mut(&slot) {
+            Some(parts) => &mut parts[..],
+            None => &mut ledger.obligations[slot].allocations[..],
+        };
+        parts[index].outcome = Some(outcome);
+    }
+}
+
+fn outflows_of_stale_wallets(ledger: &Ledger<'_>) -> HashMap<(Address, Asset), StaleWallet> {
+    let mut wallets: HashMap<_, StaleWallet> = HashMap::default();
+    for position in ledger.free_positions() {
+        let transfer = ledger.transfers[position];
+        if !ledger.parties.is_stale(transfer.from, transfer.timestamp)
+            || !ledger.facts.evidence.is_final(transfer.block_number)
+        {
+            continue;
+        }
+        let wallet = wallets.entry((transfer.from, transfer.asset)).or_default();
+        let outflows = match transfer.to {
+            to if ledger.parties.lineage(transfer.from).contains(&to) => &mut wallet.to_successor,
+            to if ledger.parties.is_ours(to) => &mut wallet.to_us,
+            _ => continue,
+        };
+        outflows.positions.push_back(position);
+        outflows.total += ledger.left[position];
+    }
+    wallets
+}
+
+impl Outflows {
+    fn forget_until(&mut self, ledger: &Ledger<'_>, position: Position) {
+        while let Some(earlier) = self.positions.pop_front_if(|outflow| *outflow <= position) {
+            self.total -= ledger.left[earlier];
+        }
+    }
+
+    /// Uses up to `amount`, so that no unit accounts for two refunds. Returns what it could not cover.
+    fn spend(&mut self, ledger: &mut Ledger<'_>, mut amount: Amount) -> Amount {
+        while let Some(&position) = self.positions.front().filter(|_| !amount.is_zero()) {
+            let part = ledger.left[position].min(amount);
+            ledger.left[position] -= part;
+            self.total -= part;
+            amount -= part;
+            if ledger.left[position].is_zero() {
+                self.positions.pop_front();
+            }
+        }
+        amount
+    }
+}

@@ -1,0 +1,36 @@
+//! `exact` and `late`: the same parties and the amount still owed.
+
+use std::ops::Range;
+
+use super::{open_windows, route_and_amount, with_amount};
+use crate::domain::Rule;
+use crate::matching::ledger::{Kind, Ledger, Position, Slot};
+use crate::matching::sweep::sweep;
+
+pub fn in_window(ledger: &mut Ledger<'_>, kind: Kind) {
+    let windows = open_windows(ledger, kind);
+    take_equal(ledger, kind, windows, Rule::Exact);
+}
+
+pub fn late(ledger: &mut Ledger<'_>) {
+    let windows = ledger.open_slots(Kind::Payment).map(|slot| {
+        let expiry = ledger.policy.expires_at(ledger.obligations[slot].order);
+        (slot, ledger.first_after(expiry)..ledger.first_after(expiry + ledger.policy.late_window))
+    });
+    let windows = windows.collect();
+    take_equal(ledger, Kind::Payment, windows, Rule::Late);
+}
+
+fn take_equal(ledger: &mut Ledger<'_>, kind: Kind, windows: Vec<(Slot, Range<Position>)>, rule: Rule) {
+    sweep(
+        ledger,
+        windows,
+        |ledger, slot| with_amount(ledger, slot, ledger.owed(slot)),
+        |ledger, queues, position| {
+            let oldest = queues.takers(ledger, &route_and_amount(ledger, kind, position), position).next();
+            if let Some(slot) = oldest {
+                ledger.allocate_rest(slot, position, rule);
+            }
+        },
+    );
+}

@@ -1,0 +1,106 @@
+//! The rules, strongest first. `docs/matching.md` states each in words.
+
+mod amount;
+mod batch;
+mod claims;
+mod exact;
+mod manual;
+mod misdirected;
+mod near_misses;
+mod party;
+mod resent;
+mod surplus;
+mod undeclared;
+
+use std::ops::Range;
+
+use foldhash::HashSet;
+
+use super::ledger::{Kind, Ledger, Position, Route, Slot};
+use super::sweep::Keys;
+use crate::domain::Amount;
+
+pub fn apply(ledger: &mut Ledger<'_>) {
+    manual::apply(ledger);
+    match_payments(ledger);
+    match_refunds(ledger);
+    near_misses::payments_in_wrong_asset(ledger);
+    near_misses::refunds_from_strangers(ledger);
+}
+
+fn match_payments(ledger: &mut Ledger<'_>) {
+    claims::by_tx_hash(ledger, Kind::Payment);
+    claims::by_nonce(ledger);
+
+    let claimed = claims::claimed_by_refunds(ledger);
+    let mut set_aside = take_out(ledger, claimed);
+    exact::in_window(ledger, Kind::Payment);
+    batch::apply(ledger, Kind::Payment);
+    exact::late(ledger);
+    amount::apply(ledger);
+
+    let like_refunds = shaped_like_refunds(ledger);
+    set_aside.extend(take_out(ledger, like_refunds));
+    party::apply(ledger, Kind::Payment);
+    surplus::apply(ledger, Kind::Payment);
+
+    for (position, amount) in set_aside {
+        ledger.left[position] = amount;
+    }
+}
+
+fn match_refunds(ledger: &mut Ledger<'_>) {
+    claims::by_tx_hash(ledger, Kind::Refund);
+    exact::in_window(ledger, Kind::Refund);
+    batch::apply(ledger, Kind::Refund);
+    resent::apply(ledger);
+    party::apply(ledger, Kind::Refund);
+    surplus::apply(ledger, Kind::Refund);
+    misdirected::apply(ledger);
+    undeclared::apply(ledger);
+}
+
+/// Hides transfers from the rules, and returns what was left of each.
+fn take_out(ledger: &mut Ledger<'_>, positions: Vec<Position>) -> Vec<(Position, Amount)> {
+    positions.into_iter().map(|position| (position, std::mem::take(&mut ledger.left[position]))).collect()
+}
+
+/// Free transfers that are a recorded refund's amount between that refund's parties.
+fn shaped_like_refunds(ledger: &mut Ledger<'_>) -> Vec<Position> {
+    let everywhere = 0..ledger.transfers.len();
+    let windows = ledger.slots(Kind::Refund).map(|slot| (slot, everywhere.clone())).collect();
+    let mut found = Vec::new();
+    super::sweep::sweep(
+        ledger,
+        windows,
+        |ledger, slot| with_amount(ledger, slot, ledger.obligations[slot].amount),
+        |ledger, queues, position| {
+            if queues.takers(ledger, &route_and_amount(ledger, Kind::Refund, position), position).next().is_some() {
+                found.push(position);
+            }
+        },
+    );
+    found
+}
+
+fn open_windows(ledger: &Ledger<'_>, kind: Kind) -> Vec<(Slot, Range<Position>)> {
+    ledger.open_slots(kind).map(|slot| (slot, ledger.window(slot))).collect()
+}
+
+/// An obligation's routes, for as long as it is owed anything.
+fn open_routes(ledger: &Ledger<'_>, slot: Slot) -> Keys<Route> {
+    if ledger.owed(slot).is_zero() { Keys::new() } else { ledger.routes(slot) }
+}
+
+fn with_amount(ledger: &Ledger<'_>, slot: Slot, amount: Amount) -> Keys<(Route, Amount)> {
+    if amount.is_zero() { Keys::new() } else { ledger.routes(slot).into_iter().map(|route| (route, amount)).collect() }
+}
+
+fn route_and_amount(ledger: &Ledger<'_>, kind: Kind, position: Position) -> (Route, Amount) {
+    (ledger.route_of(kind, position), ledger.left[position])
+}
+
+/// The routes of the free transfers, so that weak rules can pass over the many obligations that have none.
+fn free_routes(ledger: &Ledger<'_>, route_of: impl Fn(Position) -> Route) -> HashSet<Route> {
+    ledger.free_positions().map(route_of).collect()
+}

@@ -1,0 +1,25 @@
+//! `party`: any other amount between the parties, if just one obligation is open between them.
+
+use super::{open_routes, open_windows};
+use crate::domain::Rule;
+use crate::matching::ledger::{Doubt, Kind, Ledger};
+use crate::matching::sweep::{Several, only, sweep};
+
+pub fn apply(ledger: &mut Ledger<'_>, kind: Kind) {
+    let mut windows = open_windows(ledger, kind);
+    for (slot, window) in &mut windows {
+        if let Some(refund) = ledger.obligations[*slot].refund {
+            window.start = window.start.max(ledger.first_at(refund.approved_at));
+        }
+    }
+    sweep(ledger, windows, open_routes, |ledger, queues, position| {
+        let route = ledger.route_of(kind, position);
+        let doubt = match only(queues.takers(ledger, &route, position)) {
+            Ok(slot) if kind == Kind::Refund && ledger.left[position] > ledger.order_paid(slot) => Doubt::MoreThanPaid,
+            Ok(slot) => return ledger.allocate_rest(slot, position, Rule::Party),
+            Err(Several(true)) => Doubt::SeveralOpen,
+            Err(Several(false)) => return,
+        };
+        queues.hold_for_decision(ledger, &route, position, doubt, |ledger, slot| ledger.may_take(slot, position));
+    });
+}

@@ -1,0 +1,55 @@
+//! `surplus`: a further transfer in the window of obligations that are already filled.
+
+use foldhash::{HashMap, HashSet};
+
+use super::{free_routes, undeclared};
+use crate::domain::Rule;
+use crate::matching::ledger::{Kind, Ledger, Position, Route, Slot};
+use crate::matching::sweep::{only, sweep};
+
+pub fn apply(ledger: &mut Ledger<'_>, kind: Kind) {
+    // A payer that signs again uses a new nonce, so nonces do not set surplus apart.
+    let route_of = |ledger: &Ledger<'_>, position| Route { carries_nonce: false, ..ledger.route_of(kind, position) };
+    let in_use = free_routes(ledger, |position| route_of(ledger, position));
+    let windows: Vec<_> = (ledger.slots(kind))
+        .filter(|&slot| ledger.owed(slot).is_zero() && ledger.routes(slot).iter().any(|route| in_use.contains(route)))
+        .map(|slot| (slot, ledger.window(slot)))
+        .collect();
+    let unrefunded = if kind == Kind::Refund && !windows.is_empty() { unrefunded_since(ledger) } else { HashMap::default() };
+
+    let keys = |ledger: &Ledger<'_>, slot: Slot| {
+        let amount = ledger.obligations[slot].amount;
+        (ledger.routes(slot).into_iter().filter(|route| !route.carries_nonce))
+            .flat_map(|route| [(route, Some(amount)), (route, None)])
+            .collect()
+    };
+    sweep(ledger, windows, keys, |ledger, queues, position| {
+        if unrefunded.get(&undeclared::route_of(ledger, position)).is_some_and(|&paid| paid < position) {
+            return;
+        }
+        let (route, amount) = (route_of(ledger, position), ledger.left[position]);
+        let taker = (queues.takers(ledger, &(route, Some(amount)), position).next_back())
+            .or_else(|| only(queues.takers(ledger, &(route, None), position)).ok())
+            .filter(|&slot| kind == Kind::Payment || amount <= ledger.order_paid(slot));
+        if let Some(slot) = taker {
+            ledger.allocate_rest(slot, position, Rule::Surplus);
+        }
+    });
+}
+
+/// For each route back to a payer, the first payment of an order that has had no refund.
+fn unrefunded_since(ledger: &Ledger<'_>) -> HashMap<Route, Position> {
+    let in_use = free_routes(ledger, |position| undeclared::route_of(ledger, position));
+    let refunded: HashSet<Slot> = (ledger.slots(Kind::Refund).map(|slot| &ledger.obligations[slot]))
+        .filter(|refund| !refund.filled.is_zero())
+        .map(|refund| refund.order_slot)
+        .collect();
+    let mut since = HashMap::default();
+    for slot in ledger.slots(Kind::Payment).filter(|slot| !refunded.contains(slot)) {
+        let Some(paid) = ledger.first_payment(slot) else { continue };
+        for route in undeclared::routes_back(ledger, slot).into_iter().filter(|route| in_use.contains(route)) {
+            since.entry(route).and_modify(|first: &mut Position| *first = paid.min(*first)).or_insert(paid);
+        }
+    }
+    since
+}

@@ -1,0 +1,154 @@
+//! Walks the free transfers in chain order, keeping the obligations whose window is open in queues.
+//!
+//! A rule finds its candidates with one look-up, so its cost does not depend on how many twins wait.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::hash::Hash;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::ledger::{Ambiguity, Doubt, Ledger, Position, Slot};
+use crate::domain::Amount;
+
+const MAX_LISTED_CANDIDATES: usize = 20;
+
+pub type Keys<K> = SmallVec<[K; 2]>;
+
+#[derive(Default)]
+struct Queue {
+    slots: BTreeSet<Slot>,
+    owed: Amount,
+    /// Those that joined since the queue was last held for a decision.
+    newcomers: SmallVec<[Slot; 2]>,
+}
+
+pub struct Queues<K> {
+    by_key: HashMap<K, Queue>,
+    members: HashMap<Slot, (Keys<K>, Amount)>,
+}
+
+/// Calls `visit` for each free transfer. `keys` says which queues an obligation stands in, and is
+/// asked again whenever that obligation takes a transfer.
+pub fn sweep<K: Copy + Eq + Hash>(
+    ledger: &mut Ledger<'_>,
+    mut windows: Vec<(Slot, Range<Position>)>,
+    keys: impl Fn(&Ledger<'_>, Slot) -> Keys<K>,
+    mut visit: impl FnMut(&mut Ledger<'_>, &mut Queues<K>, Position),
+) {
+    windows.retain(|(_, window)| !window.is_empty());
+    windows.sort_by_key(|(_, window)| window.start);
+    let span = windows.first().map_or(0, |(_, w)| w.start)..windows.iter().map(|(_, w)| w.end).max().unwrap_or(0);
+    let mut opening = windows.into_iter().peekable();
+    let mut closing = BinaryHeap::new();
+    let mut queues = Queues { by_key: HashMap::default(), members: HashMap::default() };
+    ledger.touched.clear();
+
+    for position in span {
+        if ledger.left[position].is_zero() {
+            continue;
+        }
+        while let Some((slot, window)) = opening.next_if(|(_, window)| window.start <= position) {
+            if position < window.end {
+                queues.join(slot, keys(ledger, slot), ledger.owed(slot));
+                closing.push(Reverse((window.end, slot)));
+            }
+        }
+        while let Some(&Reverse((_, slot))) = closing.peek().filter(|Reverse((end, _))| *end <= position) {
+            queues.leave(slot);
+            closing.pop();
+        }
+        visit(ledger, &mut queues, position);
+        while let Some(slot) = ledger.touched.pop() {
+            queues.leave(slot);
+            queues.join(slot, keys(ledger, slot), ledger.owed(slot));
+        }
+    }
+}
+
+impl<K: Copy + Eq + Hash> Queues<K> {
+    fn join(&mut self, slot: Slot, mut keys: Keys<K>, owed: Amount) {
+        keys.retain(|key| {
+            let queue = self.by_key.entry(*key).or_default();
+            let is_new = queue.slots.insert(slot);
+            if is_new {
+                queue.owed += owed;
+                queue.newcomers.push(slot);
+            }
+            is_new
+        });
+        if !keys.is_empty() {
+            self.members.insert(slot, (keys, owed));
+        }
+    }
+
+    fn leave(&mut self, slot: Slot) {
+        let Some((keys, owed)) = self.members.remove(&slot) else { return };
+        for key in keys {
+            let Some(queue) = self.by_key.get_mut(&key) else { continue };
+            queue.slots.remove(&slot);
+            queue.owed -= owed;
+            if queue.slots.is_empty() {
+                self.by_key.remove(&key);
+            }
+        }
+    }
+
+    /// Oldest first.
+    pub fn waiting(&self, key: &K) -> impl DoubleEndedIterator<Item = Slot> + use<'_, K> {
+        self.by_key.get(key).into_iter().flat_map(|queue| queue.slots.iter().copied())
+    }
+
+    /// Those in the queue that may take this transfer, oldest first.
+    pub fn takers<'s>(
+        &'s self,
+        ledger: &'s Ledger<'s>,
+        key: &K,
+        position: Position,
+    ) -> impl DoubleEndedIterator<Item = Slot> + use<'s, K> {
+        self.waiting(key).filter(move |&slot| ledger.may_take(slot, position))
+    }
+
+    pub fn total_owed(&self, key: &K) -> Amount {
+        self.by_key.get(key).map_or(Amount::ZERO, |queue| queue.owed)
+    }
+
+    /// Leaves the transfer, and those in the queue that `fits` accepts, for a person to decide.
+    pub fn hold_for_decision(
+        &mut self,
+        ledger: &mut Ledger<'_>,
+        key: &K,
+        position: Position,
+        doubt: Doubt,
+        fits: impl Fn(&Ledger<'_>, Slot) -> bool,
+    ) {
+        let Some(queue) = self.by_key.get_mut(key) else { return };
+        let candidates: Vec<Slot> =
+            queue.slots.iter().copied().filter(|&slot| fits(ledger, slot)).take(MAX_LISTED_CANDIDATES).collect();
+        let count = match candidates.len() {
+            0 => return,
+            MAX_LISTED_CANDIDATES => queue.slots.len(),
+            few => few,
+        };
+        queue.newcomers.retain(|&mut slot| {
+            let is_waiting = queue.slots.contains(&slot);
+            let is_held = is_waiting && fits(ledger, slot);
+            ledger.obligations[slot].awaits_decision |= is_held;
+            is_waiting && !is_held
+        });
+        ledger.left[position] = Amount::ZERO;
+        ledger.ambiguous.insert(position, Ambiguity { candidates, count, doubt });
+    }
+}
+
+/// The one item, or whether there were several.
+pub fn only<T>(mut items: impl Iterator<Item = T>) -> Result<T, Several> {
+    match (items.next(), items.next()) {
+        (Some(item), None) => Ok(item),
+        (first, _) => Err(Several(first.is_some())),
+    }
+}
+
+pub struct Several(pub bool);

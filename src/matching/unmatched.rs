@@ -1,0 +1,105 @@
+//! Sums unexplained money by address, direction and day, so that a flood of it is one alert.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+use super::{Finding, Policy};
+use crate::domain::{Address, Alert, AlertKind, Amount, Asset, Direction, Hash, Severity, Subject, Timestamp, TransferId};
+
+type Day = (Address, Direction, Timestamp);
+
+/// The part of a transfer that nothing accounts for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Unexplained {
+    pub transfer_id: TransferId,
+    pub tx_hash: Hash,
+    pub timestamp: Timestamp,
+    pub address: Address,
+    pub direction: Direction,
+    pub amount: Amount,
+    pub asset: Asset,
+}
+
+impl Unexplained {
+    fn day(&self) -> Day {
+        (self.address, self.direction, self.timestamp.start_of_utc_day())
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    by_size: BTreeSet<(Amount, TransferId)>,
+    sums: BTreeMap<Asset, Amount>,
+}
+
+#[derive(Default)]
+pub struct UnmatchedDays {
+    transfers: HashMap<TransferId, Unexplained>,
+    days: HashMap<Day, Tally>,
+    changed: BTreeSet<Day>,
+}
+
+impl UnmatchedDays {
+    pub fn insert(&mut self, money: Unexplained) {
+        self.remove(money.transfer_id);
+        let tally = self.days.entry(money.day()).or_default();
+        tally.by_size.insert((money.amount, money.transfer_id));
+        *tally.sums.entry(money.asset).or_default() += money.amount;
+        self.changed.insert(money.day());
+        self.transfers.insert(money.transfer_id, money);
+    }
+
+    pub fn remove(&mut self, id: TransferId) {
+        let Some(money) = self.transfers.remove(&id) else { return };
+        let tally = self.days.entry(money.day()).or_default();
+        tally.by_size.remove(&(money.amount, id));
+        *tally.sums.entry(money.asset).or_default() -= money.amount;
+        tally.sums.retain(|_, sum| !sum.is_zero());
+        if tally.by_size.is_empty() {
+            self.days.remove(&money.day());
+        }
+        self.changed.insert(money.day());
+    }
+
+    /// A finding for each day that has changed since the last call.
+    pub fn take_changed(&mut self, policy: &Policy) -> Vec<(Subject, Finding)> {
+        (std::mem::take(&mut self.changed).into_iter())
+            .map(|day @ (address, direction, start)| {
+                let subject = Subject::Unmatched(address, direction, start);
+                let alerts = self.alert(&subject, day, policy).into_iter().collect();
+                (subject, Finding { alerts, ..Finding::default() })
+            })
+            .collect()
+    }
+
+    fn alert(&self, subject: &Subject, day: Day, policy: &Policy) -> Option<Alert> {
+        let (address, direction, start) = day;
+        let tally = self.days.get(&day)?;
+        let largest = self.transfers.get(&tally.by_size.last()?.1)?;
+        let total: Amount = tally.sums.values().copied().sum();
+        if total < policy.unmatched_min {
+            return None;
+        }
+        let sums: Vec<_> = tally.sums.iter().map(|(asset, sum)| format!("{} {asset}", sum.grouped())).collect();
+        let (verb, record) = if direction == Direction::In { ("reached", "order") } else { ("left", "refund or purchase") };
+        let transfers = match tally.by_size.len() {
+            1 => format!("transaction {}", largest.tx_hash),
+            count => format!("{count} transfers, the largest in transaction {}", largest.tx_hash),
+        };
+        let message = format!(
+            "{} {verb} {address} on {} with no record to explain it ({transfers}). Add the missing {record}, or give \
+             the other wallet the role \"other\" if its transfers need none.",
+            sums.join(" and "),
+            start.date(),
+        );
+        Some(Alert {
+            transfer_id: Some(largest.transfer_id),
+            tx_hash: Some(largest.tx_hash),
+            address: Some(address),
+            amount: Some(total),
+            asset: (sums.len() == 1).then_some(largest.asset),
+            ..Alert::new(subject, AlertKind::PaymentUnmatched, Severity::Warning, message)
+        })
+    }
+}
