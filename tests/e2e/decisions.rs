@@ -1,0 +1,42 @@
+//! A person settles what the rules cannot.
+
+use serde_json::{Value, json};
+
+use crate::support::records::*;
+use crate::support::shop::Shop;
+
+fn decide(shop: &Shop, action: &str, transfer_id: &Value, order_id: &str) {
+    let decision = json!({"action": action, "transfer_id": transfer_id, "order_id": order_id, "who": "dana", "why": "Ann wrote in"});
+    shop.daemon.post("/v1/decisions", &decision);
+    shop.settle();
+}
+
+#[test]
+fn a_match_by_hand_ends_an_ambiguity() {
+    let shop = Shop::open();
+    let Shop { daemon, node, .. } = &shop;
+    daemon.post("/v1/orders", &json!([order("o1", 10 * DOLLAR, node.now()), order("o2", 20 * DOLLAR, node.now())]));
+    node.transfer(ANN, SHOP, 15 * DOLLAR);
+    node.pass(HOUR);
+    let alert = daemon.wait_for_alert("ambiguous_match");
+    assert_eq!(alert["candidates"].as_array().unwrap().len(), 2);
+
+    decide(&shop, "match", &alert["transfer_id"], "o2");
+    let chosen = daemon.get("/v1/orders/o2");
+    assert_eq!(chosen["matches"][0]["rule"], "manual");
+    assert_eq!(units(&chosen["paid"]), 15 * DOLLAR);
+    assert_eq!(daemon.get("/v1/orders/o1")["status"], "pending");
+    assert_eq!(daemon.open_alert_kinds(), ["payment_underpaid"]);
+}
+
+#[test]
+fn a_forbidden_match_is_undone_until_the_decision_is_cleared() {
+    let shop = Shop::open();
+    shop.sell("o1");
+    let transfer_id = shop.daemon.wait_for_status("/v1/orders/o1", "paid")["matches"][0]["transfer_id"].take();
+
+    decide(&shop, "forbid", &transfer_id, "o1");
+    assert_eq!(shop.daemon.get("/v1/orders/o1")["status"], "pending");
+    decide(&shop, "clear", &transfer_id, "o1");
+    assert_eq!(shop.daemon.get("/v1/orders/o1")["status"], "paid");
+}

@@ -1,0 +1,32 @@
+//! `settlewatch demo`, outside the checkout.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::support::daemon::Daemon;
+use crate::support::install::BINARY;
+use crate::support::process::Process;
+
+fn demo(folder: &TempDir, args: &[&str]) -> Process {
+    Process::spawn(Command::new(BINARY).current_dir(folder).args(["demo", "--listen", "127.0.0.1:0"]).args(args))
+}
+
+#[test]
+fn it_tells_its_story_and_leaves_nothing_behind() {
+    let folder = TempDir::new().unwrap();
+    let story = demo(&folder, &["--exit"]).wait().expect_code(0).output();
+    for kind in ["refund_stale_wallet", "refund_missing", "payment_duplicate", "match_reorged"] {
+        assert!(story.contains(kind), "{kind} is not in the story:\n{story}");
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn it_serves_the_api_until_it_is_stopped() {
+    let folder = TempDir::new().unwrap();
+    let daemon = Daemon::listening(demo(&folder, &[]));
+    daemon.wait_for_alert("match_reorged");
+    assert!(!daemon.list("/v1/refunds?status=settled").is_empty());
+    daemon.stop();
+}

@@ -1,0 +1,66 @@
+//! `rescan` and `verify`.
+
+use crate::devchain::{Tx, USDC};
+use crate::support::database::Database;
+use crate::support::records::*;
+use crate::support::shop::Shop;
+
+/// Slips Ann's payment into a block that the daemon has read, as if the node had left it out. Returns the block.
+fn shop_that_missed_a_payment() -> (Shop, u64) {
+    let shop = Shop::open();
+    shop.daemon.post("/v1/orders", &order("missed", 3 * DOLLAR, shop.node.now()));
+    let block = shop.node.head() + 100;
+    shop.node.pass(HOUR);
+    shop.sell("seen");
+    shop.settle();
+    shop.node.chain().place(block, Tx::new([7; 32]).transfer(USDC, ANN, SHOP, 3 * DOLLAR));
+    shop.settle();
+    assert_eq!(shop.daemon.get("/v1/orders/missed")["status"], "pending");
+    (shop, block)
+}
+
+#[test]
+fn a_rescan_beside_the_daemon_finds_what_was_missed_and_doubles_nothing() {
+    let (shop, block) = shop_that_missed_a_payment();
+    let (from, to) = ((block - 50).to_string(), shop.daemon.get("/v1/status")["final_block"].to_string());
+    for _ in 0..2 {
+        shop.install.run(&["rescan", "--from", &from, "--to", &to]).expect_code(0);
+        shop.daemon.wait_for_status("/v1/orders/missed", "paid");
+        shop.settle();
+        assert_eq!(shop.daemon.list("/v1/transfers").len(), 2);
+        assert_eq!(shop.daemon.get("/v1/orders/seen")["status"], "paid");
+    }
+    shop.install.run(&["verify"]).expect_code(0);
+}
+
+#[test]
+fn verify_sees_a_missed_transfer_in_the_balance() {
+    let (shop, _) = shop_that_missed_a_payment();
+    shop.daemon.stop();
+    shop.install.run(&["verify", "--offline"]).expect_code(0);
+    let output = shop.install.run(&["verify"]).expect_code(1).output();
+    assert!(output.to_lowercase().contains(&hex(SHOP)), "{output}");
+}
+
+#[test]
+fn verify_sees_a_book_that_was_tampered_with() {
+    assert_verify_names_the_order_after("UPDATE orders SET book = replace(book, '\"paid\":\"10', '\"paid\":\"11')");
+}
+
+#[test]
+fn verify_sees_a_transfer_that_was_tampered_with() {
+    assert_verify_names_the_order_after("UPDATE transfers SET amount = '9000000'");
+}
+
+#[track_caller]
+fn assert_verify_names_the_order_after(tampering: &'static str) {
+    let shop = Shop::open();
+    shop.sell("order-1");
+    shop.settle();
+    shop.daemon.stop();
+    shop.install.run(&["verify"]).expect_code(0);
+
+    assert_eq!(Database::open(&shop.install.database()).execute(tampering), 1);
+    let output = shop.install.run(&["verify", "--offline"]).expect_code(1).output();
+    assert!(output.contains("order-1"), "{output}");
+}

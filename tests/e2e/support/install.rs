@@ -1,0 +1,85 @@
+//! A folder with a config file and a database, in which to run the binary.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::daemon::Daemon;
+use super::process::{Finished, Process};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_settlewatch");
+
+pub struct Install {
+    folder: TempDir,
+    /// Dotted keys, with values in TOML.
+    settings: BTreeMap<&'static str, String>,
+}
+
+impl Install {
+    /// Takes the node's URL first of all, since the default is the public endpoint.
+    pub fn new(rpc_url: &str) -> Self {
+        let install = Self { folder: TempDir::new().unwrap(), settings: BTreeMap::new() };
+        let database = format!("sqlite://{}", install.database().display());
+        install
+            .set("chain.rpc_urls", [rpc_url])
+            .set("chain.poll_interval", "50ms")
+            .set("chain.requests_per_second", 10_000)
+            .set("api.listen", "127.0.0.1:0")
+            .set("database.url", database)
+    }
+
+    pub fn set(self, key: &'static str, value: impl Into<Value>) -> Self {
+        // JSON's strings, numbers and arrays are TOML's too.
+        self.set_toml(key, value.into().to_string())
+    }
+
+    pub fn with_webhook(self, url: &str, secret: &str) -> Self {
+        self.set("alerts.retry_initial", "100ms")
+            .set_toml("alerts.webhook", format!("[{{ url = {}, secret = {} }}]", json!(url), json!(secret)))
+    }
+
+    fn set_toml(mut self, key: &'static str, value: String) -> Self {
+        self.settings.insert(key, value);
+        let config: String = self.settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        self.write("config.toml", &config);
+        self
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.folder.path().join("settlewatch.db")
+    }
+
+    /// Writes a file that commands can name by `name` alone.
+    pub fn write(&self, name: &str, content: &str) {
+        std::fs::write(self.folder.path().join(name), content).unwrap();
+    }
+
+    /// A program to run in the folder, free of the developer's own settings and proxy.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path()).env("NO_PROXY", "127.0.0.1").env_remove("RUST_LOG");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SETTLEWATCH_")) {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    /// Starts a subcommand with the config file.
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        Process::spawn(self.command(BINARY).args(args).args(["--config", "config.toml"]))
+    }
+
+    /// Runs a subcommand with the config file, to its end.
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Finished {
+        self.spawn(args).wait()
+    }
+
+    #[track_caller]
+    pub fn start(&self) -> Daemon {
+        Daemon::listening(self.spawn(&["run"]))
+    }
+}
