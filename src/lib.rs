@@ -1,5 +1,40 @@
+//! settlewatch follows USDC on Base, matches payments and refunds to orders, and flags refunds that
+//! went to a stale wallet or never arrived.
+//!
+//! Its stable interfaces are the command line, the configuration, the HTTP API and the metrics.
+//! `docs/architecture.md` maps the code.
+
+/// Prints a line of results. Unlike `println!`, it does not panic once the reader has gone.
+macro_rules! say {
+    ($($line:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($line)*);
+    }};
+}
+
 #[macro_use]
 mod domain;
+
+mod api;
+mod chain;
+mod cli;
+mod config;
+mod daemon;
+mod demo;
+mod devchain;
+mod engine;
 mod files;
+mod http_client;
+mod logging;
 mod matching;
+mod metrics;
+mod notify;
 mod report;
+mod retry;
+mod store;
+mod watcher;
+
+/// Runs the command line with the process's arguments.
+pub fn run() -> std::process::ExitCode {
+    cli::main()
+}

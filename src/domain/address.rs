@@ -47,8 +47,7 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, String> {
         let address = Self(decode_hex(text, "an address")?);
         let digits = &text[2..];
-        let is_mixed = digits.bytes().any(|b| b.is_ascii_lowercase())
-            && digits.bytes().any(|b| b.is_ascii_uppercase());
+        let is_mixed = digits.bytes().any(|b| b.is_ascii_lowercase()) && digits.bytes().any(|b| b.is_ascii_uppercase());
         if is_mixed && address.to_string()[2..] != *digits {
             return Err(format!("{text} has a bad checksum; copy the address again from its source"));
         }

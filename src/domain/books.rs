@@ -90,6 +90,8 @@ pub struct OrderBook {
     /// What its undeclared refunds left stranded.
     pub undeclared_loss: Amount,
     pub history: History,
+    /// It is a candidate of an `ambiguous_match`.
+    pub awaits_decision: bool,
     /// Its payments.
     pub matches: Vec<Match>,
     pub undeclared_refunds: Vec<Match>,
@@ -105,6 +107,8 @@ pub struct RefundBook {
     /// Where it is owed: its `destination`, or the default for one.
     pub owed_to: Option<Address>,
     pub history: History,
+    /// It is a candidate of an `ambiguous_match`.
+    pub awaits_decision: bool,
     pub matches: Vec<Match>,
 }
 

@@ -89,8 +89,21 @@ impl Order {
 
 impl Record for Order {
     const FIELDS: &[&str] = &[
-        "id", "side", "payer", "payee", "amount", "asset", "created_at", "expires_at", "tx_hash", "nonce",
-        "refund_to", "scheme", "refund_deadline", "metadata", "cancelled",
+        "id",
+        "side",
+        "payer",
+        "payee",
+        "amount",
+        "asset",
+        "created_at",
+        "expires_at",
+        "tx_hash",
+        "nonce",
+        "refund_to",
+        "scheme",
+        "refund_deadline",
+        "metadata",
+        "cancelled",
     ];
     const REQUIRED: &[&str] = &["id", "payee", "amount", "created_at"];
 
@@ -150,8 +163,18 @@ pub struct Refund {
 
 impl Record for Refund {
     const FIELDS: &[&str] = &[
-        "id", "order_id", "amount", "approved_at", "due_at", "destination", "sender", "tx_hash", "channel",
-        "reason", "metadata", "cancelled",
+        "id",
+        "order_id",
+        "amount",
+        "approved_at",
+        "due_at",
+        "destination",
+        "sender",
+        "tx_hash",
+        "channel",
+        "reason",
+        "metadata",
+        "cancelled",
     ];
     const REQUIRED: &[&str] = &["id", "order_id", "amount", "approved_at"];
 
@@ -177,7 +200,7 @@ impl Record for Refund {
     }
 }
 
-fn positive_amount(fields: &impl Fields) -> Result<Amount, FieldError> {
+pub fn positive_amount(fields: &impl Fields) -> Result<Amount, FieldError> {
     let amount = required("amount", |name| fields.amount(name))?;
     if amount.is_zero() { Err(FieldError::new("amount", "must be more than zero")) } else { Ok(amount) }
 }

@@ -88,9 +88,9 @@ impl FromStr for Timestamp {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let time: jiff::Timestamp = text.parse().map_err(|_| {
-            format!("{} is not an RFC 3339 time, such as 2026-11-10T12:00:00Z", quote(text))
-        })?;
+        let time: jiff::Timestamp = text
+            .parse()
+            .map_err(|_| format!("{} is not an RFC 3339 time, such as 2026-11-10T12:00:00Z", quote(text)))?;
         Self::from_millis(time.as_millisecond())
             .ok_or_else(|| format!("{} is outside the years 1970 to 9998", quote(text)))
     }

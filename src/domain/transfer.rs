@@ -16,6 +16,10 @@ pub struct TransferId([u8; 16]);
 
 json_as_text!(TransferId, "an opaque transfer id");
 
+impl TransferId {
+    pub const MIN: Self = Self([0; 16]);
+}
+
 impl FromStr for TransferId {
     type Err = String;
 
@@ -108,7 +112,14 @@ impl Transfer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Receipt {
-    Mined { block_number: Option<u64>, reverted: bool },
+    Mined {
+        block_number: Option<u64>,
+        timestamp: Timestamp,
+        reverted: bool,
+    },
     /// Looked for in vain, first at the chain time `since` and last at `as_of`.
-    Absent { since: Timestamp, as_of: Timestamp },
+    Absent {
+        since: Timestamp,
+        as_of: Timestamp,
+    },
 }

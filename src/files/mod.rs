@@ -32,7 +32,6 @@ use error::Fault;
 pub use error::FileError;
 use row::Row;
 pub use text::decode_text;
-pub use transfers::{ClaimedTx, TransferFiles};
 
 /// Reads the files of one run, and collects notes on how it understood them.
 pub struct Reader {

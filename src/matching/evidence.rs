@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::domain::{AbsenceProof, Address, Asset, Hash, History, Receipt, Timestamp, Transfer};
 
@@ -12,7 +13,7 @@ named_enum! {
 }
 
 /// An address has been read from just after one block up to the follower's position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Coverage {
     pub scope: Scope,
     pub after_block: u64,
@@ -37,7 +38,7 @@ impl Coverage {
 }
 
 /// A second look found no refund up to this chain time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proof {
     pub method: AbsenceProof,
     pub through: Timestamp,
@@ -77,9 +78,14 @@ impl Evidence {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
     /// Read this address back to `since`, and keep it watched.
-    History { address: Address, scope: Scope, since: Timestamp },
+    History {
+        address: Address,
+        since: Timestamp,
+    },
     /// Read every address of ours, and every guarantor, back to this time: any may have sent a refund.
-    AllSenders { since: Timestamp },
+    AllSenders {
+        since: Timestamp,
+    },
     Receipt(Hash),
     /// Compare this block's hash with its header, since a refund rests on it.
     Header(u64),

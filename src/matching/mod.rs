@@ -123,9 +123,8 @@ pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
 
     let mut days = UnmatchedDays::default();
     books.unexplained.into_iter().for_each(|unexplained| days.insert(unexplained));
-    let mut alerts: Vec<Alert> = (books.findings.into_iter().chain(days.take_changed(policy)))
-        .flat_map(|(_, finding)| finding.alerts)
-        .collect();
+    let mut alerts: Vec<Alert> =
+        (books.findings.into_iter().chain(days.take_changed(policy))).flat_map(|(_, finding)| finding.alerts).collect();
     alerts.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
 
     Report {

@@ -37,7 +37,9 @@ pub fn follow_stranded_money(ledger: &mut Ledger<'_>) {
     let mut wallets = outflows_of_stale_wallets(ledger);
     for (position, slot, index, amount) in stranded {
         let transfer = ledger.transfers[position];
-        let Some(StaleWallet { to_successor, to_us }) = wallets.get_mut(&(transfer.to, transfer.asset)) else { continue };
+        let Some(StaleWallet { to_successor, to_us }) = wallets.get_mut(&(transfer.to, transfer.asset)) else {
+            continue;
+        };
         to_successor.forget_until(ledger, position);
         to_us.forget_until(ledger, position);
 

@@ -1,0 +1,168 @@
+//! The case engine's question: did this money really arrive?
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::domain::{
+    Address, Amount, Asset, FieldError, Fields, Hash, History, Match, Network, Outcome, Record, RefundStatus,
+    RefundView, Rule, Timestamp, Transfer, required,
+};
+
+named_enum! {
+    /// Only `found` says that the money arrived. The list may grow.
+    Verdict { Found = "found", Confirming = "confirming", Mismatch = "mismatch", NotFound = "not_found", Unknown = "unknown" }
+}
+
+/// Each is true where the nearest transfer passes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, ToSchema)]
+pub struct Checks {
+    pub destination: bool,
+    pub asset: bool,
+    pub amount: bool,
+    pub sender: bool,
+    /// It is final.
+    pub confirmation: bool,
+    /// The wallet was not stale, or has passed the money on.
+    pub staleness: bool,
+    /// No other record has it.
+    pub allocation: bool,
+}
+
+impl Checks {
+    /// How many fail, confirmation aside.
+    pub fn failures(&self) -> usize {
+        [self.destination, self.asset, self.amount, self.sender, self.staleness, self.allocation]
+            .into_iter()
+            .filter(|passes| !passes)
+            .count()
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match (self.failures(), self.confirmation) {
+            (0, true) => Verdict::Found,
+            (0, false) => Verdict::Confirming,
+            _ => Verdict::Mismatch,
+        }
+    }
+}
+
+/// A transfer that is described, not recorded as a refund. It needs `since` or `tx_hash`.
+#[derive(Debug, ToSchema)]
+pub struct Description {
+    pub destination: Address,
+    pub amount: Amount,
+    #[schema(value_type = Option<String>)]
+    pub asset: Option<Asset>,
+    pub sender: Option<Address>,
+    /// The order that it refunds.
+    pub order_id: Option<String>,
+    pub tx_hash: Option<Hash>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RefundQuestion {
+    pub refund_id: String,
+}
+
+pub enum Question {
+    Refund(RefundQuestion),
+    Described(Description),
+}
+
+impl Record for Question {
+    const FIELDS: &[&str] =
+        &["refund_id", "destination", "amount", "asset", "sender", "order_id", "tx_hash", "since", "until"];
+    const REQUIRED: &[&str] = &[];
+
+    fn read(fields: &impl Fields, network: &Network) -> Result<Self, FieldError> {
+        if let Some(refund_id) = fields.id("refund_id")? {
+            // Else a caller could believe that its other fields had been checked.
+            return match Self::FIELDS[1..].iter().find(|field| !matches!(fields.text(field), Ok(None))) {
+                Some(field) => Err(FieldError::new(*field, "cannot be given with refund_id")),
+                None => Ok(Self::Refund(RefundQuestion { refund_id })),
+            };
+        }
+        let description = Description {
+            destination: required("destination", |name| fields.parsed(name))?,
+            amount: crate::domain::positive_amount(fields)?,
+            asset: fields.read("asset", |text| network.asset(text))?,
+            sender: fields.parsed("sender")?,
+            order_id: fields.id("order_id")?,
+            tx_hash: fields.parsed("tx_hash")?,
+            since: fields.time("since")?,
+            until: fields.time("until")?,
+        };
+        match (description.since, description.until) {
+            (None, _) if description.tx_hash.is_none() => Err(FieldError::new("since", "give since or tx_hash")),
+            (Some(since), Some(until)) if until < since => Err(FieldError::new("until", "is before since")),
+            _ => Ok(Self::Described(description)),
+        }
+    }
+}
+
+pub fn judge_refund(view: &RefundView) -> (Verdict, Option<Checks>) {
+    let (book, amount) = (&view.book, view.refund.amount);
+    let received = |part: &&Match| part.outcome == Some(Outcome::Received);
+    let is_whole = book.matches.iter().filter(received).map(|part| part.amount).sum::<Amount>() >= amount;
+    // Once it has arrived in full, an earlier attempt that was lost is a matter for its alert.
+    let none = |is_wrong: &dyn Fn(&Match) -> bool| is_whole || !book.matches.iter().any(is_wrong);
+    let checks = Checks {
+        destination: none(&|part| {
+            part.rule == Rule::Misdirected && (part.asset == book.asset || Some(part.to) != book.owed_to)
+        }),
+        asset: none(&|part| part.asset != book.asset),
+        amount: book.matches.iter().map(|part| part.amount).sum::<Amount>() >= amount,
+        sender: true,
+        confirmation: book.status == RefundStatus::Settled || book.matches.iter().all(|part| part.is_final),
+        staleness: none(&|part| matches!(part.outcome, Some(Outcome::Stranded | Outcome::Returned))),
+        allocation: !book.awaits_decision,
+    };
+    let verdict = match book.history {
+        History::Scanning => Verdict::Unknown,
+        History::Unknown if book.matches.is_empty() => Verdict::Unknown,
+        _ if book.matches.is_empty() && !book.awaits_decision => Verdict::NotFound,
+        _ if !is_whole => Verdict::Mismatch,
+        _ if book.status == RefundStatus::Settled => Verdict::Found,
+        _ => Verdict::Confirming,
+    };
+    (verdict, (!book.matches.is_empty() || book.awaits_decision).then_some(checks))
+}
+
+/// What is known of a transfer that might be the one described.
+pub struct Standing {
+    /// The parts that the order asked about has as refunds, or with none named, that are undeclared.
+    pub own: Amount,
+    pub own_outcome: Option<Outcome>,
+    pub is_others: bool,
+    pub is_from_accepted_sender: bool,
+    pub was_stale: bool,
+    pub is_final: bool,
+}
+
+impl Description {
+    pub fn is_in_period(&self, transfer: &Transfer) -> bool {
+        self.since.is_none_or(|since| since.whole_second() <= transfer.timestamp)
+            && self.until.is_none_or(|until| transfer.timestamp <= until)
+    }
+
+    /// `None` for a transfer that is not even near.
+    pub fn check(&self, asset: Asset, transfer: &Transfer, standing: &Standing) -> Option<Checks> {
+        let amount = if standing.own.is_zero() { transfer.amount } else { standing.own };
+        let checks = Checks {
+            destination: transfer.to == self.destination
+                && (standing.own_outcome != Some(Outcome::Misdirected) || transfer.asset != asset),
+            asset: transfer.asset == asset,
+            amount: amount == self.amount || (amount > self.amount && self.tx_hash.is_some()),
+            sender: standing.is_from_accepted_sender,
+            confirmation: standing.is_final,
+            staleness: !standing.was_stale || standing.own_outcome == Some(Outcome::Received),
+            allocation: !standing.is_others || !standing.own.is_zero(),
+        };
+        let is_near = self.tx_hash.is_some()
+            || checks.amount
+            || (checks.destination && checks.asset && checks.sender && checks.allocation);
+        is_near.then_some(checks)
+    }
+}

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 
 use super::{Finding, Policy};
-use crate::domain::{Address, Alert, AlertKind, Amount, Asset, Direction, Hash, Severity, Subject, Timestamp, TransferId};
+use crate::domain::{
+    Address, Alert, AlertKind, Amount, Asset, Direction, Hash, Severity, Subject, Timestamp, TransferId,
+};
 
 type Day = (Address, Direction, Timestamp);
 
@@ -41,8 +43,23 @@ pub struct UnmatchedDays {
 }
 
 impl UnmatchedDays {
-    pub fn insert(&mut self, money: Unexplained) {
-        self.remove(money.transfer_id);
+    pub fn set(&mut self, id: TransferId, money: Option<Unexplained>) {
+        if self.transfers.get(&id) != money.as_ref() {
+            self.remove(id);
+            money.into_iter().for_each(|money| self.insert(money));
+        }
+    }
+
+    /// Counts these subjects' days as changed, so that an alert from other settings can resolve.
+    pub fn revisit<'s>(&mut self, subjects: impl Iterator<Item = &'s Subject>) {
+        for subject in subjects {
+            if let &Subject::Unmatched(address, direction, start) = subject {
+                self.changed.insert((address, direction, start));
+            }
+        }
+    }
+
+    pub(super) fn insert(&mut self, money: Unexplained) {
         let tally = self.days.entry(money.day()).or_default();
         tally.by_size.insert((money.amount, money.transfer_id));
         *tally.sums.entry(money.asset).or_default() += money.amount;
@@ -50,7 +67,7 @@ impl UnmatchedDays {
         self.transfers.insert(money.transfer_id, money);
     }
 
-    pub fn remove(&mut self, id: TransferId) {
+    fn remove(&mut self, id: TransferId) {
         let Some(money) = self.transfers.remove(&id) else { return };
         let tally = self.days.entry(money.day()).or_default();
         tally.by_size.remove(&(money.amount, id));
@@ -82,7 +99,8 @@ impl UnmatchedDays {
             return None;
         }
         let sums: Vec<_> = tally.sums.iter().map(|(asset, sum)| format!("{} {asset}", sum.grouped())).collect();
-        let (verb, record) = if direction == Direction::In { ("reached", "order") } else { ("left", "refund or purchase") };
+        let (verb, record) =
+            if direction == Direction::In { ("reached", "order") } else { ("left", "refund or purchase") };
         let transfers = match tally.by_size.len() {
             1 => format!("transaction {}", largest.tx_hash),
             count => format!("{count} transfers, the largest in transaction {}", largest.tx_hash),

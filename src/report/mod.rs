@@ -11,6 +11,7 @@ mod totals;
 use std::io::{self, BufWriter, Write};
 
 use crate::domain::Report;
+pub use text::wrapped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

@@ -33,7 +33,7 @@ pub(super) fn defused(text: &str) -> String {
 }
 
 /// Breaks at spaces only, so that an address or a hash can be copied whole.
-pub(super) fn wrapped(text: &str, columns: usize) -> Vec<String> {
+pub fn wrapped(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in printable(text).split(' ').filter(|word| !word.is_empty()) {
         match lines.last_mut().filter(|line| line.width() + 1 + word.width() <= columns) {

@@ -57,6 +57,7 @@ pub fn judge(ledger: &Ledger<'_>, twins: &Twins, slot: Slot, refunds: &[Slot], f
         refunded,
         undeclared_loss: sum(ledger.finals(undeclared, Some(Outcome::Stranded))),
         history,
+        awaits_decision: obligation.awaits_decision && paid < order.amount,
         matches: ledger.matches(&obligation.allocations),
         undeclared_refunds: ledger.matches(undeclared),
     }
@@ -182,7 +183,10 @@ impl OrderCase<'_> {
             Claim::Known { reverted } => self.verdict.claim_mismatch(self.slot, reverted),
             Claim::NotOnChain if is_expired => {
                 let (severity, advice) = match order.tx_hash.or(order.nonce) {
-                    Some(_) => (Severity::Warning, "The payment that it names is not on the chain: check whether anything was delivered."),
+                    Some(_) => (
+                        Severity::Warning,
+                        "The payment that it names is not on the chain: check whether anything was delivered.",
+                    ),
                     None => (Severity::Info, "Cancel it if no payment is expected."),
                 };
                 let message = format!(

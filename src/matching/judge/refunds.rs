@@ -21,6 +21,7 @@ pub fn judge(ledger: &Ledger<'_>, twins: &Twins, slot: Slot, findings: &mut Find
         loss: sum(stranded.iter().chain(&misdirected).copied()),
         owed_to: ledger.destination(slot),
         history: History::Scanned,
+        awaits_decision: obligation.awaits_decision && !ledger.owed(slot).is_zero(),
         matches: ledger.matches(parts),
     };
     if refund.cancelled {
@@ -39,7 +40,9 @@ pub fn judge(ledger: &Ledger<'_>, twins: &Twins, slot: Slot, findings: &mut Find
         _ if !stranded.is_empty() => RefundStatus::Stranded,
         _ if !misdirected.is_empty() => RefundStatus::Misdirected,
         some if !some.is_zero() => RefundStatus::Short,
-        _ if may_judge_absence && !matches!(claim, Claim::Unsettled) && case.is_proven_overdue() => RefundStatus::Overdue,
+        _ if may_judge_absence && !matches!(claim, Claim::Unsettled) && case.is_proven_overdue() => {
+            RefundStatus::Overdue
+        }
         _ => RefundStatus::Pending,
     };
 
@@ -146,7 +149,9 @@ impl RefundCase<'_> {
         self.verdict.stale_wallet(&name, &stale);
 
         let state = if is_settled { "It has since been sent again" } else { "The refund is still owed" };
-        for (kind, parts) in [(AlertKind::RefundWrongAsset, wrong_asset), (AlertKind::RefundWrongDestination, wrong_address)] {
+        for (kind, parts) in
+            [(AlertKind::RefundWrongAsset, wrong_asset), (AlertKind::RefundWrongDestination, wrong_address)]
+        {
             let Some(last) = parts.last() else { continue };
             let (sent, amount) = (ledger.transfers[last.position], sum(parts.iter().copied()));
             let fault = match destinations.first() {
@@ -234,7 +239,8 @@ impl RefundCase<'_> {
             None => " Ask the seller to send it, or to name its transaction.".to_owned(),
         };
         message += &self.twins.note(ledger, self.slot);
-        let alert = self.verdict.alert((AlertKind::RefundMissing, Severity::Critical), self.refund.amount, None, message);
+        let alert =
+            self.verdict.alert((AlertKind::RefundMissing, Severity::Critical), self.refund.amount, None, message);
         alert.address = destination;
         alert.proof = proof;
     }

@@ -73,7 +73,10 @@ pub fn unexplained(
             continue;
         };
         let is_before_start = transfer.block_number.is_some_and(|block| Some(block) < evidence.start_block);
-        if is_before_start || !evidence.is_final(transfer.block_number) || still_scanning.contains(&(transfer.from, transfer.to)) {
+        if is_before_start
+            || !evidence.is_final(transfer.block_number)
+            || still_scanning.contains(&(transfer.from, transfer.to))
+        {
             continue;
         }
         let mut verdict = Verdict::new(ledger, About::Transfer(position, None));

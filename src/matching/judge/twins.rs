@@ -28,7 +28,9 @@ impl Twins {
         let (obligation, policy) = (&ledger.obligations[slot], ledger.policy);
         let (records, from, to) = match obligation.refund {
             Some(refund) => ("refunds", refund.approved_at - policy.refund_lookback, policy.due_at(refund)),
-            None => ("orders", obligation.order.created_at - policy.payment_window, policy.expires_at(obligation.order)),
+            None => {
+                ("orders", obligation.order.created_at - policy.payment_window, policy.expires_at(obligation.order))
+            }
         };
         let starts = groups.get(&likeness(ledger, slot)).map_or(&[][..], Vec::as_slice);
         match starts.partition_point(|&start| start <= to) - starts.partition_point(|&start| start < from) {

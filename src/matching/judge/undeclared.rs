@@ -37,7 +37,12 @@ pub fn judge(
                     ledger.transfers[part.position].to,
                     order.id,
                 );
-                verdict.alert((AlertKind::RefundUnexpected, Severity::Warning), part.amount, Some(part.position), message);
+                verdict.alert(
+                    (AlertKind::RefundUnexpected, Severity::Warning),
+                    part.amount,
+                    Some(part.position),
+                    message,
+                );
             }
         }
         verdict.close(history, findings);

@@ -30,7 +30,9 @@ pub enum Claim {
     /// None was made, or its transaction is not on the chain.
     NotOnChain,
     Unsettled,
-    Known { reverted: bool },
+    Known {
+        reverted: bool,
+    },
 }
 
 pub fn money(amount: Amount, asset: Asset) -> String {
@@ -64,10 +66,23 @@ impl Ledger<'_> {
     pub(super) fn matches(&self, parts: &[Allocation]) -> Vec<Match> {
         (parts.iter())
             .map(|part| {
-                let &Transfer { id, tx_hash, log_index, timestamp, from, to, asset, .. } = self.transfers[part.position];
+                let &Transfer { id, tx_hash, log_index, timestamp, from, to, asset, .. } =
+                    self.transfers[part.position];
                 let &Allocation { amount, rule, outcome, .. } = part;
                 let is_final = self.is_final(part);
-                Match { transfer_id: id, tx_hash, log_index, timestamp, from, to, asset, amount, rule, is_final, outcome }
+                Match {
+                    transfer_id: id,
+                    tx_hash,
+                    log_index,
+                    timestamp,
+                    from,
+                    to,
+                    asset,
+                    amount,
+                    rule,
+                    is_final,
+                    outcome,
+                }
             })
             .collect()
     }
@@ -117,7 +132,14 @@ impl<'l> Verdict<'l> {
         alert
     }
 
-    fn push(&mut self, kind: AlertKind, severity: Severity, amount: Amount, at: Option<Position>, message: String) -> &mut Alert {
+    fn push(
+        &mut self,
+        kind: AlertKind,
+        severity: Severity,
+        amount: Amount,
+        at: Option<Position>,
+        message: String,
+    ) -> &mut Alert {
         let transfer = at.map(|position| self.ledger.transfers[position]);
         let alert = Alert {
             transfer_id: transfer.map(|transfer| transfer.id),
@@ -166,7 +188,7 @@ impl<'l> Verdict<'l> {
         let history = self.ledger.facts.evidence.history(address, scope, since);
         // Others' addresses stay watched only for as long as some record asks.
         if history != History::Scanned || !is_ours {
-            self.need(Need::History { address, scope, since });
+            self.need(Need::History { address, since });
         }
         history
     }
@@ -205,8 +227,10 @@ impl<'l> Verdict<'l> {
         let (obligation, evidence) = (&self.ledger.obligations[slot], self.ledger.facts.evidence);
         let Some(tx_hash) = obligation.claimed_tx() else { return Claim::NotOnChain };
         let (look_at, claim) = match evidence.receipts.get(&tx_hash) {
-            Some(&Receipt::Mined { block_number, reverted }) => {
-                return if evidence.is_final(block_number) { Claim::Known { reverted } } else { Claim::Unsettled };
+            Some(&Receipt::Mined { timestamp, reverted, .. }) => {
+                // By the clock, not the block: only the clock wakes a record that holds no transfer.
+                let is_final = evidence.is_complete || self.is_past(timestamp);
+                return if is_final { Claim::Known { reverted } } else { Claim::Unsettled };
             }
             None if evidence.is_complete => return Claim::NotOnChain,
             // A payment is nearly always in the scan by then, which saves the call.
@@ -232,7 +256,11 @@ impl<'l> Verdict<'l> {
             Some(refund) => ("Refund", &refund.id, "refund"),
             None => ("Order", &obligation.order.id, "payment"),
         };
-        let cause = if reverted { "failed and moved no money" } else { "holds no such transfer, or only one that another record has used" };
+        let cause = if reverted {
+            "failed and moved no money"
+        } else {
+            "holds no such transfer, or only one that another record has used"
+        };
         let message = format!(
             "{record} {id} names transaction {} as its {what} of {}, but that transaction {cause}. Treat the {what} \
              as not made, and ask for the right transaction.",
@@ -248,7 +276,10 @@ impl<'l> Verdict<'l> {
         let (parties, transfer) = (self.ledger.parties, self.ledger.transfers[last.position]);
         let Some((since, why)) = parties.wallet(transfer.to).and_then(|wallet| wallet.stale_from()) else { return };
         let state = if why == "expired" { "whose key expired" } else { &format!("which was {why}") };
-        let live = parties.lineage(transfer.to).into_iter().find(|&next| parties.wallet(next).and_then(|w| w.stale_from()).is_none());
+        let live = parties
+            .lineage(transfer.to)
+            .into_iter()
+            .find(|&next| parties.wallet(next).and_then(|w| w.stale_from()).is_none());
         let advice = match live {
             Some(successor) => format!("Ask its owner to move the money on to {successor} or to send it back"),
             None => "Ask its owner whether they still hold the key, and to send the money back".to_owned(),

@@ -37,9 +37,11 @@ pub fn apply(ledger: &mut Ledger<'_>) {
         match only(queues.takers(ledger, &key, position)) {
             Ok(slot) => ledger.allocate_rest(slot, position, Rule::Amount),
             Err(Several(false)) => {}
-            Err(Several(true)) => queues.hold_for_decision(ledger, &key, position, Doubt::SeveralOpen, |ledger, slot| {
-                ledger.may_take(slot, position)
-            }),
+            Err(Several(true)) => {
+                queues.hold_for_decision(ledger, &key, position, Doubt::SeveralOpen, |ledger, slot| {
+                    ledger.may_take(slot, position)
+                })
+            }
         }
     });
 }

@@ -27,7 +27,8 @@ pub fn apply(ledger: &mut Ledger<'_>) {
             let transfer = ledger.transfers[position];
             let clue = if by_claim { Clue::Claimed(transfer.tx_hash) } else { Clue::Looks(transfer.to.looks()) };
             let key = (ledger.source(transfer.from), clue, ledger.left[position]);
-            let oldest = queues.takers(ledger, &key, position).find(|&slot| went_astray(ledger, slot, position, by_claim));
+            let oldest =
+                queues.takers(ledger, &key, position).find(|&slot| went_astray(ledger, slot, position, by_claim));
             if let Some(slot) = oldest {
                 ledger.allocate_rest(slot, position, Rule::Misdirected);
             }

@@ -15,7 +15,8 @@ pub fn apply(ledger: &mut Ledger<'_>, kind: Kind) {
         .filter(|&slot| ledger.owed(slot).is_zero() && ledger.routes(slot).iter().any(|route| in_use.contains(route)))
         .map(|slot| (slot, ledger.window(slot)))
         .collect();
-    let unrefunded = if kind == Kind::Refund && !windows.is_empty() { unrefunded_since(ledger) } else { HashMap::default() };
+    let unrefunded =
+        if kind == Kind::Refund && !windows.is_empty() { unrefunded_since(ledger) } else { HashMap::default() };
 
     let keys = |ledger: &Ledger<'_>, slot: Slot| {
         let amount = ledger.obligations[slot].amount;

@@ -63,7 +63,8 @@ fn sent_for_recorded_refunds(ledger: &Ledger<'_>) -> HashMap<Slot, Amount> {
 /// Unlike a recorded refund, this one is accepted from the payee itself or a guarantor only.
 pub fn route_of(ledger: &Ledger<'_>, position: Position) -> Route {
     let transfer = ledger.transfers[position];
-    let source = if ledger.parties.is_guarantor(transfer.from) { Source::Guarantor } else { Source::Address(transfer.from) };
+    let source =
+        if ledger.parties.is_guarantor(transfer.from) { Source::Guarantor } else { Source::Address(transfer.from) };
     Route { source, to: transfer.to, asset: transfer.asset, carries_nonce: false }
 }
 
@@ -73,7 +74,12 @@ pub fn routes_back(ledger: &Ledger<'_>, slot: Slot) -> Routes {
     (ledger.paying_address(slot).into_iter().chain(order.refund_to))
         .flat_map(|address| ledger.parties.lineage(address))
         .flat_map(|to| {
-            sources.into_iter().flatten().map(move |source| Route { source, to, asset: order.asset, carries_nonce: false })
+            sources.into_iter().flatten().map(move |source| Route {
+                source,
+                to,
+                asset: order.asset,
+                carries_nonce: false,
+            })
         })
         .collect()
 }

@@ -1,0 +1,119 @@
+//! Query parameters and paging.
+
+use axum::Json;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use utoipa::ToSchema;
+
+use super::body::Object;
+use super::{Answer, Context, Problem};
+use crate::domain::{FieldError, Fields, quote};
+use crate::store::{Filter, Listing, Page};
+
+const DEFAULT_LIMIT: usize = 100;
+pub const MAX_LIMIT: usize = 1_000;
+
+#[derive(Serialize, ToSchema)]
+pub struct List<T> {
+    pub data: Vec<T>,
+    /// The `cursor` of the next page, or null on the last.
+    pub next: Option<String>,
+}
+
+impl<T> List<T> {
+    pub fn of<R>(page: Page<R>, view: impl FnMut(R) -> T) -> Json<Self> {
+        Json(Self { data: page.rows.into_iter().map(view).collect(), next: page.next.map(|seq| seq.to_string()) })
+    }
+}
+
+/// The `{id}` of a route.
+pub struct Id(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Id {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Answer<Self> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(id)| Self(id)).map_err(|rejection| Problem::new(StatusCode::BAD_REQUEST, rejection.body_text()))
+    }
+}
+
+pub struct Params(Object);
+
+impl<S: Send + Sync> FromRequestParts<S> for Params {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        let pairs: Vec<(String, String)> =
+            url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+        let mut names = std::collections::BTreeSet::new();
+        if let Some((name, _)) = pairs.iter().find(|(name, _)| !names.insert(name)) {
+            return Err(bad_parameter(FieldError::new(name.chars().take(80).collect::<String>(), "is given twice")));
+        }
+        Ok(Self(Object::from_pairs(pairs)))
+    }
+}
+
+fn bad_parameter(error: FieldError) -> Problem {
+    Problem::field(StatusCode::BAD_REQUEST, error, None)
+}
+
+impl Params {
+    /// A misspelt filter would otherwise return everything.
+    pub fn allow(&self, filters: &[&str]) -> Answer<()> {
+        self.0.allow_only(&[filters, &["limit", "cursor"]].concat()).map_err(bad_parameter)
+    }
+
+    pub fn read<T>(&self, name: &'static str, read: impl Fn(&str) -> Result<T, String>) -> Answer<Option<T>> {
+        self.0.read(name, read).map_err(bad_parameter)
+    }
+
+    /// A filter on the column of the same name.
+    pub fn filter<T: std::str::FromStr<Err: ToString> + ToString>(
+        &self,
+        name: &'static [&'static str; 1],
+    ) -> Answer<Option<Filter>> {
+        self.filter_on::<T>(name[0], name)
+    }
+
+    pub fn filter_on<T: std::str::FromStr<Err: ToString> + ToString>(
+        &self,
+        name: &'static str,
+        columns: &'static [&'static str],
+    ) -> Answer<Option<Filter>> {
+        Ok(Filter::on(columns, self.read(name, |text| text.parse::<T>().map_err(|cause| cause.to_string()))?))
+    }
+
+    pub fn position(&self, name: &'static str) -> Answer<Option<i64>> {
+        self.read(name, |text| text.parse().map_err(|_| format!("{} did not come from this API", quote(text))))
+    }
+
+    pub fn limit(&self) -> Answer<usize> {
+        let limit = self.read("limit", |text| {
+            text.parse()
+                .ok()
+                .filter(|limit| (1..=MAX_LIMIT).contains(limit))
+                .ok_or(format!("must be from 1 to {MAX_LIMIT}"))
+        });
+        Ok(limit?.unwrap_or(DEFAULT_LIMIT))
+    }
+
+    pub async fn page<T: DeserializeOwned>(
+        &self,
+        context: &Context,
+        listing: Listing,
+        filters: &[Option<Filter>],
+    ) -> Answer<Page<T>> {
+        let (after, limit) = (self.position("cursor")?.unwrap_or(0), self.limit()?);
+        Ok(context.store.reader().await?.page(listing, filters, after, limit).await?)
+    }
+}
+
+impl Context {
+    pub(super) async fn find<T: DeserializeOwned>(&self, listing: Listing, what: &str, id: &str) -> Answer<T> {
+        self.store.reader().await?.one(listing, id).await?.ok_or_else(|| Problem::not_found(what, id))
+    }
+}

@@ -1,0 +1,200 @@
+//! `POST /v1/match`: gathers what is known about a question, and stores nothing.
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::body::Body;
+use super::transfers::{TransferView, views};
+use super::{Answer, Context, Problem, Shared};
+use crate::domain::{Address, Amount, Order, OrderBook, Rule, Side, Timestamp, Transfer};
+use crate::engine::State as Books;
+use crate::matching::question::{Checks, Description, Question, RefundQuestion, Standing, Verdict, judge_refund};
+use crate::matching::{Parties, Scope};
+use crate::store::{Filter, Listing, Position};
+
+/// With more transfers to the destination than this in the period, only the newest are looked at.
+const MAX_EXAMINED: usize = 2_000;
+const MAX_SHOWN: usize = 20;
+
+#[derive(Serialize, ToSchema)]
+pub struct MatchAnswer {
+    verdict: Verdict,
+    /// Of the first of `transfers`, or of a recorded refund's transfers together. Null if there are none.
+    checks: Option<Checks>,
+    /// Nearest first.
+    transfers: Vec<TransferView>,
+    /// The chain clock.
+    as_of: Option<Timestamp>,
+}
+
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes the body")]
+enum MatchQuestion {
+    Refund(RefundQuestion),
+    Described(Description),
+}
+
+/// Did this money really arrive? Only `found` says so
+#[utoipa::path(post, path = "/v1/match", operation_id = "match", request_body = MatchQuestion, responses((status = 200, body = MatchAnswer)))]
+pub async fn ask(State(context): Shared, body: Body) -> Answer<Json<MatchAnswer>> {
+    Ok(Json(match body.record(context.watcher.config.network)? {
+        Question::Refund(RefundQuestion { refund_id }) => about_refund(&context, &refund_id).await?,
+        Question::Described(description) => about_description(&context, &description).await?,
+    }))
+}
+
+fn clock(position: Option<Position>) -> Option<Timestamp> {
+    position?.finality.map(|(_, time)| time)
+}
+
+async fn about_refund(context: &Context, id: &str) -> Answer<MatchAnswer> {
+    let mut reader = context.store.reader().await?;
+    let (refund, book) = reader.one(Listing::Refunds, id).await?.ok_or_else(|| Problem::not_found("refund", id))?;
+    let view = context.policy.refund_view(refund, book);
+    let mut transfers = Vec::new();
+    for part in view.book.matches.iter().take(MAX_SHOWN) {
+        transfers.extend(reader.one::<Transfer>(Listing::Transfers, part.transfer_id).await?);
+    }
+    let position = reader.position().await?;
+    let (mut verdict, checks) = judge_refund(&view);
+    // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
+    let is_current = position.is_some_and(|position| position.cursor.number >= position.head);
+    let awaits_receipt =
+        context.watcher.engine.view(|books| view.refund.tx_hash.is_some_and(|hash| books.awaits_receipt(hash)));
+    if verdict == Verdict::NotFound && (!is_current || awaits_receipt.await?) {
+        verdict = Verdict::Unknown;
+    }
+    Ok(MatchAnswer { verdict, checks, transfers: views(&mut reader, transfers).await?, as_of: clock(position) })
+}
+
+/// Whether every transfer that could fit has been read.
+fn is_scanned(books: &Books, asked: &Description, order: Option<&Order>) -> bool {
+    let (Some(since), Some(position)) = (asked.since, books.position()) else { return false };
+    let has = |address: Address, scope| {
+        books.coverage().get(&address).is_some_and(|read| read.scope >= scope && read.reaches(since))
+    };
+    let has_senders = match asked.sender.or(order.map(|order| order.payee)) {
+        Some(sender) => has(sender, Scope::Outgoing),
+        None => {
+            let mut ours = books.parties().always_watched().peekable();
+            ours.peek().is_some() && ours.all(|address| has(address, Scope::Outgoing))
+        }
+    };
+    let is_reached =
+        position.cursor.number >= position.head && asked.until.unwrap_or(since).whole_second() <= position.proven.time;
+    is_reached && (has(asked.destination, Scope::All) || has_senders)
+}
+
+async fn about_description(context: &Context, asked: &Description) -> Answer<MatchAnswer> {
+    let order: Option<(Order, OrderBook)> = match &asked.order_id {
+        Some(id) => Some(context.find(Listing::Orders, "order", id).await?),
+        None => None,
+    };
+    let order = order.as_ref().map(|(order, _)| order);
+    let engine = &context.watcher.engine;
+    let (is_scanned, addresses, position) = engine
+        .view(|books| (is_scanned(books, asked, order), books.lookalikes(asked.destination), books.position()))
+        .await?;
+    let (transfers, is_whole) = candidates(context, asked, addresses, position).await?;
+    let transfers = views(&mut context.store.reader().await?, transfers).await?;
+
+    let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
+    let checked = engine.view(|books| {
+        let check = |view: TransferView| {
+            Some((asked.check(asset, &view.transfer, &standing(books.parties(), asked, order, &view))?, view))
+        };
+        transfers.into_iter().filter_map(check).collect::<Vec<_>>()
+    });
+    let mut near = checked.await?;
+    near.sort_by_key(|(checks, _)| (checks.failures(), !checks.confirmation));
+    near.truncate(MAX_SHOWN);
+    if let Some((checks, best)) = near.first_mut().filter(|(checks, _)| checks.verdict() == Verdict::Found) {
+        checks.confirmation = is_on_chain(context, &best.transfer, position).await?;
+    }
+
+    let is_searched = is_whole.unwrap_or(is_scanned);
+    let checks = near.first().map(|(checks, _)| *checks);
+    let verdict = match checks.map(|checks| checks.verdict()) {
+        Some(verdict @ (Verdict::Found | Verdict::Confirming)) => verdict,
+        // The right transfer may be among those not read.
+        _ if !is_searched => Verdict::Unknown,
+        verdict => verdict.unwrap_or(Verdict::NotFound),
+    };
+    Ok(MatchAnswer {
+        verdict,
+        checks,
+        transfers: near.into_iter().map(|(_, view)| view).collect(),
+        as_of: clock(position),
+    })
+}
+
+/// The transfers to look at, and whether they are all, where that does not depend on what has been scanned.
+async fn candidates(
+    context: &Context,
+    asked: &Description,
+    addresses: impl IntoIterator<Item = Address>,
+    position: Option<Position>,
+) -> Answer<(Vec<Transfer>, Option<bool>)> {
+    let mut reader = context.store.reader().await?;
+    let Some(hash) = asked.tx_hash else {
+        let mut transfers = Vec::new();
+        for address in
+            addresses.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<std::collections::BTreeSet<_>>()
+        {
+            let (since, until) = (asked.since.unwrap_or(Timestamp::MIN), asked.until.unwrap_or(Timestamp::MAX));
+            transfers.extend(reader.transfers_to(address, since, until, MAX_EXAMINED).await?);
+        }
+        let is_cut = transfers.len() >= MAX_EXAMINED;
+        return Ok((transfers, is_cut.then_some(false)));
+    };
+    let mut transfers: Vec<Transfer> =
+        reader.page(Listing::Transfers, &[Filter::on(&["tx_hash"], Some(hash))], 0, MAX_EXAMINED).await?.rows;
+    drop(reader);
+    let mut is_whole = transfers.iter().any(|transfer| transfer.to == asked.destination);
+    // The transaction may touch no watched address, so only a node can say what it holds.
+    if let Some(position) = position.filter(|_| !is_whole)
+        && let Ok(found) = context.watcher.transaction(hash, position.cursor).await
+    {
+        is_whole = found.is_some() || position.cursor.number >= position.head;
+        transfers = found.map_or(transfers, |(_, all)| all);
+    }
+    transfers.retain(|transfer| asked.is_in_period(transfer));
+    Ok((transfers, Some(is_whole)))
+}
+
+fn standing(parties: &Parties, asked: &Description, order: Option<&Order>, view: &TransferView) -> Standing {
+    let (from, to) = (view.transfer.from, view.transfer.to);
+    let (own, others): (Vec<_>, Vec<_>) = view.allocations.iter().partition(|part| match order {
+        Some(order) => part.order_id == order.id && part.outcome.is_some(),
+        None => part.rule == Rule::Undeclared,
+    });
+    let is_from_accepted_sender = match (asked.sender, order) {
+        (Some(sender), _) => from == sender,
+        (None, Some(order)) if own.is_empty() => {
+            from == order.payee || parties.is_guarantor(from) || (order.side == Side::Sale && parties.is_ours(from))
+        }
+        // Our own top-up is nobody's refund.
+        (None, _) => !own.is_empty() || !(parties.is_ours(from) && parties.is_ours(to)),
+    };
+    Standing {
+        own: own.iter().map(|part| part.amount).sum::<Amount>(),
+        own_outcome: own.iter().filter_map(|part| part.outcome).max(),
+        is_others: !others.is_empty(),
+        is_from_accepted_sender,
+        was_stale: parties.is_stale(to, view.transfer.timestamp),
+        is_final: view.is_final,
+    }
+}
+
+/// As for a recorded refund, `found` needs a header that vouches for the transfer's block.
+async fn is_on_chain(context: &Context, transfer: &Transfer, position: Option<Position>) -> Answer<bool> {
+    let (Some(number), Some(hash), Some(position)) = (transfer.block_number, transfer.block_hash, position) else {
+        return Ok(false);
+    };
+    let is_checked = context.store.reader().await?.is_checked(hash).await?;
+    Ok(is_checked
+        || context.watcher.headers(&[number], position.proven).await.is_ok_and(|headers| headers[0].hash == hash))
+}

@@ -1,0 +1,81 @@
+//! The HTTP API. `docs/api.md` and `/openapi.json` describe it.
+
+mod access;
+mod alerts;
+mod body;
+mod events;
+mod lists;
+mod matches;
+mod openapi;
+mod problem;
+mod records;
+mod service;
+mod transfers;
+
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request};
+use axum::http::StatusCode;
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::{get, post};
+use tokio_util::sync::CancellationToken;
+
+use crate::matching::Policy;
+use crate::metrics::METRICS;
+use crate::store::Store;
+use crate::watcher::Watcher;
+use problem::Problem;
+
+pub struct Context {
+    pub watcher: Watcher,
+    pub store: Store,
+    pub policy: Policy,
+    /// Whether it listens on loopback only.
+    pub is_loopback: bool,
+    pub stopping: CancellationToken,
+}
+
+type Shared = axum::extract::State<std::sync::Arc<Context>>;
+type Answer<T> = Result<T, Problem>;
+
+pub fn router(context: Context) -> Router {
+    let context = std::sync::Arc::new(context);
+    Router::new()
+        .route("/v1/orders", post(records::post_orders).get(records::list_orders))
+        .route("/v1/orders/{id}", get(records::get_order).patch(records::patch_order))
+        .route("/v1/refunds", post(records::post_refunds).get(records::list_refunds))
+        .route("/v1/refunds/{id}", get(records::get_refund).patch(records::patch_refund))
+        .route("/v1/wallets", post(records::post_wallets).get(records::list_wallets))
+        .route("/v1/wallets/{id}", get(records::get_wallet).patch(records::patch_wallet))
+        .route("/v1/match", post(matches::ask))
+        .route("/v1/decisions", post(transfers::decide).get(transfers::list_decisions))
+        .route("/v1/transfers", get(transfers::list))
+        .route("/v1/transfers/{id}", get(transfers::get))
+        .route("/v1/alerts", get(alerts::list))
+        .route("/v1/alerts/{id}", get(alerts::get))
+        .route("/v1/alerts/{id}/ack", post(alerts::acknowledge))
+        .route("/v1/alerts/{id}/resolve", post(alerts::resolve))
+        .route("/v1/events", get(events::list))
+        .route("/v1/status", get(service::status))
+        .route("/metrics", get(service::metrics))
+        .route_layer(middleware::from_fn_with_state(context.clone(), access::admit))
+        .route("/healthz", get(service::health))
+        .route("/readyz", get(service::readiness))
+        .route("/openapi.json", get(openapi::document))
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+        })
+        .layer(DefaultBodyLimit::max(body::MAX_BODY_BYTES))
+        .layer(middleware::from_fn(measure))
+        .with_state(context)
+}
+
+async fn measure(request: Request, next: Next) -> Response {
+    let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
+    let timer = METRICS.api_duration.with_label_values(&[&route]).start_timer();
+    let response = next.run(request).await;
+    timer.observe_duration();
+    METRICS.api_requests.with_label_values(&[&route, response.status().as_str()]).inc();
+    response
+}

@@ -1,0 +1,85 @@
+//! The OpenAPI document, made from the handlers' own types.
+
+use axum::Json;
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+
+use super::{Problem, alerts, events, matches, records, service, transfers};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "settlewatch",
+        description = "Every list of statuses, rules and kinds may grow, and so may every object."
+    ),
+    paths(
+        records::post_orders,
+        records::list_orders,
+        records::get_order,
+        records::patch_order,
+        records::post_refunds,
+        records::list_refunds,
+        records::get_refund,
+        records::patch_refund,
+        records::post_wallets,
+        records::list_wallets,
+        records::get_wallet,
+        records::patch_wallet,
+        matches::ask,
+        transfers::decide,
+        transfers::list_decisions,
+        transfers::list,
+        transfers::get,
+        alerts::list,
+        alerts::get,
+        alerts::acknowledge,
+        alerts::resolve,
+        events::list,
+        service::status,
+        service::metrics,
+        service::health,
+        service::readiness,
+    ),
+    components(schemas(Problem))
+)]
+struct Api;
+
+/// Adds what all routes, all lists and all record posts share.
+pub async fn document() -> Json<Value> {
+    let mut document = json!(Api::openapi());
+    document["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
+    document["security"] = json!([{"key": []}, {}]);
+    let problem = json!({"description": "An error", "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}}});
+
+    for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
+        for (method, operation) in item.as_object_mut().into_iter().flatten() {
+            operation["responses"]["default"] = problem.clone();
+            operation.as_object_mut().map(|fields| fields.remove("tags"));
+            if operation["operationId"].as_str().is_some_and(|id| id.starts_with("list_")) {
+                add_paging(operation);
+            }
+            if method == "post" && ["/v1/orders", "/v1/refunds", "/v1/wallets"].contains(&path.as_str()) {
+                allow_arrays(operation);
+            }
+        }
+    }
+    Json(document)
+}
+
+fn add_paging(operation: &mut Value) {
+    let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
+    parameters.push(json!({"name": "limit", "in": "query", "schema": {"type": "integer", "minimum": 1, "maximum": 1000, "default": 100}}));
+    parameters.push(json!({"name": "cursor", "in": "query", "description": "The `next` of the page before", "schema": {"type": "string"}}));
+    operation["parameters"] = parameters.into();
+}
+
+fn allow_arrays(operation: &mut Value) {
+    let array = |items: &Value| json!({"type": "array", "items": items, "maxItems": 10_000});
+    let body = &mut operation["requestBody"]["content"]["application/json"]["schema"];
+    *body = json!({"oneOf": [body.clone(), array(body)]});
+    for response in operation["responses"].as_object_mut().into_iter().flat_map(|responses| responses.values_mut()) {
+        if let Some(view) = response.pointer_mut("/content/application~1json/schema") {
+            *view = json!({"oneOf": [view.clone(), {"type": "object", "required": ["data"], "properties": {"data": array(view)}}]});
+        }
+    }
+}

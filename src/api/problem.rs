@@ -1,0 +1,79 @@
+//! Errors, as RFC 9457 problem details.
+
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::domain::{FieldError, quote};
+use crate::engine::Refusal;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Problem {
+    /// Always `about:blank`: branch on `status` and `field`.
+    #[serde(rename = "type")]
+    kind: &'static str,
+    title: &'static str,
+    status: u16,
+    detail: String,
+    /// The field or parameter at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+    /// The place in the array of the record at fault, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<usize>,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        let title = status.canonical_reason().unwrap_or_default();
+        Self { kind: "about:blank", title, status: status.as_u16(), detail: detail.into(), field: None, index: None }
+    }
+
+    pub fn field(status: StatusCode, error: FieldError, index: Option<usize>) -> Self {
+        let place = index.map(|index| format!("[{index}].")).unwrap_or_default();
+        Self { index, field: Some(error.field.clone()), ..Self::new(status, format!("{place}{error}")) }
+    }
+
+    pub fn not_found(what: &str, id: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("no {what} has the id {}", quote(id)))
+    }
+
+    pub fn refused(refusal: Refusal, is_array: bool) -> Self {
+        match refusal {
+            Refusal::Conflict(index, error) => Self::field(StatusCode::CONFLICT, error, is_array.then_some(index)),
+            Refusal::Invalid(index, error) => {
+                Self::field(StatusCode::UNPROCESSABLE_ENTITY, error, is_array.then_some(index))
+            }
+            Refusal::NotFound => Self::new(StatusCode::NOT_FOUND, "no record has that id"),
+        }
+    }
+}
+
+impl From<FieldError> for Problem {
+    fn from(error: FieldError) -> Self {
+        Self::field(StatusCode::UNPROCESSABLE_ENTITY, error, None)
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        tracing::error!("a request failed: {error:#}");
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the database could not serve this request; it is safe to send it again",
+        )
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

@@ -1,0 +1,76 @@
+//! Transfers, and people's decisions about them.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::body::Body;
+use super::lists::{Id, List, Params};
+use super::{Answer, Problem, Shared};
+use crate::domain::{Address, Decision, Hash, Transfer};
+use crate::store::{Allocation, Listing, Page, Reader, Ruling};
+
+#[derive(Serialize, ToSchema)]
+pub struct TransferView {
+    #[serde(flatten)]
+    pub transfer: Transfer,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    /// The records that have all or part of it.
+    pub allocations: Vec<Allocation>,
+}
+
+pub async fn views(reader: &mut Reader, transfers: Vec<Transfer>) -> anyhow::Result<Vec<TransferView>> {
+    let final_block = reader.position().await?.and_then(|position| position.finality).map(|(block, _)| block);
+    let mut views = Vec::with_capacity(transfers.len());
+    for transfer in transfers {
+        let allocations = reader.allocations(transfer.id).await?;
+        let is_final = transfer.block_number <= final_block && allocations.iter().all(|part| part.is_final);
+        views.push(TransferView { transfer, is_final, allocations });
+    }
+    Ok(views)
+}
+
+/// List the transfers on record, in the order in which they were seen
+#[utoipa::path(get, path = "/v1/transfers", operation_id = "list_transfers", params(("address" = Option<Address>, Query), ("from" = Option<Address>, Query), ("to" = Option<Address>, Query), ("tx_hash" = Option<Hash>, Query)), responses((status = 200, body = List<TransferView>)))]
+pub async fn list(State(context): Shared, params: Params) -> Answer<Json<List<TransferView>>> {
+    params.allow(&["address", "from", "to", "tx_hash"])?;
+    let filters = [
+        params.filter_on::<Address>("address", &["from_address", "to_address"])?,
+        params.filter_on::<Address>("from", &["from_address"])?,
+        params.filter_on::<Address>("to", &["to_address"])?,
+        params.filter::<Hash>(&["tx_hash"])?,
+    ];
+    let Page { rows, next } = params.page(&context, Listing::Transfers, &filters).await?;
+    Ok(List::of(Page { rows: views(&mut context.store.reader().await?, rows).await?, next }, |view| view))
+}
+
+/// A transfer with the records that have it
+#[utoipa::path(get, path = "/v1/transfers/{id}", operation_id = "get_transfer", params(("id" = String, Path)), responses((status = 200, body = TransferView)))]
+pub async fn get(State(context): Shared, Id(id): Id) -> Answer<Json<TransferView>> {
+    let transfer = context.find(Listing::Transfers, "transfer", &id).await?;
+    Ok(Json(views(&mut context.store.reader().await?, vec![transfer]).await?.remove(0)))
+}
+
+/// Match a transfer to a record by hand, forbid that match, or clear an earlier decision
+#[utoipa::path(post, path = "/v1/decisions", request_body = Decision, responses((status = 201, body = Decision)))]
+pub async fn decide(State(context): Shared, body: Body) -> Answer<(StatusCode, Json<Decision>)> {
+    let decision: Decision = body.record(context.watcher.config.network)?;
+    let made = decision.clone();
+    context
+        .watcher
+        .engine
+        .change(move |books| books.decide(made))
+        .await?
+        .map_err(|refusal| Problem::refused(refusal, false))?;
+    Ok((StatusCode::CREATED, Json(decision)))
+}
+
+/// List decisions, oldest first
+#[utoipa::path(get, path = "/v1/decisions", responses((status = 200, body = List<Decision>)))]
+pub async fn list_decisions(State(context): Shared, params: Params) -> Answer<Json<List<Decision>>> {
+    params.allow(&[])?;
+    Ok(List::of(params.page(&context, Listing::Decisions, &[]).await?, |ruling: Ruling| ruling.decision))
+}

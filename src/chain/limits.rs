@@ -1,0 +1,106 @@
+//! A node's size limits, learnt from what it accepts and refuses.
+
+/// Successes at full size after which a refusal is forgotten, since it may have been a passing one.
+const PROBE_AFTER: u32 = 40;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    size: u64,
+    most: u64,
+    largest_accepted: u64,
+    smallest_refused: Option<u64>,
+    successes: u32,
+}
+
+impl Limit {
+    const fn new(size: u64, most: u64) -> Self {
+        Self { size, most, largest_accepted: 1, smallest_refused: None, successes: 0 }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn has_accepted(&self, size: u64) -> bool {
+        size <= self.largest_accepted
+    }
+
+    pub fn accepted(&mut self, size: u64) {
+        self.largest_accepted = self.largest_accepted.max(size);
+        if size < self.size {
+            return;
+        }
+        self.successes += 1;
+        if self.successes >= PROBE_AFTER {
+            self.smallest_refused = None;
+        }
+        self.size = match self.smallest_refused {
+            None => self.size * 2,
+            // Close in on the limit, and stop within an eighth of it.
+            Some(refused) if refused.saturating_sub(self.size) > self.size / 8 => self.size.midpoint(refused),
+            Some(_) => self.size,
+        }
+        .clamp(1, self.most);
+    }
+
+    pub fn refused(&mut self, size: u64) {
+        let fallback = if self.largest_accepted < size { self.largest_accepted.max(size / 2) } else { size / 2 };
+        self.size = self.size.min(fallback).max(1);
+        self.largest_accepted = self.largest_accepted.min(self.size);
+        self.smallest_refused = Some(size);
+        self.successes = 0;
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Blocks in a query that names addresses.
+    pub filtered_blocks: Limit,
+    /// Blocks in a query for all of the tokens' logs.
+    pub token_blocks: Limit,
+    pub addresses: Limit,
+    /// An answer this long may have been cut short; a shorter one cannot have been.
+    pub longest_answer: usize,
+    pub takes_batches: bool,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            filtered_blocks: Limit::new(10_000, 10_000_000),
+            token_blocks: Limit::new(400, 10_000_000),
+            addresses: Limit::new(1_000, 1_000),
+            longest_answer: 20,
+            takes_batches: true,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn drive(limit: &mut Limit, true_limit: u64, queries: u32) -> u32 {
+        let mut refusals = 0;
+        for _ in 0..queries {
+            match limit.size() {
+                size if size <= true_limit => limit.accepted(size),
+                size => {
+                    limit.refused(size);
+                    refusals += 1;
+                }
+            }
+        }
+        refusals
+    }
+
+    #[test]
+    fn settles_near_a_limit_and_grows_when_it_lifts() {
+        let mut limit = Limits::default().filtered_blocks;
+        drive(&mut limit, 3_000, 20);
+        assert!((2_600..=3_000).contains(&limit.size()), "{limit:?}");
+        assert!(drive(&mut limit, 3_000, 400) < 40);
+        drive(&mut limit, 100_000, 100);
+        assert!(limit.size() > 80_000, "{limit:?}");
+    }
+}

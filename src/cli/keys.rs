@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+
+use crate::config::Config;
+use crate::store::Store;
+
+#[derive(Args)]
+pub struct Keys {
+    #[command(subcommand)]
+    action: Action,
+    /// The daemon's TOML file
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Print a new token, once. From then on every API call needs one
+    Create { name: String },
+    /// Show each key's name and when it was made
+    List,
+    /// End a key at once
+    Revoke { name: String },
+}
+
+impl Keys {
+    pub async fn run(self) -> Result<()> {
+        let config = Config::load(self.config.as_deref())?;
+        match self.action {
+            Action::Create { name } => {
+                let is_plain = (1..=64).contains(&name.chars().count()) && !name.chars().any(char::is_control);
+                ensure!(is_plain, "a key's name has 1 to 64 characters, and no control character");
+                say!("{}", Store::open(&config).await?.create_key(&name).await?);
+            }
+            Action::List => {
+                for (name, created_at) in Store::open_existing(&config).await?.keys().await? {
+                    say!("{}  {name}", created_at.minute());
+                }
+            }
+            Action::Revoke { name } => Store::open_existing(&config).await?.revoke_key(&name).await?,
+        }
+        Ok(())
+    }
+}

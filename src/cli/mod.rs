@@ -1,0 +1,117 @@
+//! The command line. Results go to stdout; logs and progress to stderr.
+
+mod check;
+mod keys;
+mod reconcile;
+mod rescan;
+mod verify;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+use crate::config::{Config, socket_address};
+use crate::daemon::{Daemon, stop_signal};
+use crate::domain::Address;
+use crate::{demo, logging};
+
+/// Follows USDC on Base, matches payments and refunds to orders, and flags refunds that reached nobody.
+#[derive(Parser)]
+#[command(name = "settlewatch", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the real daemon on a built-in chain, and tell a short story. Needs no network
+    Demo {
+        /// Stop after the story
+        #[arg(long)]
+        exit: bool,
+        /// Where the API listens [default: 127.0.0.1:8402, or any free port if that is taken]
+        #[arg(long, value_name = "ADDRESS", value_parser = socket_address)]
+        listen: Option<SocketAddr>,
+    },
+    /// Follow the chain, serve the API and send alerts
+    Run {
+        #[command(flatten)]
+        settings: Settings,
+        /// An address of ours, in addition to watch.addresses. May be repeated
+        #[arg(long, value_name = "ADDRESS")]
+        watch: Vec<Address>,
+        /// Log one JSON object a line
+        #[arg(long)]
+        log_json: bool,
+    },
+    /// Match files of records against transfer files or a node, and print the books. Stores nothing
+    Reconcile(reconcile::Reconcile),
+    /// Test the config, the database and each node, and say what to fix
+    Check(Settings),
+    /// Read a range of blocks again, whether or not the daemon is running
+    Rescan(rescan::Rescan),
+    /// Rebuild the books from the stored facts, and compare them and our balances. Exits 1 on a difference
+    Verify(verify::Verify),
+    /// Make, list and revoke API keys
+    Keys(keys::Keys),
+}
+
+#[derive(Args)]
+struct Settings {
+    /// A TOML file; config.example.toml explains every key
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A node, http(s) or ws(s), in place of chain.rpc_urls. May be repeated, in order of preference
+    #[arg(long = "rpc-url", value_name = "URL")]
+    rpc_urls: Vec<String>,
+}
+
+impl Settings {
+    fn load(&self) -> Result<Config> {
+        let mut config = Config::load(self.config.as_deref())?;
+        config.use_nodes(&self.rpc_urls)?;
+        Ok(config)
+    }
+}
+
+/// Exit code 1 is for a finding, and 2 for a command that could not be carried out.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    match &command {
+        Command::Run { log_json, .. } => logging::start(LevelFilter::INFO, *log_json),
+        _ => logging::start(LevelFilter::OFF, false),
+    }
+    // Matching a large group holds a thread, and the API must not wait for that.
+    let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(carry_out(command))) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Returns whether all was found to be well.
+async fn carry_out(command: Command) -> Result<bool> {
+    match command {
+        Command::Demo { exit, listen } => demo::run(exit, listen).await.map(|()| true),
+        Command::Run { settings, watch, .. } => {
+            let (mut config, stop) = (settings.load()?, stop_signal()?);
+            config.watch.extend(watch);
+            Daemon::start(&config).await?.run_until(stop).await.map(|()| true)
+        }
+        Command::Reconcile(reconcile) => reconcile.run().await,
+        Command::Check(settings) => check::run(&settings).await,
+        Command::Rescan(rescan) => rescan.run().await.map(|()| true),
+        Command::Verify(verify) => verify.run().await,
+        Command::Keys(keys) => keys.run().await.map(|()| true),
+    }
+}

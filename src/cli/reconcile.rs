@@ -1,0 +1,156 @@
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use jiff::tz::TimeZone;
+
+use super::Settings;
+use crate::config::Config;
+use crate::domain::{History, Order, Receipt, Refund, Report, Severity, Timestamp, Wallet};
+use crate::files::{DateOrder, DecimalMark, Reader};
+use crate::matching::{self, AllFacts, Evidence, Parties};
+use crate::report::{self, Format};
+use crate::watcher::read_once;
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("source").required(true).args(["transfers", "rpc_urls"]))]
+pub struct Reconcile {
+    /// Orders, as CSV, JSON or JSON Lines
+    #[arg(long, value_name = "FILE")]
+    orders: PathBuf,
+    /// Refunds, likewise
+    #[arg(long, value_name = "FILE")]
+    refunds: Option<PathBuf>,
+    /// Wallets, likewise
+    #[arg(long, value_name = "FILE")]
+    wallets: Option<PathBuf>,
+    /// Transfers, a node's logs or receipts, or an explorer's export
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    transfers: Vec<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+    /// An RFC 3339 time, a date (its end, in UTC) or "now" [default: the newest transfer plus the grace, or the node's final block]
+    #[arg(long, value_name = "TIME", value_parser = as_of)]
+    as_of: Option<Timestamp>,
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+    /// Exit 1 if an alert of this severity or worse is open: info, warning or critical
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+    /// How to read a date such as 03/04/2026
+    #[arg(long, value_enum)]
+    date_order: Option<DateOrder>,
+    /// How to read an amount such as 1,250
+    #[arg(long, value_enum)]
+    decimal_mark: Option<DecimalMark>,
+    /// The zone of times that name none, such as Europe/Berlin [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = time_zone)]
+    time_zone: Option<TimeZone>,
+}
+
+fn as_of(text: &str) -> Result<Timestamp, String> {
+    match text {
+        "now" => Ok(Timestamp::now().whole_second()),
+        _ => text.parse().or_else(|cause| format!("{text}T23:59:59Z").parse().map_err(|_| cause)),
+    }
+}
+
+fn time_zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name).map_err(|_| "is not a time zone that this system knows, such as Europe/Berlin".to_owned())
+}
+
+struct Records {
+    orders: Vec<Order>,
+    refunds: Vec<Refund>,
+    wallets: Vec<Wallet>,
+}
+
+impl Reconcile {
+    pub async fn run(self) -> Result<bool> {
+        let config = self.settings.load()?;
+        let mut reader = Reader::new(config.chain.network, self.date_order, self.decimal_mark, self.time_zone.clone());
+        let orders = reader.orders(&self.orders)?;
+        let refunds = self.refunds.as_ref().map(|path| reader.refunds(path, &orders)).transpose()?.unwrap_or_default();
+        let wallets = self.wallets.as_ref().map(|path| reader.wallets(path)).transpose()?.unwrap_or_default();
+        let records = Records { orders, refunds, wallets };
+
+        let mut report = match self.transfers.is_empty() {
+            true => self.against_node(&config, records).await?,
+            false => self.against_files(&config, records, &mut reader)?,
+        };
+        report.notes.extend(reader.into_notes());
+        if matches!(self.format, Format::Csv) {
+            report.notes.iter().for_each(|note| eprintln!("note: {note}"));
+        }
+        let is_well = self.fail_on.is_none_or(|least| report.alerts.iter().all(|alert| alert.severity < least));
+        let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+        match report::write(&report, self.format, &mut out).and_then(|()| out.flush()) {
+            // The reader has all that it wanted, as with `| head`.
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(is_well),
+        }
+    }
+
+    fn against_files(
+        &self,
+        config: &Config,
+        Records { orders, refunds, wallets }: Records,
+        reader: &mut Reader,
+    ) -> Result<Report> {
+        let claims =
+            orders.iter().filter_map(|order| order.tx_hash).chain(refunds.iter().filter_map(|refund| refund.tx_hash));
+        let mut files = reader.transfers(&self.transfers, &claims.collect())?;
+        let mut notes =
+            vec!["Every transfer in the files counts as final, and the files as the whole history.".to_owned()];
+        let as_of = match (self.as_of, files.newest) {
+            (Some(as_of), _) => as_of,
+            (None, Some(newest)) => {
+                notes.push(
+                    "The books are as of the newest transfer plus the grace; --as-of sets another time.".to_owned(),
+                );
+                newest + config.policy.grace
+            }
+            (None, None) => bail!(
+                "the transfer files hold no transfer of a followed token, so give the time of the books with --as-of"
+            ),
+        };
+        let count = files.transfers.len();
+        files.transfers.retain(|transfer| transfer.timestamp <= as_of);
+        if files.transfers.len() < count {
+            notes.push(format!("Transfers after {} were ignored: {}.", as_of.minute(), count - files.transfers.len()));
+        }
+
+        let receipts = files.claimed.iter().filter(|claimed| claimed.timestamp <= Some(as_of)).map(|claimed| {
+            let timestamp = claimed.timestamp.unwrap_or(as_of);
+            (claimed.tx_hash, Receipt::Mined { block_number: None, timestamp, reverted: claimed.reverted })
+        });
+        let (clock, start_block) = (Some(as_of), config.chain.start_block);
+        let evidence =
+            Evidence { is_complete: true, clock, start_block, receipts: receipts.collect(), ..Evidence::default() };
+        let parties = Parties::new(&config.watch, wallets, &orders);
+        let facts = AllFacts { orders, refunds, transfers: files.transfers, decisions: Vec::new(), parties, evidence };
+        Ok(Report { notes, ..matching::reconcile(facts, &config.policy) })
+    }
+
+    async fn against_node(&self, config: &Config, Records { orders, refunds, wallets }: Records) -> Result<Report> {
+        let snapshot = read_once(config, orders, refunds, wallets, self.as_of).await?;
+        let (first, last) = (snapshot.evidence.start_block.unwrap_or(0), snapshot.evidence.final_block.unwrap_or(0));
+        let mut report = matching::reconcile(snapshot.into_facts(&config.watch), &config.policy);
+        report.notes.push(format!(
+            "The books end at block {last}, which is final. Money with no record is reported from block {first}."
+        ));
+        let histories = report
+            .orders
+            .iter()
+            .map(|view| view.book.history)
+            .chain(report.refunds.iter().map(|view| view.book.history));
+        let unknown = histories.filter(|history| *history != History::Scanned).count();
+        if unknown > 0 {
+            report.notes.push(format!(
+                "No node serves the history of {unknown} records, so none of them is called unpaid or missing."
+            ));
+        }
+        Ok(report)
+    }
+}

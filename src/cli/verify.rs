@@ -1,0 +1,127 @@
+use anyhow::{Result, anyhow};
+use clap::Args;
+use foldhash::HashMap;
+
+use super::Settings;
+use crate::chain::{AuditRequest, Fault, Pool, Priority};
+use crate::config::Config;
+use crate::domain::{Address, Transfer};
+use crate::engine::differences;
+use crate::matching::Scope;
+use crate::store::{Snapshot, Store};
+
+const MAX_SHOWN: usize = 100;
+
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    settings: Settings,
+    /// As given to `run`, since the books depend on it
+    #[arg(long, value_name = "ADDRESS")]
+    watch: Vec<Address>,
+    /// Ask no node, and so compare no balances
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Verify {
+    pub async fn run(self) -> Result<bool> {
+        let mut config = self.settings.load()?;
+        config.watch.extend(&self.watch);
+        let store = Store::open_existing(&config).await?;
+        let mut reader = store.reader().await?;
+        let (snapshot, columns) = (reader.snapshot(config.chain.start_block).await?, reader.status_columns().await?);
+        drop(reader);
+
+        let mut found = stray_statuses(&snapshot, &columns);
+        let balances = if self.offline {
+            "No balance was compared.".to_owned()
+        } else {
+            compare_balances(&config, &snapshot, &mut found).await?
+        };
+        let counts = format!(
+            "{} orders, {} refunds and {} transfers",
+            snapshot.orders.len(),
+            snapshot.refunds.len(),
+            snapshot.transfers.len()
+        );
+        found.extend(differences(snapshot, &config));
+
+        found.iter().take(MAX_SHOWN).for_each(|line| say!("{line}"));
+        say!("Rebuilt the books of {counts}. {balances}");
+        match found.len() {
+            0 => say!("No differences."),
+            count => say!(
+                "Differences: {count}. `settlewatch rescan` mends transfers, and restarting the daemon rebuilds the books."
+            ),
+        }
+        Ok(found.is_empty())
+    }
+}
+
+fn stray_statuses(snapshot: &Snapshot, [order_column, refund_column]: &[Vec<String>; 2]) -> Vec<String> {
+    let orders = snapshot
+        .orders
+        .iter()
+        .map(|order| ("order", &order.record.id, order.book.as_ref().map(|book| book.status.name())));
+    let refunds = snapshot
+        .refunds
+        .iter()
+        .map(|refund| ("refund", &refund.record.id, refund.book.as_ref().map(|book| book.status.name())));
+    (orders.zip(order_column).chain(refunds.zip(refund_column)))
+        .filter(|((.., status), column)| *status != Some(column.as_str()))
+        .map(|((kind, id, _), column)| {
+            format!("{kind} {id}: is listed as {column}, which is not the status in its book")
+        })
+        .collect()
+}
+
+/// Adds what differs to `found`, and returns a sentence on what was compared.
+async fn compare_balances(config: &Config, snapshot: &Snapshot, found: &mut Vec<String>) -> Result<String> {
+    let Some(position) = snapshot.position else { return Ok("No block has been read yet.".to_owned()) };
+    let mut transfers_of: HashMap<Address, Vec<&Transfer>> = HashMap::default();
+    for transfer in &snapshot.transfers {
+        [transfer.from, transfer.to].into_iter().for_each(|side| transfers_of.entry(side).or_default().push(transfer));
+    }
+    let pool = Pool::new(&config.chain)?;
+    let (mut compared, mut without_state) = (0, 0);
+    for (&address, coverage) in snapshot.evidence.coverage.iter().filter(|(_, coverage)| coverage.scope == Scope::All) {
+        for &(asset, _) in config.chain.network.tokens {
+            let recorded = transfers_of.get(&address).into_iter().flatten().map(|&transfer| transfer.clone()).collect();
+            let request = AuditRequest {
+                address,
+                asset,
+                points: vec![(coverage.after_block, None)],
+                witness: position.proven,
+                recorded,
+            };
+            let audit = match pool
+                .attempt(Priority::Background, &request, |session, request| Box::pin(session.audit(request)))
+                .await
+            {
+                Err(Fault::NoState | Fault::Pruned) => {
+                    without_state += 1;
+                    continue;
+                }
+                audit => audit.map_err(|fault| anyhow!("the node {fault}; --offline verifies the books alone"))?,
+            };
+            compared += 1;
+            found.extend(
+                audit.repairs.gone.iter().map(|id| format!("transfer {id}: is on record, but not on the chain")),
+            );
+            found.extend(audit.repairs.transfers.iter().map(|transfer| {
+                let block = transfer.block_number.unwrap_or(0);
+                format!(
+                    "transaction {} in block {block}: its {} {} is not on record",
+                    transfer.tx_hash, transfer.amount, transfer.asset
+                )
+            }));
+            if !audit.is_explained {
+                found.push(format!("{address}: the transfers on record do not add up to its {asset} balance"));
+            }
+        }
+    }
+    let skipped =
+        if without_state > 0 { format!(" No node has the old state for {without_state} more.") } else { String::new() };
+    Ok(format!("Compared {compared} balances at block {}.{skipped}", position.proven.number))
+}

@@ -1,0 +1,258 @@
+//! Settings: a TOML file, then `SETTLEWATCH__SECTION__KEY` variables, then flags.
+
+mod section;
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use base64::Engine;
+use url::Url;
+
+use crate::domain::{Address, BASE, Network, quote};
+use crate::matching::Policy;
+use section::Section;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_ENDPOINTS: usize = 32;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub chain: ChainConfig,
+    pub database_url: Secret<String>,
+    pub listen: SocketAddr,
+    pub watch: Vec<Address>,
+    pub policy: Policy,
+    pub webhooks: Vec<Webhook>,
+    pub retry_initial: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct ChainConfig {
+    pub network: &'static Network,
+    pub rpc_urls: Vec<Secret<Url>>,
+    pub start_block: Option<u64>,
+    pub confirmations: Confirmations,
+    pub poll_interval: Duration,
+    pub stall_after: Duration,
+    pub request_timeout: Duration,
+    pub requests_per_second: u32,
+    pub audit_interval: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Confirmations {
+    Tag(&'static str),
+    /// The transfer's own block is the first.
+    Count(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Webhook {
+    pub url: Secret<Url>,
+    pub key: Secret<Vec<u8>>,
+}
+
+/// A value that must stay out of logs and errors.
+#[derive(Clone)]
+pub struct Secret<T>(pub T);
+
+impl<T> fmt::Debug for Secret<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[secret]")
+    }
+}
+
+impl Config {
+    /// Reads the file, if any, under the process's environment.
+    pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let Some(path) = path else { return Self::parse("", variables) };
+        read_file(path).and_then(|text| Self::parse(&text, variables)).with_context(|| path.display().to_string())
+    }
+
+    pub fn parse(toml: &str, variables: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Self> {
+        let mut root = Section::root(toml, variables)?;
+        let chain = root.section("chain", read_chain)?;
+        let database_url =
+            root.section("database", |database| database.value("url", "sqlite://settlewatch.db", text))?;
+        let listen = root.section("api", |api| api.value("listen", "127.0.0.1:8402", socket_address))?;
+        let watch = root.section("watch", |watch| watch.list("addresses", str::parse))?;
+        let (webhooks, retry_initial, unmatched_min) = root.section("alerts", |alerts| {
+            Ok((
+                alerts.sections("webhook", read_webhook)?,
+                alerts.value("retry_initial", "5s", interval)?,
+                alerts.value("unmatched_min", "0.01", str::parse)?,
+            ))
+        })?;
+        let policy = root.section("matching", |matching| {
+            Ok(Policy {
+                payment_window: matching.value("payment_window", "24h", duration)?,
+                refund_window: matching.value("refund_window", "48h", duration)?,
+                refund_lookback: matching.value("refund_lookback", "7d", duration)?,
+                late_window: matching.value("late_window", "30d", duration)?,
+                skew: matching.value("skew", "5m", duration)?,
+                grace: matching.value("grace", "10m", duration)?,
+                unmatched_min,
+            })
+        })?;
+        root.finish()?;
+        if chain.rpc_urls.len().max(webhooks.len()) > MAX_ENDPOINTS {
+            bail!("chain.rpc_urls and alerts.webhook each have a limit of {MAX_ENDPOINTS} entries");
+        }
+        Ok(Self { chain, database_url: Secret(database_url), listen, watch, policy, webhooks, retry_initial })
+    }
+
+    /// Applies `--rpc-url`, which replaces the configured nodes.
+    pub fn use_nodes(&mut self, urls: &[String]) -> anyhow::Result<()> {
+        if !urls.is_empty() {
+            let urls = urls.iter().map(|url| rpc_url(url).map_err(|cause| anyhow!("--rpc-url: {cause}")));
+            self.chain.rpc_urls = urls.collect::<Result<_, _>>()?;
+        }
+        Ok(())
+    }
+}
+
+fn read_file(path: &Path) -> anyhow::Result<String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        bail!("is over the limit of 64 MiB");
+    }
+    crate::files::decode_text(&bytes).map_err(anyhow::Error::msg)
+}
+
+fn read_chain(chain: &mut Section) -> anyhow::Result<ChainConfig> {
+    let network = chain.value("chain_id", &BASE.chain_id.to_string(), |text| {
+        (text.parse().ok().and_then(Network::by_chain_id))
+            .ok_or_else(|| format!("{} is neither 8453 (Base) nor 84532 (Base Sepolia)", quote(text)))
+    })?;
+    let mut rpc_urls = chain.list("rpc_urls", rpc_url)?;
+    if rpc_urls.is_empty() {
+        rpc_urls.push(rpc_url(network.public_rpc_url).map_err(anyhow::Error::msg)?);
+    }
+    Ok(ChainConfig {
+        network,
+        rpc_urls,
+        start_block: chain
+            .optional("start_block", |text| text.parse().map(|block: crate::domain::Quantity| block.0))?,
+        confirmations: chain.value("confirmations", "safe", |text| match &*text.to_ascii_lowercase() {
+            "safe" => Ok(Confirmations::Tag("safe")),
+            "finalized" => Ok(Confirmations::Tag("finalized")),
+            count => (positive(count).map(|count| Confirmations::Count(count.into())))
+                .map_err(|_| format!("{} is not \"safe\", \"finalized\" or a count from 1", quote(text))),
+        })?,
+        poll_interval: chain.value("poll_interval", "1s", interval)?,
+        stall_after: chain.value("stall_after", "2m", interval)?,
+        request_timeout: chain.value("request_timeout", "20s", interval)?,
+        requests_per_second: chain.value("requests_per_second", "25", positive)?,
+        audit_interval: chain.value("audit_interval", "1h", interval)?,
+    })
+}
+
+fn read_webhook(webhook: &mut Section) -> anyhow::Result<Webhook> {
+    let url = webhook.required("url", |text| url_with_scheme(text, &["https", "http"]))?;
+    let key = webhook.required("secret", |text| {
+        (base64::engine::general_purpose::STANDARD.decode(text.strip_prefix("whsec_").unwrap_or(text)).ok())
+            .filter(|key| key.len() >= 16)
+            .ok_or(
+                "must be whsec_ and at least 16 bytes in base64; make one with: echo whsec_$(openssl rand -base64 32)"
+                    .into(),
+            )
+    })?;
+    Ok(Webhook { url, key: Secret(key) })
+}
+
+fn text(text: &str) -> Result<String, String> {
+    Ok(text.to_owned())
+}
+
+fn positive(text: &str) -> Result<u32, String> {
+    u32::from_str(text).ok().filter(|&n| n > 0).ok_or_else(|| format!("{} is not a whole number from 1", quote(text)))
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    const TEN_YEARS: Duration = Duration::from_secs(3_650 * 86_400);
+    // The parser reads a capital M as months, which nobody means here.
+    match humantime::parse_duration(&text.to_ascii_lowercase()) {
+        Ok(span) if span <= TEN_YEARS => Ok(span),
+        Ok(_) => Err(format!("{} is over the limit of 3650d", quote(text))),
+        Err(_) => Err(format!("{} is not a duration such as \"500ms\", \"10m\" or \"30d\"", quote(text))),
+    }
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let span = duration(text)?;
+    if span < Duration::from_millis(10) { Err("must be at least 10ms".into()) } else { Ok(span) }
+}
+
+pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
+    (text.replace("localhost", "127.0.0.1").parse())
+        .map_err(|_| format!("{} is not an IP address and port, such as 127.0.0.1:8402", quote(text)))
+}
+
+fn rpc_url(text: &str) -> Result<Secret<Url>, String> {
+    url_with_scheme(text, &["https", "http", "wss", "ws"])
+}
+
+/// The error never repeats the text, which may hold a key.
+fn url_with_scheme(text: &str, schemes: &[&str]) -> Result<Secret<Url>, String> {
+    (Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme())).map(Secret))
+        .ok_or_else(|| format!("is not a URL that starts with {}://", schemes.join("://, ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(toml: &str) -> String {
+        format!("{:#}", Config::parse(toml, []).unwrap_err())
+    }
+
+    #[test]
+    fn the_example_states_the_defaults_and_its_commented_keys_load() {
+        let example = include_str!("../../config.example.toml");
+        assert_eq!(
+            format!("{:?}", Config::parse(example, []).unwrap()),
+            format!("{:?}", Config::parse("", []).unwrap())
+        );
+
+        let all =
+            Config::parse(&example.replace("\n#[[", "\n[[").replace("\n#s", "\ns").replace("\n#u", "\nu"), []).unwrap();
+        assert_eq!((all.chain.start_block, all.webhooks.len()), (Some(70_000_000), 1));
+    }
+
+    #[test]
+    fn the_environment_beats_the_file() {
+        let variables = [
+            ("SETTLEWATCH__CHAIN__CONFIRMATIONS", "12"),
+            ("SETTLEWATCH__CHAIN__RPC_URLS", "http://127.0.0.1:1, ws://127.0.0.1:2"),
+        ];
+        let config =
+            Config::parse("[chain]\nconfirmations = 'finalized'", variables.map(|(k, v)| (k.into(), v.into())));
+        let chain = config.unwrap().chain;
+        assert_eq!((chain.confirmations, chain.rpc_urls.len()), (Confirmations::Count(12), 2));
+    }
+
+    #[test]
+    fn errors_name_the_key_and_the_cure() {
+        assert!(error("[chain]\npol_interval = '1s'").contains("did you mean chain.poll_interval"));
+        assert!(error("[matchng]\ngrace = '1s'").contains("did you mean matching"));
+        assert!(error("[matching]\ngrace = 10").starts_with("matching.grace: \"10\" is not a duration"));
+        assert!(
+            error("[[alerts.webhook]]\nurl = 'http://127.0.0.1'").contains("alerts.webhook[1].secret: is required")
+        );
+    }
+
+    #[test]
+    fn errors_never_repeat_a_secret() {
+        for toml in ["[chain]\nrpc_urls = ['node.test/hunter2']", "[chain]\nrpc_urls = [https://node.test/hunter2]"] {
+            assert!(!error(toml).contains("hunter2"), "{}", error(toml));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Takes typed values out of the merged settings, and objects to whatever is left over.
+
+use anyhow::{Result, anyhow, bail};
+use config::{Environment, File, FileFormat, Map, Value, ValueKind};
+
+use crate::domain::nearest;
+
+pub struct Section {
+    /// Empty, or ending in a dot.
+    prefix: String,
+    values: Map<String, Value>,
+    known: Vec<&'static str>,
+}
+
+impl Section {
+    pub fn root(toml: &str, variables: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+        let environment =
+            Environment::with_prefix("SETTLEWATCH").separator("__").source(Some(variables.into_iter().collect()));
+        let merged = config::Config::builder()
+            .add_source(File::from_str(toml, FileFormat::Toml))
+            .add_source(environment)
+            .build();
+        let merged = merged.map_err(|error| {
+            // The parser quotes the faulty line, which may hold a secret.
+            let text = error.to_string();
+            let is_quote = |line: &&str| {
+                line.trim_start_matches([' ', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9']).starts_with('|')
+            };
+            anyhow!("{}", text.lines().filter(|line| !is_quote(line)).collect::<Vec<_>>().join(": "))
+        })?;
+        Self::new(String::new(), merged.cache)
+    }
+
+    fn new(name: String, value: Value) -> Result<Self> {
+        let values = match value.kind {
+            ValueKind::Table(values) => values,
+            ValueKind::Nil => Map::new(),
+            _ => bail!("{name}: must be a section, such as [{name}]"),
+        };
+        Ok(Self { prefix: if name.is_empty() { name } else { name + "." }, values, known: Vec::new() })
+    }
+
+    fn take(&mut self, key: &'static str) -> Option<Value> {
+        self.known.push(key);
+        self.values.remove(key)
+    }
+
+    fn read<T>(name: &str, value: Value, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
+        let text = value.into_string().map_err(|_| anyhow!("{name}: must be a single value"))?;
+        parse(text.trim()).map_err(|cause| anyhow!("{name}: {cause}"))
+    }
+
+    pub fn optional<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+        self.take(key).map(|value| Self::read(&format!("{}{key}", self.prefix), value, parse)).transpose()
+    }
+
+    pub fn required<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
+        self.optional(key, parse)?.ok_or_else(|| anyhow!("{}{key}: is required", self.prefix))
+    }
+
+    pub fn value<T>(
+        &mut self,
+        key: &'static str,
+        default: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<T> {
+        let value = self.take(key).unwrap_or_else(|| default.into());
+        Self::read(&format!("{}{key}", self.prefix), value, parse)
+    }
+
+    /// An array, or one text with commas, as the environment gives it.
+    pub fn list<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
+        let items = match self.take(key).map(|value| value.kind) {
+            None => Vec::new(),
+            Some(ValueKind::Array(items)) => items,
+            Some(ValueKind::String(text)) => {
+                text.split(',').filter(|item| !item.trim().is_empty()).map(Value::from).collect()
+            }
+            Some(_) => bail!("{}{key}: must be a list of quoted values", self.prefix),
+        };
+        (items.into_iter().zip(1..))
+            .map(|(item, number)| Self::read(&format!("{}{key}[{number}]", self.prefix), item, &parse))
+            .collect()
+    }
+
+    pub fn section<T>(&mut self, key: &'static str, read: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        let value = self.take(key).unwrap_or_default();
+        Self::new(format!("{}{key}", self.prefix), value)?.read_all(read)
+    }
+
+    /// An array of tables. A single table, which is all that the environment can give, is a list of one.
+    pub fn sections<T>(&mut self, key: &'static str, read: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let items = match self.take(key) {
+            Some(Value { kind: ValueKind::Array(items), .. }) => items,
+            single => single.into_iter().collect(),
+        };
+        (items.into_iter().zip(1..))
+            .map(|(item, number)| Self::new(format!("{}{key}[{number}]", self.prefix), item)?.read_all(&read))
+            .collect()
+    }
+
+    fn read_all<T>(mut self, read: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        let value = read(&mut self)?;
+        self.finish().map(|()| value)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let Some(unknown) = self.values.keys().min() else { return Ok(()) };
+        let prefix = &self.prefix;
+        let hint = match nearest(unknown, self.known.iter().copied()) {
+            Some(known) => format!("did you mean {prefix}{known}?"),
+            None => format!("the keys here are {}", self.known.join(", ")),
+        };
+        bail!("{prefix}{}: is not a known key; {hint}", unknown.escape_debug())
+    }
+}

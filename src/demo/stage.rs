@@ -1,0 +1,90 @@
+//! What the story can do: move money on the chain, and use the daemon's API as any client would.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use alloy_primitives::keccak256;
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+use url::Url;
+
+use crate::devchain::{Chain, Tx, USDC};
+use crate::domain::{Address, Amount, Timestamp};
+use crate::http_client;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn lock(chain: &Mutex<Chain>) -> MutexGuard<'_, Chain> {
+    chain.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn wallet(name: &str) -> Address {
+    Address(alloy_primitives::Address::from_word(keccak256(name)).into_array())
+}
+
+pub struct Stage {
+    chain: Arc<Mutex<Chain>>,
+    client: reqwest::Client,
+    pub api: Url,
+    transactions: u64,
+}
+
+impl Stage {
+    pub fn new(chain: Arc<Mutex<Chain>>, api: SocketAddr) -> Result<Self> {
+        let api = Url::parse(&format!("http://{api}"))?;
+        Ok(Self { chain, client: http_client::new(&api)?, api, transactions: 0 })
+    }
+
+    pub fn now(&self) -> Timestamp {
+        let chain = lock(&self.chain);
+        Timestamp::MIN + Duration::from_secs(chain.time_ms(chain.head()) / 1000)
+    }
+
+    pub fn skip(&self, span: Duration) {
+        lock(&self.chain).mine(span.as_secs() * 5);
+    }
+
+    /// Returns the block that holds the transfer.
+    pub fn send(&mut self, from: Address, to: Address, amount: &str) -> Result<u64> {
+        self.transactions += 1;
+        let units = amount.parse::<Amount>().map_err(anyhow::Error::msg)?.units();
+        let mut chain = lock(&self.chain);
+        chain.include(Tx::new(keccak256(self.transactions.to_be_bytes()).0).transfer(USDC, from.0, to.0, units));
+        Ok(chain.head())
+    }
+
+    /// Replaces this block and all later ones with empty blocks.
+    pub fn reorg_from(&self, block: u64) {
+        let mut chain = lock(&self.chain);
+        let depth = chain.head() + 1 - block;
+        chain.reorg(depth);
+        chain.mine(depth + 1);
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Result<Value> {
+        let response = self.client.post(self.api.join(path)?).json(&body).send().await?;
+        ensure!(response.status().is_success(), "POST {path} gave {}", response.text().await?);
+        Ok(response.json().await?)
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        Ok(self.client.get(self.api.join(path)?).send().await?.json().await?)
+    }
+
+    /// Polls a route until `pick` finds what it looks for.
+    pub async fn wait_for(&self, path: &str, pick: impl Fn(Value) -> Option<Value>) -> Result<Value> {
+        let poll = async {
+            loop {
+                if let Some(found) = pick(self.get(path).await?) {
+                    return anyhow::Ok(found);
+                }
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE, poll)
+            .await
+            .map_err(|_| anyhow!("it never came"))
+            .with_context(|| format!("waiting on {path}"))?
+    }
+}

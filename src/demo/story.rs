@@ -1,0 +1,116 @@
+//! Five short scenes. Every status and alert that is printed is read back from the API.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::stage::{Stage, wallet};
+use crate::domain::Address;
+use crate::report::wrapped;
+
+const HOUR: Duration = Duration::from_secs(3_600);
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub async fn tell(stage: &mut Stage) -> Result<()> {
+    let shop = wallet("shop");
+    say!("settlewatch is following a built-in Base chain for the shop at {shop}.");
+    stage.wait_for("/v1/status", |status| (status["caught_up"] == true).then_some(status)).await?;
+
+    say!("\n1. A clean refund. An agent pays 19.99 USDC, and gets it back.");
+    let agent = paid_and_approved(stage, 1, "19.99").await?;
+    stage.send(shop, agent, "19.99")?;
+    show_refund(stage, 1, "settled").await?;
+
+    say!("\n2. A refund to a rotated wallet. The agent moves to a new wallet, and the shop refunds the old one.");
+    let agent = paid_and_approved(stage, 2, "250").await?;
+    let rotation =
+        json!({"address": agent, "status": "rotated", "effective_at": stage.now(), "successor": wallet("successor")});
+    stage.post("/v1/wallets", rotation).await?;
+    stage.send(shop, agent, "250")?;
+    show_refund(stage, 2, "stranded").await?;
+    show_alert(stage, "refund_stale_wallet").await?;
+
+    say!("\n3. A refund that never arrives. It is approved, nobody sends it, and two days pass.");
+    paid_and_approved(stage, 3, "42.50").await?;
+    stage.skip(49 * HOUR);
+    show_refund(stage, 3, "overdue").await?;
+    show_alert(stage, "refund_missing").await?;
+
+    say!("\n4. A double payment. A retry loop pays the same order twice.");
+    let agent = paid(stage, 4, "5").await?;
+    stage.send(agent, shop, "5")?;
+    stage.skip(HOUR);
+    show_alert(stage, "payment_duplicate").await?;
+
+    say!("\n5. A reorg. A refund settles, and then its block leaves the chain.");
+    let agent = paid_and_approved(stage, 5, "75").await?;
+    let block = stage.send(shop, agent, "75")?;
+    show_refund(stage, 5, "settled").await?;
+    stage.reorg_from(block);
+    show_refund(stage, 5, "pending").await?;
+    show_alert(stage, "match_reorged").await?;
+
+    let alerts = stage.get("/v1/alerts").await?;
+    say!("\nThat is the story. Open alerts: {}.", alerts["data"].as_array().map_or(0, Vec::len));
+    Ok(())
+}
+
+pub fn invite(stage: &Stage) {
+    let api = &stage.api;
+    say!("\nThe daemon is still serving. Try these, then press Ctrl-C:");
+    say!("  curl {api}v1/alerts");
+    say!("  curl {api}v1/match -d '{{\"refund_id\": \"refund-2\"}}'");
+    say!("  curl {api}metrics");
+}
+
+/// Returns the payer.
+async fn paid(stage: &mut Stage, number: u8, amount: &str) -> Result<Address> {
+    let (id, agent, shop) = (format!("order-{number}"), wallet(&format!("agent {number}")), wallet("shop"));
+    stage
+        .post(
+            "/v1/orders",
+            json!({"id": id, "payer": agent, "payee": shop, "amount": amount, "created_at": stage.now()}),
+        )
+        .await?;
+    stage.send(agent, shop, amount)?;
+    let order =
+        stage.wait_for(&format!("/v1/orders/{id}"), |order| (order["status"] == "paid").then_some(order)).await?;
+    say!(
+        "   {id} is {}: {} USDC, by the rule \"{}\".",
+        text(&order["status"]),
+        text(&order["paid"]),
+        text(&order["matches"][0]["rule"])
+    );
+    Ok(agent)
+}
+
+async fn paid_and_approved(stage: &mut Stage, number: u8, amount: &str) -> Result<Address> {
+    let agent = paid(stage, number, amount).await?;
+    let (id, order_id) = (format!("refund-{number}"), format!("order-{number}"));
+    stage
+        .post("/v1/refunds", json!({"id": id, "order_id": order_id, "amount": amount, "approved_at": stage.now()}))
+        .await?;
+    Ok(agent)
+}
+
+async fn show_refund(stage: &Stage, number: u8, status: &str) -> Result<()> {
+    let id = format!("refund-{number}");
+    let is_there = |refund: Value| (refund["status"] == status && refund["history"] == "scanned").then_some(refund);
+    let refund = stage.wait_for(&format!("/v1/refunds/{id}"), is_there).await?;
+    let answer = stage.post("/v1/match", json!({"refund_id": id})).await?;
+    let [status, received, loss, verdict] =
+        [&refund["status"], &refund["received"], &refund["loss"], &answer["verdict"]].map(text);
+    say!("   {id} is {status}: received {received}, lost {loss}. A case engine is told \"{verdict}\".");
+    Ok(())
+}
+
+async fn show_alert(stage: &Stage, kind: &str) -> Result<()> {
+    let alert = stage.wait_for(&format!("/v1/alerts?kind={kind}"), |list| list["data"].get(0).cloned()).await?;
+    say!("   {} {}", text(&alert["severity"]).to_uppercase(), text(&alert["kind"]));
+    wrapped(text(&alert["message"]), 95).into_iter().for_each(|line| say!("     {line}"));
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! An alert's life: it opens, is acknowledged, resolves, and may open again.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::State;
+use crate::config::Config;
+use crate::domain::{Alert, AlertKind, AlertState, AlertView, Handling, Severity, Subject, Timestamp};
+use crate::metrics::METRICS;
+use crate::store::Writes;
+
+/// Past this many in one commit, the log gives a count instead.
+const MAX_LOGGED_AT_ONCE: usize = 50;
+
+#[derive(Clone, Copy)]
+pub enum AlertAction {
+    Acknowledge,
+    Resolve,
+}
+
+/// The alerts whose condition holds, whether or not a person has resolved them.
+pub struct Alerts {
+    by_subject: HashMap<Subject, Vec<(i64, AlertView)>>,
+    subject_of: HashMap<String, Subject>,
+    open: BTreeMap<(AlertKind, Severity), i64>,
+    endpoints: Vec<String>,
+    news: Vec<(&'static str, Alert)>,
+}
+
+impl Alerts {
+    pub fn restore(config: &Config, stored: Vec<(Subject, i64, AlertView)>) -> Self {
+        let mut alerts = Self {
+            by_subject: HashMap::default(),
+            subject_of: HashMap::default(),
+            open: AlertKind::ALL
+                .iter()
+                .flat_map(|&kind| Severity::ALL.iter().map(move |&severity| ((kind, severity), 0)))
+                .collect(),
+            endpoints: config.webhooks.iter().map(crate::notify::endpoint_id).collect(),
+            news: Vec::new(),
+        };
+        alerts.endpoints.sort();
+        alerts.endpoints.dedup();
+        stored.into_iter().for_each(|(subject, seq, view)| alerts.keep(&subject, seq, view));
+        alerts
+    }
+
+    pub fn subjects(&self) -> impl Iterator<Item = &Subject> {
+        self.by_subject.keys()
+    }
+
+    fn count(&mut self, view: &AlertView, step: i64) {
+        if view.state == AlertState::Open {
+            *self.open.entry((view.alert.kind, view.alert.severity)).or_default() += step;
+        }
+    }
+
+    fn keep(&mut self, subject: &Subject, seq: i64, view: AlertView) {
+        self.count(&view, 1);
+        self.subject_of.insert(view.alert.id.clone(), subject.clone());
+        self.by_subject.entry(subject.clone()).or_default().push((seq, view));
+    }
+
+    fn take(&mut self, subject: &Subject) -> Vec<(i64, AlertView)> {
+        let taken = self.by_subject.remove(subject).unwrap_or_default();
+        for (_, view) in &taken {
+            self.count(view, -1);
+            self.subject_of.remove(&view.alert.id);
+        }
+        taken
+    }
+
+    fn tell(&mut self, kind: &'static str, view: &AlertView, writes: &mut Writes) -> i64 {
+        let event = writes.event(kind, &view.alert.id, view);
+        self.endpoints.iter().for_each(|endpoint| writes.notify(endpoint, event, &view.alert.id));
+        self.news.push((kind, view.alert.clone()));
+        event
+    }
+
+    /// Makes these the subject's alerts.
+    pub fn sync(&mut self, subject: &Subject, alerts: Vec<Alert>, writes: &mut Writes) {
+        let kept = self.by_subject.get(subject).map_or(&[][..], Vec::as_slice);
+        if kept.iter().map(|(_, view)| &view.alert).eq(&alerts) {
+            return;
+        }
+        let mut before = self.take(subject);
+        for alert in alerts {
+            let earlier =
+                before.iter().position(|(_, view)| view.alert.id == alert.id).map(|place| before.remove(place));
+            let (seq, view) = match earlier {
+                Some((seq, view)) if !should_reopen(&view, &alert) => (seq, self.update(view, alert, writes)),
+                _ => {
+                    let view = AlertView {
+                        alert,
+                        state: AlertState::Open,
+                        opened_at: Timestamp::now(),
+                        acknowledged: None,
+                        resolved: None,
+                    };
+                    (self.tell("alert.opened", &view, writes), view)
+                }
+            };
+            writes.alert(seq, Some(subject), &view);
+            self.keep(subject, seq, view);
+        }
+        for (seq, mut view) in before {
+            if view.state == AlertState::Open {
+                view.state = AlertState::Resolved;
+                view.resolved = Some(Handling { at: Timestamp::now(), who: None, why: None });
+                self.tell("alert.resolved", &view, writes);
+            }
+            writes.alert(seq, None, &view);
+        }
+    }
+
+    /// People are told of a new severity only: a sum may change with every block.
+    fn update(&mut self, before: AlertView, alert: Alert, writes: &mut Writes) -> AlertView {
+        let (is_changed, is_news) = (alert != before.alert, alert.severity != before.alert.severity);
+        let view = AlertView { alert, ..before };
+        if is_news && view.state == AlertState::Open {
+            self.tell("alert.updated", &view, writes);
+        } else if is_changed {
+            writes.event("alert.updated", &view.alert.id, &view);
+        }
+        view
+    }
+
+    pub fn announce(&mut self) {
+        let news = std::mem::take(&mut self.news);
+        for (kind, alert) in news.iter().take(MAX_LOGGED_AT_ONCE) {
+            let Alert { id, severity, message, .. } = alert;
+            match (*kind, severity) {
+                ("alert.opened" | "alert.updated", Severity::Critical) => {
+                    tracing::error!(%id, "{kind} {}: {message}", alert.kind)
+                }
+                ("alert.opened" | "alert.updated", Severity::Warning) => {
+                    tracing::warn!(%id, "{kind} {}: {message}", alert.kind)
+                }
+                _ => tracing::info!(%id, "{kind} {}: {message}", alert.kind),
+            }
+        }
+        if news.len() > MAX_LOGGED_AT_ONCE {
+            tracing::warn!("{} more alerts changed; see /v1/alerts", news.len() - MAX_LOGGED_AT_ONCE);
+        }
+        for ((kind, severity), count) in &self.open {
+            METRICS.alerts_open.with_label_values(&[kind.name(), severity.name()]).set(*count);
+        }
+    }
+}
+
+/// A person dealt with it as it was, not as it has become.
+fn should_reopen(view: &AlertView, now: &Alert) -> bool {
+    let was_handled = view.state == AlertState::Resolved || view.acknowledged.is_some();
+    was_handled && (now.amount > view.alert.amount || now.severity > view.alert.severity)
+}
+
+impl State {
+    /// Doing the same again changes nothing. Nor does doing it to an alert whose condition has ended.
+    pub fn handle_alert(&mut self, id: &str, action: AlertAction, handling: Handling) {
+        let Some(subject) = self.alerts.subject_of.get(id).cloned() else { return };
+        for (seq, mut view) in self.alerts.take(&subject) {
+            if view.alert.id == id && view.state == AlertState::Open {
+                match action {
+                    AlertAction::Acknowledge if view.acknowledged.is_some() => {}
+                    AlertAction::Acknowledge => {
+                        view.acknowledged = Some(handling.clone());
+                        self.alerts.tell("alert.acknowledged", &view, &mut self.writes);
+                    }
+                    AlertAction::Resolve => {
+                        (view.state, view.resolved) = (AlertState::Resolved, Some(handling.clone()));
+                        self.alerts.tell("alert.resolved", &view, &mut self.writes);
+                    }
+                }
+                self.writes.alert(seq, Some(&subject), &view);
+            }
+            self.alerts.keep(&subject, seq, view);
+        }
+    }
+
+    /// Opens `watcher_stalled` with this message, or resolves it.
+    pub fn set_stalled(&mut self, message: Option<String>) {
+        let alert = message
+            .map(|message| Alert::new(&Subject::Watcher, AlertKind::WatcherStalled, Severity::Critical, message));
+        self.alerts.sync(&Subject::Watcher, alert.into_iter().collect(), &mut self.writes);
+    }
+}

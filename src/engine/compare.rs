@@ -1,0 +1,64 @@
+//! Compares stored books with those that the pure function makes of the same facts.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use serde::Serialize;
+
+use crate::config::Config;
+use crate::domain::{Alert, History, Subject};
+use crate::matching;
+use crate::store::Snapshot;
+
+/// One line for each record or alert that differs.
+pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
+    let orders: Vec<_> = snapshot.orders.iter_mut().map(|order| order.book.take()).collect();
+    let refunds: Vec<_> = snapshot.refunds.iter_mut().map(|refund| refund.book.take()).collect();
+    let from_facts = std::mem::take(&mut snapshot.alerts)
+        .into_iter()
+        .filter(|(subject, ..)| !matches!(subject, Subject::Reorged(_) | Subject::Watcher));
+    let mut stored: BTreeMap<String, Alert> =
+        from_facts.map(|(.., view)| (view.alert.id.clone(), view.alert)).collect();
+    let report = matching::reconcile(snapshot.into_facts(&config.watch), &config.policy);
+
+    let mut lines = Vec::new();
+    for (view, book) in report.orders.iter().zip(&orders) {
+        lines.extend(compare(&format!("order {}", view.order.id), book.as_ref(), Some(&view.book)));
+    }
+    for (view, book) in report.refunds.iter().zip(&refunds) {
+        lines.extend(compare(&format!("refund {}", view.refund.id), book.as_ref(), Some(&view.book)));
+    }
+    for alert in &report.alerts {
+        lines.extend(compare(
+            &format!("{} alert {}", alert.kind, alert.id),
+            stored.remove(&alert.id).as_ref(),
+            Some(alert),
+        ));
+    }
+    // While history is being read, alerts stay as they were, and the pure function gives none.
+    let histories =
+        report.orders.iter().map(|view| view.book.history).chain(report.refunds.iter().map(|view| view.book.history));
+    let is_scanning = histories.max() == Some(History::Scanning);
+    for alert in stored.values().filter(|_| !is_scanning) {
+        lines.extend(compare(&format!("{} alert {}", alert.kind, alert.id), Some(alert), None));
+    }
+    lines
+}
+
+fn compare<T: PartialEq + Serialize + Debug>(name: &str, stored: Option<&T>, rebuilt: Option<&T>) -> Option<String> {
+    let (Some(stored), Some(rebuilt)) = (stored, rebuilt) else {
+        return Some(format!(
+            "{name}: {}",
+            if stored.is_some() { "is stored, but the facts do not give it" } else { "is not stored" }
+        ));
+    };
+    if stored == rebuilt {
+        return None;
+    }
+    let (stored, rebuilt) = (serde_json::json!(stored), serde_json::json!(rebuilt));
+    let fields = rebuilt.as_object().into_iter().flatten().filter(|(field, value)| stored[field] != **value);
+    let fields: Vec<_> = fields
+        .map(|(field, value)| format!("{field} is stored as {}, but the facts give {value}", stored[field]))
+        .collect();
+    Some(format!("{name}: {}", fields.join("; ")))
+}

@@ -1,0 +1,39 @@
+//! The HTTP client for nodes and webhooks, whose URLs are secrets.
+
+use std::time::Duration;
+
+use url::Url;
+
+pub fn new(url: &Url) -> anyhow::Result<reqwest::Client> {
+    // An error means that one is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = reqwest::Client::builder()
+        .user_agent(concat!("settlewatch/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none());
+    Ok(if is_loopback(url) { builder.no_proxy() } else { builder }.build()?)
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// The innermost cause, which says what went wrong and holds no URL.
+pub fn cause(error: reqwest::Error) -> String {
+    anyhow::Error::from(error.without_url()).root_cause().to_string()
+}
+
+/// `Retry-After`, in seconds or as a date, held to an hour.
+pub fn retry_after(response: &reqwest::Response) -> Option<Duration> {
+    let text = response.headers().get(reqwest::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let seconds = text.parse().ok().or_else(|| {
+        let until = jiff::fmt::rfc2822::parse(text).ok()?.timestamp();
+        u64::try_from(until.as_second() - jiff::Timestamp::now().as_second()).ok()
+    })?;
+    Some(Duration::from_secs(seconds.min(3_600)))
+}

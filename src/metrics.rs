@@ -1,0 +1,96 @@
+//! Every metric. None carries an address, an id or a URL as a label.
+
+use std::sync::LazyLock;
+
+use prometheus::core::Collector;
+use prometheus::{
+    Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, TextEncoder,
+};
+
+use crate::domain::Amount;
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+pub struct Metrics {
+    registry: Registry,
+    pub head_block: IntGauge,
+    pub scanned_block: IntGauge,
+    pub final_block: IntGauge,
+    pub lag: Gauge,
+    pub backfill_blocks: IntGauge,
+    pub history_unknown: IntGauge,
+    pub reorgs: IntCounter,
+    pub repaired_transfers: IntCounter,
+    pub orders: IntGaugeVec,
+    pub refunds: IntGaugeVec,
+    pub alerts_open: IntGaugeVec,
+    pub outstanding: GaugeVec,
+    pub lost: GaugeVec,
+    pub time_to_refund: Histogram,
+    pub node_up: IntGaugeVec,
+    pub rpc_requests: IntCounterVec,
+    pub rpc_duration: HistogramVec,
+    pub api_requests: IntCounterVec,
+    pub api_duration: HistogramVec,
+    pub deliveries: IntCounterVec,
+    pub delivery_duration: Histogram,
+    pub outbox: IntGauge,
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let registry = Registry::new_custom(Some("settlewatch".into()), None).expect("the prefix is valid");
+        fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> M {
+            let metric = metric.expect("names and labels are valid");
+            registry.register(Box::new(metric.clone())).expect("names are unique");
+            metric
+        }
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        let counter = |name, help| add(&registry, IntCounter::new(name, help));
+        let gauges = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let money = |name, help| add(&registry, GaugeVec::new(Opts::new(name, help), &["asset"]));
+        let counters = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let timings = |name, help, label| add(&registry, HistogramVec::new(HistogramOpts::new(name, help), &[label]));
+        let refund_buckets = vec![60.0, 600.0, 3_600.0, 21_600.0, 86_400.0, 172_800.0, 604_800.0, 2_592_000.0];
+        let time_to_refund =
+            HistogramOpts::new("time_to_refund_seconds", "From a refund's approval to the transfer that settled it.");
+        Self {
+            head_block: gauge("head_block", "The newest block that a node has reported."),
+            scanned_block: gauge("scanned_block", "The newest block that has been read."),
+            final_block: gauge("final_block", "The newest block that has been read and is final."),
+            lag: add(&registry, Gauge::new("lag_seconds", "The age of the newest block that has been read.")),
+            backfill_blocks: gauge("backfill_remaining_blocks", "Blocks of history still to read."),
+            history_unknown: gauge("history_unknown_addresses", "Addresses whose history no node serves."),
+            reorgs: counter("reorgs_total", "Reorgs undone."),
+            repaired_transfers: counter("repaired_transfers_total", "Transfers added or removed by a second look."),
+            orders: gauges("orders", "Orders by status.", &["status"]),
+            refunds: gauges("refunds", "Refunds by status.", &["status"]),
+            alerts_open: gauges("alerts_open", "Open alerts.", &["kind", "severity"]),
+            outstanding: money("refunds_outstanding_tokens", "Approved refunds not yet received, in whole tokens."),
+            lost: money("refunds_lost_tokens", "Refunded money that is stranded or misdirected, in whole tokens."),
+            time_to_refund: add(&registry, Histogram::with_opts(time_to_refund.buckets(refund_buckets))),
+            node_up: gauges("node_up", "Whether a node's last use at the head succeeded.", &["node"]),
+            rpc_requests: counters("rpc_requests_total", "Calls to nodes.", &["node", "method", "result"]),
+            rpc_duration: timings("rpc_request_duration_seconds", "Round trips to nodes.", "node"),
+            api_requests: counters("api_requests_total", "API requests.", &["route", "status"]),
+            api_duration: timings("api_request_duration_seconds", "Time to answer an API request.", "route"),
+            deliveries: counters("deliveries_total", "Webhook delivery attempts.", &["result"]),
+            delivery_duration: add(
+                &registry,
+                Histogram::with_opts(HistogramOpts::new("delivery_duration_seconds", "Webhook round trips.")),
+            ),
+            outbox: gauge("outbox_pending", "Notifications not yet delivered."),
+            registry,
+        }
+    }
+
+    pub fn render(&self) -> String {
+        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+/// Prometheus has only floats. Nothing is ever computed from this one.
+pub fn whole_tokens(amount: Amount) -> f64 {
+    amount.units() as f64 / 1e6
+}

@@ -1,0 +1,114 @@
+//! What the API reads.
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use sqlx::QueryBuilder;
+
+use super::{Allocation, Db, Reader, decode};
+use crate::domain::{Address, Hash, Timestamp, Transfer, TransferId};
+
+#[derive(Clone, Copy)]
+pub enum Listing {
+    Orders,
+    Refunds,
+    Wallets,
+    Decisions,
+    Transfers,
+    Alerts,
+    Events,
+}
+
+impl Listing {
+    fn select(self) -> &'static str {
+        match self {
+            Self::Orders => "SELECT seq, '[' || record || ',' || book || ']' FROM orders",
+            Self::Refunds => "SELECT seq, '[' || record || ',' || book || ']' FROM refunds",
+            Self::Wallets => "SELECT seq, record FROM wallets",
+            Self::Decisions => "SELECT seq, record FROM decisions",
+            Self::Transfers => "SELECT seq, record FROM transfers",
+            Self::Alerts => "SELECT seq, record FROM alerts",
+            Self::Events => "SELECT seq, record FROM events",
+        }
+    }
+}
+
+/// Rows in which one of these columns has this value.
+pub struct Filter(&'static [&'static str], String);
+
+impl Filter {
+    pub fn on(columns: &'static [&'static str], value: Option<impl ToString>) -> Option<Self> {
+        value.map(|value| Self(columns, value.to_string()))
+    }
+}
+
+pub struct Page<T> {
+    pub rows: Vec<T>,
+    /// Where the next page starts, if there is one.
+    pub next: Option<i64>,
+}
+
+impl Reader {
+    /// Orders and refunds come as pairs of record and book.
+    pub async fn page<T: DeserializeOwned>(
+        &mut self,
+        listing: Listing,
+        filters: &[Option<Filter>],
+        after: i64,
+        limit: usize,
+    ) -> Result<Page<T>> {
+        let mut query = QueryBuilder::<Db>::new(listing.select());
+        query.push(" WHERE seq > ").push_bind(after);
+        for Filter(columns, value) in filters.iter().flatten() {
+            for (index, column) in columns.iter().enumerate() {
+                query
+                    .push(if index == 0 { " AND (" } else { " OR " })
+                    .push(column)
+                    .push(" = ")
+                    .push_bind(value.as_str());
+            }
+            query.push(")");
+        }
+        query.push(" ORDER BY seq LIMIT ").push_bind(i64::try_from(limit)? + 1);
+        let mut rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&mut *self.0).await?;
+        let has_more = rows.len() > limit;
+        rows.truncate(limit);
+        let next = rows.last().map(|(seq, _)| *seq).filter(|_| has_more);
+        Ok(Page { rows: rows.iter().map(|(_, json)| decode(json)).collect::<Result<_>>()?, next })
+    }
+
+    pub async fn one<T: DeserializeOwned>(&mut self, listing: Listing, id: impl ToString) -> Result<Option<T>> {
+        let key: &[&str] = if matches!(listing, Listing::Wallets) { &["address"] } else { &["id"] };
+        Ok(self.page(listing, &[Filter::on(key, Some(id))], 0, 1).await?.rows.pop())
+    }
+
+    pub async fn allocations(&mut self, transfer: TransferId) -> Result<Vec<Allocation>> {
+        let query = sqlx::query_scalar("SELECT record FROM allocations WHERE transfer_id = $1 ORDER BY owner, place");
+        let rows: Vec<String> = query.bind(transfer.to_string()).fetch_all(&mut *self.0).await?;
+        rows.iter().map(|json| decode(json)).collect()
+    }
+
+    /// Newest first.
+    pub async fn transfers_to(
+        &mut self,
+        to: Address,
+        since: Timestamp,
+        until: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<Transfer>> {
+        let query = sqlx::query_scalar(
+            "SELECT record FROM transfers WHERE to_address = $1 AND time_ms BETWEEN $2 AND $3 ORDER BY time_ms DESC, seq DESC LIMIT $4",
+        );
+        let query = query
+            .bind(to.to_string())
+            .bind(since.whole_second().millis())
+            .bind(until.millis())
+            .bind(i64::try_from(limit)?);
+        let rows: Vec<String> = query.fetch_all(&mut *self.0).await?;
+        rows.iter().map(|json| decode(json)).collect()
+    }
+
+    pub async fn is_checked(&mut self, block: Hash) -> Result<bool> {
+        let query = sqlx::query("SELECT 1 FROM checked_blocks WHERE hash = $1").bind(block.to_string());
+        Ok(query.fetch_optional(&mut *self.0).await?.is_some())
+    }
+}

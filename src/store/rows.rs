@@ -1,0 +1,64 @@
+//! Stored values that are not records of the domain.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::chain::Anchor;
+use crate::domain::{Address, Amount, Decision, Hash, Rule, Timestamp};
+
+/// Where the follower stands.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// The first head that this database saw.
+    pub first_block: u64,
+    pub head: u64,
+    /// The newest block that has been read at all.
+    pub cursor: Anchor,
+    /// The newest block up to which the readings were tied to headers.
+    pub proven: Anchor,
+    /// The newest final block that is proven, and the chain clock.
+    pub finality: Option<(u64, Timestamp)>,
+}
+
+/// A record with its book.
+#[derive(Clone)]
+pub struct Stored<R, B> {
+    pub record: R,
+    /// The record as first posted, once it has been amended: posting that again is still a success.
+    pub first_record: Option<Box<R>>,
+    /// `None` only until it is first matched.
+    pub book: Option<B>,
+}
+
+/// A decision, with what ties it to its transfer even while a reorg has taken that away.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ruling {
+    pub decision: Decision,
+    pub tx_hash: Hash,
+    /// The transfer's sender for an order, its receiver for a refund.
+    pub counterparty: Address,
+}
+
+/// A match, seen from its transfer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Allocation {
+    pub order_id: String,
+    pub refund_id: Option<String>,
+    pub amount: Amount,
+    pub rule: Rule,
+    pub outcome: Option<crate::domain::Outcome>,
+    #[serde(rename = "final")]
+    pub is_final: bool,
+}
+
+/// One entry of the event log. It is also a webhook's body.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    pub id: i64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub timestamp: Timestamp,
+    #[schema(value_type = Object)]
+    pub data: Box<RawValue>,
+}

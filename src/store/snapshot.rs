@@ -1,0 +1,139 @@
+//! Reads back all facts and books, for the engine's start and for `verify`.
+
+use anyhow::{Result, anyhow, ensure};
+use futures_util::TryStreamExt;
+use serde::de::DeserializeOwned;
+
+use super::{Connection, Position, Reader, Ruling, Stored, Writer, decode, setting};
+use crate::chain::Anchor;
+use crate::domain::{Address, AlertView, Order, OrderBook, Refund, RefundBook, Subject, Transfer, Wallet};
+use crate::matching::{AllFacts, Evidence, Parties};
+
+pub struct Snapshot {
+    pub position: Option<Position>,
+    pub orders: Vec<Stored<Order, OrderBook>>,
+    pub refunds: Vec<Stored<Refund, RefundBook>>,
+    pub wallets: Vec<Wallet>,
+    pub rulings: Vec<Ruling>,
+    pub transfers: Vec<Transfer>,
+    pub evidence: Evidence,
+    /// Those whose condition holds, with their place in lists.
+    pub alerts: Vec<(Subject, i64, AlertView)>,
+    pub last_event: i64,
+}
+
+impl Snapshot {
+    /// The facts alone, without the books that were made of them.
+    pub fn into_facts(self, watched: &[Address]) -> AllFacts {
+        let orders: Vec<Order> = self.orders.into_iter().map(|order| order.record).collect();
+        AllFacts {
+            parties: Parties::new(watched, self.wallets, &orders),
+            orders,
+            refunds: self.refunds.into_iter().map(|refund| refund.record).collect(),
+            transfers: self.transfers,
+            decisions: self.rulings.into_iter().map(|ruling| ruling.decision).collect(),
+            evidence: self.evidence,
+        }
+    }
+}
+
+impl Writer {
+    pub async fn snapshot(&mut self, start_block: Option<u64>) -> Result<Snapshot> {
+        read(&mut *self.begin().await?, start_block).await
+    }
+
+    /// Oldest first.
+    pub async fn anchors(&mut self) -> Result<Vec<Anchor>> {
+        values(&mut self.connection, "SELECT record FROM anchors ORDER BY number").await
+    }
+}
+
+impl Reader {
+    pub async fn snapshot(&mut self, start_block: Option<u64>) -> Result<Snapshot> {
+        read(&mut self.0, start_block).await
+    }
+
+    /// The status columns that lists filter by: orders', then refunds', as the snapshot orders them.
+    pub async fn status_columns(&mut self) -> Result<[Vec<String>; 2]> {
+        Ok([
+            sqlx::query_scalar("SELECT status FROM orders ORDER BY seq").fetch_all(&mut *self.0).await?,
+            sqlx::query_scalar("SELECT status FROM refunds ORDER BY seq").fetch_all(&mut *self.0).await?,
+        ])
+    }
+
+    pub async fn position(&mut self) -> Result<Option<Position>> {
+        position(&mut self.0).await
+    }
+}
+
+async fn position(connection: &mut Connection) -> Result<Option<Position>> {
+    setting(connection, "position").await?.as_deref().map(decode).transpose()
+}
+
+async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot> {
+    let position = position(db).await?;
+    let finality = position.and_then(|position| position.finality);
+    let checked: Vec<String> = sqlx::query_scalar("SELECT hash FROM checked_blocks").fetch_all(&mut *db).await?;
+    let evidence = Evidence {
+        is_complete: false,
+        clock: finality.map(|(_, time)| time),
+        final_block: finality.map(|(block, _)| block),
+        start_block: start_block.or(position.map(|position| position.first_block)),
+        coverage: keyed(db, "SELECT address, record FROM watches").await?,
+        receipts: keyed(db, "SELECT tx_hash, record FROM receipts").await?,
+        checked_blocks: checked.iter().map(|hash| hash.parse().map_err(anyhow::Error::msg)).collect::<Result<_>>()?,
+        proofs: keyed(db, "SELECT refund_id, record FROM proofs").await?,
+    };
+    let alerts: Vec<(String, i64, String)> =
+        sqlx::query_as("SELECT subject, seq, record FROM alerts WHERE subject IS NOT NULL ORDER BY seq")
+            .fetch_all(&mut *db)
+            .await?;
+    Ok(Snapshot {
+        position,
+        orders: records(db, "SELECT seq, record, first_record, book FROM orders ORDER BY seq").await?,
+        refunds: records(db, "SELECT seq, record, first_record, book FROM refunds ORDER BY seq").await?,
+        wallets: values(db, "SELECT record FROM wallets ORDER BY seq").await?,
+        rulings: values(db, "SELECT record FROM decisions ORDER BY seq").await?,
+        transfers: values(db, "SELECT record FROM transfers ORDER BY seq").await?,
+        evidence,
+        alerts: alerts
+            .iter()
+            .map(|(subject, seq, view)| Ok((decode(subject)?, *seq, decode(view)?)))
+            .collect::<Result<_>>()?,
+        last_event: sqlx::query_scalar("SELECT COALESCE(MAX(seq), 0) FROM events").fetch_one(db).await?,
+    })
+}
+
+async fn values<T: DeserializeOwned>(db: &mut Connection, sql: &'static str) -> Result<Vec<T>> {
+    let rows = sqlx::query_scalar(sql).fetch(db).err_into();
+    rows.and_then(|json: String| std::future::ready(decode(&json))).try_collect().await
+}
+
+async fn keyed<K: std::str::FromStr, V: DeserializeOwned, C: Default + Extend<(K, V)> + IntoIterator<Item = (K, V)>>(
+    db: &mut Connection,
+    sql: &'static str,
+) -> Result<C> {
+    let pair = |key: &str, json: &str| {
+        Ok((key.parse().map_err(|_| anyhow!("the database holds a damaged key"))?, decode(json)?))
+    };
+    let rows = sqlx::query_as(sql).fetch(db).err_into();
+    rows.and_then(|(key, json): (String, String)| std::future::ready(pair(&key, &json))).try_collect().await
+}
+
+async fn records<R: DeserializeOwned, B: DeserializeOwned>(
+    db: &mut Connection,
+    sql: &'static str,
+) -> Result<Vec<Stored<R, B>>> {
+    let mut records = Vec::new();
+    let mut rows = sqlx::query_as::<_, (i64, String, Option<String>, String)>(sql).fetch(db);
+    while let Some((seq, record, first, book)) = rows.try_next().await? {
+        ensure!(
+            usize::try_from(seq) == Ok(records.len() + 1),
+            "the database lacks the record numbered {}",
+            records.len() + 1
+        );
+        let first_record = first.as_deref().map(decode).transpose()?;
+        records.push(Stored { record: decode(&record)?, first_record, book: Some(decode(&book)?) });
+    }
+    Ok(records)
+}

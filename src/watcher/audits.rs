@@ -1,0 +1,191 @@
+//! The second proof of absence: balances where a node has them, and a second reading where none has.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+
+use anyhow::Result;
+
+use super::{Basis, Watcher};
+use crate::chain::{AuditRequest, Fault, Found, Priority, Watched};
+use crate::domain::{AbsenceProof, Address, Amount, Asset, Timestamp};
+use crate::engine::State;
+use crate::matching::{ProofRequest, Scope};
+use crate::metrics::METRICS;
+
+/// With no more addresses of ours than this, a proof checks them all, since any may have sent the refund.
+const FEW_ADDRESSES: usize = 8;
+/// Balances are also compared at approvals, lest a missed payment and its missed refund cancel out.
+const MAX_APPROVAL_POINTS: usize = 4;
+const ADDRESSES_PER_ROUND: usize = 50;
+
+pub struct Auditor {
+    watcher: Watcher,
+    /// The last block at which each balance was compared, which spares the next round any old state.
+    checkpoints: BTreeMap<(Address, Asset), (u64, Amount)>,
+    epoch: u64,
+    last_audited: Option<Address>,
+}
+
+/// Our addresses after `start`, each with the block after which it has been read.
+fn ours(state: &State, start: Option<Address>) -> impl Iterator<Item = (Address, u64)> {
+    (state.coverage().range((start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)))
+        .filter(|(_, coverage)| coverage.scope == Scope::All)
+        .map(|(address, coverage)| (*address, coverage.after_block))
+}
+
+impl Auditor {
+    pub fn new(watcher: Watcher) -> Self {
+        Self { watcher, checkpoints: BTreeMap::new(), epoch: 0, last_audited: None }
+    }
+
+    /// Looks again for the refunds that are about to be called missing. Returns whether there were any.
+    pub async fn prove_absences(&mut self) -> Result<bool> {
+        let Some((basis, requests)) = self.watcher.plan(State::proofs_to_make).await? else { return Ok(false) };
+        let mut groups: BTreeMap<_, Vec<ProofRequest>> = BTreeMap::new();
+        for request in requests {
+            groups.entry((request.address, request.asset, request.shows_in_balance)).or_default().push(request);
+        }
+        let mut outcome = Ok(!groups.is_empty());
+        for ((address, asset, shows_in_balance), requests) in groups {
+            outcome = self.prove(basis, address, asset, shows_in_balance, requests).await.and(outcome);
+        }
+        outcome
+    }
+
+    async fn prove(
+        &self,
+        basis: Basis,
+        address: Address,
+        asset: Asset,
+        shows_in_balance: bool,
+        requests: Vec<ProofRequest>,
+    ) -> Result<()> {
+        let watcher = &self.watcher;
+        let since = requests.iter().map(|request| request.since).min().unwrap_or(Timestamp::MAX);
+        let after = watcher.last_block_before(since, basis.proven).await?;
+        let approvals: BTreeSet<Timestamp> = requests.iter().map(|request| request.approved_at).collect();
+
+        let method = if shows_in_balance && self.balances_agree(basis, address, asset, after, approvals).await? {
+            AbsenceProof::Balance
+        } else {
+            // By destination: another question than the first reading asked, and one that covers every sender.
+            let destinations = requests.iter().flat_map(|request| &request.destinations);
+            let watched: Watched = destinations.map(|destination| (*destination, Scope::All)).collect();
+            let senders: BTreeSet<Address> =
+                requests.iter().flat_map(|request| request.senders.iter().copied()).collect();
+            let mut first = after + 1;
+            while first <= basis.proven.number {
+                let (last, mut found) = watcher.read_again(basis, &watched, first, basis.proven.number).await?;
+                let (followed, _) = watcher.engine.view(State::watched).await?;
+                found.transfers.retain(|transfer| {
+                    senders.contains(&transfer.from)
+                        || followed.contains_key(&transfer.from)
+                        || followed.get(&transfer.to) == Some(&Scope::All)
+                });
+                watcher.repair(basis, found).await?;
+                first = last + 1;
+            }
+            AbsenceProof::SecondReading
+        };
+        let proved = watcher.commit(basis, move |state| {
+            requests.into_iter().for_each(|request| state.apply_proof(request.refund_id, method, basis.proven.time));
+        });
+        proved.await.map(drop)
+    }
+
+    async fn balances_agree(
+        &self,
+        basis: Basis,
+        address: Address,
+        asset: Asset,
+        after: u64,
+        approvals: BTreeSet<Timestamp>,
+    ) -> Result<bool> {
+        let mut points = BTreeSet::from([after]);
+        for time in approvals.into_iter().take(MAX_APPROVAL_POINTS) {
+            points.insert(self.watcher.last_block_before(time, basis.proven).await?.max(after));
+        }
+        let addresses =
+            self.watcher.engine.view(|state| match ours(state, None).take(FEW_ADDRESSES + 1).collect::<Vec<_>>() {
+                few if few.len() <= FEW_ADDRESSES => few,
+                _ => {
+                    state.coverage().get(&address).map(|coverage| (address, coverage.after_block)).into_iter().collect()
+                }
+            });
+        for (address, read_after) in addresses.await? {
+            let points: BTreeSet<u64> = points.iter().map(|&point| point.max(read_after)).collect();
+            if self
+                .audit(basis, address, asset, points.into_iter().map(|point| (point, None)).collect())
+                .await?
+                .is_none()
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Compares the balances of the next few of our addresses, and repairs what that finds.
+    pub async fn audit_round(&mut self) -> Result<()> {
+        let next = |state: &State| ours(state, self.last_audited).take(ADDRESSES_PER_ROUND).collect::<Vec<_>>();
+        let Some((basis, addresses)) = self.watcher.plan(next).await? else { return Ok(()) };
+        if std::mem::replace(&mut self.epoch, basis.epoch) != basis.epoch {
+            self.checkpoints.clear();
+        }
+        self.last_audited =
+            addresses.last().map(|(address, _)| *address).filter(|_| addresses.len() == ADDRESSES_PER_ROUND);
+        for (address, read_after) in addresses {
+            for &(asset, _) in self.watcher.config.network.tokens {
+                let checkpoint = self.checkpoints.get(&(address, asset));
+                let start = checkpoint.map_or((read_after, None), |&(block, balance)| (block, Some(balance)));
+                let balance = match self.audit(basis, address, asset, vec![start]).await? {
+                    Some(balance) => Some(balance),
+                    // No node has the old state. Today's balance lets the next round do without it.
+                    None => self.audit(basis, address, asset, Vec::new()).await?,
+                };
+                self.checkpoints.extend(balance.map(|balance| ((address, asset), (basis.proven.number, balance))));
+            }
+        }
+        Ok(())
+    }
+
+    /// The closing balance, or `None` if no node can show that the transfers on record account for it.
+    async fn audit(
+        &self,
+        basis: Basis,
+        address: Address,
+        asset: Asset,
+        points: Vec<(u64, Option<Amount>)>,
+    ) -> Result<Option<Amount>> {
+        let recorded = self.watcher.engine.view(|state| state.transfers_of(address).cloned().collect()).await?;
+        let request = AuditRequest { address, asset, points, witness: basis.proven, recorded };
+        let audit = match self
+            .watcher
+            .pool
+            .attempt(Priority::SecondOpinion, &request, |session, request| Box::pin(session.audit(request)))
+            .await
+        {
+            Err(fault @ (Fault::Behind | Fault::OtherBranch | Fault::RateLimited { .. })) => return Err(fault.into()),
+            // Also for a node that is down: it must not keep the others from giving a second reading.
+            Err(_) => return Ok(None),
+            Ok(audit) => audit,
+        };
+        self.watcher.repair(basis, audit.repairs).await?;
+        Ok(audit.is_explained.then_some(audit.closing_balance))
+    }
+}
+
+impl Watcher {
+    /// Applies what a second look found, and returns how many transfers that added or removed.
+    pub(super) async fn repair(&self, basis: Basis, found: Found) -> Result<u64> {
+        if found.transfers.is_empty() && found.gone.is_empty() {
+            return Ok(0);
+        }
+        let repaired = self.commit(basis, move |state| state.apply_found(found)).await?.ok_or(Fault::OtherBranch)?;
+        if repaired > 0 {
+            tracing::warn!("a second look added or removed {repaired} transfers: a node's first answer was wrong");
+            METRICS.repaired_transfers.inc_by(repaired);
+        }
+        Ok(repaired)
+    }
+}

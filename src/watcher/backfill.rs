@@ -1,0 +1,206 @@
+//! Reads history backwards from where each address's reading starts, for all addresses at once.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+use super::progress::Progress;
+use super::{Basis, Watcher};
+use crate::chain::{Anchor, Depth, Fault, Found, Priority, RangeRequest, Session, Watched};
+use crate::domain::Timestamp;
+use crate::engine::{Backfilled, Gap};
+
+const PARALLEL_RANGES: u64 = 4;
+/// How long blocks that no node serves are left alone.
+const RETRY_PRUNED_AFTER: Duration = Duration::from_secs(3_600);
+
+pub struct Backfiller {
+    watcher: Watcher,
+    progress: Progress,
+    /// The sweep down through history is at this block. It takes turns with the shortest gap, so
+    /// that a new record neither waits for a long backfill nor holds one up for ever.
+    sweep_at: u64,
+    is_sweeps_turn: bool,
+    /// The last block before each time that has been searched for.
+    blocks_before: BTreeMap<Timestamp, u64>,
+    /// The newest block that every node has refused, and when.
+    pruned: Option<(u64, Instant)>,
+}
+
+struct Step<'g> {
+    gaps: &'g [Gap],
+    /// Read the blocks after `floor`, up to `last`, or as many of the newest as one step takes.
+    floor: u64,
+    last: u64,
+    witness: Anchor,
+}
+
+/// The block before those that a gap needs, if blocks have always come five a second. They were never faster.
+fn furthest_floor(gap: &Gap, since: Option<Timestamp>) -> u64 {
+    match since {
+        Some(since) => gap
+            .coverage
+            .after_block
+            .saturating_sub(5 * (gap.coverage.after_time.since(since.whole_second()).as_secs() + 1)),
+        None => gap.from_block.map_or(gap.coverage.after_block, |start| start.saturating_sub(1)),
+    }
+}
+
+impl Backfiller {
+    pub fn new(watcher: Watcher) -> Self {
+        Self {
+            watcher,
+            progress: Progress::default(),
+            sweep_at: 0,
+            is_sweeps_turn: false,
+            blocks_before: BTreeMap::new(),
+            pruned: None,
+        }
+    }
+
+    /// Returns whether there was anything to do.
+    pub async fn step(&mut self) -> Result<bool> {
+        let Some((basis, mut gaps)) = self.watcher.plan(|state| state.gaps()).await? else { return Ok(false) };
+        self.pruned.take_if(|(_, at)| at.elapsed() > RETRY_PRUNED_AFTER);
+        let pruned = self.pruned.map(|(block, _)| block);
+        if let Some(block) =
+            pruned.filter(|&block| gaps.iter().any(|gap| gap.coverage.after_block <= block && !gap.coverage.is_cut_off))
+        {
+            tracing::warn!(
+                "no node serves block {block} or earlier ones; records that need them show history \"unknown\" until one does"
+            );
+            self.watcher.commit(basis, move |state| state.cut_off_at(block)).await?;
+            return Ok(true);
+        }
+        gaps.retain(|gap| Some(gap.coverage.after_block) > pruned);
+        let Some(lead) = self.choose(&gaps) else {
+            self.progress.finish();
+            self.blocks_before.clear();
+            return Ok(false);
+        };
+
+        let last = lead.coverage.after_block;
+        // Closing in by halves on where pruning starts reads all that can be read.
+        let floor = self.floor(lead, basis).await?.max(pruned.map_or(0, |block| block.midpoint(last))).min(last - 1);
+        let step = Step { gaps: &gaps, floor, last, witness: basis.proven };
+        let done = match self
+            .watcher
+            .pool
+            .attempt(Priority::Background, &step, |session, step| Box::pin(read(session, step)))
+            .await
+        {
+            Err(Fault::Pruned) => return self.find_pruned(&step).await.map(|()| true),
+            done => done?,
+        };
+        if self.is_sweeps_turn {
+            self.sweep_at = done.after.number;
+        }
+        let reached = |gap: &Gap| {
+            if done.watched.contains_key(&gap.address) { done.after.number } else { gap.coverage.after_block }
+        };
+        let left = gaps
+            .iter()
+            .map(|gap| reached(gap).saturating_sub(self.known_floor(gap).min(furthest_floor(gap, None))))
+            .max();
+        self.progress.advance(last - done.after.number, left.unwrap_or(0));
+        self.watcher.commit(basis, move |state| state.apply_backfill(done)).await?;
+        Ok(true)
+    }
+
+    fn known_floor(&self, gap: &Gap) -> u64 {
+        gap.since
+            .and_then(|since| self.blocks_before.get(&since).copied())
+            .unwrap_or_else(|| furthest_floor(gap, gap.since))
+    }
+
+    fn choose<'g>(&mut self, gaps: &'g [Gap]) -> Option<&'g Gap> {
+        self.is_sweeps_turn = !self.is_sweeps_turn;
+        if !self.is_sweeps_turn {
+            return gaps.iter().min_by_key(|gap| gap.coverage.after_block.saturating_sub(self.known_floor(gap)));
+        }
+        let sweep_order = |gap: &&Gap| {
+            (
+                gap.coverage.after_block <= self.sweep_at,
+                gap.coverage.after_block,
+                std::cmp::Reverse(self.known_floor(gap)),
+            )
+        };
+        gaps.iter().max_by_key(sweep_order)
+    }
+
+    async fn floor(&mut self, gap: &Gap, basis: Basis) -> Result<u64> {
+        const NOT_WORTH_A_SEARCH: u64 = 10_000;
+        let (guess, after) = (self.known_floor(gap), gap.coverage.after_block);
+        let Some(since) =
+            gap.since.filter(|since| !self.blocks_before.contains_key(since) && after - guess > NOT_WORTH_A_SEARCH)
+        else {
+            // A search that a reorg has outdated must not leave the backfill creeping.
+            return Ok(if guess < after { guess } else { furthest_floor(gap, gap.since) });
+        };
+        let block = self.watcher.last_block_before(since, basis.proven).await?;
+        self.blocks_before.insert(since, block);
+        Ok(block)
+    }
+
+    /// The step failed somewhere in its range. Its newest blocks may still be served.
+    async fn find_pruned(&mut self, step: &Step<'_>) -> Result<()> {
+        let newest = Step { floor: step.last - 1, ..*step };
+        let block = match self
+            .watcher
+            .pool
+            .attempt(Priority::Background, &newest, |session, step| Box::pin(read(session, step)))
+            .await
+        {
+            Err(Fault::Pruned) => step.last,
+            served => served.map(|_| step.floor.min(step.last.saturating_sub(2)) + 1)?,
+        };
+        self.pruned = Some((block, Instant::now()));
+        Ok(())
+    }
+}
+
+async fn read(session: &Session<'_>, step: &Step<'_>) -> Result<Backfilled, Fault> {
+    let riders = |floor: u64| -> Watched {
+        let gaps = step.gaps.iter().filter(|gap| (floor + 1..=step.last).contains(&gap.coverage.after_block));
+        gaps.map(|gap| (gap.address, gap.coverage.scope)).collect()
+    };
+    let span = session.blocks_per_query(&riders(step.floor));
+    let floor = step.floor.max(step.last.saturating_sub(PARALLEL_RANGES * span));
+    let (watched, witnesses) = (riders(floor), [step.witness]);
+
+    let ranges =
+        (0..PARALLEL_RANGES).filter_map(|index| step.last.checked_sub(index * span).filter(|&last| last > floor));
+    let requests: Vec<_> = ranges
+        .map(|last| {
+            let first = last.saturating_sub(span).max(floor) + 1;
+            RangeRequest {
+                watched: &watched,
+                first,
+                last,
+                witnesses: &witnesses,
+                at_hand: &[],
+                depth: Depth::History,
+                known: &[],
+            }
+        })
+        .collect();
+    let mut found = Found::default();
+    for part in join_all(requests.iter().map(|request| session.transfers(request))).await {
+        found.transfers.extend(part?.transfers);
+    }
+    found.transfers.sort_by_key(|transfer| transfer.chain_order());
+
+    // Indexes are pruned from the oldest block up, so the oldest that was read speaks for the range.
+    let headers = session.headers_on(&witnesses, &[floor, floor + 1]).await?;
+    session.check_log_index(&headers[1]).await?;
+    Ok(Backfilled { watched, after: headers[0].anchor, last: step.last, found })
+}
+
+impl Watcher {
+    pub(super) async fn last_block_before(&self, time: Timestamp, top: Anchor) -> Result<u64, Fault> {
+        self.pool.attempt(Priority::Background, &(), |session, ()| Box::pin(session.last_block_before(time, top))).await
+    }
+}

@@ -1,0 +1,69 @@
+//! Single look-ups: the receipts of claimed transactions, and the headers of blocks that hold refunds.
+
+use anyhow::Result;
+
+use super::{Basis, Watcher};
+use crate::chain::{Anchor, Fault, Priority};
+use crate::domain::{Hash, Receipt, Transfer};
+
+impl Watcher {
+    /// Returns whether there was anything to do.
+    pub async fn run_errands(&self) -> Result<bool> {
+        let Some((basis, (blocks, hashes))) =
+            self.plan(|state| (state.headers_to_check(), state.receipts_to_find())).await?
+        else {
+            return Ok(false);
+        };
+        let has_work = !(blocks.is_empty() && hashes.is_empty());
+        // One look-up that keeps failing must not hold up the others.
+        let mut outcome = Ok(has_work);
+        if !blocks.is_empty() {
+            outcome = self.check_headers(basis, Vec::from_iter(blocks)).await.and(outcome);
+        }
+        for hash in hashes {
+            match self.transaction(hash, basis.proven).await {
+                Ok(found) => {
+                    _ = self.commit(basis, move |state| state.apply_receipt(hash, found, basis.proven.time)).await?
+                }
+                Err(fault @ (Fault::Unbelievable(_) | Fault::Refused(_) | Fault::Pruned)) => {
+                    outcome = Err(fault.into())
+                }
+                Err(fault) => return Err(fault.into()),
+            }
+        }
+        outcome
+    }
+
+    async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<()> {
+        let headers = self.headers(&blocks, basis.proven).await?;
+        // A log that names the wrong block may have displaced the true copy of its transfer.
+        let misplaced = self.engine.view(|state| {
+            let in_blocks =
+                headers.iter().map(|block| (block.hash, state.transfers_between(block.number, block.number)));
+            let strays = in_blocks.flat_map(|(hash, transfers)| {
+                transfers.into_iter().filter(move |found| found.block_hash != Some(hash))
+            });
+            strays.map(|stray| stray.tx_hash).collect::<Vec<_>>()
+        });
+        let mut receipts = Vec::new();
+        for hash in misplaced.await? {
+            receipts.extend(self.transaction(hash, basis.proven).await.ok().flatten().map(|found| (hash, found)));
+        }
+        let applied = self.commit(basis, move |state| {
+            receipts.into_iter().for_each(|(hash, found)| state.apply_receipt(hash, Some(found), basis.proven.time));
+            headers.into_iter().for_each(|block| state.apply_header(block));
+        });
+        applied.await.map(drop)
+    }
+
+    pub async fn headers(&self, blocks: &[u64], witness: Anchor) -> Result<Vec<Anchor>, Fault> {
+        let headers = self.pool.attempt(Priority::Background, blocks, |session, blocks| {
+            Box::pin(async move { session.headers_on(&[witness], blocks).await })
+        });
+        Ok(headers.await?.into_iter().map(|header| header.anchor).collect())
+    }
+
+    pub async fn transaction(&self, hash: Hash, witness: Anchor) -> Result<Option<(Receipt, Vec<Transfer>)>, Fault> {
+        self.pool.attempt(Priority::Background, &(), |session, ()| Box::pin(session.transaction(hash, witness))).await
+    }
+}

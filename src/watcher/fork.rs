@@ -1,0 +1,48 @@
+//! Finds where a reorg left the branch that we had read.
+
+use anyhow::{Context, Result};
+
+use super::Watcher;
+use crate::chain::{Anchor, Session};
+
+impl Watcher {
+    /// The newest block on record that is still on the node's chain. `lost` is known not to be.
+    pub(super) async fn find_fork(&self, session: &Session<'_>, lost: Anchor) -> Result<Anchor> {
+        let mut anchors = self.engine.anchors().await?;
+        let oldest = *anchors.first().context("the database holds no block to compare with")?;
+        anchors.retain(|anchor| anchor.number < lost.number);
+        let kept = count_on_chain(session, &anchors).await?;
+        let Some(&fork) = anchors[..kept].last() else {
+            // Nothing that has been read is left, and nothing was read before this block.
+            return Ok(session.header(oldest.number).await?.anchor);
+        };
+
+        // Anchors thin out with age. The transfers between two of them narrow the search.
+        let next = anchors.get(kept).unwrap_or(&lost).number;
+        let transfers = self.engine.view(|state| state.transfers_between(fork.number + 1, next - 1)).await?;
+        let blocks: Vec<Anchor> = (transfers.iter())
+            .filter_map(|transfer| {
+                Some(Anchor { number: transfer.block_number?, hash: transfer.block_hash?, time: transfer.timestamp })
+            })
+            .collect();
+        let kept = count_on_chain(session, &blocks).await?;
+        Ok(blocks[..kept].last().copied().unwrap_or(fork))
+    }
+}
+
+/// How many of these blocks of one branch, oldest first, the node has.
+async fn count_on_chain(session: &Session<'_>, blocks: &[Anchor]) -> Result<usize> {
+    let (mut low, mut high) = (0, blocks.len());
+    // Most reorgs are shallow, and old headers may be pruned, so the search starts at the newest.
+    let mut stride = 1;
+    while low < high {
+        let probe = high.saturating_sub(stride).max(low.midpoint(high));
+        if session.header(blocks[probe].number).await?.anchor.hash == blocks[probe].hash {
+            low = probe + 1;
+        } else {
+            high = probe;
+        }
+        stride *= 2;
+    }
+    Ok(low)
+}

@@ -1,0 +1,91 @@
+//! Reads all that a set of records needs, up to one final block, for `reconcile --rpc-url`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{Auditor, Backfiller, Watcher};
+use crate::chain::{Anchor, Fault, Found, Pool, Priority, Session};
+use crate::config::{Config, Confirmations};
+use crate::domain::{Order, Refund, Timestamp, Wallet};
+use crate::engine::{Engine, HeadReading};
+use crate::retry;
+use crate::store::{Snapshot, Writer};
+
+const MAX_FAILURES_IN_A_ROW: u32 = 6;
+
+/// The last block to read, and the first whose transfers must be explained.
+async fn bounds(
+    session: &Session<'_>,
+    config: &Config,
+    since: Timestamp,
+    as_of: Option<Timestamp>,
+) -> Result<(Anchor, u64), Fault> {
+    let mut top = match config.chain.confirmations {
+        Confirmations::Tag(tag) => {
+            session.tagged_header(tag).await?.ok_or_else(|| Fault::Refused(format!("it has no \"{tag}\" block")))?
+        }
+        Confirmations::Count(count) => {
+            session.header((session.latest().await?.anchor.number + 1).saturating_sub(count)).await?
+        }
+    };
+    if let Some(as_of) = as_of.filter(|&as_of| as_of < top.anchor.time) {
+        top = session.header(session.last_block_before(as_of + Duration::from_secs(1), top.anchor).await?).await?;
+    }
+    Ok((top.anchor, session.last_block_before(since, top.anchor).await? + 1))
+}
+
+pub async fn read_once(
+    config: &Config,
+    orders: Vec<Order>,
+    refunds: Vec<Refund>,
+    wallets: Vec<Wallet>,
+    as_of: Option<Timestamp>,
+) -> Result<Snapshot> {
+    let pool = Arc::new(Pool::new(&config.chain)?);
+    let since = orders.iter().map(|order| order.created_at - config.policy.skew).min().unwrap_or(Timestamp::MAX);
+    let found = pool.attempt(Priority::Head, config, |session, config| Box::pin(bounds(session, config, since, as_of)));
+    let (top, first_block) = found.await.map_err(|fault| anyhow!("the node {fault}"))?;
+
+    let mut config = config.clone();
+    config.webhooks.clear();
+    config.chain.start_block.get_or_insert(first_block);
+    let engine = Engine::start(&config, Writer::in_memory(&config).await?).await?;
+    let loaded = engine.change(move |state| {
+        state.begin_at(top, top.number);
+        state.set_wallets(wallets, top.time);
+        state.add_orders(&orders).and_then(|_| state.add_refunds(&refunds))
+    });
+    loaded.await?.ok().context("the records contradict each other")?;
+
+    let watcher = Watcher { engine: engine.clone(), pool, config: config.chain };
+    let (mut backfiller, mut auditor) = (Backfiller::new(watcher.clone()), Auditor::new(watcher.clone()));
+    let mut failures = 0;
+    loop {
+        let stand_still = engine.change(move |state| {
+            let proven = Some((top, state.watched().1));
+            state.apply_head(HeadReading {
+                head: top.number,
+                cursor: top,
+                fork: None,
+                proven,
+                finality: Some(top),
+                found: Found::default(),
+            });
+        });
+        stand_still.await?;
+        let step = async {
+            anyhow::Ok(backfiller.step().await? || watcher.run_errands().await? || auditor.prove_absences().await?)
+        };
+        match step.await {
+            Ok(false) if engine.status().borrow().caught_up => return engine.snapshot().await,
+            Ok(_) => failures = 0,
+            Err(error) if failures >= MAX_FAILURES_IN_A_ROW => return Err(anyhow!("the node {error}")),
+            Err(_) => {
+                failures += 1;
+                tokio::time::sleep(retry::pause(failures, Duration::from_millis(500), Duration::from_secs(30))).await;
+            }
+        }
+    }
+}

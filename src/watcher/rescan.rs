@@ -1,0 +1,72 @@
+//! Reads a range of blocks a second time.
+
+use anyhow::Result;
+
+use super::{Basis, Watcher};
+use crate::chain::{Depth, Fault, Found, Priority, RangeRequest, Watched};
+use crate::store::Store;
+
+impl Watcher {
+    /// Reads on from `first`, on another node if there is one, as far as one query goes. Returns the last block read.
+    pub(super) async fn read_again(
+        &self,
+        basis: Basis,
+        watched: &Watched,
+        first: u64,
+        last: u64,
+    ) -> Result<(u64, Found)> {
+        let known = self
+            .engine
+            .view(|state| state.transfers_between(first, last.min(first.saturating_add(10_000_000))))
+            .await?;
+        let input = (watched, known);
+        let read = self.pool.attempt(Priority::SecondOpinion, &input, |session, (watched, known)| {
+            Box::pin(async move {
+                let last = last.min(first + session.blocks_per_query(watched) - 1);
+                let known = &known[..known.partition_point(|transfer| transfer.block_number <= Some(last))];
+                let witnesses = [basis.proven];
+                let request = RangeRequest {
+                    watched,
+                    first,
+                    last,
+                    witnesses: &witnesses,
+                    at_hand: &[],
+                    depth: Depth::History,
+                    known,
+                };
+                let found = session.transfers(&request).await?;
+                session.check_log_index(&session.header(first).await?).await?;
+                Ok((last, found))
+            })
+        });
+        Ok(read.await?)
+    }
+
+    /// Takes one step of a rescan that was asked for. Returns whether there was one.
+    pub async fn rescan_step(&self, store: &Store) -> Result<bool> {
+        let Some(mut rescan) = store.unfinished_rescan().await? else { return Ok(false) };
+        let Some((basis, (watched, _))) = self.plan(|state| state.watched()).await? else { return Ok(false) };
+        if rescan.next_block > basis.proven.number {
+            // The follower has yet to read these for the first time.
+            rescan.next_block = rescan.last_block + 1;
+        } else {
+            match self.read_again(basis, &watched, rescan.next_block, rescan.last_block.min(basis.proven.number)).await
+            {
+                Ok((last, found)) => {
+                    rescan.repaired += self.repair(basis, found).await?;
+                    rescan.next_block = last + 1;
+                }
+                Err(error)
+                    if matches!(
+                        error.downcast_ref(),
+                        Some(Fault::Behind | Fault::OtherBranch | Fault::RateLimited { .. }) | None
+                    ) =>
+                {
+                    return Err(error);
+                }
+                Err(fault) => rescan.error = Some(format!("the node {fault}")),
+            }
+        }
+        store.save_rescan(&rescan).await.map(|()| true)
+    }
+}
