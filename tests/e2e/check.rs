@@ -43,7 +43,7 @@ fn on_optimism(node: &Node) -> Server {
 fn a_good_node_passes() {
     let node = Node::start();
     let output = Install::new(&with_keys(&node.url())).run(&["check"]).expect_code(0).output();
-    assert!(output.contains("127.0.0.1"), "{output}");
+    assert!(output.contains("node 1: is on Base"), "{output}");
     assert_no_keys(&output);
 }
 
@@ -61,7 +61,7 @@ fn a_dead_port_fails_even_beside_a_good_node() {
     for scheme in ["http", "ws"] {
         let urls = [node.url(), with_keys(&format!("{scheme}://{dead}"))];
         let output = Install::new(&node.url()).set("chain.rpc_urls", urls).run(&["check"]).expect_code(1).output();
-        assert!(output.contains(&dead), "{output}");
+        assert!(output.contains("node 2: cannot be reached"), "{output}");
         assert_no_keys(&output);
     }
 }
@@ -88,6 +88,6 @@ fn a_daemon_that_loses_its_nodes_shows_no_keys() {
         assert_no_keys(&daemon.try_get(path).text);
     }
     let log = daemon.stop().output();
-    assert!(log.contains(&dead), "{log}");
+    assert!(["node 1", "node 2", "node 3"].iter().all(|node| log.contains(node)), "{log}");
     assert_no_keys(&log);
 }

@@ -25,7 +25,8 @@ fn it_tells_its_story_and_leaves_nothing_behind() {
 #[test]
 fn it_serves_the_api_until_it_is_stopped() {
     let folder = TempDir::new().unwrap();
-    let daemon = Daemon::listening(demo(&folder, &[]));
+    let mut process = demo(&folder, &[]);
+    let daemon = Daemon { url: format!("http://{}", process.address_after("curl http://")), process };
     daemon.wait_for_alert("match_reorged");
     assert!(!daemon.list("/v1/refunds?status=settled").is_empty());
     daemon.stop();

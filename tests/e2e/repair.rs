@@ -5,6 +5,8 @@ use crate::support::database::Database;
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
+const MISSED_TX: [u8; 32] = [7; 32];
+
 /// Slips Ann's payment into a block that the daemon has read, as if the node had left it out. Returns the block.
 fn shop_that_missed_a_payment() -> (Shop, u64) {
     let shop = Shop::open();
@@ -13,7 +15,7 @@ fn shop_that_missed_a_payment() -> (Shop, u64) {
     shop.node.pass(HOUR);
     shop.sell("seen");
     shop.settle();
-    shop.node.chain().place(block, Tx::new([7; 32]).transfer(USDC, ANN, SHOP, 3 * DOLLAR));
+    shop.node.chain().place(block, Tx::new(MISSED_TX).transfer(USDC, ANN, SHOP, 3 * DOLLAR));
     shop.settle();
     assert_eq!(shop.daemon.get("/v1/orders/missed")["status"], "pending");
     (shop, block)
@@ -39,17 +41,17 @@ fn verify_sees_a_missed_transfer_in_the_balance() {
     shop.daemon.stop();
     shop.install.run(&["verify", "--offline"]).expect_code(0);
     let output = shop.install.run(&["verify"]).expect_code(1).output();
-    assert!(output.to_lowercase().contains(&hex(SHOP)), "{output}");
+    assert!(output.contains(&hex(MISSED_TX)), "{output}");
 }
 
 #[test]
 fn verify_sees_a_book_that_was_tampered_with() {
-    assert_verify_names_the_order_after("UPDATE orders SET book = replace(book, '\"paid\":\"10', '\"paid\":\"11')");
+    assert_verify_names_the_order_after("UPDATE orders SET book = json_set(book, '$.paid', '11')");
 }
 
 #[test]
 fn verify_sees_a_transfer_that_was_tampered_with() {
-    assert_verify_names_the_order_after("UPDATE transfers SET amount = '9000000'");
+    assert_verify_names_the_order_after("UPDATE transfers SET record = json_set(record, '$.amount', '9')");
 }
 
 #[track_caller]
