@@ -44,7 +44,7 @@ fn main() {
 
 fn follow(addresses: u64) {
     let node = BusyBase::start();
-    let mut install = Install::new(&node.server.url());
+    let mut install = Install::new(&node.server.url()).set("chain.start_block", FIRST_BLOCK);
     let daemon = install.start();
     for first in (0..addresses).step_by(10_000) {
         let wallets =
