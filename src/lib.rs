@@ -31,7 +31,11 @@ mod metrics;
 mod notify;
 mod report;
 mod retry;
+#[cfg(test)]
+mod simulation;
 mod store;
+#[cfg(test)]
+mod testing;
 mod watcher;
 
 /// Runs the command line with the process's arguments.

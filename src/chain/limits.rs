@@ -2,6 +2,7 @@
 
 /// Successes at full size after which a refusal is forgotten, since it may have been a passing one.
 const PROBE_AFTER: u32 = 40;
+pub const MOST_BLOCKS: u64 = 10_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
@@ -67,8 +68,8 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            filtered_blocks: Limit::new(10_000, 10_000_000),
-            token_blocks: Limit::new(400, 10_000_000),
+            filtered_blocks: Limit::new(2_000, MOST_BLOCKS),
+            token_blocks: Limit::new(400, MOST_BLOCKS),
             addresses: Limit::new(1_000, 1_000),
             longest_answer: 20,
             takes_batches: true,

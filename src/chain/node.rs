@@ -22,9 +22,6 @@ use crate::retry;
 pub type Call = (&'static str, Value);
 pub type Answer = Result<Box<RawValue>, Fault>;
 
-const RATE_LIMIT_RETRIES: u32 = 3;
-/// A longer `Retry-After` is spent on another node.
-const LONGEST_WAIT_IN_PLACE: Duration = Duration::from_secs(2);
 
 pub struct Node {
     /// "node 1". Its URL is a secret.
@@ -133,14 +130,17 @@ impl Session<'_> {
     /// One answer for each call. A batch reaches one backend, even behind a load balancer.
     pub(super) async fn batch(&self, calls: &[Call]) -> Vec<Answer> {
         let mut answers = self.send_together(calls).await;
-        for attempt in 1..=RATE_LIMIT_RETRIES {
+        // The head soon turns to another node. Other work has more to lose, and can wait.
+        let (retries, longest_wait) = if self.priority == Priority::Head { (3, 2) } else { (12, 10) };
+        let longest_wait = Duration::from_secs(longest_wait);
+        for attempt in 1..=retries {
             let limited: Vec<usize> =
                 (0..calls.len()).filter(|&i| matches!(answers[i], Err(Fault::RateLimited { .. }))).collect();
             let Some(&Err(Fault::RateLimited { retry_after })) = limited.first().map(|&i| &answers[i]) else { break };
             let pause =
-                retry_after.unwrap_or_else(|| retry::pause(attempt, Duration::from_millis(250), LONGEST_WAIT_IN_PLACE));
+                retry_after.unwrap_or_else(|| retry::pause(attempt, Duration::from_millis(250), longest_wait));
             self.node.state().resting_until = Instant::now() + pause;
-            if pause > LONGEST_WAIT_IN_PLACE {
+            if pause > longest_wait {
                 break;
             }
             sleep(pause).await;

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use serde_json::json;
 
 use super::blocks::RawReceipt;
-use super::limits::Limits;
+use super::limits::{Limits, MOST_BLOCKS};
 use super::logs::{Events, Query};
 use super::node::parse;
 use super::{Anchor, Fault, Header, Session};
@@ -74,6 +74,7 @@ impl Session<'_> {
     pub fn blocks_per_query(&self, watched: &Watched) -> u64 {
         let limits = self.node.state().limits;
         match prefers_whole_token(&limits, watched.len(), limits.filtered_blocks.size()) {
+            _ if watched.is_empty() => MOST_BLOCKS,
             true => limits.token_blocks.size(),
             false => limits.filtered_blocks.size(),
         }

@@ -178,6 +178,17 @@ impl State {
         }
     }
 
+    #[cfg(test)]
+    pub fn alerts_of_kind(&self, kind: AlertKind) -> Vec<Alert> {
+        self.alerts
+            .by_subject
+            .values()
+            .flatten()
+            .map(|(_, view)| view.alert.clone())
+            .filter(|alert| alert.kind == kind)
+            .collect()
+    }
+
     /// Opens `watcher_stalled` with this message, or resolves it.
     pub fn set_stalled(&mut self, message: Option<String>) {
         let alert = message

@@ -116,6 +116,12 @@ impl Engine {
         self.status.subscribe()
     }
 
+    /// Drops all that is in memory, as a restart does.
+    #[cfg(test)]
+    pub async fn forget(&self) {
+        self.core.lock().await.state = None;
+    }
+
     /// Returns once any commit under way has ended.
     pub async fn drain(&self) {
         drop(self.core.lock().await);

@@ -1,1 +1,223 @@
+//! Whatever arrives, in whatever order, the stored books equal those of the pure function.
 
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config as Runs, RngAlgorithm, TestRng, TestRunner};
+
+use super::*;
+use crate::chain::Found;
+use crate::domain::*;
+use crate::testing::*;
+
+const SETTINGS: &str = "
+[chain]
+start_block = 70000000
+[matching]
+payment_window = '200s'
+refund_window = '150s'
+refund_lookback = '300s'
+late_window = '200s'
+skew = '20s'
+grace = '30s'";
+
+/// The shop is common, so that most facts meet; the rest play every other part.
+const NAMES: &[&str] =
+    &["shop", "shop", "shop", "shop", "ann", "ann", "ann", "bob", "bob", "ann2", "~ann", "vault", "cat"];
+
+#[derive(Clone, Debug)]
+enum Change {
+    Order(Order),
+    Refund(Refund),
+    Wallet(Wallet),
+    Transfer(Transfer),
+    Decide(usize, Action, usize, bool),
+    Remove(usize),
+    Amend(usize, Option<Hash>, bool),
+    Advance(u64),
+    Reorg(u64),
+    /// The watcher brings what has been asked of it.
+    Serve,
+    Restart,
+}
+
+fn change() -> impl Strategy<Value = Change> {
+    let (name, amount, second, index) = (|| select(NAMES), || select(&[1u64, 1, 2, 3][..]), || 0..400u64, || 0..6usize);
+    let rarely = || prop::bool::weighted(0.15);
+    let pointer = || prop::option::weighted(0.2, (0..4u64).prop_map(|n| hash(format!("claimed {n}"))));
+    let an_address = move || prop::option::weighted(0.15, name().prop_map(address));
+    let orders = (index(), name(), name(), amount(), 0..200u64, rarely(), rarely(), pointer(), pointer(), an_address())
+        .prop_map(|(id, payer, payee, amount, second, is_payerless, is_purchase, tx_hash, nonce, refund_to)| {
+            let payee = if is_purchase || payer == "shop" { payee } else { "shop" };
+            let payer = if payer == payee || (is_payerless && !is_purchase) { "" } else { payer };
+            let side = if is_purchase && !payer.is_empty() { Side::Purchase } else { Side::Sale };
+            Change::Order(Order { side, tx_hash, nonce, refund_to, ..order(id, payer, payee, amount, second) })
+        });
+    let refunds = (index(), index(), amount(), second(), pointer(), an_address(), an_address()).prop_map(
+        |(id, order_id, amount, second, tx_hash, destination, sender)| {
+            Change::Refund(Refund { tx_hash, destination, sender, ..refund(id, order_id, amount, second) })
+        },
+    );
+    let wallets = (name(), name(), second(), any::<bool>(), select(Role::ALL), rarely()).prop_map(
+        |(name, next, second, is_rotated, role, has_role)| {
+            let plain = if is_rotated && name != next { rotation(name, next, second) } else { wallet(name) };
+            Change::Wallet(Wallet { role: if has_role || !is_rotated { role } else { Role::Counterparty }, ..plain })
+        },
+    );
+    let transfers = (name(), name(), amount(), second(), rarely(), pointer(), pointer()).prop_map(
+        |(from, to, amount, second, is_euro, tx_hash, nonce)| {
+            let plain = transfer(from, if from == to { "dan" } else { to }, amount, second);
+            let (tx_hash, asset) = (tx_hash.unwrap_or(plain.tx_hash), if is_euro { Asset::Eurc } else { Asset::Usdc });
+            let id = Movement { tx_hash, asset, from: plain.from, to: plain.to, amount: plain.amount }.id(0);
+            Change::Transfer(Transfer { id, tx_hash, asset, nonce, ..plain })
+        },
+    );
+    prop_oneof![
+        5 => orders,
+        4 => refunds,
+        2 => wallets,
+        14 => transfers,
+        1 => (0..30usize, select(Action::ALL), index(), any::<bool>()).prop_map(|(t, action, id, on_refund)| Change::Decide(t, action, id, on_refund)),
+        1 => (0..30usize).prop_map(Change::Remove),
+        1 => (index(), pointer(), rarely()).prop_map(|(id, tx_hash, cancelled)| Change::Amend(id, tx_hash, cancelled)),
+        3 => (1..300u64).prop_map(Change::Advance),
+        1 => prop_oneof![(1..200u64).prop_map(Change::Reorg), Just(Change::Restart)],
+        5 => Just(Change::Serve),
+    ]
+}
+
+fn block_at(second: u64) -> Anchor {
+    let number = START_BLOCK + 5 * second;
+    Anchor { number, hash: hash(number), time: at(second) }
+}
+
+fn move_head(state: &mut State, second: u64, fork: Option<Anchor>) {
+    let tip = block_at(second);
+    let proven = Some((tip, state.watched().1));
+    state.apply_head(HeadReading {
+        head: tip.number,
+        cursor: tip,
+        fork,
+        proven,
+        finality: Some(tip),
+        found: Found::default(),
+    });
+}
+
+fn apply(state: &mut State, change: Change, step: u64) {
+    let now = (state.position().unwrap().proven.number - START_BLOCK) / 5;
+    let transfers = state.transfers_between(0, u64::MAX);
+    let pick = |index: usize| transfers.get(index % transfers.len().max(1)).map(|transfer| transfer.id);
+    // A refused change, such as a second record under one id, is part of the test too.
+    match change {
+        Change::Order(order) => _ = state.add_orders(&[order]),
+        Change::Refund(refund) => _ = state.add_refunds(&[refund]),
+        Change::Wallet(wallet) => _ = state.set_wallets(vec![wallet], at(now)),
+        Change::Transfer(transfer) => {
+            _ = state.apply_found(Found {
+                transfers: vec![Transfer { log_index: Some(step), ..transfer }],
+                ..Found::default()
+            })
+        }
+        Change::Remove(index) => {
+            _ = state.apply_found(Found { gone: pick(index).into_iter().collect(), ..Found::default() })
+        }
+        Change::Decide(index, action, id, on_refund) => {
+            let (order_id, refund_id) = ((!on_refund).then(|| id.to_string()), on_refund.then(|| id.to_string()));
+            _ = pick(index).map(|transfer_id| {
+                state.decide(Decision {
+                    action,
+                    transfer_id,
+                    order_id,
+                    refund_id,
+                    amount: None,
+                    who: "a".into(),
+                    why: "b".into(),
+                })
+            });
+        }
+        Change::Amend(id, tx_hash, cancelled) if step.is_multiple_of(2) => {
+            _ = state.amend_order(&id.to_string(), |order| Ok(Order { tx_hash, cancelled, ..order.clone() }))
+        }
+        Change::Amend(id, tx_hash, cancelled) => {
+            _ = state.amend_refund(&id.to_string(), |refund| Ok(Refund { tx_hash, cancelled, ..refund.clone() }))
+        }
+        Change::Advance(seconds) => move_head(state, now + seconds, None),
+        Change::Reorg(seconds) => {
+            move_head(state, now.saturating_sub(seconds), Some(block_at(now.saturating_sub(seconds))))
+        }
+        Change::Serve => serve(state, now),
+        Change::Restart => {}
+    }
+}
+
+fn serve(state: &mut State, now: u64) {
+    move_head(state, now, None);
+    let watched = state.coverage().iter().map(|(address, coverage)| (*address, coverage.scope)).collect();
+    let genesis = Anchor { number: 0, hash: hash(0), time: Timestamp::MIN };
+    state.apply_backfill(Backfilled { watched, after: genesis, last: u64::MAX, found: Found::default() });
+    for block in state.headers_to_check() {
+        state.apply_header(block_at((block - START_BLOCK) / 5));
+    }
+    for hash in state.receipts_to_find() {
+        let mined = Receipt::Mined { block_number: Some(block_at(now).number), timestamp: at(now), reverted: false };
+        state.apply_receipt(hash, (hash.0[0] % 2 == 0).then_some((mined, Vec::new())), at(now));
+    }
+    for request in state.proofs_to_make() {
+        state.apply_proof(request.refund_id, AbsenceProof::Balance, at(now));
+    }
+}
+
+/// Returns the rules that matched something, to show that the cases reach them.
+async fn play(changes: Vec<Change>) -> Result<Vec<Rule>, TestCaseError> {
+    let config = config(SETTINGS);
+    let engine = Engine::start(&config, Writer::in_memory(&config).await.unwrap()).await.unwrap();
+    engine.change(|state| state.begin_at(block_at(0), START_BLOCK)).await.unwrap();
+    let ending = [Change::Advance(1_000), Change::Serve, Change::Serve, Change::Serve];
+    for (change, step) in changes.into_iter().chain(ending).zip(0..) {
+        if matches!(change, Change::Restart) {
+            engine.forget().await;
+        }
+        engine.change(move |state| apply(state, change, step)).await.unwrap();
+        prop_assert_eq!(
+            differences(engine.snapshot().await.unwrap(), &config),
+            Vec::<String>::new(),
+            "after step {}",
+            step
+        );
+    }
+
+    let snapshot = engine.snapshot().await.unwrap();
+    let orders = snapshot
+        .orders
+        .iter()
+        .flat_map(|order| &order.book)
+        .flat_map(|book| book.matches.iter().chain(&book.undeclared_refunds));
+    let matches: Vec<&Match> =
+        orders.chain(snapshot.refunds.iter().flat_map(|refund| &refund.book).flat_map(|book| &book.matches)).collect();
+    let mut allocated: BTreeMap<TransferId, Amount> = BTreeMap::new();
+    matches.iter().for_each(|part| *allocated.entry(part.transfer_id).or_default() += part.amount);
+    for transfer in &snapshot.transfers {
+        prop_assert!(
+            allocated.remove(&transfer.id).unwrap_or_default() <= transfer.amount,
+            "{transfer:?} is spent twice"
+        );
+    }
+    prop_assert!(allocated.is_empty(), "matches of transfers that are gone: {allocated:?}");
+    Ok(matches.iter().map(|part| part.rule).collect())
+}
+
+#[test]
+fn the_engine_equals_the_pure_function() {
+    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(100);
+    let runs = Runs { cases, failure_persistence: None, max_shrink_iters: 600, ..Runs::default() };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let reached = std::cell::RefCell::new(std::collections::BTreeSet::new());
+    let outcome = TestRunner::new_with_rng(runs, TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]))
+        .run(&prop::collection::vec(change(), 1..90), |changes| {
+            runtime.block_on(play(changes)).map(|rules| reached.borrow_mut().extend(rules))
+        });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    assert!(reached.borrow().len() >= 10, "the cases reach only {reached:?}");
+}

@@ -14,7 +14,7 @@ fn parse<T: DeserializeOwned>(value: &Value) -> T {
 fn order(id: &str, side: &str, status: &str, amount: &str, paid: &str) -> OrderView {
     let fields = json!({
         "id": id, "side": side, "payee": SHOP, "amount": amount, "created_at": NOON, "status": status, "paid": paid,
-        "refunded": "0", "undeclared_loss": "0", "history": "scanned", "matches": [], "undeclared_refunds": [],
+        "refunded": "0", "undeclared_loss": "0", "history": "scanned", "awaits_decision": false, "matches": [], "undeclared_refunds": [],
     });
     OrderView { order: parse(&fields), book: parse(&fields) }
 }
@@ -22,7 +22,7 @@ fn order(id: &str, side: &str, status: &str, amount: &str, paid: &str) -> OrderV
 fn sample() -> Report {
     let refund = json!({
         "id": "=r1", "order_id": "big", "amount": "250", "approved_at": NOON, "status": "stranded", "asset": "USDC",
-        "received": "0", "loss": "250", "history": "scanned", "matches": [],
+        "received": "0", "loss": "250", "history": "scanned", "awaits_decision": false, "matches": [],
     });
     let message = "The refund went to a wallet that its owner had left by then. Ask the owner to move it, or send the \
                    refund again to the new wallet.";

@@ -1,0 +1,7 @@
+//! The real watcher, engine and store against faulty nodes, one step at a time and on a paused clock.
+
+mod faults;
+mod node;
+mod rig;
+mod seeds;
+mod stories;

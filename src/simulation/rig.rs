@@ -1,0 +1,159 @@
+//! A daemon whose workers are stepped by hand.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use super::node::{FaultyNode, Quirks, World};
+use crate::chain::{Node, Pool};
+use crate::config::Config;
+use crate::devchain::{Chain, Tx, USDC};
+use crate::domain::{AlertKind, Order, Refund, RefundBook, Report, Wallet};
+use crate::engine::{Engine, Status, differences};
+use crate::store::Writer;
+use crate::testing::{START_BLOCK, address, at, config, hash, tokens};
+use crate::watcher::{Auditor, Backfiller, Follower, StallMonitor, Watcher};
+
+pub const SAFE_LAG: u64 = 30;
+
+pub struct Rig {
+    pub config: Config,
+    pub engine: Engine,
+    world: Arc<Mutex<World>>,
+    pub workers: Workers,
+}
+
+pub struct Workers {
+    pub watcher: Watcher,
+    pub follower: Follower,
+    pub backfiller: Backfiller,
+    pub auditor: Auditor,
+    pub monitor: StallMonitor,
+}
+
+pub fn transfer(name: impl ToString, from: &str, to: &str, amount: u64) -> Tx {
+    Tx::new(hash(name).0).transfer(USDC, address(from).0, address(to).0, tokens(amount).units())
+}
+
+impl Workers {
+    fn start(config: &Config, engine: &Engine, world: &Arc<Mutex<World>>) -> Self {
+        let url = "http://127.0.0.1".parse().unwrap();
+        let nodes = (0..world.lock().unwrap().quirks.len()).map(|index| {
+            Node::new(index + 1, &url, Box::new(FaultyNode { index, world: world.clone() }), &config.chain)
+        });
+        let watcher = Watcher {
+            engine: engine.clone(),
+            pool: Arc::new(Pool { nodes: nodes.collect() }),
+            config: config.chain.clone(),
+        };
+        Self {
+            follower: Follower::new(watcher.clone()),
+            backfiller: Backfiller::new(watcher.clone()),
+            auditor: Auditor::new(watcher.clone()),
+            monitor: StallMonitor::new(watcher.clone()),
+            watcher,
+        }
+    }
+}
+
+impl Rig {
+    /// `chain_settings` are further lines of the `[chain]` section.
+    pub async fn new(seed: u64, chain_settings: &str, quirks: Vec<Quirks>) -> Self {
+        fastrand::seed(seed);
+        let config = config(&format!(
+            "[chain]\nstart_block = {START_BLOCK}\nrequests_per_second = 1000\n{chain_settings}\n[matching]\n\
+             payment_window = '2m'\nrefund_window = '3m'\nlate_window = '3m'\nskew = '5s'\ngrace = '20s'"
+        ));
+        let mut chain = Chain::new(START_BLOCK, at(0).millis().unsigned_abs());
+        chain.safe_lag = SAFE_LAG;
+        let world = World {
+            chain,
+            old_branch: None,
+            quirks,
+            is_busy: true,
+            random: fastrand::Rng::with_seed(seed),
+            calls: Vec::new(),
+        };
+        let world = Arc::new(Mutex::new(world));
+        let engine = Engine::start(&config, Writer::in_memory(&config).await.unwrap()).await.unwrap();
+        Self { workers: Workers::start(&config, &engine, &world), config, engine, world }
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap()
+    }
+
+    pub fn status(&self) -> Status {
+        self.engine.status().borrow().clone()
+    }
+
+    /// Forgets all that is not in the database.
+    pub async fn restart(&mut self) {
+        self.engine.forget().await;
+        self.workers = Workers::start(&self.config, &self.engine, &self.world);
+    }
+
+    /// Seconds of chain time since the start.
+    pub fn now(&self) -> u64 {
+        (self.world().chain.head() - START_BLOCK) / 5
+    }
+
+    pub async fn pass(&self, seconds: u64) {
+        self.world().chain.mine(5 * seconds);
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+    }
+
+    /// Returns the transactions that left the chain. The new branch is one block longer.
+    pub fn reorg(&self, depth: u64) -> Vec<Tx> {
+        let mut world = self.world();
+        world.old_branch = Some(world.chain.clone());
+        let dropped = world.chain.reorg(depth);
+        world.chain.mine(depth + 1);
+        dropped
+    }
+
+    pub async fn post(&self, orders: Vec<Order>, refunds: Vec<Refund>, wallets: Vec<Wallet>) {
+        let posted = self.engine.change(move |state| {
+            state.set_wallets(wallets, at(0));
+            state.add_orders(&orders).and_then(|_| state.add_refunds(&refunds))
+        });
+        posted.await.unwrap().unwrap();
+    }
+
+    /// Takes one step of the worker with this number. A node's fault is expected; any other failure is a bug.
+    pub async fn step(&mut self, worker: u8) {
+        let Workers { watcher, follower, backfiller, auditor, monitor } = &mut self.workers;
+        let outcome = match worker {
+            0 => follower.poll().await.map(drop),
+            1 => backfiller.step().await.map(drop),
+            2 => watcher.run_errands().await.map(drop),
+            3 => auditor.prove_absences().await.map(drop),
+            4 => monitor.check().await,
+            _ => auditor.audit_round().await,
+        };
+        assert!(outcome.as_ref().err().is_none_or(|error| error.is::<crate::chain::Fault>()), "{outcome:?}");
+    }
+
+    /// Each round is this many seconds, and a step of each worker but the periodic audit.
+    pub async fn run(&mut self, rounds: u32, seconds: u64) {
+        for _ in 0..rounds {
+            self.pass(seconds).await;
+            for worker in 0..5 {
+                self.step(worker).await;
+            }
+        }
+    }
+
+    /// The stored books, which must be those of the stored facts.
+    pub async fn report(&self) -> Report {
+        assert_eq!(differences(self.engine.snapshot().await.unwrap(), &self.config), Vec::<String>::new());
+        crate::matching::reconcile(self.engine.snapshot().await.unwrap().into_facts(&[]), &self.config.policy)
+    }
+
+    pub async fn refund(&self, id: &str) -> RefundBook {
+        self.engine.view(|state| state.refund_view(id)).await.unwrap().unwrap().book
+    }
+
+    pub async fn open_alerts(&self, kind: AlertKind) -> Vec<crate::domain::Alert> {
+        self.engine.view(|state| state.alerts_of_kind(kind)).await.unwrap()
+    }
+}

@@ -1,0 +1,257 @@
+//! Whole runs, each chosen by a seed. `SETTLEWATCH_SEEDS=17..18` replays seed 17.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::node::Quirks;
+use super::rig::{Rig, SAFE_LAG};
+use super::stories::{Happening, timeline};
+use crate::domain::{AlertKind, BASE, Outcome, Receipt, RefundStatus, Report, Timestamp, Transfer, decode_transfers};
+use crate::matching::{Evidence, reconcile};
+use crate::testing::{START_BLOCK, at};
+
+const WORDINGS: [Option<&str>; 4] = [
+    Some("query exceeds max block range"),
+    Some("no backend is currently healthy to serve traffic"),
+    Some("backend response too large"),
+    None,
+];
+
+/// `may_lack_history` is for a node that has another behind it.
+fn quirks(random: &mut Rng, may_lack_history: bool) -> Quirks {
+    let mut sometimes = |most: u64| if random.u8(..3) == 0 { random.u64(1..=most) } else { 0 };
+    let some = |value: u64, least: u64| (value > 0).then_some(value + least);
+    let history = u64::from(may_lack_history);
+    Quirks {
+        lag_blocks: 1 + sometimes(400) + sometimes(5),
+        lag_percent: sometimes(50) as u8,
+        lags_for_logs_only: sometimes(1) > 0,
+        refuses_past_head: sometimes(1) > 0,
+        old_branch_percent: sometimes(30) as u8,
+        tip_without_logs_percent: sometimes(70) as u8,
+        index_broken_before: history * some(sometimes(1_000), START_BLOCK).unwrap_or(0),
+        pruned_before: history * some(sometimes(1_000), START_BLOCK).unwrap_or(0),
+        state_blocks: some(sometimes(500), 0),
+        most_blocks: some(sometimes(2_000), 100),
+        most_addresses: some(sometimes(4), 0).map(|most| most as usize),
+        most_results: some(sometimes(30), 5).map(|most| most as usize),
+        too_large: WORDINGS[sometimes(3) as usize],
+        cuts_at: some(sometimes(10), 20).map(|most| most as usize),
+        cut_keeps_newest: sometimes(1) > 0,
+        pads_logs: sometimes(1) > 0,
+        receipts_count_logs_from: sometimes(50),
+        zero_hash_percent: sometimes(10) as u8,
+        keeps_orphaned_logs: sometimes(1) > 0,
+        head_stuck_at: some(history * sometimes(1) * sometimes(3_000), START_BLOCK),
+        safe_stuck_at_zero: history * sometimes(1) * sometimes(1) > 0,
+        safe_jitter_blocks: sometimes(100),
+        rate_limit_percent: sometimes(20) as u8,
+        outage_percent: sometimes(8) as u8,
+        calls_per_batch: None,
+        refuses_batches: false,
+        other_chain: history * sometimes(1) * sometimes(1) > 0,
+    }
+}
+
+/// Every transfer on the chain, straight from the model.
+fn true_transfers(rig: &Rig) -> Vec<Transfer> {
+    let filter = json!({"fromBlock": format!("{START_BLOCK:#x}"), "toBlock": "latest"});
+    let world = rig.world();
+    let answer = world.chain.answer(&json!({"jsonrpc": "2.0", "id": 1, "method": "eth_getLogs", "params": [filter]}));
+    let logs = serde_json::from_value(answer["result"].clone()).unwrap();
+    decode_transfers(
+        logs,
+        &BASE,
+        |_| true,
+        |log| Ok(Timestamp::from_seconds(world.chain.time_ms(log.block_number.0) / 1000).unwrap()),
+    )
+    .unwrap()
+}
+
+/// What `reconcile` makes of the records so far and the chain's transfers up to a time.
+async fn oracle(rig: &Rig, until: Timestamp) -> Report {
+    let mut facts = rig.engine.snapshot().await.unwrap().into_facts(&[]);
+    facts.transfers = true_transfers(rig);
+    facts.transfers.retain(|transfer| transfer.timestamp <= until);
+    let mined = |transfer: &Transfer| {
+        (transfer.tx_hash, Receipt::Mined { block_number: None, timestamp: transfer.timestamp, reverted: false })
+    };
+    let receipts = facts.transfers.iter().map(mined).collect();
+    facts.evidence = Evidence { is_complete: true, clock: facts.evidence.clock, receipts, ..Evidence::default() };
+    reconcile(facts, &rig.config.policy)
+}
+
+/// No refund is newly called missing that came in time, and none is settled by a transfer that is not on the chain.
+async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mut BTreeSet<String>) {
+    let open: BTreeSet<String> =
+        rig.open_alerts(AlertKind::RefundMissing).await.into_iter().filter_map(|alert| alert.refund_id).collect();
+    let newly_missing: Vec<String> = open.difference(missing).cloned().collect();
+    *missing = open;
+    let position = rig.engine.view(|state| state.position()).await.unwrap();
+    // Between a reorg and the poll that finds it, the books are rightly those of the old branch.
+    let Some(position) =
+        position.filter(|position| rig.world().chain.hash(position.proven.number) == position.proven.hash.0)
+    else {
+        return;
+    };
+
+    for id in newly_missing {
+        let due_at = rig.engine.view(|state| state.refund_view(&id)).await.unwrap().unwrap().refund.due_at.unwrap();
+        let is_overdue = |report: Report| {
+            report.refunds.iter().any(|view| view.refund.id == id && view.book.status == RefundStatus::Overdue)
+        };
+        assert!(
+            is_overdue(oracle(rig, due_at).await) || is_overdue(oracle(rig, position.proven.time).await),
+            "{id} is falsely missing"
+        );
+    }
+    for id in refund_ids {
+        let book = rig.refund(id).await;
+        for part in book.matches.iter().filter(|part| part.is_final && part.outcome == Some(Outcome::Received)) {
+            assert!(
+                rig.world().chain.transactions().any(|(_, tx)| tx.hash == part.tx_hash.0),
+                "{id} is settled by a transfer off the chain"
+            );
+        }
+    }
+}
+
+/// The parts of the books that do not depend on where they were read from.
+fn essence(report: &Report) -> BTreeMap<String, Value> {
+    let parts = |matches: &[crate::domain::Match]| {
+        json!(
+            matches
+                .iter()
+                .map(|part| json!([part.transfer_id, part.amount, part.rule, part.outcome, part.is_final]))
+                .collect::<Vec<_>>()
+        )
+    };
+    let orders = report.orders.iter().map(|view| {
+        (
+            view.order.id.clone(),
+            json!([view.book.status, parts(&view.book.matches), parts(&view.book.undeclared_refunds)]),
+        )
+    });
+    let refunds = report
+        .refunds
+        .iter()
+        .map(|view| (view.refund.id.clone(), json!([view.book.status, parts(&view.book.matches)])));
+    let alerts = report
+        .alerts
+        .iter()
+        .map(|alert| (alert.id.clone(), json!([alert.kind, alert.severity, alert.order_id, alert.amount])));
+    orders.chain(refunds).chain(alerts).collect()
+}
+
+/// Returns the calls that were made.
+async fn run(seed: u64) -> Vec<(usize, String, Value)> {
+    let mut random = Rng::with_seed(seed);
+    let nodes = if random.bool() {
+        vec![quirks(&mut random, false)]
+    } else {
+        vec![quirks(&mut random, true), quirks(&mut random, false)]
+    };
+    let confirmations = random.choice(["'safe'", "'finalized'", "1", "12"]).unwrap();
+    let mut rig = Rig::new(seed, &format!("confirmations = {confirmations}"), nodes).await;
+    rig.world().chain.log_timestamps = random.u8(..4) > 0;
+    // The daemon may start long after the first payments.
+    let mut down_until = if random.bool() { random.u64(..600) } else { 0 };
+    let mut happenings = timeline(&mut random).into_iter().peekable();
+    let (mut refund_ids, mut missing, mut dropped) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+
+    while happenings.peek().is_some() || !dropped.is_empty() {
+        rig.pass(random.u64(..20)).await;
+        while let Some((_, happening)) = happenings.next_if(|(second, _)| *second <= rig.now()) {
+            match happening {
+                Happening::Send(tx) => rig.world().chain.include(tx),
+                Happening::Post(orders, refunds, wallets) => {
+                    refund_ids.extend(refunds.iter().map(|refund| refund.id.clone()));
+                    rig.post(orders, refunds, wallets).await;
+                }
+            }
+        }
+        dropped.pop().filter(|_| random.u8(..5) > 0).into_iter().for_each(|tx| rig.world().chain.include(tx));
+        match random.u8(..40) {
+            0 => dropped.extend(rig.reorg(random.u64(..=5 * rig.now()).min(1_500)).into_iter().take(6)),
+            1 | 2 => dropped.extend(rig.reorg(random.u64(..SAFE_LAG).min(5 * rig.now())).into_iter().take(6)),
+            3 => {
+                rig.restart().await;
+                down_until = rig.now() + random.u64(..100);
+            }
+            _ => {}
+        }
+        for _ in 0..if rig.now() < down_until { 0 } else { random.u8(..7) } {
+            rig.step(random.choice([0, 0, 0, 0, 1, 1, 2, 2, 3]).unwrap()).await;
+            check_on_the_way(&rig, &refund_ids, &mut missing).await;
+        }
+    }
+
+    // The faults go on while every deadline passes, and until the daemon has caught up.
+    let end = at(rig.now() + 600);
+    let mut differences = String::new();
+    for round in 0..400 {
+        rig.pass(if round < 20 { 40 } else { 10 }).await;
+        for worker in [0, 0, 1, 2, 3].into_iter().chain((round % 10 == 9).then_some(5)) {
+            rig.step(worker).await;
+            check_on_the_way(&rig, &refund_ids, &mut missing).await;
+        }
+        if rig.status().caught_up && rig.status().as_of > Some(end) {
+            let (stored, expected) = (essence(&rig.report().await), essence(&oracle(&rig, Timestamp::MAX).await));
+            if stored == expected {
+                return std::mem::take(&mut rig.world().calls);
+            }
+            let differing = stored.keys().chain(expected.keys()).filter(|key| stored.get(*key) != expected.get(*key));
+            differences = differing
+                .take(3)
+                .map(|key| format!("\n{key}: {} for {}", json!(stored.get(key)), json!(expected.get(key))))
+                .collect();
+            // Only a claim's next look-up, or an audit, may still be outstanding.
+            assert!(round < 120, "the books differ from the chain's:{differences}\n{:?}", rig.world().quirks);
+        }
+    }
+    panic!(
+        "it never caught up: {:?} {}{differences}\n{:?}",
+        rig.status(),
+        rig.workers.watcher.pool.trouble(),
+        rig.world().quirks
+    );
+}
+
+fn run_alone(seed: u64) -> Vec<(usize, String, Value)> {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(run(seed))
+}
+
+#[test]
+fn seeds_end_with_the_books_of_the_chain() {
+    let range = std::env::var("SETTLEWATCH_SEEDS").unwrap_or("0..40".into());
+    let (first, end) = range.split_once("..").expect("SETTLEWATCH_SEEDS is a range, such as 0..2000");
+    let (next, end) = (AtomicU64::new(first.parse().unwrap()), end.parse::<u64>().unwrap());
+    let work = || {
+        let seeds = std::iter::from_fn(|| Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&seed| seed < end));
+        let fails = |&seed: &u64| {
+            std::thread::Builder::new()
+                .name(format!("seed {seed}"))
+                .spawn(move || run_alone(seed))
+                .unwrap()
+                .join()
+                .is_err()
+        };
+        seeds.filter(fails).collect::<Vec<_>>()
+    };
+    let failed: Vec<u64> = std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..std::thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+}
+
+#[test]
+fn a_seed_replays_call_for_call() {
+    for seed in 0..3 {
+        assert!(run_alone(seed) == run_alone(seed), "seed {seed} took two paths");
+    }
+}
