@@ -4,17 +4,23 @@ use crate::domain::{FieldError, Record, quote};
 
 const MAX_NAME_BYTES: usize = 100;
 const MAX_NAMES_IN_NOTE: usize = 10;
+const IGNORED_PREFIX: &str = "x_";
+pub(super) const HOW_TO_IGNORE: &str = "put x_ before the column's name to have it ignored";
 
 /// Names that mean a field but are not read as it, since in some files they mean something else.
 const SYNONYMS: &[(&str, &[&str])] = &[
     ("asset", &["currency", "token", "symbol", "tokensymbol", "tokenaddress", "contract", "contractaddress"]),
+    ("asset", &["coin", "coinsymbol", "ticker", "crypto", "cryptocurrency", "stablecoin", "ccy", "currencycode"]),
+    ("asset", &["tokenname", "tokencontract", "assetsymbol", "assetname", "assetcode", "denomination"]),
     ("tx_hash", &["tx", "txid", "txnhash", "hash", "transaction", "transactionhash"]),
     ("expires_at", &["expiry", "expirydate", "expiration", "expirationdate", "validuntil"]),
     ("block_number", &["block", "blockno"]),
     ("refund_to", &["refundaddress", "refundwallet"]),
     ("payer", &["from", "fromaddress"]),
     ("destination", &["to", "toaddress", "recipient", "refundto"]),
-    ("cancelled", &["iscancelled", "iscanceled", "cancelledat", "canceledat"]),
+    ("cancelled", &["iscancelled", "iscanceled", "cancelledat", "canceledat", "void", "voided", "isvoid", "voidedat"]),
+    ("status", &["active", "isactive", "rotated", "isrotated", "rotatedat", "retired", "isretired", "retiredat"]),
+    ("successor", &["replacedby", "replacement", "rotatedto", "newaddress", "newwallet"]),
 ];
 
 /// Endings that leave a name's meaning as it is: `due_date`, `Payer address`.
@@ -41,16 +47,20 @@ pub(super) struct Layout {
     /// Other column names, each with the field that it holds.
     pub renamed: &'static [(&'static str, &'static str)],
     pub required: &'static [&'static str],
+    /// Whether a column that is no field says how its row stands. A file may have several.
+    pub is_status: fn(&str) -> bool,
 }
 
 impl Layout {
     pub const fn of<R: Record>() -> Self {
-        Self { origin: Origin::Own, fields: R::FIELDS, renamed: &[], required: R::REQUIRED }
+        Self { origin: Origin::Own, fields: R::FIELDS, renamed: &[], required: R::REQUIRED, is_status: |_| false }
     }
 
-    fn field_named(&self, name: &str) -> Option<&'static str> {
-        let mut names = self.fields.iter().map(|field| (*field, *field)).chain(self.renamed.iter().copied());
-        names.find(|(known, _)| same_name(known, name)).map(|(_, field)| field)
+    /// In a person's file, another name stands in only for a field that has no column of its own.
+    fn field_named(&self, name: &str, names: &[&str]) -> Option<&'static str> {
+        let is_taken = |field| self.origin == Origin::Own && names.iter().any(|other| same_name(field, other));
+        let renamed = || self.renamed.iter().find(|(known, field)| same_name(known, name) && !is_taken(field));
+        self.fields.iter().copied().find(|field| same_name(field, name)).or_else(|| Some(renamed()?.1))
     }
 
     fn column_name<'a>(&self, field: &'a str) -> &'a str {
@@ -76,15 +86,31 @@ pub(super) struct Contents {
 pub(super) struct Columns {
     pub layout: &'static Layout,
     positions: Vec<(&'static str, usize)>,
+    pub statuses: Vec<(String, usize)>,
+    /// A person's columns that nothing reads, unless marked to be ignored.
+    pub unknowns: Vec<(String, usize)>,
 }
 
 impl Columns {
     pub fn fit(names: &[&str], layouts: impl Iterator<Item = &'static Layout>) -> Option<Self> {
         let fits = layouts.map(|layout| {
-            let fields = names.iter().enumerate().filter_map(|(at, name)| Some((layout.field_named(name)?, at)));
-            Self { layout, positions: fields.collect() }
+            let fields = names.iter().enumerate().filter_map(|(at, name)| Some((layout.field_named(name, names)?, at)));
+            Self { layout, positions: fields.collect(), statuses: Vec::new(), unknowns: Vec::new() }
         });
-        fits.min_by_key(|columns| (!columns.is_complete(), std::cmp::Reverse(columns.required_found())))
+        let mut best =
+            fits.min_by_key(|columns| (!columns.is_complete(), std::cmp::Reverse(columns.required_found())))?;
+        for (at, name) in names.iter().enumerate() {
+            if best.is_read(at) || name.starts_with(IGNORED_PREFIX) {
+                continue;
+            }
+            if name.len() <= MAX_NAME_BYTES && (best.layout.is_status)(name) {
+                // Errors show it unquoted, as a field's name.
+                best.statuses.push((name.replace(|mark: char| !mark.is_ascii_graphic(), " "), at));
+            } else if best.layout.origin == Origin::Own {
+                best.unknowns.push((name.to_string(), at));
+            }
+        }
+        Some(best)
     }
 
     pub fn position(&self, field: &str) -> Option<usize> {
@@ -96,7 +122,7 @@ impl Columns {
     }
 
     pub fn is_read(&self, position: usize) -> bool {
-        self.positions.iter().any(|(_, at)| *at == position)
+        self.positions.iter().any(|(_, at)| *at == position) || self.statuses.iter().any(|(_, at)| *at == position)
     }
 
     pub fn required_found(&self) -> usize {
@@ -161,16 +187,21 @@ pub(super) fn same_name(a: &str, b: &str) -> bool {
     a.len().max(b.len()) <= MAX_NAME_BYTES && letters(a).eq(letters(b))
 }
 
+/// A name as `same_name` compares it.
+pub(super) fn plain_name(name: &str) -> String {
+    letters(name).collect()
+}
+
 fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|mark| mark.is_alphanumeric()).map(|letter| letter.to_ascii_lowercase())
 }
 
 /// Stricter than `domain::nearest`, which would take `remarks` for `reason` and refuse an ordinary file.
 fn resembles(name: &str, field: &str) -> bool {
-    if name.len() > MAX_NAME_BYTES || name.starts_with("x_") {
+    if name.len() > MAX_NAME_BYTES || name.starts_with(IGNORED_PREFIX) {
         return false;
     }
-    let [name, known, stem] = [name, field, field.trim_end_matches("_at")].map(|n| letters(n).collect::<String>());
+    let [name, known, stem] = [name, field, field.trim_end_matches("_at")].map(plain_name);
     let slips = if known.len() >= 9 { 2 } else { 1 };
     strsim::osa_distance(&name, &known) <= slips
         || name.strip_prefix(&stem).is_some_and(|ending| ENDINGS.contains(&ending))
@@ -190,6 +221,8 @@ mod tests {
             ("Due date", "due_at"),
             ("canceled", "cancelled"),
             ("Currency", "asset"),
+            ("Coin", "asset"),
+            ("Replaced by", "successor"),
             ("destinaton", "destination"),
         ] {
             assert!(resembles(name, field), "{name}");

@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use super::amounts::{self, Meaning};
 use super::columns::{Contents, Origin};
 use super::scan::{Cells, scan};
-use super::times::{self, Day, Written};
+use super::times::{self, Day, Moment, Written};
 use crate::domain::{Amount, Timestamp, quote};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -89,14 +89,22 @@ impl<'a> Conventions<'a> {
     }
 
     pub fn time(&self, text: &str, cells: Cells) -> Result<Timestamp, String> {
+        match self.moment(text, cells)? {
+            Moment::At(instant) => Ok(instant),
+            Moment::During(day) => {
+                self.midnight_note
+                    .get_or_init(|| format!("took dates with no time, such as {}, as midnight", quote(text)));
+                Ok(day.start)
+            }
+        }
+    }
+
+    pub fn moment(&self, text: &str, cells: Cells) -> Result<Moment, String> {
         let (day, clock, zone) = match times::read(text)? {
-            Written::Instant(instant) => return Ok(instant),
+            Written::Instant(instant) => return Ok(Moment::At(instant)),
             Written::Civil { day, clock, zone } => (day, clock, zone),
         };
         let date = self.date(day, text)?;
-        if clock.is_none() {
-            self.midnight_note.get_or_init(|| format!("took dates with no time, such as {}, as midnight", quote(text)));
-        }
         // Explorers write UTC, wherever their reader lives.
         let zone = zone.or((cells.columns.layout.origin != Origin::Own).then_some(TimeZone::UTC));
         let zone = zone.or_else(|| self.flags.time_zone.clone()).unwrap_or_else(|| {
@@ -105,7 +113,10 @@ impl<'a> Conventions<'a> {
             });
             TimeZone::UTC
         });
-        times::place(date, clock, &zone, text)
+        match clock {
+            Some(_) => times::place(date, clock, &zone, text).map(Moment::At),
+            None => times::whole_day(date, &zone, text).map(Moment::During),
+        }
     }
 
     fn date(&self, day: Day, text: &str) -> Result<Date, String> {

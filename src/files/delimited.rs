@@ -7,7 +7,7 @@ use csv::StringRecord;
 
 use super::columns::{Columns, Contents, Origin, Unread, same_name};
 use super::error::Fault;
-use super::scan::{Cells, MAX_CELLS, Syntax, Visit};
+use super::scan::{Cells, MAX_CELLS, Syntax, Visit, check_not_fence};
 use super::text::Lines;
 use crate::domain::quote;
 
@@ -102,8 +102,10 @@ impl Header {
     fn check_width(&self, cells: Cells) -> Result<(), String> {
         let (found, named) = (cells.values.len(), self.names.len());
         let Some(extra) = cells.values.get(named..) else {
+            check_not_fence(cells.values.first().unwrap_or(&""))?;
             return Err(format!(
-                "has only {found} of the header's {named} cells; the file was cut short, or a separator is missing"
+                "has only {found} of the header's {named} cells; a separator is missing, the line is not part of the \
+                 table, or the file was cut short"
             ));
         };
         // An unquoted 1,250.00 pushes the rest along, and may push only an empty cell past the end.
@@ -254,6 +256,9 @@ mod tests {
             (format!("{HEADER},due\n"), "line 1: due_at: is missing, but \"due\" looks like it"),
             ("id,order_id,amount\n".into(), "line 1: approved_at: is missing"),
             (format!("{ROW}\n"), "neither JSON nor CSV of refunds"),
+            (format!("```csv\n{HEADER}\n{ROW}\n```\n"), "line 1: is a Markdown code fence"),
+            (format!("Here it is:\n```\n{HEADER}\n{ROW}\n```"), "line 5: is a Markdown code fence"),
+            ("\n```json\n[]\n```\n".into(), "line 2: is a Markdown code fence"),
             (String::new(), "is empty"),
             ("x".repeat(2 << 20), "line 1: is over the limit of 1 MiB"),
         ] {

@@ -17,6 +17,7 @@ mod scan;
 mod testing;
 mod text;
 mod times;
+mod token_columns;
 mod transfers;
 
 use std::path::Path;

@@ -5,36 +5,66 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::columns::{Contents, Layout};
+use super::columns::{Contents, Layout, plain_name, same_name};
 use super::error::{Fault, FileError};
+use super::token_columns::TokenColumns;
 use super::{Reader, Row};
-use crate::domain::{FieldError, Order, Record, Refund, Wallet, quote};
+use crate::domain::{FieldError, Fields, Order, Record, Refund, Wallet, quote};
 
-const ORDERS: Contents = Contents { plural: "orders", layouts: &[Layout::of::<Order>()] };
-const REFUNDS: Contents = Contents { plural: "refunds", layouts: &[Layout::of::<Refund>()] };
-const WALLETS: Contents = Contents { plural: "wallets", layouts: &[Layout::of::<Wallet>()] };
+const ORDERS: Contents = Contents {
+    plural: "orders",
+    layouts: &[Layout { is_status: |name| is_status_of(&["order", "invoice"], name), ..Layout::of::<Order>() }],
+};
+const REFUNDS: Contents = Contents {
+    plural: "refunds",
+    layouts: &[Layout { is_status: |name| is_status_of(&["refund"], name), ..Layout::of::<Refund>() }],
+};
+const WALLETS: Contents = Contents {
+    plural: "wallets",
+    layouts: &[Layout {
+        renamed: &[("state", "status"), ("wallet_status", "status"), ("wallet_state", "status")],
+        ..Layout::of::<Wallet>()
+    }],
+};
+
+const CANCELLED_WORDS: &[&str] = &["cancelled", "canceled", "void", "voided"];
+const STALE_WORDS: &[&str] = &["rotated", "retired"];
 
 impl Reader {
     pub fn orders(&mut self, path: &Path) -> Result<Vec<Order>, FileError> {
-        self.records(path, &ORDERS, "id", |order: &Order| &order.id, |order, row| row.check_currency(order.asset))
+        let (network, mut token_columns) = (self.network, TokenColumns::default());
+        let complete = |order: &mut Order, row: &Row| {
+            order.cancelled |= is_cancelled_by_status(row)?;
+            if row.text("asset")?.is_none() {
+                token_columns.check(row, order.asset, network, "rename that to asset")?;
+            }
+            row.check_currency(order.asset)
+        };
+        self.records(path, &ORDERS, "id", |order: &Order| &order.id, complete)
     }
 
     /// Each refund must belong to one of `orders`.
     pub fn refunds(&mut self, path: &Path, orders: &[Order]) -> Result<Vec<Refund>, FileError> {
         let assets: HashMap<_, _> = orders.iter().map(|order| (&*order.id, order.asset)).collect();
-        let check = |refund: &Refund, row: &Row| match assets.get(&*refund.order_id) {
-            Some(asset) => row.check_currency(*asset),
-            None => Err(FieldError::new("order_id", format!("{} is not among the orders", quote(&refund.order_id)))),
+        let (network, mut token_columns) = (self.network, TokenColumns::default());
+        let complete = |refund: &mut Refund, row: &Row| {
+            refund.cancelled |= is_cancelled_by_status(row)?;
+            let asset = *assets.get(&*refund.order_id).ok_or_else(|| {
+                FieldError::new("order_id", format!("{} is not among the orders", quote(&refund.order_id)))
+            })?;
+            token_columns.check(row, asset, network, "a refund is in its order's asset, so correct one of them")?;
+            row.check_currency(asset)
         };
-        self.records(path, &REFUNDS, "id", |refund: &Refund| &refund.id, check)
+        self.records(path, &REFUNDS, "id", |refund: &Refund| &refund.id, complete)
     }
 
     pub fn wallets(&mut self, path: &Path) -> Result<Vec<Wallet>, FileError> {
-        let check = |wallet: &Wallet, _: &Row| match wallet.lacks_effective_at() {
+        let check = |wallet: &mut Wallet, row: &Row| match wallet.lacks_effective_at() {
             true => Err(FieldError::new(
                 "effective_at",
                 format!("is required for a {} wallet: it decides which refunds arrived in time", wallet.status),
             )),
+            false if row.text("status")?.is_none() => row.check_no_stray_status(|text| is_one_of(STALE_WORDS, text)),
             false => Ok(()),
         };
         self.records(path, &WALLETS, "address", |wallet: &Wallet| &wallet.address, check)
@@ -47,13 +77,13 @@ impl Reader {
         contents: &Contents,
         key_field: &str,
         key: impl Fn(&R) -> &K,
-        check: impl Fn(&R, &Row) -> Result<(), FieldError>,
+        mut complete: impl FnMut(&mut R, &Row) -> Result<(), FieldError>,
     ) -> Result<Vec<R>, FileError> {
         let (mut records, mut lines) = (Vec::new(), Vec::new());
         let network = self.network;
         self.each_row(path, contents, |row| {
-            let record = R::read(row, network)?;
-            check(&record, row)?;
+            let mut record = R::read(row, network)?;
+            complete(&mut record, row)?;
             records.push(record);
             lines.push(row.cells.line);
             Ok(())
@@ -78,6 +108,27 @@ impl Reader {
         }
         Ok(records)
     }
+}
+
+/// Only the record's own status counts: a cancelled order's refund is still owed.
+fn is_status_of(record_names: &[&str], column: &str) -> bool {
+    let column = plain_name(column);
+    let owner = column.strip_suffix("status").or(column.strip_suffix("state"));
+    owner.is_some_and(|owner| owner.is_empty() || record_names.contains(&owner))
+}
+
+fn is_cancelled_by_status(row: &Row) -> Result<bool, FieldError> {
+    let Some((name, text)) = row.cells.statuses().flatten().find(|(_, text)| is_one_of(CANCELLED_WORDS, text)) else {
+        return Ok(false);
+    };
+    match row.flag("cancelled")? {
+        Some(false) => Err(FieldError::new("cancelled", format!("is false, but {name} is {}", quote(&text)))),
+        _ => Ok(true),
+    }
+}
+
+fn is_one_of(words: &[&str], text: &str) -> bool {
+    words.iter().any(|word| same_name(word, text))
 }
 
 #[cfg(test)]
@@ -131,6 +182,53 @@ mod tests {
         let orders = reader().orders(file(&text).path()).unwrap();
         assert_eq!((orders[0].asset, orders[0].amount.units()), (Asset::Eurc, 5_500_000));
         assert_eq!(serde_json::to_string(&orders[0].metadata).unwrap(), "\"gift\"");
+    }
+
+    #[test]
+    fn a_status_cancels_its_own_record() {
+        let cancelled = |names: &str, cells: &str| {
+            let text = format!("id,order_id,amount,approved_at,{names}\nr1,o1,5,1794312000,{cells}\n");
+            refunds(&text).map(|(read, _)| read[0].cancelled)
+        };
+        for (names, cells, expected) in [
+            ("Status", "Cancelled", true),
+            ("Refund State", "VOID", true),
+            ("status,cancelled", "canceled,", true),
+            ("status,cancelled", "approved,yes", true),
+            ("Status", "settled", false),
+            ("Order Status", "cancelled", false),
+            ("x_status", "cancelled", false),
+        ] {
+            assert_eq!(cancelled(names, cells), Ok(expected), "{names}: {cells}");
+        }
+        assert_contains(&cancelled("Status,cancelled", "void,no").unwrap_err(), "cancelled: is false, but Status is");
+
+        let order = format!(
+            r#"{{"id": "o1", "payee": "{SHOP}", "amount": 5, "created_at": 1794312000, "status": "cancelled"}}"#
+        );
+        assert!(reader().orders(file(&order).path()).unwrap()[0].cancelled);
+    }
+
+    #[test]
+    fn a_token_in_an_unknown_column_is_not_taken_for_usdc() {
+        let orders = file(&format!("id,payee,amount,created_at,Paid in\no1,{SHOP},5,1794312000,EURC\n"));
+        let error = "line 2: asset: would be USDC, but the unknown column \"Paid in\" holds \"EURC\"";
+        assert_contains(&reader().orders(orders.path()).unwrap_err().to_string(), error);
+        let refund = |token| refunds(&format!("id,order_id,amount,approved_at,Paid in\nr1,o1,5,1794312000,{token}\n"));
+        assert_contains(&refund("EURC").unwrap_err(), error);
+        assert!(refund("USDC").is_ok());
+    }
+
+    #[test]
+    fn a_rotation_under_another_name_is_not_lost() {
+        let status = |names: &str, cells: &str| {
+            let wallets = reader().wallets(file(&format!("address,{names}\n{ANN},{cells}\n")).path());
+            wallets.map(|wallets| wallets[0].status).map_err(|error| error.to_string())
+        };
+        assert_eq!(status("State,effective_at", "rotated,1794312000"), Ok(WalletStatus::Rotated));
+        assert_eq!(status("State,status,effective_at", "Ohio,retired,1794312000"), Ok(WalletStatus::Retired));
+        assert_contains(&status("Phase,Since", "Rotated,1794312000").unwrap_err(), "\"Phase\" holds \"Rotated\"");
+        assert_contains(&status("Retired at", "1794312000").unwrap_err(), "status: is missing, but \"Retired at\"");
     }
 
     #[test]

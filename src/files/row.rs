@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use super::amounts;
 use super::checksums::Checksums;
-use super::columns::Origin;
+use super::columns::{HOW_TO_IGNORE, Origin};
 use super::conventions::Conventions;
 use super::scan::{Cells, Syntax};
+use super::times::Moment;
 use crate::domain::{Amount, Asset, Field, FieldError, Fields, Metadata, Quantity, Timestamp, quote};
 
 pub(super) struct Row<'a> {
@@ -31,6 +32,18 @@ impl<'a> Row<'a> {
             let count = text.parse().or_else(|_| amounts::read_whole(text)?.to_string().parse());
             count.map(|Quantity(count)| count)
         })
+    }
+
+    /// As `time`, but a date with no time stays a whole day.
+    pub fn moment(&self, field: &'static str) -> Field<Moment> {
+        self.read(field, |text| self.conventions.moment(text, self.cells))
+    }
+
+    /// Refuses a row whose status stands in an unknown column, where it would be lost.
+    pub fn check_no_stray_status(&self, is_status: impl Fn(&str) -> bool) -> Result<(), FieldError> {
+        let Some((name, text)) = self.cells.unknowns().find(|(_, text)| is_status(text)) else { return Ok(()) };
+        let found = format!("the unknown column {} holds {}", quote(name), quote(&text));
+        Err(FieldError::new("status", format!("is missing, but {found}; rename that to status, or {HOW_TO_IGNORE}")))
     }
 
     /// Refuses an amount whose currency sign contradicts `asset`.

@@ -1,5 +1,7 @@
 //! Times as people, spreadsheets and explorers write them.
 
+use std::ops::Range;
+
 use jiff::civil::{Date, Time};
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
@@ -27,6 +29,13 @@ const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "frid
 pub(super) enum Written {
     Instant(Timestamp),
     Civil { day: Day, clock: Option<Time>, zone: Option<TimeZone> },
+}
+
+/// A written time, placed in its zone.
+pub(super) enum Moment {
+    At(Timestamp),
+    /// A date with no time.
+    During(Range<Timestamp>),
 }
 
 /// What a written date can mean.
@@ -66,6 +75,11 @@ pub(super) fn place(date: Date, clock: Option<Time>, zone: &TimeZone, text: &str
         ));
     }
     in_range(candidates.compatible().map_err(|_| out_of_range(text))?, text)
+}
+
+pub(super) fn whole_day(date: Date, zone: &TimeZone, text: &str) -> Result<Range<Timestamp>, String> {
+    let next = date.tomorrow().map_err(|_| out_of_range(text))?;
+    Ok(place(date, None, zone, text)?..place(next, None, zone, text)?)
 }
 
 fn in_range(instant: jiff::Timestamp, text: &str) -> Result<Timestamp, String> {

@@ -41,6 +41,9 @@ fn write_totals(report: &Report, out: &mut impl Write) -> io::Result<()> {
             row("Refunds received", |sums| sums.received),
             row("Refunds still owed", |sums| sums.owed),
         ];
+        if totals.values().any(|sums| !sums.owed_and_lost.is_zero()) {
+            rows.push(row("  of which also in Lost, below", |sums| sums.owed_and_lost));
+        }
         if totals.values().any(|sums| !sums.undeclared.is_zero()) {
             rows.push(row("Sent back with no refund record", |sums| sums.undeclared));
         }
@@ -92,7 +95,10 @@ fn write_refunds(refunds: &[RefundView], out: &mut impl Write) -> io::Result<()>
         RefundStatus::Pending | RefundStatus::Confirming => Stage::Waiting,
         _ => Stage::Troubled,
     };
-    let mut rows = vec![headings(&["Refund", "Order", "Status", "Approved", "Asset"], &["Amount", "Received", "Lost"])];
+    let mut rows = vec![headings(
+        &["Refund", "Order", "Status", "Approved", "Due", "Asset"],
+        &["Amount", "Received", "Owed", "Lost"],
+    )];
     rows.extend(foremost(refunds, |view| (stage(view), Reverse(view.refund.amount))).map(
         |RefundView { refund, book }| {
             vec![
@@ -100,9 +106,11 @@ fn write_refunds(refunds: &[RefundView], out: &mut impl Write) -> io::Result<()>
                 Cell::text(&refund.order_id),
                 Cell::text(book.status),
                 Cell::text(refund.approved_at.date()),
+                refund.due_at.map_or(Cell::text(""), |due| Cell::text(due.date())),
                 Cell::text(book.asset),
                 Cell::Amount(refund.amount),
                 Cell::Amount(book.received),
+                Cell::Amount(book.outstanding(refund.amount)),
                 Cell::Amount(book.loss),
             ]
         },

@@ -22,7 +22,8 @@ fn order(id: &str, side: &str, status: &str, amount: &str, paid: &str) -> OrderV
 fn sample() -> Report {
     let refund = json!({
         "id": "=r1", "order_id": "big", "amount": "250", "approved_at": NOON, "status": "stranded", "asset": "USDC",
-        "received": "0", "loss": "250", "history": "scanned", "awaits_decision": false, "matches": [],
+        "received": "0", "loss": "250", "due_at": "2026-11-13T12:00:00Z",
+        "history": "scanned", "awaits_decision": false, "matches": [],
     });
     let message = "The refund went to a wallet that its owner had left by then. Ask the owner to move it, or send the \
                    refund again to the new wallet.";
@@ -65,6 +66,7 @@ TOTALS
   Refunds approved                   250.00             0.00
   Refunds received                     0.00             0.00
   Refunds still owed                 250.00             0.00
+    of which also in Lost, below     250.00             0.00
   Lost (stranded or misdirected)     250.00             0.00
 
   Orders:  4 (1 cancelled, 1 paid, 1 expired, 1 pending)
@@ -77,8 +79,8 @@ NEEDS ACTION
       the refund again to the new wallet.
 
 REFUNDS
-  Refund  Order  Status    Approved    Asset  Amount  Received    Lost
-  =r1     big    stranded  2026-11-10  USDC   250.00      0.00  250.00
+  Refund  Order  Status    Approved    Due         Asset  Amount  Received    Owed    Lost
+  =r1     big    stranded  2026-11-10  2026-11-13  USDC   250.00      0.00  250.00  250.00
 
 ORDERS
   Order      Side      Status     Created     Asset     Amount      Paid  Refunded
@@ -88,6 +90,15 @@ ORDERS
   void       sale      cancelled  2026-11-10  USDC       9.00       0.00      0.00
 ";
     assert_eq!(printed(&sample(), Format::Table), expected);
+}
+
+#[test]
+fn a_loss_that_was_sent_again_is_no_longer_owed() {
+    let mut report = sample();
+    report.refunds[0].book.received = "200".parse().unwrap();
+    assert!(printed(&report, Format::Table).contains("of which also in Lost, below      50.00"));
+    report.refunds[0].book.received = "250".parse().unwrap();
+    assert!(!printed(&report, Format::Table).contains("of which"));
 }
 
 #[test]

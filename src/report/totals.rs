@@ -14,6 +14,8 @@ pub(super) struct Totals {
     pub approved: Amount,
     pub received: Amount,
     pub owed: Amount,
+    /// The part of `owed` that is in `lost` too.
+    pub owed_and_lost: Amount,
     pub undeclared: Amount,
     pub lost: Amount,
 }
@@ -40,7 +42,9 @@ pub(super) fn by_asset_and_side(report: &Report) -> BTreeMap<(Asset, Side), Tota
             totals.approved += view.refund.amount;
         }
         totals.received += view.book.received;
-        totals.owed += view.book.outstanding(view.refund.amount);
+        let owed = view.book.outstanding(view.refund.amount);
+        totals.owed += owed;
+        totals.owed_and_lost += owed.min(view.book.loss);
         totals.lost += view.book.loss;
     }
     all

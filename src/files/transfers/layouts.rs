@@ -1,5 +1,6 @@
 //! The columns of every kind of transfer file.
 
+use super::status::is_status_column;
 use crate::files::columns::{Contents, Layout, Origin};
 
 pub(super) const TRANSFERS: Contents =
@@ -12,11 +13,12 @@ const OWN: Layout = Layout {
     fields: &["tx_hash", "log_index", "block_number", "timestamp", "from", "to", "amount", "asset", "nonce"],
     renamed: &[],
     required: &["tx_hash", "timestamp", "from", "to", "amount"],
+    is_status: is_status_column,
 };
 
 const BASESCAN: Layout = Layout {
     origin: Origin::ExplorerTokens,
-    fields: &["from", "to", "status"],
+    fields: &["from", "to"],
     renamed: &[
         ("Transaction Hash", "tx_hash"),
         ("Txhash", "tx_hash"),
@@ -27,11 +29,12 @@ const BASESCAN: Layout = Layout {
         ("ContractAddress", "contract"),
     ],
     required: EXPLORER_REQUIRED,
+    is_status: is_status_column,
 };
 
 const BLOCKSCOUT: Layout = Layout {
     origin: Origin::ExplorerUnits,
-    fields: &["tx_hash", "block_number", "status"],
+    fields: &["tx_hash", "block_number"],
     renamed: &[
         ("UnixTimestamp", "timestamp"),
         ("FromAddress", "from"),
@@ -40,13 +43,15 @@ const BLOCKSCOUT: Layout = Layout {
         ("TokenContractAddress", "contract"),
     ],
     required: EXPLORER_REQUIRED,
+    is_status: is_status_column,
 };
 
 const TOKENTX: Layout = Layout {
     origin: Origin::ExplorerUnits,
-    fields: &["block_number", "log_index", "timestamp", "from", "to", "is_error"],
+    fields: &["block_number", "log_index", "timestamp", "from", "to"],
     renamed: &[("hash", "tx_hash"), ("value", "amount"), ("contractAddress", "contract")],
     required: EXPLORER_REQUIRED,
+    is_status: is_status_column,
 };
 
 const LOG: Layout = Layout {
@@ -65,11 +70,13 @@ const LOG: Layout = Layout {
     // As explorers and ethers write them.
     renamed: &[("timeStamp", "blockTimestamp"), ("index", "logIndex")],
     required: &["address", "topics", "blockNumber", "transactionHash"],
+    is_status: |_| false,
 };
 
 const RECEIPT: Layout = Layout {
     origin: Origin::Receipt,
-    fields: &["transactionHash", "blockNumber", "status", "logs"],
+    fields: &["transactionHash", "blockNumber", "logs"],
     renamed: &[],
     required: &["transactionHash", "blockNumber", "logs"],
+    is_status: is_status_column,
 };

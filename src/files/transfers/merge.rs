@@ -68,7 +68,7 @@ impl Sightings {
         for (count, note) in [
             (copies, "Repeats of the same transfer, counted once"),
             (self.unindexed_twins, "Rows with no log index that equal an earlier row of their file, counted as well"),
-            (scheduled, "Transfers whose log has no time, dated by the chain's block schedule"),
+            (scheduled, "Transfers with no time of day, dated by the chain's block schedule"),
         ] {
             notes.extend((count > 0).then(|| format!("{note}: {count}")));
         }

@@ -5,6 +5,7 @@ mod layouts;
 mod merge;
 mod node;
 mod rows;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -12,15 +13,16 @@ use std::path::PathBuf;
 
 use foldhash::HashSet;
 
+use super::Reader;
 use super::columns::Origin;
 use super::error::FileError;
-use super::{Reader, Row};
-use crate::domain::{FieldError, Fields, Hash, Timestamp, Transfer, quote};
+use super::token_columns::TokenColumns;
+use crate::domain::{Hash, Timestamp, Transfer};
 pub use claims::ClaimedTx;
 use claims::Claims;
 use merge::{Place, Sightings};
 use node::NodeAnswers;
-use rows::PassedOver;
+use rows::{PassedOver, Sighted};
 
 #[derive(Debug)]
 pub struct TransferFiles {
@@ -40,14 +42,16 @@ impl Reader {
         let mut answers = NodeAnswers::new(network);
         for (file, path) in paths.iter().enumerate() {
             let mut passed_over = PassedOver::default();
+            let mut token_columns = TokenColumns::default();
             self.each_row(path, &layouts::TRANSFERS, |row| {
                 let place = Place { file, line: row.cells.line };
                 match row.origin() {
                     Origin::Log => answers.add_log(row, place, &mut claims),
                     Origin::Receipt => node::read_receipt(row, &mut claims),
                     _ => {
-                        if let Some(transfer) = rows::read(row, network, &mut claims, &mut passed_over)? {
-                            sightings.add(transfer, place, false);
+                        let sighted = rows::read(row, network, &mut claims, &mut passed_over, &mut token_columns)?;
+                        if let Some(Sighted { transfer, time_is_scheduled }) = sighted {
+                            sightings.add(transfer, place, time_is_scheduled);
                         }
                         Ok(())
                     }
@@ -63,15 +67,4 @@ impl Reader {
         let transfers = sightings.merge(&mut self.notes).map_err(|conflict| conflict.explain(paths))?;
         Ok(TransferFiles { newest: transfers.iter().map(|transfer| transfer.timestamp).max(), transfers, claimed })
     }
-}
-
-/// Whether a receipt or an explorer's row says that its transaction failed.
-fn has_failed(row: &Row) -> Result<bool, FieldError> {
-    let failed = row.read("status", |text| match &*text.to_ascii_lowercase() {
-        "0x1" | "1" | "true" | "ok" | "success" => Ok(false),
-        "0x0" | "0" | "false" => Ok(true),
-        status if ["error", "fail", "revert"].iter().any(|word| status.starts_with(word)) => Ok(true),
-        _ => Err(format!("{} says neither that the transaction succeeded nor that it failed", quote(text))),
-    })?;
-    Ok(failed == Some(true) || row.flag("is_error")? == Some(true))
 }

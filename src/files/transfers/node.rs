@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 
 use super::claims::Claims;
-use super::has_failed;
 use super::merge::{Conflict, Place, Sightings};
+use super::status::Status;
 use crate::domain::{
     AUTHORIZATION_USED_TOPIC, FieldError, Fields, Hash, Log, Network, Quantity, TRANSFER_TOPIC, Timestamp,
     decode_transfers, required,
@@ -19,7 +19,7 @@ const MAX_TOPICS_BYTES: usize = 4_096;
 /// A receipt's own word on its transaction. Its logs are rows of their own.
 pub(super) fn read_receipt(row: &Row, claims: &mut Claims) -> Result<(), FieldError> {
     let tx_hash = required("transactionHash", |name| row.parsed(name))?;
-    let reverted = has_failed(row)?;
+    let reverted = Status::of(row)? != Status::Succeeded;
     if reverted && row.cells.raw("logs").is_some_and(|logs| logs.contains('{')) {
         return Err(FieldError::new("status", "says that the transaction reverted, yet the receipt holds logs"));
     }

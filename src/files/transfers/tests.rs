@@ -75,6 +75,89 @@ fn a_mistyped_asset_is_not_taken_for_another_token() {
     }
 }
 
+/// Transfers at noon in transactions 1, 2 and so on, each with its own further cells.
+fn with_columns(names: &str, rows: &[&str]) -> Result<(TransferFiles, String), String> {
+    let rows = rows.iter().zip(1..).map(|(cells, number)| format!("{},{NOON},{ANN},{SHOP},5,{cells}\n", tx(number)));
+    read(&[&format!("tx_hash,timestamp,from,to,amount,{names}\n{}", rows.collect::<String>())])
+}
+
+#[test]
+fn only_a_row_that_succeeded_moves_money() {
+    for (names, rows) in [
+        ("Status", ["Success", "Failed"]),
+        ("state", ["COMPLETED", "Reverted"]),
+        ("Tx Result", ["", "Error: out of gas"]),
+        ("isError", ["0", "1"]),
+        ("success", ["TRUE", "FALSE"]),
+        ("txreceipt_status", ["1", "0"]),
+        ("Status,Failed", ["ok,no", "ok,yes"]),
+    ] {
+        let (files, notes) = with_columns(names, &rows).unwrap();
+        assert_eq!((summary(&files), claims(&files)), (vec![(1, None, "5".into())], vec![(1, false), (2, true)]));
+        assert!(notes.ends_with("their transaction failed: 1") && !notes.contains("unknown"), "{notes}");
+    }
+}
+
+#[test]
+fn a_pending_row_moves_nothing_and_answers_no_claim() {
+    let text = format!("{OWN},Status\n{},,,{ANN},{SHOP},5,,Pending\n", tx(1));
+    for (files, notes) in [read(&[&text]).unwrap(), with_columns("confirmed", &["false"]).unwrap()] {
+        assert_eq!((summary(&files), claims(&files)), (vec![], vec![]));
+        assert_contains(&notes, "pending or was given up: 1");
+    }
+}
+
+#[test]
+fn a_status_that_is_not_understood_is_an_error() {
+    assert_contains(&with_columns("Status", &["On hold"]).unwrap_err(), "line 2: Status: \"On hold\" does not say");
+    assert_contains(&with_columns("Phase", &["Done", "Failed"]).unwrap_err(), "line 3: status: is missing, but");
+    assert_eq!(with_columns("x_status", &["Failed"]).unwrap().0.transfers.len(), 1);
+}
+
+#[test]
+fn an_unknown_column_of_tokens_is_an_error() {
+    assert_contains(&with_columns("Coin", &["DAI"]).unwrap_err(), "asset: is missing, but \"Coin\"");
+    let eurc = "0x60a3E35Cc302bFA44Cb288Bc5a4F316Fdb1adb42";
+    for rows in [["", "EURC"], ["", "usdbc (Base)"], ["", eurc], ["USDC", "DAI"], ["DAI", "USDC"], [USDC, SPAM]] {
+        assert_contains(&with_columns("Sent as", &rows).unwrap_err(), "line 3: asset: would be USDC, but");
+    }
+    for (names, rows) in [
+        ("Sent as", ["USDC", USDC]),
+        ("Memo", ["gift", "She asked about EURC too"]),
+        ("x_coin", ["EURC", "DAI"]),
+        ("asset,Quoted in", ["USDC,EURC", "USDC,DAI"]),
+    ] {
+        assert_eq!(with_columns(names, &rows).unwrap().0.transfers.len(), 2, "{names}");
+    }
+}
+
+#[test]
+fn an_asset_in_other_letters_is_an_error() {
+    for asset in ["ＵＳＤＣ", "ÚSDC", "USD\u{421}", "US\u{200b}DC"] {
+        assert_contains(&with_columns("asset", &[asset]).unwrap_err(), "is not plain ASCII");
+    }
+}
+
+#[test]
+fn a_date_takes_its_time_from_its_block() {
+    let text = |date, block| format!("{OWN},block_number\n{},0,{date},{ANN},{SHOP},5,,{block}\n", tx(1));
+    let (files, notes) = read(&[&text("2026-11-09", "55126047")]).unwrap();
+    assert_eq!(files.newest, "2026-11-09T09:13:05Z".parse().ok());
+    assert!(notes.contains("block schedule: 1") && !notes.contains("midnight"), "{notes}");
+    assert_contains(
+        &read(&[&text("2026-11-09", "")]).unwrap_err(),
+        "line 2: timestamp: \"2026-11-09\" is a date with no",
+    );
+
+    let day_before = text("2026-11-08", "55126047");
+    assert_contains(&read(&[&day_before]).unwrap_err(), "block 55126047 is of another day, 2026-11-09 09:13 UTC");
+    let hawaii = jiff::tz::TimeZone::fixed(jiff::tz::Offset::constant(-10));
+    let mut reader = Reader::new(&crate::domain::BASE, None, None, Some(hawaii));
+    let day_before = file(&day_before);
+    let local = reader.transfers(&[day_before.path().to_owned()], &HashSet::default()).unwrap();
+    assert_eq!(local.newest, files.newest);
+}
+
 #[test]
 fn explorers_agree_and_go_by_the_contract() {
     let (one, two, three) = (tx(1), tx(2), tx(3));
