@@ -61,7 +61,7 @@ CREATE TABLE allocations (
 CREATE INDEX allocations_by_transfer ON allocations (transfer_id);
 
 CREATE TABLE receipts (tx_hash TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE checked_blocks (hash TEXT PRIMARY KEY);
+CREATE TABLE checked_blocks (hash TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE proofs (refund_id TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE watches (address TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE anchors (number BIGINT PRIMARY KEY, is_milestone BIGINT NOT NULL, record TEXT NOT NULL);

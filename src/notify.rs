@@ -66,7 +66,7 @@ impl Courier {
                 "webhook {}: {cause}; event {} will be sent again in {} s",
                 self.number,
                 delivery.event,
-                pause.as_secs()
+                pause.as_millis().div_ceil(1_000)
             );
             self.store.postpone(&endpoint, delivery.event, Timestamp::now() + pause).await?;
             tokio::time::sleep(retry::pause(self.failures, self.first_pause, LONGEST_ENDPOINT_PAUSE).max(asked)).await;

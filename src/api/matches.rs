@@ -177,7 +177,7 @@ fn standing(parties: &Parties, asked: &Description, order: Option<&Order>, view:
             from == order.payee || parties.is_guarantor(from) || (order.side == Side::Sale && parties.is_ours(from))
         }
         // Our own top-up is nobody's refund.
-        (None, _) => !own.is_empty() || !(parties.is_ours(from) && parties.is_ours(to)),
+        (None, _) => !(own.is_empty() && parties.is_ours(from) && parties.is_ours(to)),
     };
     Standing {
         own: own.iter().map(|part| part.amount).sum::<Amount>(),

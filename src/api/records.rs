@@ -11,8 +11,8 @@ use super::body::Body;
 use super::lists::{Id, List, MAX_LIMIT, Params};
 use super::{Answer, Context, Problem, Shared};
 use crate::domain::{
-    Address, FieldError, Order, OrderStatus, OrderView, Record, Refund, RefundStatus, RefundView, Role, Timestamp,
-    Wallet, WalletStatus,
+    Address, FieldError, Fields, Network, Order, OrderStatus, OrderView, Record, Refund, RefundStatus, RefundView,
+    Role, Timestamp, Wallet, WalletStatus,
 };
 use crate::engine::{Refusal, State as Books};
 use crate::store::{Event, Filter, Listing};
@@ -59,11 +59,43 @@ pub async fn post_refunds(State(context): Shared, body: Body) -> Answer<Response
     post(&context, &body, |refund: &Refund| &refund.id, Books::add_refunds, Books::refund_view).await
 }
 
+struct PostedWallet {
+    wallet: Wallet,
+    states_status: bool,
+}
+
+impl Record for PostedWallet {
+    const FIELDS: &[&str] = Wallet::FIELDS;
+    const REQUIRED: &[&str] = Wallet::REQUIRED;
+
+    fn read(fields: &impl Fields, network: &Network) -> Result<Self, FieldError> {
+        Ok(Self { wallet: Wallet::read(fields, network)?, states_status: fields.text("status")?.is_some() })
+    }
+}
+
+impl PostedWallet {
+    /// Posting a new label must not turn a stranded refund into a settled one.
+    fn revives_by_omission(&self, books: &Books) -> bool {
+        let Some(before) = books.parties().wallet(self.wallet.address).filter(|_| !self.states_status) else {
+            return false;
+        };
+        before.status != WalletStatus::Active || (before.expires_at.is_some() && self.wallet.expires_at.is_none())
+    }
+}
+
 /// Store or replace one wallet, or an array of them
 #[utoipa::path(post, path = "/v1/wallets", request_body = Wallet, responses((status = 200, body = Wallet)))]
 pub async fn post_wallets(State(context): Shared, body: Body) -> Answer<Response> {
-    let (wallets, is_array) = body.records(context.watcher.config.network)?;
-    let wallets = context.watcher.engine.change(|books| books.set_wallets(wallets, Timestamp::now())).await?;
+    let (posted, is_array) = body.records::<PostedWallet>(context.watcher.config.network)?;
+    let stored_now = context.watcher.engine.change(|books| {
+        if let Some(index) = posted.iter().position(|new| new.revives_by_omission(books)) {
+            let cause =
+                "is required, since this wallet is rotated, retired or expiring; PATCH changes other fields alone";
+            return Err(Refusal::Conflict(index, FieldError::new("status", cause)));
+        }
+        Ok(books.set_wallets(posted.into_iter().map(|new| new.wallet).collect(), Timestamp::now()))
+    });
+    let wallets = stored_now.await?.map_err(|refusal| Problem::refused(refusal, is_array))?;
     Ok(stored(StatusCode::OK, wallets, is_array))
 }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
+
 use super::{Anchor, Depth, Fault, Found, RangeRequest, Session, Watched};
 use crate::domain::{Address, Amount, Asset, Transfer, TransferId};
 use crate::matching::Scope;
@@ -23,7 +25,7 @@ pub struct Audit {
     /// Transfers that the record lacks or has wrong, and those that it should not have.
     pub repairs: Found,
     pub closing_balance: Amount,
-    /// Whether, with the repairs, no transfer can be missing.
+    /// Whether, with the repairs, the transfers add up to the balances.
     pub is_explained: bool,
 }
 
@@ -38,7 +40,6 @@ struct Span {
 struct Record<'r> {
     request: &'r AuditRequest,
     transfers: BTreeMap<(u64, TransferId), Transfer>,
-    repairs: Found,
 }
 
 fn place(transfer: &Transfer) -> (u64, TransferId) {
@@ -64,16 +65,18 @@ impl Record<'_> {
         span.start.1 + sum(|transfer| transfer.to) == span.end.1 + sum(|transfer| transfer.from)
     }
 
-    fn repair(&mut self, found: Found) {
-        self.transfers.retain(|(_, id), _| !found.gone.contains(id));
-        self.repairs.gone.extend(found.gone);
-        for transfer in found.transfers {
-            if self.transfers.get(&place(&transfer)).is_none_or(|old| old.amount != transfer.amount) {
-                self.transfers.retain(|(_, id), _| *id != transfer.id);
-                self.transfers.insert(place(&transfer), transfer.clone());
-                self.repairs.transfers.push(transfer);
-            }
-        }
+    fn correct(&mut self, found: Found) {
+        let replaced: HashSet<TransferId> = found.transfers.iter().map(|new| new.id).chain(found.gone).collect();
+        self.transfers.retain(|(_, id), _| !replaced.contains(id));
+        self.transfers.extend(found.transfers.into_iter().map(|new| (place(&new), new)));
+    }
+
+    /// The difference from what was on record. One correction may have undone another on the way.
+    fn repairs(self) -> Found {
+        let mut before: BTreeMap<_, _> = self.request.recorded.iter().map(|old| (old.id, (place(old), old.amount))).collect();
+        let is_new = |now: &Transfer| before.remove(&now.id) != Some((place(now), now.amount));
+        let transfers = self.transfers.into_values().filter(is_new).collect();
+        Found { transfers, gone: before.into_keys().collect(), is_doubtful: false }
     }
 }
 
@@ -90,7 +93,7 @@ impl Session<'_> {
 
         let watched: Watched = [(request.address, Scope::All)].into_iter().collect();
         let transfers = request.recorded.iter().map(|transfer| (place(transfer), transfer.clone())).collect();
-        let mut record = Record { request, transfers, repairs: Found::default() };
+        let mut record = Record { request, transfers };
         let mut spans: Vec<Span> = (balances.windows(2).filter(|pair| pair[0].0 < pair[1].0))
             .map(|pair| Span { start: pair[0], end: pair[1], was_read_again: false })
             .collect();
@@ -115,7 +118,6 @@ impl Session<'_> {
             } else if (span.was_read_again && blocks > 1) || self.calls_made() > MAX_CALLS {
                 is_explained = false;
             } else {
-                // A block's receipts are the last word: a balance that they do not explain was moved by no transfer.
                 let depth = if span.was_read_again { Depth::Receipts } else { Depth::History };
                 let known: Vec<Transfer> = record.within(span).cloned().collect();
                 let (first, last, witnesses) = (span.start.0 + 1, span.end.0, &[request.witness]);
@@ -131,15 +133,16 @@ impl Session<'_> {
                     })
                     .await
                 {
-                    Ok(found) => record.repair(found),
-                    Err(Fault::Pruned | Fault::Refused(_) | Fault::Unbelievable(_)) => {
-                        is_explained &= !span.was_read_again
-                    }
+                    Ok(found) => record.correct(found),
+                    Err(Fault::Pruned | Fault::Refused(_) | Fault::Unbelievable(_)) => {}
                     Err(fault) => return Err(fault),
                 }
-                spans.extend((!span.was_read_again).then_some(Span { was_read_again: true, ..span }));
+                match span.was_read_again {
+                    true => is_explained &= record.explains(span),
+                    false => spans.push(Span { was_read_again: true, ..span }),
+                }
             }
         }
-        Ok(Audit { repairs: record.repairs, closing_balance: closing.1, is_explained })
+        Ok(Audit { repairs: record.repairs(), closing_balance: closing.1, is_explained })
     }
 }

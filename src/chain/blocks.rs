@@ -91,7 +91,7 @@ pub(super) fn header_call(number: u64) -> Call {
 
 impl Session<'_> {
     pub async fn tagged_header(&self, tag: &str) -> Result<Option<Header>, Fault> {
-        Header::read(self.batch(&[("eth_getBlockByNumber", json!([tag, false]))]).await.remove(0))
+        Header::read(self.batch(&[("eth_getBlockByNumber", json!([tag, false]))], 0).await.remove(0))
     }
 
     pub async fn latest(&self) -> Result<Header, Fault> {
@@ -112,7 +112,10 @@ impl Session<'_> {
     }
 
     pub async fn header(&self, number: u64) -> Result<Header, Fault> {
-        Header::read_numbered(self.batch(&[header_call(number)]).await.remove(0), number)
+        self.persist(false, || async {
+            Header::read_numbered(self.batch(&[header_call(number)], 0).await.remove(0), number)
+        })
+        .await
     }
 
     /// Headers from the branch that holds the witnesses.
@@ -136,7 +139,12 @@ impl Session<'_> {
         calls: Vec<Call>,
     ) -> Result<(Vec<Header>, Vec<Answer>), Fault> {
         let batch: Vec<Call> = witnesses.iter().map(|witness| header_call(witness.number)).chain(calls).collect();
-        let mut answers = self.batch(&batch).await;
+        let may_be_large = batch.iter().any(|(method, _)| *method == "eth_getLogs");
+        self.persist(may_be_large, || self.witnessed_once(witnesses, &batch)).await
+    }
+
+    async fn witnessed_once(&self, witnesses: &[Anchor], batch: &[Call]) -> Result<(Vec<Header>, Vec<Answer>), Fault> {
+        let mut answers = self.batch(batch, witnesses.len()).await;
         let rest = answers.split_off(witnesses.len());
         let mut headers = Vec::new();
         for (answer, witness) in answers.into_iter().zip(witnesses) {
@@ -182,7 +190,7 @@ impl Session<'_> {
     pub async fn balance(&self, asset: Asset, address: Address, block: u64) -> Result<Amount, Fault> {
         let data = format!("0x70a08231{}", hex::encode(address.to_topic().0));
         let call = json!([{"to": self.node.network.contract_of(asset), "data": data}, quantity(block)]);
-        match &*self.call::<String>("eth_call", call).await? {
+        match &*self.persist(false, || self.call::<String>("eth_call", call.clone())).await? {
             // The token did not exist yet.
             "0x" => Ok(Amount::ZERO),
             word => amount_in_word(word).ok_or_else(|| Fault::Unbelievable("a balance that is not a number".into())),

@@ -1,7 +1,9 @@
 //! A node's size limits, learnt from what it accepts and refuses.
 
 /// Successes at full size after which a refusal is forgotten, since it may have been a passing one.
-const PROBE_AFTER: u32 = 40;
+/// The wait doubles each time that the refusal comes again.
+const FIRST_PATIENCE: u32 = 2;
+const LONGEST_PATIENCE: u32 = 64;
 pub const MOST_BLOCKS: u64 = 10_000_000;
 
 #[derive(Clone, Copy, Debug)]
@@ -10,12 +12,22 @@ pub struct Limit {
     most: u64,
     largest_accepted: u64,
     smallest_refused: Option<u64>,
+    last_refused: u64,
     successes: u32,
+    patience: u32,
 }
 
 impl Limit {
     const fn new(size: u64, most: u64) -> Self {
-        Self { size, most, largest_accepted: 1, smallest_refused: None, successes: 0 }
+        Self {
+            size,
+            most,
+            largest_accepted: 1,
+            smallest_refused: None,
+            last_refused: u64::MAX,
+            successes: 0,
+            patience: FIRST_PATIENCE,
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -32,7 +44,7 @@ impl Limit {
             return;
         }
         self.successes += 1;
-        if self.successes >= PROBE_AFTER {
+        if self.successes >= self.patience {
             self.smallest_refused = None;
         }
         self.size = match self.smallest_refused {
@@ -48,7 +60,9 @@ impl Limit {
         let fallback = if self.largest_accepted < size { self.largest_accepted.max(size / 2) } else { size / 2 };
         self.size = self.size.min(fallback).max(1);
         self.largest_accepted = self.largest_accepted.min(self.size);
-        self.smallest_refused = Some(size);
+        let is_again = size > self.last_refused / 2 && size / 4 <= self.last_refused;
+        self.patience = if is_again { LONGEST_PATIENCE.min(2 * self.patience) } else { FIRST_PATIENCE };
+        (self.smallest_refused, self.last_refused) = (Some(size), size);
         self.successes = 0;
     }
 }

@@ -105,9 +105,9 @@ impl Session<'_> {
     async fn logs_in_pieces(&self, witnesses: &[Anchor], mut pending: Vec<Query<'_>>) -> Result<Logs, Fault> {
         let network = self.node.network;
         let mut found = Logs::default();
-        let mut refusals = 0;
+        let (mut refusals, mut batch_size) = (0, QUERIES_PER_BATCH);
         loop {
-            let batch = self.next_batch(&mut pending);
+            let batch = self.next_batch(&mut pending, batch_size);
             if batch.is_empty() && found.witnesses.len() == witnesses.len() {
                 return Ok(found);
             }
@@ -120,7 +120,12 @@ impl Session<'_> {
                 // One large answer can sink its whole batch. If headers alone fail too, the node is down.
                 Err(fault) if fault.may_be_size() && !batch.is_empty() => {
                     self.witnessed(witnesses, Vec::new()).await?;
-                    vec![Err(fault); batch.len()]
+                    if batch.len() > 1 {
+                            batch_size = 1;
+                            pending.extend(batch);
+                            continue;
+                        }
+                        vec![Err(fault)]
                 }
                 Err(fault) => return Err(fault),
             };
@@ -138,16 +143,17 @@ impl Session<'_> {
                 }
                 if !self.split_refused(query, &mut pending) {
                     let logs = self.logs_from_receipts(witnesses, query.first).await?;
+                    refusals = 0;
                     found.logs.extend(logs.into_iter().filter(|log| query.asked_for(log, network)));
                 }
             }
         }
     }
 
-    fn next_batch<'q>(&self, pending: &mut Vec<Query<'q>>) -> Vec<Query<'q>> {
+    fn next_batch<'q>(&self, pending: &mut Vec<Query<'q>>, size: usize) -> Vec<Query<'q>> {
         let mut limits = self.node.state().limits;
         let mut batch = Vec::new();
-        while let Some(query) = pending.pop_if(|_| batch.len() < QUERIES_PER_BATCH) {
+        while let Some(query) = pending.pop_if(|_| batch.len() < size) {
             let (blocks, addresses) = (query.block_limit(&mut limits).size(), limits.addresses.size() as usize);
             if query.addresses.len() > addresses {
                 pending.extend(query.split_addresses(addresses));

@@ -22,6 +22,7 @@ use crate::retry;
 pub type Call = (&'static str, Value);
 pub type Answer = Result<Box<RawValue>, Fault>;
 
+const CALLS_IN_A_POLL: usize = 5;
 
 pub struct Node {
     /// "node 1". Its URL is a secret.
@@ -123,12 +124,35 @@ impl Session<'_> {
         self.calls.load(Relaxed)
     }
 
+    /// Asks again after a passing fault. Work of many calls would never finish on a flaky node if each
+    /// stumble threw it all away. A fresh poll has nothing to lose, and a large query is better made smaller.
+    pub(super) async fn persist<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        may_be_large: bool,
+        ask: impl Fn() -> F,
+    ) -> Result<T, Fault> {
+        let mut retries = match self.priority {
+            _ if self.calls_made() > CALLS_IN_A_POLL => 6,
+            Priority::Head => 0,
+            Priority::Background | Priority::SecondOpinion => 1,
+        };
+        loop {
+            match ask().await {
+                Err(Fault::Behind | Fault::OtherBranch | Fault::Unreachable(_)) if retries > 0 => retries -= 1,
+                Err(fault) if fault.may_be_size() && !may_be_large && retries > 0 => retries -= 1,
+                outcome => return outcome,
+            }
+        }
+    }
+
     pub(super) async fn call<T: DeserializeOwned>(&self, method: &'static str, params: Value) -> Result<T, Fault> {
-        parse(self.batch(&[(method, params)]).await.remove(0))
+        parse(self.batch(&[(method, params)], 0).await.remove(0))
     }
 
     /// One answer for each call. A batch reaches one backend, even behind a load balancer.
-    pub(super) async fn batch(&self, calls: &[Call]) -> Vec<Answer> {
+    ///
+    /// The first `witnesses` calls are headers that vouch for the rest.
+    pub(super) async fn batch(&self, calls: &[Call], witnesses: usize) -> Vec<Answer> {
         let mut answers = self.send_together(calls).await;
         // The head soon turns to another node. Other work has more to lose, and can wait.
         let (retries, longest_wait) = if self.priority == Priority::Head { (3, 2) } else { (12, 10) };
@@ -137,24 +161,22 @@ impl Session<'_> {
             let limited: Vec<usize> =
                 (0..calls.len()).filter(|&i| matches!(answers[i], Err(Fault::RateLimited { .. }))).collect();
             let Some(&Err(Fault::RateLimited { retry_after })) = limited.first().map(|&i| &answers[i]) else { break };
-            let pause =
-                retry_after.unwrap_or_else(|| retry::pause(attempt, Duration::from_millis(250), longest_wait));
+            let pause = retry_after.unwrap_or_else(|| retry::pause(attempt, Duration::from_millis(250), longest_wait));
             self.node.state().resting_until = Instant::now() + pause;
             if pause > longest_wait {
                 break;
             }
             sleep(pause).await;
-            // A header vouches only for the answers that came with it. So it is asked again with the
+            // A witness vouches only for the answers that came with it. So it is asked again with the
             // rest, and if it was itself refused, nothing is kept.
-            let is_header = |index: &usize| calls[*index].0 == "eth_getBlockByNumber";
-            let redo_all = limited.iter().any(is_header);
+            let redo_all = limited[0] < witnesses;
             let again: Vec<usize> =
-                (0..calls.len()).filter(|i| redo_all || limited.contains(i) || is_header(i)).collect();
+                (0..calls.len()).filter(|i| redo_all || limited.contains(i) || *i < witnesses).collect();
             let retried = self.send_together(&again.iter().map(|&i| calls[i].clone()).collect::<Vec<_>>()).await;
             for (index, answer) in again.into_iter().zip(retried) {
                 let agrees =
                     matches!((&answers[index], &answer), (Ok(first), Ok(second)) if first.get() == second.get());
-                let is_vouching = is_header(&index) && !redo_all && answer.is_ok();
+                let is_vouching = index < witnesses && !redo_all && answer.is_ok();
                 answers[index] = if is_vouching && !agrees { Err(Fault::Behind) } else { answer };
             }
         }

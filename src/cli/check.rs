@@ -82,7 +82,8 @@ async fn database(config: &Config) -> Result<(String, bool)> {
     if !path.exists() {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
         tempfile::tempfile_in(folder).map_err(|error| {
-            anyhow::anyhow!("cannot write in {}: {}; correct database.url", folder.display(), error.kind())
+            let cause = if folder.exists() { error.kind().to_string() } else { "there is no such folder".to_owned() };
+            anyhow::anyhow!("cannot write in {}: {cause}; correct database.url", folder.display())
         })?;
         return Ok((format!("{} will be made at the first run", path.display()), false));
     }

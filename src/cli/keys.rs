@@ -39,7 +39,15 @@ impl Keys {
                     say!("{}  {name}", created_at.minute());
                 }
             }
-            Action::Revoke { name } => Store::open_existing(&config).await?.revoke_key(&name).await?,
+            Action::Revoke { name } => {
+                let store = Store::open_existing(&config).await?;
+                store.revoke_key(&name).await?;
+                if !store.has_keys().await? {
+                    eprintln!(
+                        "That was the last key. On loopback the API now needs none; on any other address it refuses everyone."
+                    );
+                }
+            }
         }
         Ok(())
     }

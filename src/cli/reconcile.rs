@@ -60,6 +60,22 @@ fn time_zone(name: &str) -> Result<TimeZone, String> {
     TimeZone::get(name).map_err(|_| "is not a time zone that this system knows, such as Europe/Berlin".to_owned())
 }
 
+fn notes_on_dates(report: &Report) -> Vec<String> {
+    let dates = report
+        .orders
+        .iter()
+        .map(|view| view.order.created_at)
+        .chain(report.refunds.iter().map(|view| view.refund.approved_at));
+    let later = dates.filter(|&date| date > report.as_of).count();
+    let notes = [
+        (later > 0)
+            .then(|| format!("Records dated after that time are still listed, and counted in the totals: {later}.")),
+        (report.as_of > Timestamp::now() + std::time::Duration::from_secs(86_400))
+            .then(|| "That time is in the future; check the dates.".to_owned()),
+    ];
+    notes.into_iter().flatten().collect()
+}
+
 struct Records {
     orders: Vec<Order>,
     refunds: Vec<Refund>,
@@ -79,7 +95,7 @@ impl Reconcile {
             true => self.against_node(&config, records).await?,
             false => self.against_files(&config, records, &mut reader)?,
         };
-        report.notes.extend(reader.into_notes());
+        report.notes.extend(notes_on_dates(&report).into_iter().chain(reader.into_notes()));
         if matches!(self.format, Format::Csv) {
             report.notes.iter().for_each(|note| eprintln!("note: {note}"));
         }

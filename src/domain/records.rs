@@ -249,6 +249,10 @@ impl Record for Wallet {
             expires_at: fields.time("expires_at")?,
             role: fields.parsed("role")?.unwrap_or_default(),
         };
+        // Taking it as active would settle the refunds that it strands.
+        if wallet.effective_at.is_some() && fields.text("status")?.is_none() {
+            return Err(FieldError::new("status", "is required with effective_at: active, rotated or retired"));
+        }
         if wallet.successor == Some(wallet.address) {
             return Err(FieldError::new("successor", "is the wallet itself"));
         }

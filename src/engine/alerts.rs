@@ -50,6 +50,10 @@ impl Alerts {
         self.by_subject.keys()
     }
 
+    pub fn of(&self, subject: &Subject) -> impl Iterator<Item = &Alert> {
+        self.by_subject.get(subject).into_iter().flatten().map(|(_, view)| &view.alert)
+    }
+
     fn count(&mut self, view: &AlertView, step: i64) {
         if view.state == AlertState::Open {
             *self.open.entry((view.alert.kind, view.alert.severity)).or_default() += step;
@@ -80,8 +84,7 @@ impl Alerts {
 
     /// Makes these the subject's alerts.
     pub fn sync(&mut self, subject: &Subject, alerts: Vec<Alert>, writes: &mut Writes) {
-        let kept = self.by_subject.get(subject).map_or(&[][..], Vec::as_slice);
-        if kept.iter().map(|(_, view)| &view.alert).eq(&alerts) {
+        if self.of(subject).eq(&alerts) {
             return;
         }
         let mut before = self.take(subject);
@@ -137,7 +140,10 @@ impl Alerts {
                 ("alert.opened" | "alert.updated", Severity::Warning) => {
                     tracing::warn!(%id, "{kind} {}: {message}", alert.kind)
                 }
-                _ => tracing::info!(%id, "{kind} {}: {message}", alert.kind),
+                ("alert.opened" | "alert.updated", Severity::Info) => {
+                    tracing::info!(%id, "{kind} {}: {message}", alert.kind)
+                }
+                _ => tracing::info!(%id, order = alert.order_id, refund = alert.refund_id, "{kind} {}", alert.kind),
             }
         }
         if news.len() > MAX_LOGGED_AT_ONCE {
@@ -191,6 +197,7 @@ impl State {
 
     /// Opens `watcher_stalled` with this message, or resolves it.
     pub fn set_stalled(&mut self, message: Option<String>) {
+        self.is_at_head &= message.is_none();
         let alert = message
             .map(|message| Alert::new(&Subject::Watcher, AlertKind::WatcherStalled, Severity::Critical, message));
         self.alerts.sync(&Subject::Watcher, alert.into_iter().collect(), &mut self.writes);

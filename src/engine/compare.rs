@@ -1,12 +1,11 @@
 //! Compares stored books with those that the pure function makes of the same facts.
 
-use std::collections::BTreeMap;
-use std::fmt::Debug;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use crate::config::Config;
-use crate::domain::{Alert, History, Subject};
+use crate::domain::{Alert, History, Subject, TransferId};
 use crate::matching;
 use crate::store::Snapshot;
 
@@ -19,6 +18,8 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
         .filter(|(subject, ..)| !matches!(subject, Subject::Reorged(_) | Subject::Watcher));
     let mut stored: BTreeMap<String, Alert> =
         from_facts.map(|(.., view)| (view.alert.id.clone(), view.alert)).collect();
+    let not_final = snapshot.transfers.iter().filter(|transfer| !snapshot.evidence.is_final(transfer.block_number));
+    let mut confirming: BTreeSet<TransferId> = not_final.map(|transfer| transfer.id).collect();
     let report = matching::reconcile(snapshot.into_facts(&config.watch), &config.policy);
 
     let mut lines = Vec::new();
@@ -39,13 +40,18 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     let histories =
         report.orders.iter().map(|view| view.book.history).chain(report.refunds.iter().map(|view| view.book.history));
     let is_scanning = histories.max() == Some(History::Scanning);
-    for alert in stored.values().filter(|_| !is_scanning) {
+    // So does an alert whose transfer a reorg has moved, until that is final again.
+    let undeclared = report.orders.iter().flat_map(|view| &view.book.undeclared_refunds);
+    let refunded = report.refunds.iter().flat_map(|view| &view.book.matches).chain(undeclared);
+    confirming.extend(refunded.filter(|part| !part.is_final).map(|part| part.transfer_id));
+    let is_kept = |alert: &Alert| is_scanning || alert.transfer_id.is_some_and(|id| confirming.contains(&id));
+    for alert in stored.values().filter(|alert| !is_kept(alert)) {
         lines.extend(compare(&format!("{} alert {}", alert.kind, alert.id), Some(alert), None));
     }
     lines
 }
 
-fn compare<T: PartialEq + Serialize + Debug>(name: &str, stored: Option<&T>, rebuilt: Option<&T>) -> Option<String> {
+fn compare<T: PartialEq + Serialize>(name: &str, stored: Option<&T>, rebuilt: Option<&T>) -> Option<String> {
     let (Some(stored), Some(rebuilt)) = (stored, rebuilt) else {
         return Some(format!(
             "{name}: {}",

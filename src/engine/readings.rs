@@ -6,7 +6,7 @@ use super::State;
 use super::graph::{Fact, Facts, Link};
 use crate::chain::{Anchor, Found, Watched};
 use crate::domain::{
-    AbsenceProof, Address, Alert, AlertKind, Hash, Receipt, Severity, Subject, Timestamp, Transfer, TransferId,
+    AbsenceProof, Address, Alert, AlertKind, Asset, Hash, Receipt, Severity, Subject, Timestamp, Transfer, TransferId,
 };
 use crate::matching::{Coverage, Proof};
 use crate::metrics::METRICS;
@@ -45,6 +45,10 @@ impl State {
         self.epoch
     }
 
+    pub fn transfer(&self, id: TransferId) -> Option<&Transfer> {
+        self.stock.transfers.get(id)
+    }
+
     pub fn transfers_between(&self, first: u64, last: u64) -> Vec<Transfer> {
         self.stock.transfers.between(first, last).map(|(_, transfer)| transfer.clone()).collect()
     }
@@ -66,6 +70,17 @@ impl State {
 
     pub fn receipts_to_find(&self) -> BTreeSet<Hash> {
         self.agenda.receipts.iter().take(MAX_ERRANDS_AT_ONCE).map(|(hash, _)| *hash).collect()
+    }
+
+    /// The newest proven blocks that hold a transfer of the address and that no header has vouched for.
+    pub fn unchecked_blocks(&self, address: Address, asset: Asset, most: usize) -> Vec<u64> {
+        let proven = self.position.map(|position| position.proven.number);
+        let unchecked = self
+            .transfers_of(address)
+            .filter(|transfer| transfer.asset == asset && !self.evidence.is_checked(transfer));
+        let blocks: BTreeSet<u64> =
+            unchecked.filter_map(|transfer| transfer.block_number).filter(|&block| Some(block) <= proven).collect();
+        blocks.into_iter().rev().take(most).collect()
     }
 
     pub fn awaits_receipt(&self, hash: Hash) -> bool {
@@ -154,6 +169,9 @@ impl State {
             self.writes.receipt(hash, None);
             self.mark_dirty(Link::Transaction(hash));
         }
+        for (hash, _) in self.evidence.checked_blocks.extract_if(|_, number| *number > fork.number) {
+            self.writes.checked_block(hash, None);
+        }
         // A proof still holds for the blocks that stayed.
         for (refund_id, proof) in self.evidence.proofs.iter_mut().filter(|(_, proof)| proof.through > fork.time) {
             proof.through = fork.time;
@@ -171,6 +189,7 @@ impl State {
             self.set_coverage(address, Some(Coverage { after_block: fork.number, after_time: fork.time, ..coverage }));
         }
 
+        self.dirty.extend(self.stock.transfers.above(Some(fork.number)));
         (position.head, position.proven) = (fork.number, fork);
         if position.finality.is_some_and(|(block, _)| block > fork.number) {
             position.finality = Some((fork.number, fork.time));
@@ -301,8 +320,8 @@ impl State {
             self.dirty.push(fact);
             gone.extend((transfer.block_hash != Some(block.hash)).then_some(transfer.id));
         }
-        self.evidence.checked_blocks.insert(block.hash);
-        self.writes.checked_block(block.hash);
+        self.evidence.checked_blocks.insert(block.hash, block.number);
+        self.writes.checked_block(block.hash, Some(&block.number));
         self.apply_found(Found { gone, ..Found::default() });
     }
 

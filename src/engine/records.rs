@@ -165,16 +165,20 @@ impl State {
             .transfers
             .get(decision.transfer_id)
             .ok_or_else(|| invalid("transfer_id", "names no transfer on record"))?;
-        let (field, is_cancelled, counterparty) = match (&decision.order_id, &decision.refund_id) {
-            (Some(id), _) => ("order_id", self.stock.orders.get(id).map(|order| order.record.cancelled), transfer.from),
-            (_, id) => (
-                "refund_id",
-                id.as_ref().and_then(|id| self.stock.refunds.get(id)).map(|refund| refund.record.cancelled),
-                transfer.to,
-            ),
-        };
-        if is_cancelled.ok_or_else(|| invalid(field, "names no record"))? && decision.action == Action::Match {
+        let refund = decision.refund_id.as_ref().and_then(|id| self.stock.refunds.get(id)).map(|entry| &entry.record);
+        let field = if decision.order_id.is_some() { "order_id" } else { "refund_id" };
+        let order_id = decision.order_id.as_ref().or(refund.map(|refund| &refund.order_id));
+        let order =
+            &order_id.and_then(|id| self.stock.orders.get(id)).ok_or_else(|| invalid(field, "names no record"))?.record;
+        let counterparty = if refund.is_some() { transfer.to } else { transfer.from };
+        if decision.action == Action::Match && refund.map_or(order.cancelled, |refund| refund.cancelled) {
             return Err(invalid(field, "names a cancelled record, which is owed nothing"));
+        }
+        if decision.action == Action::Match && counterparty == order.payee {
+            return Err(invalid(
+                "transfer_id",
+                "goes the wrong way: a payment reaches the order's payee, and a refund does not",
+            ));
         }
         if decision.amount.is_some_and(|amount| amount > transfer.amount) {
             return Err(invalid("amount", &format!("is more than the transfer's {}", transfer.amount)));

@@ -1,6 +1,6 @@
 //! The facts and books in memory, and the step that brings the books up to date.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::Status;
 use super::agenda::Agenda;
@@ -11,7 +11,7 @@ use super::transfers::Transfers;
 use super::watches::Watches;
 use crate::config::Config;
 use crate::domain::{Order, OrderBook, Refund, RefundBook, Subject, Transfer};
-use crate::matching::{self, Evidence, Finding, Parties, Policy, UnmatchedDays};
+use crate::matching::{self, Evidence, Finding, Need, Parties, Policy, UnmatchedDays};
 use crate::store::{Position, Ruling, Snapshot, Stored, Writes};
 
 /// Records in the order in which they came.
@@ -178,6 +178,9 @@ impl State {
         }
         let books = matching::settle(&facts);
 
+        let needs = books.findings.iter().flat_map(|(_, finding)| &finding.needs);
+        let unchecked: HashSet<u64> =
+            needs.filter_map(|need| if let Need::Header(block) = need { Some(*block) } else { None }).collect();
         let mut findings: HashMap<Subject, Finding> = books.findings.into_iter().collect();
         let mut unexplained: HashMap<_, _> =
             books.unexplained.into_iter().map(|money| (money.transfer_id, money)).collect();
@@ -203,7 +206,19 @@ impl State {
                 }
                 Fact::Ruling(_) => continue,
             };
-            let finding = findings.remove(&subject).unwrap_or_default();
+            let mut finding = findings.remove(&subject).unwrap_or_default();
+            // A reorg that only moves a transfer must not resolve its alert and then open it again.
+            for old in self
+                .alerts
+                .of(&subject)
+                .filter(|old| !finding.alerts.iter().any(|new| new.id == old.id))
+                .collect::<Vec<_>>()
+            {
+                let block = old.transfer_id.and_then(|id| self.stock.transfers.get(id)?.block_number);
+                if block.is_some_and(|block| !self.evidence.is_final(Some(block)) || unchecked.contains(&block)) {
+                    finding.alerts.push(old.clone());
+                }
+            }
             self.agenda.set(fact, finding.needs, finding.wake_at, self.watches.added);
             if !finding.on_hold {
                 self.alerts.sync(&subject, finding.alerts, &mut self.writes);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{AbsenceProof, Address, Asset, Hash, History, Receipt, Timestamp, Transfer};
@@ -55,8 +55,8 @@ pub struct Evidence {
     pub start_block: Option<u64>,
     pub coverage: BTreeMap<Address, Coverage>,
     pub receipts: HashMap<Hash, Receipt>,
-    /// Hashes of blocks that hold refunds and that a header has shown to be on the chain.
-    pub checked_blocks: HashSet<Hash>,
+    /// Blocks that hold refunds and that a header has shown to be on the chain, with their numbers.
+    pub checked_blocks: HashMap<Hash, u64>,
     /// By refund id.
     pub proofs: HashMap<String, Proof>,
 }
@@ -67,7 +67,7 @@ impl Evidence {
     }
 
     pub fn is_checked(&self, transfer: &Transfer) -> bool {
-        self.is_complete || transfer.block_hash.is_some_and(|hash| self.checked_blocks.contains(&hash))
+        self.is_complete || transfer.block_hash.is_some_and(|hash| self.checked_blocks.contains_key(&hash))
     }
 
     pub fn history(&self, address: Address, scope: Scope, since: Timestamp) -> History {

@@ -90,7 +90,12 @@ impl Parties {
         lineage
     }
 
-    pub fn successor(&self, address: Address) -> Option<Address> {
+    /// The first wallet of the lineage with no end declared.
+    pub fn live_successor(&self, address: Address) -> Option<Address> {
+        self.lineage(address).into_iter().find(|&kin| self.wallet(kin).and_then(Wallet::stale_from).is_none())
+    }
+
+    fn successor(&self, address: Address) -> Option<Address> {
         self.wallets.get(&address)?.successor
     }
 

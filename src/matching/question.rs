@@ -154,7 +154,7 @@ impl Description {
             destination: transfer.to == self.destination
                 && (standing.own_outcome != Some(Outcome::Misdirected) || transfer.asset != asset),
             asset: transfer.asset == asset,
-            amount: amount == self.amount || (amount > self.amount && self.tx_hash.is_some()),
+            amount: amount == self.amount || standing.own > self.amount,
             sender: standing.is_from_accepted_sender,
             confirmation: standing.is_final,
             staleness: !standing.was_stale || standing.own_outcome == Some(Outcome::Received),

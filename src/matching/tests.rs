@@ -146,6 +146,15 @@ fn nothing_is_missing_in_history_that_has_not_been_read() {
 }
 
 #[test]
+fn a_missing_refund_is_not_sent_on_to_a_rotated_wallet_or_beyond_the_payment() {
+    let message = |all| books(all).alerts.remove(0).message;
+    assert!(message(refunded(vec![rotation("ann", "ann2", 50)], &[])).contains(&format!("use {}", address("ann2"))));
+    let mut too_much = refunded(vec![], &[]);
+    too_much.refunds[0].amount = tokens(100);
+    assert!(message(too_much).contains("was paid only 10.00 USDC"));
+}
+
+#[test]
 fn an_alert_on_a_twin_counts_the_twins() {
     let orders = (0..3).map(|index| order(index, "ann", "shop", 1, index)).collect();
     let report =

@@ -130,8 +130,14 @@ async fn history_that_no_node_has_is_unknown_and_the_head_is_still_followed() {
 
 #[tokio::test(start_paused = true)]
 async fn a_missing_refund_says_which_proof_it_has() {
-    for (state_blocks, proof) in [(None, AbsenceProof::Balance), (Some(100), AbsenceProof::SecondReading)] {
-        let mut rig = arriving_late(vec![Quirks { state_blocks, ..sound() }], []).await;
+    let no_state = Quirks { state_blocks: Some(100), ..sound() };
+    let unexplained = Quirks { balances_drop_at: Some(START_BLOCK + 500), ..sound() };
+    for (quirks, proof) in [
+        (sound(), AbsenceProof::Balance),
+        (no_state, AbsenceProof::SecondReading),
+        (unexplained, AbsenceProof::SecondReading),
+    ] {
+        let mut rig = arriving_late(vec![quirks], []).await;
         rig.run(10, 1).await;
         let proofs: Vec<_> =
             rig.open_alerts(AlertKind::RefundMissing).await.into_iter().map(|alert| alert.proof).collect();
@@ -161,7 +167,7 @@ async fn a_range_limit_is_learnt_whatever_its_wording() {
     ] {
         let mut rig = arriving_late(vec![Quirks { most_blocks: Some(500), too_large, ..sound() }], [repayment()]).await;
         assert_settles_with_no_alarm(&mut rig, 16).await;
-        assert!(calls(&rig, "eth_getLogs") < 250, "{} calls for 37 ranges", calls(&rig, "eth_getLogs"));
+        assert!(calls(&rig, "eth_getLogs") < 400, "{} calls for 70 ranges, each way", calls(&rig, "eth_getLogs"));
     }
 }
 
@@ -327,6 +333,24 @@ async fn the_rest_of_a_partly_refused_batch_is_kept() {
     rig.world().quirks[0].calls_per_batch = Some(2);
     rig.world().chain.include(repayment());
     assert_settles_with_no_alarm(&mut rig, 6).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reorg_that_only_moves_a_stranded_refund_keeps_its_alert_open() {
+    let mut rig = following("", 1).await;
+    rig.post(vec![], vec![], vec![crate::testing::rotation("ann", "ann2", 30)]).await;
+    rig.world().chain.include(repayment());
+    rig.run(8, 5).await;
+    let dropped = rig.reorg(250);
+    dropped.into_iter().for_each(|tx| rig.world().chain.include(tx));
+    for _ in 0..8 {
+        rig.run(1, 2).await;
+        assert_eq!(rig.open_alerts(AlertKind::RefundStaleWallet).await.len(), 1);
+    }
+    assert_eq!(
+        (rig.refund("r").await.status, rig.open_alerts(AlertKind::MatchReorged).await),
+        (RefundStatus::Stranded, vec![])
+    );
 }
 
 #[tokio::test(start_paused = true)]

@@ -12,6 +12,9 @@ use crate::devchain::Chain;
 use crate::domain::{Hash, Quantity};
 use crate::testing::hash;
 
+/// An index loses old blocks, not those of the last minutes.
+const BLOCKS_ALWAYS_INDEXED: u64 = 1_600;
+
 /// Numbers named `…_percent` are the share of requests that a fault strikes.
 #[derive(Clone, Debug, Default)]
 pub struct Quirks {
@@ -49,6 +52,8 @@ pub struct Quirks {
     pub outage_percent: u8,
     pub refuses_batches: bool,
     pub other_chain: bool,
+    /// From this block on, every balance is a unit lower than the transfers give.
+    pub balances_drop_at: Option<u64>,
 }
 
 pub struct World {
@@ -108,10 +113,14 @@ impl World {
         let backend = self.backend(&quirks, calls.iter().any(|call| call["method"] == "eth_getLogs"));
         let mut answers = Vec::new();
         for (index, call) in calls.iter().enumerate() {
-            answers.push(match self.strikes(quirks.rate_limit_percent / 2) || quirks.calls_per_batch.is_some_and(|most| index >= most) {
-                true => error(&call["id"], -32016, "over rate limit"),
-                false => self.answer_call(&quirks, &backend, call)?,
-            });
+            answers.push(
+                match self.strikes(quirks.rate_limit_percent / 2)
+                    || quirks.calls_per_batch.is_some_and(|most| index >= most)
+                {
+                    true => error(&call["id"], -32016, "over rate limit"),
+                    false => self.answer_call(&quirks, &backend, call)?,
+                },
+            );
         }
         self.random.shuffle(&mut answers);
         Ok(if packet.is_array() { answers.into() } else { answers.remove(0) })
@@ -144,6 +153,12 @@ impl World {
             "eth_chainId" if quirks.other_chain => answer["result"] = json!("0x1"),
             "eth_call" if quirks.state_blocks.is_some_and(|kept| number(&params[1]).unwrap() + kept < chain.head()) => {
                 return Ok(error(id, -32000, "missing trie node"));
+            }
+            "eth_call" if quirks.balances_drop_at.is_some_and(|block| number(&params[1]) >= Some(block)) => {
+                let balance = answer["result"].as_str().and_then(crate::domain::amount_in_word);
+                balance
+                    .into_iter()
+                    .for_each(|balance| answer["result"] = json!(format!("{:#066x}", balance.units() - 1)));
             }
             "eth_getBlockReceipts" if number(&params[0]).unwrap() < quirks.pruned_before => {
                 return Ok(error(id, 4444, "pruned history unavailable"));
@@ -194,10 +209,10 @@ impl World {
                 old.answer(call)["result"].as_array().into_iter().flatten().filter(|log| is_orphan(log)).cloned(),
             );
         }
+        let broken_before = quirks.index_broken_before.min(chain.head() - BLOCKS_ALWAYS_INDEXED);
         let hidden_tip = self.strikes(quirks.tip_without_logs_percent).then(|| chain.head());
         logs.retain(|log| {
-            number(&log["blockNumber"])
-                .is_some_and(|block| block >= quirks.index_broken_before && Some(block) != hidden_tip)
+            number(&log["blockNumber"]).is_some_and(|block| block >= broken_before && Some(block) != hidden_tip)
         });
         if self.strikes(quirks.zero_hash_percent) {
             logs.iter_mut().for_each(|log| log["blockHash"] = json!(Hash::default()));

@@ -50,9 +50,8 @@ fn quirks(random: &mut Rng, may_lack_history: bool) -> Quirks {
         safe_jitter_blocks: sometimes(100),
         rate_limit_percent: sometimes(20) as u8,
         outage_percent: sometimes(8) as u8,
-        calls_per_batch: None,
-        refuses_batches: false,
         other_chain: history * sometimes(1) * sometimes(1) > 0,
+        ..Quirks::default()
     }
 }
 
@@ -84,6 +83,14 @@ async fn oracle(rig: &Rig, until: Timestamp) -> Report {
     reconcile(facts, &rig.config.policy)
 }
 
+/// For a failure's message: some transfers that are on the chain and not on record, and the nodes' faults.
+async fn unseen(rig: &Rig) -> String {
+    let on_record = rig.engine.snapshot().await.unwrap().transfers;
+    let unseen = true_transfers(rig).into_iter().filter(|real| on_record.iter().all(|known| known.id != real.id));
+    let lines: String = unseen.take(3).map(|transfer| format!("\nnot on record: {transfer:?}")).collect();
+    format!("{lines}\n{:?}\n{:?}", rig.status(), rig.world().quirks)
+}
+
 /// No refund is newly called missing that came in time, and none is settled by a transfer that is not on the chain.
 async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mut BTreeSet<String>) {
     let open: BTreeSet<String> =
@@ -105,7 +112,7 @@ async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mu
         };
         assert!(
             is_overdue(oracle(rig, due_at).await) || is_overdue(oracle(rig, position.proven.time).await),
-            "{id} is falsely missing"
+            "{id} is falsely missing{}", unseen(rig).await
         );
     }
     for id in refund_ids {
@@ -209,15 +216,10 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
                 .map(|key| format!("\n{key}: {} for {}", json!(stored.get(key)), json!(expected.get(key))))
                 .collect();
             // Only a claim's next look-up, or an audit, may still be outstanding.
-            assert!(round < 120, "the books differ from the chain's:{differences}\n{:?}", rig.world().quirks);
+            assert!(round < 120, "the books differ from the chain's:{differences}{}", unseen(&rig).await);
         }
     }
-    panic!(
-        "it never caught up: {:?} {}{differences}\n{:?}",
-        rig.status(),
-        rig.workers.watcher.pool.trouble(),
-        rig.world().quirks
-    );
+    panic!("it never caught up: {}{differences}{}", rig.workers.watcher.pool.trouble(), unseen(&rig).await);
 }
 
 fn run_alone(seed: u64) -> Vec<(usize, String, Value)> {

@@ -73,7 +73,6 @@ async fn position(connection: &mut Connection) -> Result<Option<Position>> {
 async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot> {
     let position = position(db).await?;
     let finality = position.and_then(|position| position.finality);
-    let checked: Vec<String> = sqlx::query_scalar("SELECT hash FROM checked_blocks").fetch_all(&mut *db).await?;
     let evidence = Evidence {
         is_complete: false,
         clock: finality.map(|(_, time)| time),
@@ -81,7 +80,7 @@ async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot>
         start_block: start_block.or(position.map(|position| position.first_block)),
         coverage: keyed(db, "SELECT address, record FROM watches").await?,
         receipts: keyed(db, "SELECT tx_hash, record FROM receipts").await?,
-        checked_blocks: checked.iter().map(|hash| hash.parse().map_err(anyhow::Error::msg)).collect::<Result<_>>()?,
+        checked_blocks: keyed(db, "SELECT hash, record FROM checked_blocks").await?,
         proofs: keyed(db, "SELECT refund_id, record FROM proofs").await?,
     };
     let alerts: Vec<(String, i64, String)> =

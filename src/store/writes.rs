@@ -74,7 +74,7 @@ impl Table {
             }
             Self::Allocations => ("allocations", &["owner", "place"], &["transfer_id", "record"]),
             Self::Receipts => ("receipts", &["tx_hash"], &["record"]),
-            Self::CheckedBlocks => ("checked_blocks", &["hash"], &[]),
+            Self::CheckedBlocks => ("checked_blocks", &["hash"], &["record"]),
             Self::Proofs => ("proofs", &["refund_id"], &["record"]),
             Self::Watches => ("watches", &["address"], &["record"]),
             Self::Anchors => ("anchors", &["number"], &["is_milestone", "record"]),
@@ -231,8 +231,8 @@ impl Writes {
         self.put_or_delete(Table::Receipts, text(tx_hash), receipt);
     }
 
-    pub fn checked_block(&mut self, hash: Hash) {
-        self.put(Table::CheckedBlocks, vec![text(hash)]);
+    pub fn checked_block(&mut self, hash: Hash, number: Option<&u64>) {
+        self.put_or_delete(Table::CheckedBlocks, text(hash), number);
     }
 
     pub fn proof(&mut self, refund_id: &str, proof: Option<&Proof>) {
@@ -290,11 +290,9 @@ impl Writes {
             execute(&mut transaction, &format!("DELETE FROM {name} WHERE {} IN (", key[0]), &cleared, ")").await?;
 
             let updates: Vec<String> = rest.iter().map(|column| format!("{column} = excluded.{column}")).collect();
-            let action =
-                if rest.is_empty() { "NOTHING".to_owned() } else { format!("UPDATE SET {}", updates.join(", ")) };
+            let upsert = format!(" ON CONFLICT ({}) DO UPDATE SET {}", key.join(", "), updates.join(", "));
             let insert = format!("INSERT INTO {name} ({}) VALUES ", [key, rest].concat().join(", "));
-            execute(&mut transaction, &insert, &rows, &format!(" ON CONFLICT ({}) DO {action}", key.join(", ")))
-                .await?;
+            execute(&mut transaction, &insert, &rows, &upsert).await?;
         }
         Ok(transaction.commit().await?)
     }

@@ -17,11 +17,13 @@ const FEW_ADDRESSES: usize = 8;
 /// Balances are also compared at approvals, lest a missed payment and its missed refund cancel out.
 const MAX_APPROVAL_POINTS: usize = 4;
 const ADDRESSES_PER_ROUND: usize = 50;
+const HEADERS_IN_PLACE_OF_BALANCE: usize = 180;
 
 pub struct Auditor {
     watcher: Watcher,
     /// The last block at which each balance was compared, which spares the next round any old state.
-    checkpoints: BTreeMap<(Address, Asset), (u64, Amount)>,
+    /// It is kept with the block after which the address had then been read.
+    checkpoints: BTreeMap<(Address, Asset), (u64, u64, Amount)>,
     epoch: u64,
     last_audited: Option<Address>,
 }
@@ -136,14 +138,23 @@ impl Auditor {
             addresses.last().map(|(address, _)| *address).filter(|_| addresses.len() == ADDRESSES_PER_ROUND);
         for (address, read_after) in addresses {
             for &(asset, _) in self.watcher.config.network.tokens {
-                let checkpoint = self.checkpoints.get(&(address, asset));
-                let start = checkpoint.map_or((read_after, None), |&(block, balance)| (block, Some(balance)));
+                // History that a backfill has added since has not been compared.
+                let checkpoint = self.checkpoints.get(&(address, asset)).filter(|(then, ..)| *then == read_after);
+                let start = checkpoint.map_or((read_after, None), |&(_, block, balance)| (block, Some(balance)));
                 let balance = match self.audit(basis, address, asset, vec![start]).await? {
                     Some(balance) => Some(balance),
-                    // No node has the old state. Today's balance lets the next round do without it.
-                    None => self.audit(basis, address, asset, Vec::new()).await?,
+                    // Headers can still show up a transfer that is not on the chain, and today's
+                    // balance lets the next round do without old state.
+                    None => {
+                        let blocks = self
+                            .watcher
+                            .engine
+                            .view(|state| state.unchecked_blocks(address, asset, HEADERS_IN_PLACE_OF_BALANCE));
+                        self.watcher.check_headers(basis, blocks.await?).await?;
+                        self.audit(basis, address, asset, Vec::new()).await?
+                    }
                 };
-                self.checkpoints.extend(balance.map(|balance| ((address, asset), (basis.proven.number, balance))));
+                self.checkpoints.extend(balance.map(|balance| ((address, asset), (read_after, basis.proven.number, balance))));
             }
         }
         Ok(())
@@ -171,13 +182,17 @@ impl Auditor {
             Ok(audit) => audit,
         };
         self.watcher.repair(basis, audit.repairs).await?;
+        if !audit.is_explained {
+            tracing::warn!("the {asset} transfers that the nodes give for {address} do not add up to its balance");
+        }
         Ok(audit.is_explained.then_some(audit.closing_balance))
     }
 }
 
 impl Watcher {
     /// Applies what a second look found, and returns how many transfers that added or removed.
-    pub(super) async fn repair(&self, basis: Basis, found: Found) -> Result<u64> {
+    pub(super) async fn repair(&self, basis: Basis, mut found: Found) -> Result<u64> {
+        self.drop_impostors(&mut found, basis.proven).await?;
         if found.transfers.is_empty() && found.gone.is_empty() {
             return Ok(0);
         }

@@ -86,7 +86,7 @@ impl Backfiller {
         // Closing in by halves on where pruning starts reads all that can be read.
         let floor = self.floor(lead, basis).await?.max(pruned.map_or(0, |block| block.midpoint(last))).min(last - 1);
         let step = Step { gaps: &gaps, floor, last, witness: basis.proven };
-        let done = match self
+        let mut done = match self
             .watcher
             .pool
             .attempt(Priority::Background, &step, |session, step| Box::pin(read(session, step)))
@@ -95,6 +95,7 @@ impl Backfiller {
             Err(Fault::Pruned) => return self.find_pruned(&step).await.map(|()| true),
             done => done?,
         };
+        self.watcher.drop_impostors(&mut done.found, basis.proven).await?;
         if self.is_sweeps_turn {
             self.sweep_at = done.after.number;
         }

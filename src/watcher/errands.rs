@@ -1,9 +1,12 @@
 //! Single look-ups: the receipts of claimed transactions, and the headers of blocks that hold refunds.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use foldhash::HashMap;
 
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Fault, Priority};
+use crate::chain::{Anchor, Fault, Found, Priority};
 use crate::domain::{Hash, Receipt, Transfer};
 
 impl Watcher {
@@ -34,7 +37,7 @@ impl Watcher {
         outcome
     }
 
-    async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<()> {
+    pub(super) async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<()> {
         let headers = self.headers(&blocks, basis.proven).await?;
         // A log that names the wrong block may have displaced the true copy of its transfer.
         let misplaced = self.engine.view(|state| {
@@ -54,6 +57,39 @@ impl Watcher {
             headers.into_iter().for_each(|block| state.apply_header(block));
         });
         applied.await.map(drop)
+    }
+
+    /// A node's index may hold a transfer twice: in its block, and in one that a reorg removed. Where
+    /// a reading would move a transfer to another block, a header decides.
+    pub(super) async fn drop_impostors(&self, found: &mut Found, witness: Anchor) -> Result<()> {
+        let moved = self.engine.view(|state| {
+            let (mut places, mut blocks) = (HashMap::default(), BTreeSet::new());
+            for new in &found.transfers {
+                let first = *places.entry(new.id).or_insert_with(|| state.transfer(new.id).unwrap_or(new));
+                if first.block_hash != new.block_hash {
+                    blocks.extend(
+                        [new.block_number, first.block_number]
+                            .into_iter()
+                            .flatten()
+                            .filter(|&block| block <= witness.number),
+                    );
+                }
+            }
+            Vec::from_iter(blocks)
+        });
+        let moved = moved.await?;
+        if !moved.is_empty() {
+            let hashes: HashMap<_, _> = self
+                .headers(&moved, witness)
+                .await?
+                .into_iter()
+                .map(|block| (Some(block.number), block.hash))
+                .collect();
+            found
+                .transfers
+                .retain(|new| hashes.get(&new.block_number).is_none_or(|&real| new.block_hash == Some(real)));
+        }
+        Ok(())
     }
 
     pub async fn headers(&self, blocks: &[u64], witness: Anchor) -> Result<Vec<Anchor>, Fault> {

@@ -5,6 +5,7 @@
 //! those blocks again beside their header, which proves them, and glances at any newer ones. A scan
 //! of the whole token is one query, and does both in each poll.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ use crate::store::Position;
 
 /// One poll of a catch-up reads this many queries' worth of blocks, and commits them.
 const QUERIES_PER_POLL: u64 = 4;
+/// A node's log index is put to the test for blocks older than this, five minutes' worth.
+const RECENT_BLOCKS: u64 = 1_500;
 /// `safe` moves every few minutes on a healthy node.
 const TAG_PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// A shorter branch is usually a backend that has not seen a reorg yet, so it must be met this often in a row.
@@ -65,18 +68,24 @@ impl Follower {
     /// Reads from the first node that can serve, and commits.
     pub async fn poll(&mut self) -> Result<Pace> {
         let pool = self.watcher.pool.clone();
+        let (mut lagging, mut is_witness_suspect): (Vec<&Node>, bool) = (Vec::new(), false);
         for node in pool.candidates(Priority::Head) {
-            match self.poll_node(node).await.map_err(anyhow::Error::downcast::<Fault>) {
+            let fault = match self.poll_node(node).await {
                 Ok(pace) => {
                     node.report(Ok(()));
+                    lagging.into_iter().for_each(|node| node.demote(self.watcher.config.stall_after));
                     return Ok(pace);
                 }
-                // The chain moved under this poll. The next one finds out how.
-                Err(Ok(Fault::OtherBranch)) => node.report(Err(&Fault::Behind)),
-                Err(Ok(fault)) => node.report(Err(&fault)),
-                Err(Err(error)) => return Err(error),
-            }
+                Err(error) => error.downcast::<Fault>()?,
+            };
+            is_witness_suspect |= matches!(fault, Fault::OtherBranch | Fault::Behind | Fault::Unbelievable(_));
+            // On another branch, the chain moved under this poll. The next one finds out how.
+            let fault = if fault == Fault::OtherBranch { Fault::Behind } else { fault };
+            lagging.extend((fault == Fault::Behind).then_some(node));
+            node.report(Err(&fault));
         }
+        // Otherwise it is kept: a flaky node may seldom get through two polls in a row.
+        self.glanced.take_if(|_| is_witness_suspect);
         Err(anyhow!(Fault::Resting).context(pool.trouble()))
     }
 
@@ -90,10 +99,18 @@ impl Follower {
             return Ok(Pace::CatchingUp);
         };
         let is_settled = view.position.cursor == view.position.proven && !view.has_unstarted && !self.tip_is_doubtful;
-        let reading = match self.glanced.take().filter(|_| !is_settled) {
-            Some((witness, finality)) => self.read_again(&session, &view, witness, finality).await?,
-            None => self.read_tips(&session, &view).await?,
+        let mut reading = match self.glanced.filter(|_| !is_settled) {
+            Some((witness, finality)) => {
+                let reading = self.read_again(&session, &view, witness, finality).await?;
+                self.glanced = None;
+                reading
+            }
+            None => {
+                self.glanced = None;
+                self.read_tips(&session, &view).await?
+            }
         };
+        self.watcher.drop_impostors(&mut reading.found, reading.cursor).await?;
 
         if reading.head > view.position.head {
             self.head_moved_at = Instant::now();
@@ -125,7 +142,13 @@ impl Follower {
         let finality = self.finality(session, view, &tips).await?;
         let (base, latest) = (fork.unwrap_or(proven), tips.latest.anchor);
         let reach = base.number + QUERIES_PER_POLL * session.blocks_per_query(&view.watched);
-        let at_hand = [tips.ancestor, tips.latest];
+        let mut at_hand = vec![tips.ancestor, tips.latest];
+        if fork.is_some() {
+            // A node's index may still hold the old branch's logs. These headers show them up.
+            let old = self.watcher.engine.view(|state| state.transfers_between(base.number + 1, latest.number)).await?;
+            let blocks: BTreeSet<u64> = old.iter().filter_map(|transfer| transfer.block_number).collect();
+            at_hand.extend(session.headers_on(&[latest], &Vec::from_iter(blocks)).await?);
+        }
 
         if fork.is_some()
             || latest.number > reach
@@ -137,13 +160,8 @@ impl Follower {
                 latest
             };
             let depth = if tip == latest { Depth::Recent } else { Depth::History };
-            // After a reorg, what is on record above the fork is of the old branch, and proves nothing.
-            let known_after = if fork.is_some() { u64::MAX } else { base.number };
             let found =
-                self.read(session, view, (base.number, tip.number), (Some(tip), depth), &at_hand, known_after).await?;
-            if tip != latest && found.transfers.is_empty() {
-                session.check_log_index(&session.header(base.number + 1).await?).await?;
-            }
+                self.read(session, view, (base.number, tip.number), (Some(tip), depth), &at_hand, base.number).await?;
             return Ok(HeadReading {
                 head: latest.number,
                 cursor: tip,
@@ -205,6 +223,10 @@ impl Follower {
         };
         let found = session.transfers(&request).await?;
         if witness.is_some() {
+            let head = at_hand.iter().map(|header| header.anchor.number).max().unwrap_or(0).max(last);
+            if head - first > RECENT_BLOCKS {
+                session.check_log_index(&session.header(first + 1).await?).await?;
+            }
             self.tip_is_doubtful = found.is_doubtful;
         }
         Ok(found)

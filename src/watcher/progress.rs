@@ -32,9 +32,11 @@ impl Progress {
             return;
         }
         let bar = self.bar.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("backfill {wide_bar} {human_pos}/{human_len} blocks, {eta} left");
+            let style =
+                ProgressStyle::with_template("backfill {wide_bar} {human_pos}/{human_len} blocks, about {msg} left");
             BARS.add(ProgressBar::new(0).with_style(style.expect("the template is valid")))
         });
+        bar.set_message(HumanDuration(estimate).to_string());
         bar.set_length(self.done + left);
         bar.set_position(self.done);
 

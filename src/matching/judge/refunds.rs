@@ -235,9 +235,24 @@ impl RefundCase<'_> {
                 money(undeclared.iter().map(|part| part.amount).sum::<Amount>(), order.asset),
                 ledger.transfers[last.position].tx_hash,
             ),
+            None if self.refund.amount > ledger.order_paid(self.slot) => {
+                format!(
+                    " The order was paid only {}: check the refund before any is sent.",
+                    money(ledger.order_paid(self.slot), order.asset)
+                )
+            }
             None if order.side == Side::Sale => " Send it, or add the transaction that did.".to_owned(),
             None => " Ask the seller to send it, or to name its transaction.".to_owned(),
         };
+        if let Some(wallet) = destination.and_then(|address| ledger.parties.wallet(address))
+            && let Some((since, why)) = wallet.stale_from()
+        {
+            let instead = ledger
+                .parties
+                .live_successor(wallet.address)
+                .map_or("a new address from its owner".to_owned(), |live| live.to_string());
+            message += &format!(" That wallet counts as {why} from {}: from then on, use {instead}.", since.minute());
+        }
         message += &self.twins.note(ledger, self.slot);
         let alert =
             self.verdict.alert((AlertKind::RefundMissing, Severity::Critical), self.refund.amount, None, message);

@@ -276,11 +276,7 @@ impl<'l> Verdict<'l> {
         let (parties, transfer) = (self.ledger.parties, self.ledger.transfers[last.position]);
         let Some((since, why)) = parties.wallet(transfer.to).and_then(|wallet| wallet.stale_from()) else { return };
         let state = if why == "expired" { "whose key expired" } else { &format!("which was {why}") };
-        let live = parties
-            .lineage(transfer.to)
-            .into_iter()
-            .find(|&next| parties.wallet(next).and_then(|w| w.stale_from()).is_none());
-        let advice = match live {
+        let advice = match parties.live_successor(transfer.to) {
             Some(successor) => format!("Ask its owner to move the money on to {successor} or to send it back"),
             None => "Ask its owner whether they still hold the key, and to send the money back".to_owned(),
         };

@@ -44,7 +44,8 @@ pub fn refunds_from_strangers(ledger: &mut Ledger<'_>) {
         }
         let key = (transfer.to, transfer.asset, ledger.left[position]);
         queues.hold_for_decision(ledger, &key, position, Doubt::FromStranger, |ledger, slot| {
-            ledger.is_allowed(slot, position)
+            // A sweep from the old wallet to its successor is nobody's refund.
+            ledger.is_allowed(slot, position) && !ledger.accepted_destinations(slot).contains(&transfer.from)
         });
     });
 }
