@@ -73,7 +73,8 @@ impl Record<'_> {
 
     /// The difference from what was on record. One correction may have undone another on the way.
     fn repairs(self) -> Found {
-        let mut before: BTreeMap<_, _> = self.request.recorded.iter().map(|old| (old.id, (place(old), old.amount))).collect();
+        let mut before: BTreeMap<_, _> =
+            self.request.recorded.iter().map(|old| (old.id, (place(old), old.amount))).collect();
         let is_new = |now: &Transfer| before.remove(&now.id) != Some((place(now), now.amount));
         let transfers = self.transfers.into_values().filter(is_new).collect();
         Found { transfers, gone: before.into_keys().collect(), is_doubtful: false }

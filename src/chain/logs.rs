@@ -121,11 +121,11 @@ impl Session<'_> {
                 Err(fault) if fault.may_be_size() && !batch.is_empty() => {
                     self.witnessed(witnesses, Vec::new()).await?;
                     if batch.len() > 1 {
-                            batch_size = 1;
-                            pending.extend(batch);
-                            continue;
-                        }
-                        vec![Err(fault)]
+                        batch_size = 1;
+                        pending.extend(batch);
+                        continue;
+                    }
+                    vec![Err(fault)]
                 }
                 Err(fault) => return Err(fault),
             };

@@ -354,6 +354,17 @@ async fn a_reorg_that_only_moves_a_stranded_refund_keeps_its_alert_open() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_refund_from_a_bridge_is_found_by_its_deposit_receipt() {
+    let mut rig = following("", 1).await;
+    rig.world().chain.include(transfer("deposit", "bridge", "ann", 10));
+    let claimed = rig.engine.change(|state| {
+        state.amend_refund("r", |refund| Ok(Refund { tx_hash: Some(hash("deposit")), ..refund.clone() }))
+    });
+    claimed.await.unwrap().unwrap();
+    assert_settles_with_no_alarm(&mut rig, 10).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_failed_node_is_left_and_returned_to() {
     let mut rig = following("", 2).await;
     let last_node = |rig: &Rig| rig.world().calls.last().unwrap().0;

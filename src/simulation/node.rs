@@ -177,6 +177,16 @@ impl World {
             }
             _ => {}
         }
+        // Every transaction here is a deposit, the kind that plain Ethereum types refuse.
+        let receipts = match answer.get_mut("result") {
+            Some(Value::Array(receipts)) => &mut receipts[..],
+            Some(receipt) => std::slice::from_mut(receipt),
+            None => &mut [],
+        };
+        receipts
+            .iter_mut()
+            .filter(|receipt| receipt["logs"].is_array())
+            .for_each(|receipt| receipt["type"] = json!("0x7e"));
         Ok(answer)
     }
 

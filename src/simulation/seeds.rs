@@ -112,7 +112,8 @@ async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mu
         };
         assert!(
             is_overdue(oracle(rig, due_at).await) || is_overdue(oracle(rig, position.proven.time).await),
-            "{id} is falsely missing{}", unseen(rig).await
+            "{id} is falsely missing{}",
+            unseen(rig).await
         );
     }
     for id in refund_ids {

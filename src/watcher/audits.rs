@@ -154,7 +154,8 @@ impl Auditor {
                         self.audit(basis, address, asset, Vec::new()).await?
                     }
                 };
-                self.checkpoints.extend(balance.map(|balance| ((address, asset), (read_after, basis.proven.number, balance))));
+                self.checkpoints
+                    .extend(balance.map(|balance| ((address, asset), (read_after, basis.proven.number, balance))));
             }
         }
         Ok(())

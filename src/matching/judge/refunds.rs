@@ -78,6 +78,10 @@ impl RefundCase<'_> {
     fn history(&mut self, is_open_or_lost: bool) -> History {
         let obligation = &self.verdict.ledger.obligations[self.slot];
         let mut history = self.verdict.order_history(self.slot).max(self.verdict.follow(&obligation.allocations));
+        // The first payment sets the refund's window and destination, so the refund rests on its block too.
+        if self.verdict.ledger.first_payment(self.slot).is_some_and(|paid| !self.verdict.is_vouched_for(paid)) {
+            history = History::Scanning;
+        }
         if is_open_or_lost {
             let since = self.opens_at();
             self.verdict.all_senders(since);

@@ -203,14 +203,19 @@ impl<'l> Verdict<'l> {
         }
     }
 
+    /// Whether a header has shown the transfer's block to be on the chain. If not, one is asked for.
+    pub fn is_vouched_for(&mut self, position: Position) -> bool {
+        let transfer = self.ledger.transfers[position];
+        let unchecked = transfer.block_number.filter(|_| !self.ledger.facts.evidence.is_checked(transfer));
+        unchecked.inspect(|&block| self.need(Need::Header(block))).is_none()
+    }
+
     /// Asks for what refunded money still needs: its block checked, and a stale wallet's outflows.
     pub fn follow(&mut self, parts: &[Allocation]) -> History {
         let mut history = History::Scanned;
         for part in parts {
             let transfer = self.ledger.transfers[part.position];
-            if let Some(block) = transfer.block_number.filter(|_| !self.ledger.facts.evidence.is_checked(transfer)) {
-                self.need(Need::Header(block));
-            }
+            self.is_vouched_for(part.position);
             if part.outcome == Some(Outcome::Stranded) {
                 history = history.max(self.history_of(transfer.to, transfer.timestamp));
             }
