@@ -47,7 +47,7 @@ impl Pool {
         nodes
     }
 
-    /// Does the work on the first node that can. The fault is a lasting one only if every node's was.
+    /// Does the work on the first node that can. The fault is a lasting one only if every healthy node's was.
     ///
     /// `input` is what the work borrows: a closure could not lend it to the future.
     pub async fn attempt<I: Sync + ?Sized, T>(
@@ -56,7 +56,7 @@ impl Pool {
         input: &I,
         work: impl for<'a> Fn(&'a Session<'a>, &'a I) -> BoxFuture<'a, Result<T, Fault>>,
     ) -> Result<T, Fault> {
-        let mut worst: Option<Fault> = None;
+        let mut worst: Option<(u8, Fault)> = None;
         for node in self.candidates(priority) {
             let fault = match node.open(priority).await {
                 Ok(session) => match work(&session, input).await {
@@ -66,13 +66,18 @@ impl Pool {
                 Err(fault) => fault,
             };
             tracing::debug!("{} {fault}", node.label);
-            let says_more =
-                |old: &Fault| matches!(old, Fault::WrongChain { .. }) || (old.is_lasting() && !fault.is_lasting());
-            if worst.as_ref().is_none_or(says_more) {
-                worst = Some(fault);
+            // A node that is stuck or down at the head may never answer, so it is not waited for.
+            let weight = match &fault {
+                Fault::WrongChain { .. } => 0,
+                fault if fault.is_lasting() => 2,
+                _ if node.state().last_fault.is_some() => 1,
+                _ => 3,
+            };
+            if worst.as_ref().is_none_or(|(heaviest, _)| weight > *heaviest) {
+                worst = Some((weight, fault));
             }
         }
-        Err(worst.unwrap_or(Fault::Resting))
+        Err(worst.map_or(Fault::Resting, |(_, fault)| fault))
     }
 
     /// Why the head cannot be followed, node by node. Empty if no node is failing.

@@ -15,7 +15,7 @@ use crate::engine::{Backfilled, Gap};
 
 const PARALLEL_RANGES: u64 = 4;
 /// How long blocks that no node serves are left alone.
-const RETRY_PRUNED_AFTER: Duration = Duration::from_secs(3_600);
+const RETRY_PRUNED_AFTER: Duration = Duration::from_secs(600);
 
 pub struct Backfiller {
     watcher: Watcher,

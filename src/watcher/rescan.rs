@@ -1,10 +1,16 @@
 //! Reads a range of blocks a second time.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::{Basis, Watcher};
 use crate::chain::{Depth, Fault, Found, Priority, RangeRequest, Watched};
+use crate::retry;
 use crate::store::Store;
+
+const MAX_FAILURES: u32 = 6;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 impl Watcher {
     /// Reads on from `first`, on another node if there is one, as far as one query goes. Returns the last block read.
@@ -20,26 +26,37 @@ impl Watcher {
             .view(|state| state.transfers_between(first, last.min(first.saturating_add(10_000_000))))
             .await?;
         let input = (watched, known);
-        let read = self.pool.attempt(Priority::SecondOpinion, &input, |session, (watched, known)| {
-            Box::pin(async move {
-                let last = last.min(first + session.blocks_per_query(watched) - 1);
-                let known = &known[..known.partition_point(|transfer| transfer.block_number <= Some(last))];
-                let witnesses = [basis.proven];
-                let request = RangeRequest {
-                    watched,
-                    first,
-                    last,
-                    witnesses: &witnesses,
-                    at_hand: &[],
-                    depth: Depth::History,
-                    known,
-                };
-                let found = session.transfers(&request).await?;
-                session.check_log_index(&session.header(first).await?).await?;
-                Ok((last, found))
+        let read = || {
+            self.pool.attempt(Priority::SecondOpinion, &input, |session, (watched, known)| {
+                Box::pin(async move {
+                    let last = last.min(first + session.blocks_per_query(watched) - 1);
+                    let known = &known[..known.partition_point(|transfer| transfer.block_number <= Some(last))];
+                    let witnesses = [basis.proven];
+                    let request = RangeRequest {
+                        watched,
+                        first,
+                        last,
+                        witnesses: &witnesses,
+                        at_hand: &[],
+                        depth: Depth::History,
+                        known,
+                    };
+                    let found = session.transfers(&request).await?;
+                    session.check_log_index(&session.header(first).await?).await?;
+                    Ok((last, found))
+                })
             })
-        });
-        Ok(read.await?)
+        };
+        // A long reading is many of these, and one that fails would start it all again.
+        for failures in 1..MAX_FAILURES {
+            match read().await {
+                Err(fault) if !fault.is_lasting() => {
+                    tokio::time::sleep(retry::pause(failures, FIRST_PAUSE, 16 * FIRST_PAUSE)).await
+                }
+                outcome => return Ok(outcome?),
+            }
+        }
+        Ok(read().await?)
     }
 
     /// Takes one step of a rescan that was asked for. Returns whether there was one.
