@@ -24,6 +24,11 @@ pub fn endpoint_id(webhook: &Webhook) -> String {
     hex::encode(&Sha256::digest(webhook.url.0.as_str())[..8])
 }
 
+/// By content, since a database restored from a backup gives out its event numbers again.
+fn message_id(delivery: &Delivery) -> String {
+    format!("msg_{}", hex::encode(&Sha256::digest(&delivery.body)[..16]))
+}
+
 fn signature(key: &[u8], id: &str, timestamp: i64, body: &str) -> String {
     let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
     mac.update(format!("{id}.{timestamp}.{body}").as_bytes());
@@ -76,7 +81,7 @@ impl Courier {
     }
 
     async fn send(&self, delivery: &Delivery) -> Result<(), (String, Option<Duration>)> {
-        let (id, timestamp) = (format!("msg_{}_{}", self.store.instance, delivery.event), Timestamp::now().seconds());
+        let (id, timestamp) = (message_id(delivery), Timestamp::now().seconds());
         let request = (self.client.post(self.webhook.url.0.clone()).timeout(TIMEOUT))
             .header("content-type", "application/json")
             .header("webhook-signature", signature(&self.webhook.key.0, &id, timestamp, &delivery.body))

@@ -8,7 +8,6 @@ use indicatif::ProgressBar;
 use super::Settings;
 use crate::chain::Pool;
 use crate::config::Config;
-use crate::domain::Address;
 use crate::engine::Engine;
 use crate::store::{InUse, Store, Writer};
 use crate::watcher::Watcher;
@@ -17,9 +16,6 @@ use crate::watcher::Watcher;
 pub struct Rescan {
     #[command(flatten)]
     settings: Settings,
-    /// As given to `run`, since the books depend on it
-    #[arg(long, value_name = "ADDRESS")]
-    watch: Vec<Address>,
     /// The first block
     #[arg(long, value_name = "BLOCK")]
     from: u64,
@@ -31,8 +27,8 @@ pub struct Rescan {
 impl Rescan {
     pub async fn run(self) -> Result<()> {
         let mut config = self.settings.load()?;
-        config.watch.extend(&self.watch);
         let store = Store::open_existing(&config).await?;
+        config.watch = store.reader().await?.watch_list().await?;
         let scanned = store.reader().await?.position().await?.context("no block has been scanned yet")?.proven.number;
         ensure!(self.to.is_none_or(|to| self.from <= to), "--from is after --to");
         ensure!(self.from <= scanned, "--from is after block {scanned}, the newest that has been scanned");

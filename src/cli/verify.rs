@@ -16,9 +16,6 @@ const MAX_SHOWN: usize = 100;
 pub struct Verify {
     #[command(flatten)]
     settings: Settings,
-    /// As given to `run`, since the books depend on it
-    #[arg(long, value_name = "ADDRESS")]
-    watch: Vec<Address>,
     /// Ask no node, and so compare no balances
     #[arg(long)]
     offline: bool,
@@ -27,8 +24,8 @@ pub struct Verify {
 impl Verify {
     pub async fn run(self) -> Result<bool> {
         let mut config = self.settings.load()?;
-        config.watch.extend(&self.watch);
         let store = Store::open_existing(&config).await?;
+        config.watch = store.reader().await?.watch_list().await?;
         let mut reader = store.reader().await?;
         let (snapshot, columns) = (reader.snapshot(config.chain.start_block).await?, reader.status_columns().await?);
         drop(reader);

@@ -3,17 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::State;
-use super::graph::{Fact, Facts, Link};
+use super::graph::{Fact, Link};
 use crate::chain::{Anchor, Found, Watched};
-use crate::domain::{
-    AbsenceProof, Address, Alert, AlertKind, Asset, Hash, Receipt, Severity, Subject, Timestamp, Transfer, TransferId,
-};
+use crate::domain::{AbsenceProof, Hash, Receipt, Subject, Timestamp, Transfer, TransferId};
 use crate::matching::{Coverage, Proof};
-use crate::metrics::METRICS;
 use crate::store::Position;
 
 const BLOCKS_PER_MILESTONE: u64 = 10_000;
-const MAX_ERRANDS_AT_ONCE: usize = 90;
 
 /// One poll of the head.
 pub struct HeadReading {
@@ -37,62 +33,6 @@ pub struct Backfilled {
 }
 
 impl State {
-    pub fn position(&self) -> Option<Position> {
-        self.position
-    }
-
-    pub fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
-    pub fn transfer(&self, id: TransferId) -> Option<&Transfer> {
-        self.stock.transfers.get(id)
-    }
-
-    pub fn transfers_between(&self, first: u64, last: u64) -> Vec<Transfer> {
-        self.stock.transfers.between(first, last).map(|(_, transfer)| transfer.clone()).collect()
-    }
-
-    pub fn transfers_of(&self, address: Address) -> impl Iterator<Item = &Transfer> {
-        // A transfer between lookalikes is listed twice.
-        let transfers = self.graph.facts_at(Link::party(address)).iter().collect::<BTreeSet<_>>().into_iter();
-        (transfers.filter_map(|fact| {
-            if let Fact::Transfer(index) = fact { self.stock.transfers.current(*index) } else { None }
-        }))
-        .filter(move |transfer| transfer.from == address || transfer.to == address)
-    }
-
-    /// The address, and those that look like it and have been sent something.
-    pub fn lookalikes(&self, address: Address) -> BTreeSet<Address> {
-        let transfers = self.graph.facts_at(Link::party(address)).iter().filter_map(|&fact| self.stock.transfer(fact));
-        transfers.map(|transfer| transfer.to).filter(|to| to.looks() == address.looks()).chain([address]).collect()
-    }
-
-    pub fn receipts_to_find(&self) -> BTreeSet<Hash> {
-        self.agenda.receipts.iter().take(MAX_ERRANDS_AT_ONCE).map(|(hash, _)| *hash).collect()
-    }
-
-    /// The newest proven blocks that hold a transfer of the address and that no header has vouched for.
-    pub fn unchecked_blocks(&self, address: Address, asset: Asset, most: usize) -> Vec<u64> {
-        let proven = self.position.map(|position| position.proven.number);
-        let unchecked = self
-            .transfers_of(address)
-            .filter(|transfer| transfer.asset == asset && !self.evidence.is_checked(transfer));
-        let blocks: BTreeSet<u64> =
-            unchecked.filter_map(|transfer| transfer.block_number).filter(|&block| Some(block) <= proven).collect();
-        blocks.into_iter().rev().take(most).collect()
-    }
-
-    pub fn awaits_receipt(&self, hash: Hash) -> bool {
-        !self.evidence.receipts.contains_key(&hash)
-    }
-
-    pub fn headers_to_check(&self) -> BTreeSet<u64> {
-        let proven = self.position.map(|position| position.proven.number);
-        let blocks = self.agenda.headers.iter().map(|(block, _)| *block);
-        blocks.take_while(|&block| Some(block) <= proven).take(MAX_ERRANDS_AT_ONCE).collect()
-    }
-
     /// The first contact with the chain: everything up to `start` is history.
     pub fn begin_at(&mut self, start: Anchor, head: u64) {
         let position = Position { first_block: head, head, cursor: start, proven: start, finality: None };
@@ -145,58 +85,6 @@ impl State {
         }
     }
 
-    fn undo_to(&mut self, fork: Anchor, position: &mut Position) {
-        tracing::warn!(
-            "the chain reorganised: blocks {} to {} were read again",
-            fork.number + 1,
-            position.cursor.number
-        );
-        METRICS.reorgs.inc();
-        self.writes.event(
-            "chain.reorged",
-            "chain",
-            &serde_json::json!({"fork_block": fork.number, "old_head_block": position.head}),
-        );
-        self.writes.remove_anchors_above(fork.number);
-        self.writes.anchor(&fork, true);
-        self.epoch += 1;
-
-        let is_undone = |receipt: &Receipt| match *receipt {
-            Receipt::Mined { block_number, .. } => block_number > Some(fork.number),
-            Receipt::Absent { as_of, .. } => as_of >= fork.time,
-        };
-        for (hash, _) in self.evidence.receipts.extract_if(|_, receipt| is_undone(receipt)).collect::<Vec<_>>() {
-            self.writes.receipt(hash, None);
-            self.mark_dirty(Link::Transaction(hash));
-        }
-        for (hash, _) in self.evidence.checked_blocks.extract_if(|_, number| *number > fork.number) {
-            self.writes.checked_block(hash, None);
-        }
-        // A proof still holds for the blocks that stayed.
-        for (refund_id, proof) in self.evidence.proofs.iter_mut().filter(|(_, proof)| proof.through > fork.time) {
-            proof.through = fork.time;
-            self.writes.proof(refund_id, Some(proof));
-        }
-        // The new branch is read from the fork for every address.
-        let later: Vec<_> = self
-            .evidence
-            .coverage
-            .iter()
-            .filter(|(_, read)| read.after_block > fork.number)
-            .map(|(a, read)| (*a, *read))
-            .collect();
-        for (address, coverage) in later {
-            self.set_coverage(address, Some(Coverage { after_block: fork.number, after_time: fork.time, ..coverage }));
-        }
-
-        self.dirty.extend(self.stock.transfers.above(Some(fork.number)));
-        (position.head, position.proven) = (fork.number, fork);
-        if position.finality.is_some_and(|(block, _)| block > fork.number) {
-            position.finality = Some((fork.number, fork.time));
-            self.mark_all_dirty();
-        }
-    }
-
     /// Returns how many transfers were added or removed.
     pub fn apply_found(&mut self, found: Found) -> u64 {
         let staying: BTreeSet<TransferId> = found.transfers.iter().map(|transfer| transfer.id).collect();
@@ -239,44 +127,6 @@ impl State {
             alert.inspect(|alert| self.alerts.sync(&Subject::Reorged(id), vec![alert.clone()], &mut self.writes));
         }
         true
-    }
-
-    /// `None` unless some record had counted the transfer as final.
-    fn reorged_alert(&mut self, index: u32, transfer: &Transfer) -> Option<Alert> {
-        let counted = |matches: &[crate::domain::Match]| {
-            matches.iter().any(|part| part.transfer_id == transfer.id && part.is_final)
-        };
-        let (order_id, refund_id) =
-            self.graph.group(vec![Fact::Transfer(index)], &self.stock).into_iter().find_map(|fact| match fact {
-                Fact::Order(index) => {
-                    let entry = &self.stock.orders.entries[index as usize];
-                    let book = entry.book.as_ref()?;
-                    (counted(&book.matches) || counted(&book.undeclared_refunds)).then_some((&entry.record.id, None))
-                }
-                Fact::Refund(index) => {
-                    let entry = &self.stock.refunds.entries[index as usize];
-                    counted(&entry.book.as_ref()?.matches).then_some((&entry.record.order_id, Some(&entry.record.id)))
-                }
-                Fact::Transfer(_) | Fact::Ruling(_) => None,
-            })?;
-        let record = refund_id.map_or_else(|| format!("order {order_id}"), |id| format!("refund {id}"));
-        let message = format!(
-            "{} {} had counted as final for {record}, but transaction {} is no longer on the chain. Undo whatever was \
-             done on its strength, and see whether it comes back before any money is sent again.",
-            transfer.amount.grouped(),
-            transfer.asset,
-            transfer.tx_hash,
-        );
-        Some(Alert {
-            order_id: Some(order_id.clone()),
-            refund_id: refund_id.cloned(),
-            transfer_id: Some(transfer.id),
-            tx_hash: Some(transfer.tx_hash),
-            address: Some(transfer.to),
-            amount: Some(transfer.amount),
-            asset: Some(transfer.asset),
-            ..Alert::new(&Subject::Reorged(transfer.id), AlertKind::MatchReorged, Severity::Critical, message)
-        })
     }
 
     pub fn apply_backfill(&mut self, Backfilled { watched, after, last, found }: Backfilled) {

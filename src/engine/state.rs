@@ -129,6 +129,7 @@ impl State {
         snapshot.transfers.into_iter().for_each(|transfer| state.shelve_transfer(transfer));
         state.unmatched.revisit(state.alerts.subjects());
         state.restore_watches();
+        state.writes.watch_list(&config.watch);
         state
     }
 

@@ -143,12 +143,12 @@ impl<K: Copy + Eq + Hash> Queues<K> {
     }
 }
 
-/// The one item, or whether there were several.
-pub fn only<T>(mut items: impl Iterator<Item = T>) -> Result<T, Several> {
-    match (items.next(), items.next()) {
-        (Some(item), None) => Ok(item),
-        (first, _) => Err(Several(first.is_some())),
-    }
+pub enum NotOne {
+    None,
+    Several,
 }
 
-pub struct Several(pub bool);
+pub fn only<T>(mut items: impl Iterator<Item = T>) -> Result<T, NotOne> {
+    let first = items.next().ok_or(NotOne::None)?;
+    items.next().map_or(Ok(first), |_| Err(NotOne::Several))
+}

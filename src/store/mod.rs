@@ -37,8 +37,6 @@ static MIGRATOR: sqlx::migrate::Migrator = sqlx::migrate!();
 #[derive(Clone)]
 pub struct Store {
     pool: sqlx::Pool<Db>,
-    /// Tells this database's notifications from those of any other.
-    pub instance: String,
 }
 
 /// A consistent view of the database.
@@ -108,18 +106,13 @@ fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json).context("the database holds a damaged row")
 }
 
-fn random_id() -> String {
-    format!("{:016x}", getrandom::u64().unwrap_or_else(|_| fastrand::u64(..)))
-}
-
 impl Store {
     /// Makes the file if it is missing.
     pub async fn open(config: &Config) -> Result<Self> {
-        let mut connection = connect(options(config)?, config).await?;
-        let instance = setting_or(&mut connection, "instance", &random_id()).await?;
+        let connection = connect(options(config)?, config).await?;
         let pool = SqlitePoolOptions::new().max_connections(8).connect_with(options(config)?).await?;
         connection.close().await?;
-        Ok(Self { pool, instance })
+        Ok(Self { pool })
     }
 
     pub async fn open_existing(config: &Config) -> Result<Self> {

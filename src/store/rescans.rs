@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Store, random_id};
+use super::Store;
 
 pub struct Rescan {
     pub id: String,
@@ -21,7 +21,7 @@ fn read((id, next_block, last_block, repaired, error): Row) -> Rescan {
 
 impl Store {
     pub async fn request_rescan(&self, first: u64, last: u64) -> Result<String> {
-        let id = random_id();
+        let id = format!("{:016x}", fastrand::u64(..));
         let insert = sqlx::query("INSERT INTO rescans (id, next_block, last_block, repaired) VALUES ($1, $2, $3, 0)");
         insert.bind(&id).bind(i64::try_from(first)?).bind(i64::try_from(last)?).execute(&self.pool).await?;
         Ok(id)

@@ -61,6 +61,11 @@ impl Reader {
         ])
     }
 
+    /// The addresses that the daemon was last told to watch, by its config and its flags.
+    pub async fn watch_list(&mut self) -> Result<Vec<Address>> {
+        setting(&mut self.0, "watch").await?.as_deref().map_or(Ok(Vec::new()), decode)
+    }
+
     pub async fn position(&mut self) -> Result<Option<Position>> {
         position(&mut self.0).await
     }

@@ -149,6 +149,10 @@ impl Writes {
         self.put(Table::Settings, vec![text("position"), json(position)]);
     }
 
+    pub fn watch_list(&mut self, addresses: &[Address]) {
+        self.put(Table::Settings, vec![text("watch"), json(&addresses)]);
+    }
+
     pub fn order(&mut self, seq: usize, stored: &Stored<Order, OrderBook>, book: &OrderBook) {
         let order = &stored.record;
         let payer = optional(order.payer.or(book.matches.first().map(|payment| payment.from)));

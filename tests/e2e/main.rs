@@ -15,6 +15,7 @@ mod demo;
 mod events;
 mod http_faults;
 mod lifecycle;
+mod match_api;
 mod on_anvil;
 mod prometheus;
 mod real_base;

@@ -1,6 +1,8 @@
 //! Turns allocations into statuses and alerts, by the chain clock and what has been scanned.
 
+mod claims;
 mod orders;
+mod parts;
 mod refunds;
 mod transfers;
 mod twins;

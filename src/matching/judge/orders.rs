@@ -1,8 +1,10 @@
 //! An order's status, and the alerts about its payment.
 
+use super::claims::Claim;
+use super::parts::{first_beyond, sum};
 use super::twins::Twins;
 use super::undeclared;
-use super::verdict::{About, Claim, Findings, Verdict, first_beyond, money, sum};
+use super::verdict::{About, Findings, Verdict, money};
 use crate::domain::{AlertKind, Amount, History, OrderBook, OrderStatus, Outcome, Rule, Severity, Side};
 use crate::matching::ledger::{Allocation, Ledger, Slot};
 

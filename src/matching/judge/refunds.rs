@@ -1,7 +1,9 @@
 //! A refund's status and alerts.
 
+use super::claims::Claim;
+use super::parts::{first_beyond, sum};
 use super::twins::Twins;
-use super::verdict::{About, Claim, Findings, Verdict, first_beyond, money, sum};
+use super::verdict::{About, Findings, Verdict, money};
 use crate::domain::{
     AbsenceProof, AlertKind, Amount, History, Outcome, Refund, RefundBook, RefundStatus, Severity, Side, Timestamp,
 };

@@ -2,15 +2,12 @@
 
 use std::time::Duration;
 
-use crate::domain::{
-    Address, Alert, AlertKind, Amount, Asset, History, Match, Outcome, Receipt, Severity, Side, Subject, Timestamp,
-    Transfer,
-};
+use super::parts::sum;
+use crate::domain::{Address, Alert, AlertKind, Amount, Asset, History, Outcome, Severity, Side, Subject, Timestamp};
 use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
 use crate::matching::{Finding, Need, Scope};
 
-const ONE_SECOND: Duration = Duration::from_secs(1);
-const LONGEST_RECEIPT_PAUSE: Duration = Duration::from_secs(86_400);
+pub const ONE_SECOND: Duration = Duration::from_secs(1);
 
 pub type Findings = Vec<(Subject, Finding)>;
 
@@ -26,66 +23,8 @@ pub struct Verdict<'l> {
     pub finding: Finding,
 }
 
-pub enum Claim {
-    /// None was made, or its transaction is not on the chain.
-    NotOnChain,
-    Unsettled,
-    Known {
-        reverted: bool,
-    },
-}
-
 pub fn money(amount: Amount, asset: Asset) -> String {
     format!("{} {asset}", amount.grouped())
-}
-
-pub fn sum<'p>(parts: impl IntoIterator<Item = &'p Allocation>) -> Amount {
-    parts.into_iter().map(|part| part.amount).sum()
-}
-
-/// The part at which the running sum first passes `limit`.
-pub fn first_beyond<'p>(parts: impl IntoIterator<Item = &'p Allocation>, limit: Amount) -> Option<&'p Allocation> {
-    let mut total = Amount::ZERO;
-    parts.into_iter().find(|part| {
-        total += part.amount;
-        total > limit
-    })
-}
-
-impl Ledger<'_> {
-    /// A refund counts only once a header vouches for its block: a wrong "settled" is the worst error.
-    pub(super) fn is_final(&self, part: &Allocation) -> bool {
-        let (evidence, transfer) = (self.facts.evidence, self.transfers[part.position]);
-        evidence.is_final(transfer.block_number) && (part.outcome.is_none() || evidence.is_checked(transfer))
-    }
-
-    pub(super) fn finals<'p>(&self, parts: &'p [Allocation], outcome: Option<Outcome>) -> Vec<&'p Allocation> {
-        parts.iter().filter(|part| part.outcome == outcome && self.is_final(part)).collect()
-    }
-
-    pub(super) fn matches(&self, parts: &[Allocation]) -> Vec<Match> {
-        (parts.iter())
-            .map(|part| {
-                let &Transfer { id, tx_hash, log_index, timestamp, from, to, asset, .. } =
-                    self.transfers[part.position];
-                let &Allocation { amount, rule, outcome, .. } = part;
-                let is_final = self.is_final(part);
-                Match {
-                    transfer_id: id,
-                    tx_hash,
-                    log_index,
-                    timestamp,
-                    from,
-                    to,
-                    asset,
-                    amount,
-                    rule,
-                    is_final,
-                    outcome,
-                }
-            })
-            .collect()
-    }
 }
 
 impl<'l> Verdict<'l> {
@@ -152,7 +91,7 @@ impl<'l> Verdict<'l> {
         self.finding.alerts.push_mut(alert)
     }
 
-    fn has_reached(&mut self, time: Timestamp) -> bool {
+    pub fn has_reached(&mut self, time: Timestamp) -> bool {
         let is_reached = self.ledger.facts.evidence.clock.is_some_and(|clock| clock >= time);
         if !is_reached {
             self.finding.wake_at = Some(self.finding.wake_at.map_or(time, |earlier| earlier.min(time)));
@@ -176,7 +115,7 @@ impl<'l> Verdict<'l> {
             || parts.last().is_some_and(|last| self.grace_is_over(last.position))
     }
 
-    fn need(&mut self, need: Need) {
+    pub fn need(&mut self, need: Need) {
         if !self.ledger.facts.evidence.is_complete && !self.finding.needs.contains(&need) {
             self.finding.needs.push(need);
         }
@@ -225,54 +164,6 @@ impl<'l> Verdict<'l> {
 
     pub fn all_senders(&mut self, since: Timestamp) {
         self.need(Need::AllSenders { since });
-    }
-
-    /// What is known of a record's claimed transaction, asking for its receipt at widening intervals.
-    pub fn claim(&mut self, slot: Slot, deadline: Timestamp) -> Claim {
-        let (obligation, evidence) = (&self.ledger.obligations[slot], self.ledger.facts.evidence);
-        let Some(tx_hash) = obligation.claimed_tx() else { return Claim::NotOnChain };
-        let (look_at, claim) = match evidence.receipts.get(&tx_hash) {
-            Some(&Receipt::Mined { timestamp, reverted, .. }) => {
-                // By the clock, not the block: only the clock wakes a record that holds no transfer.
-                let is_final = evidence.is_complete || self.is_past(timestamp);
-                return if is_final { Claim::Known { reverted } } else { Claim::Unsettled };
-            }
-            None if evidence.is_complete => return Claim::NotOnChain,
-            // A payment is nearly always in the scan by then, which saves the call.
-            None if obligation.refund.is_none() => (obligation.order.created_at.whole_second(), Claim::Unsettled),
-            None => (Timestamp::MIN, Claim::Unsettled),
-            Some(&Receipt::Absent { since, as_of }) => {
-                let next = as_of + as_of.since(since).clamp(ONE_SECOND, LONGEST_RECEIPT_PAUSE);
-                match as_of > deadline {
-                    true => (next, Claim::NotOnChain),
-                    false => (next.min(deadline.whole_second() + ONE_SECOND), Claim::Unsettled),
-                }
-            }
-        };
-        if self.has_reached(look_at) {
-            self.need(Need::Receipt(tx_hash));
-        }
-        claim
-    }
-
-    pub fn claim_mismatch(&mut self, slot: Slot, reverted: bool) {
-        let obligation = &self.ledger.obligations[slot];
-        let (record, id, what) = match obligation.refund {
-            Some(refund) => ("Refund", &refund.id, "refund"),
-            None => ("Order", &obligation.order.id, "payment"),
-        };
-        let cause = if reverted {
-            "failed and moved no money"
-        } else {
-            "holds no such transfer, or only one that another record has used"
-        };
-        let message = format!(
-            "{record} {id} names transaction {} as its {what} of {}, but that transaction {cause}. Treat the {what} \
-             as not made, and ask for the right transaction.",
-            obligation.claimed_tx().unwrap_or_default(),
-            money(obligation.amount, obligation.order.asset),
-        );
-        self.alert((AlertKind::ClaimMismatch, Severity::Warning), obligation.amount, None, message);
     }
 
     /// The alert for refunded money at stale wallets. `what` names the refund.

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::domain::Rule;
 use crate::matching::ledger::{Doubt, Kind, Ledger, Position, Slot};
-use crate::matching::sweep::{Keys, Several, only, sweep};
+use crate::matching::sweep::{Keys, NotOne, only, sweep};
 
 pub fn apply(ledger: &mut Ledger<'_>) {
     let windows: Vec<_> = (ledger.open_slots(Kind::Payment).filter(|&slot| ledger.obligations[slot].payer.is_none()))
@@ -36,8 +36,8 @@ pub fn apply(ledger: &mut Ledger<'_>) {
         let key = (transfer.to, transfer.asset, transfer.amount, transfer.nonce.is_some());
         match only(queues.takers(ledger, &key, position)) {
             Ok(slot) => ledger.allocate_rest(slot, position, Rule::Amount),
-            Err(Several(false)) => {}
-            Err(Several(true)) => {
+            Err(NotOne::None) => {}
+            Err(NotOne::Several) => {
                 queues.hold_for_decision(ledger, &key, position, Doubt::SeveralOpen, |ledger, slot| {
                     ledger.may_take(slot, position)
                 })

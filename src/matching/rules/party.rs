@@ -3,7 +3,7 @@
 use super::{open_routes, open_windows};
 use crate::domain::Rule;
 use crate::matching::ledger::{Doubt, Kind, Ledger};
-use crate::matching::sweep::{Several, only, sweep};
+use crate::matching::sweep::{NotOne, only, sweep};
 
 pub fn apply(ledger: &mut Ledger<'_>, kind: Kind) {
     let mut windows = open_windows(ledger, kind);
@@ -17,8 +17,8 @@ pub fn apply(ledger: &mut Ledger<'_>, kind: Kind) {
         let doubt = match only(queues.takers(ledger, &route, position)) {
             Ok(slot) if kind == Kind::Refund && ledger.left[position] > ledger.order_paid(slot) => Doubt::MoreThanPaid,
             Ok(slot) => return ledger.allocate_rest(slot, position, Rule::Party),
-            Err(Several(true)) => Doubt::SeveralOpen,
-            Err(Several(false)) => return,
+            Err(NotOne::Several) => Doubt::SeveralOpen,
+            Err(NotOne::None) => return,
         };
         queues.hold_for_decision(ledger, &route, position, doubt, |ledger, slot| ledger.may_take(slot, position));
     });

@@ -1,0 +1,81 @@
+//! What a case engine is told. Above all, never a wrong `found`.
+
+use serde_json::{Value, json};
+
+use crate::support::records::*;
+use crate::support::shop::Shop;
+
+fn verdict(shop: &Shop, question: &Value) -> Value {
+    shop.daemon.post("/v1/match", question)["verdict"].take()
+}
+
+fn to_ann(units: u128, since: u64) -> Value {
+    json!({"destination": hex(ANN), "amount": decimal(units), "since": rfc3339(since)})
+}
+
+/// Ann has paid 10 for `o1`, and `r1` is approved for all of it.
+fn owing() -> Shop {
+    let shop = Shop::open();
+    shop.sell("o1");
+    shop.daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, shop.node.now()));
+    shop.settle();
+    shop
+}
+
+#[test]
+fn a_transfer_that_a_record_has_is_found_only_for_that_record() {
+    let shop = owing();
+    let question = to_ann(10 * DOLLAR, shop.node.now());
+    assert_eq!(verdict(&shop, &question), "not_found");
+    assert_eq!(verdict(&shop, &to_ann(10 * DOLLAR, shop.node.now() - 24 * HOUR)), "unknown");
+
+    shop.node.transfer(SHOP, ANN, 10 * DOLLAR);
+    shop.settle();
+    shop.daemon.wait_for_status("/v1/refunds/r1", "settled");
+    assert_eq!(verdict(&shop, &json!({"refund_id": "r1"})), "found");
+    assert_eq!(verdict(&shop, &with(question.clone(), "order_id", "o1")), "found");
+    let for_nobody = shop.daemon.post("/v1/match", &question);
+    assert_eq!((&for_nobody["verdict"], &for_nobody["checks"]["allocation"]), (&json!("mismatch"), &json!(false)));
+}
+
+#[test]
+fn a_transaction_that_is_not_on_record_is_read_from_the_node_and_must_be_exact() {
+    let shop = owing();
+    let tx_hash = hex(shop.node.transfer(BOB, ANN, 60 * DOLLAR));
+    shop.settle();
+    let asked = |units| json!({"destination": hex(ANN), "amount": decimal(units), "tx_hash": tx_hash});
+    assert_eq!(verdict(&shop, &asked(60 * DOLLAR)), "found");
+    assert_eq!(verdict(&shop, &asked(6 * DOLLAR)), "mismatch");
+    assert_eq!(verdict(&shop, &with(asked(60 * DOLLAR), "order_id", "o1")), "mismatch");
+    assert_eq!(verdict(&shop, &with(asked(60 * DOLLAR), "tx_hash", hex([9; 32]))), "not_found");
+    assert_eq!(shop.daemon.list("/v1/transfers").len(), 1, "a question stores nothing");
+}
+
+#[test]
+fn a_wallet_does_not_come_back_to_life_by_omission() {
+    let shop = owing();
+    shop.daemon.post("/v1/wallets", &rotation(shop.node.now()));
+    shop.node.transfer(SHOP, ANN, 10 * DOLLAR);
+    shop.settle();
+    shop.daemon.wait_for_alert("refund_stale_wallet");
+
+    let label = json!({"address": hex(ANN), "label": "Ann"});
+    assert_eq!(shop.daemon.try_post("/v1/wallets", &label).problem(409)["field"], "status");
+    let undated = with(label.clone(), "effective_at", rfc3339(shop.node.now()));
+    assert_eq!(shop.daemon.try_post("/v1/wallets", &undated).problem(422)["field"], "status");
+    shop.daemon.patch(&format!("/v1/wallets/{}", hex(ANN)), &json!({"label": "Ann"}));
+    assert_eq!(verdict(&shop, &json!({"refund_id": "r1"})), "mismatch");
+
+    shop.daemon.post("/v1/wallets", &with(label, "status", "active"));
+    assert_eq!(verdict(&shop, &json!({"refund_id": "r1"})), "found");
+}
+
+#[test]
+fn a_payment_cannot_be_decided_to_be_its_own_refund() {
+    let shop = owing();
+    let payment = shop.daemon.get("/v1/orders/o1")["matches"][0]["transfer_id"].take();
+    let decision =
+        json!({"action": "match", "transfer_id": payment, "refund_id": "r1", "who": "dana", "why": "a slip"});
+    assert_eq!(shop.daemon.try_post("/v1/decisions", &decision).problem(422)["field"], "transfer_id");
+    assert_eq!(verdict(&shop, &json!({"refund_id": "r1"})), "not_found");
+}
