@@ -1,4 +1,3 @@
-use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -100,8 +99,10 @@ impl Reconcile {
             report.notes.iter().for_each(|note| eprintln!("note: {note}"));
         }
         let is_well = self.fail_on.is_none_or(|least| report.alerts.iter().all(|alert| alert.severity < least));
-        let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-        match report::write(&report, self.format, &mut out).and_then(|()| out.flush()) {
+        let written = report::write(&report, self.format, &mut std::io::stdout().lock());
+        // The process is about to end, which frees a large report far sooner than its destructors would.
+        std::mem::forget(report);
+        match written {
             // The reader has all that it wanted, as with `| head`.
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(is_well),

@@ -1,7 +1,8 @@
+use std::cell::RefCell;
 use std::fmt;
 use std::str::FromStr;
 
-use alloy_primitives::hex;
+use alloy_primitives::{AddressChecksumBuffer, hex};
 
 use super::quote;
 
@@ -57,7 +58,16 @@ impl FromStr for Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(alloy_primitives::Address::new(self.0).to_checksum_buffer(None).as_str())
+        // A checksum costs a hash, and a record prints the same few addresses again and again.
+        thread_local!(static RECENT: RefCell<[Option<(Address, AddressChecksumBuffer)>; 64]> = const { RefCell::new([const { None }; 64]) });
+        let text = RECENT.with_borrow_mut(|recent| {
+            let slot = &mut recent[usize::from(self.0[9]) % 64];
+            slot.take_if(|(known, _)| known != self);
+            slot.get_or_insert_with(|| (*self, alloy_primitives::Address::new(self.0).to_checksum_buffer(None)))
+                .1
+                .clone()
+        });
+        f.pad(text.as_str())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Prints the books: as a table for people, as JSON for programs, as CSV for spreadsheets.
 
 mod grid;
+mod json;
 mod sheet;
 mod table;
 #[cfg(test)]
@@ -29,10 +30,7 @@ pub fn write(report: &Report, format: Format, out: &mut impl Write) -> io::Resul
     match format {
         Format::Table => table::write(report, &mut out)?,
         Format::Csv => sheet::write(report, &mut out)?,
-        Format::Json => {
-            serde_json::to_writer(&mut out, report)?;
-            writeln!(out)?;
-        }
+        Format::Json => json::write(report, &mut out)?,
     }
     out.flush()
 }

@@ -19,10 +19,14 @@ pub fn books(ledger: &Ledger<'_>) -> Books {
     let twins = twins::Twins::default();
     let mut findings = Vec::new();
 
+    let unread_claims = refunds::destinations_with_unread_claims(ledger);
     let mut refunds = Vec::with_capacity(ledger.obligations.len() - ledger.order_count);
     let mut refunds_of: HashMap<Slot, Vec<Slot>> = HashMap::default();
     for slot in ledger.order_count..ledger.obligations.len() {
-        refunds.push((ledger.obligations[slot].input, refunds::judge(ledger, &twins, slot, &mut findings)));
+        refunds.push((
+            ledger.obligations[slot].input,
+            refunds::judge(ledger, &twins, &unread_claims, slot, &mut findings),
+        ));
         refunds_of.entry(ledger.obligations[slot].order_slot).or_default().push(slot);
     }
 

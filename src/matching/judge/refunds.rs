@@ -1,16 +1,40 @@
 //! A refund's status and alerts.
 
+use foldhash::HashSet;
+
 use super::claims::Claim;
 use super::parts::{first_beyond, sum};
 use super::twins::Twins;
 use super::verdict::{About, Findings, Verdict, money};
 use crate::domain::{
-    AbsenceProof, AlertKind, Amount, History, Outcome, Refund, RefundBook, RefundStatus, Severity, Side, Timestamp,
+    AbsenceProof, Address, AlertKind, Amount, History, Outcome, Refund, RefundBook, RefundStatus, Severity, Side,
+    Timestamp,
 };
-use crate::matching::ledger::{Allocation, Ledger, Slot};
+use crate::matching::ledger::{Allocation, Kind, Ledger, Slot};
 use crate::matching::{Need, ProofRequest};
 
-pub fn judge(ledger: &Ledger<'_>, twins: &Twins, slot: Slot, findings: &mut Findings) -> RefundBook {
+/// Where a refund holds a transfer only because its own claim has not been looked up. That transfer may be another's.
+pub fn destinations_with_unread_claims(ledger: &Ledger<'_>) -> HashSet<Address> {
+    let evidence = ledger.facts.evidence;
+    let mut destinations = HashSet::default();
+    for obligation in ledger.slots(Kind::Refund).map(|slot| &ledger.obligations[slot]) {
+        if obligation.claimed_tx().is_some_and(|hash| !evidence.is_complete && !evidence.receipts.contains_key(&hash)) {
+            let held = obligation.allocations.iter().map(|part| ledger.transfers[part.position]);
+            if held.clone().all(|transfer| Some(transfer.tx_hash) != obligation.claimed_tx()) {
+                destinations.extend(held.map(|transfer| transfer.to));
+            }
+        }
+    }
+    destinations
+}
+
+pub fn judge(
+    ledger: &Ledger<'_>,
+    twins: &Twins,
+    unread_claims: &HashSet<Address>,
+    slot: Slot,
+    findings: &mut Findings,
+) -> RefundBook {
     let obligation = &ledger.obligations[slot];
     let refund = obligation.refund.expect("slots past the orders are refunds");
     let parts = &obligation.allocations[..];
@@ -33,6 +57,9 @@ pub fn judge(ledger: &Ledger<'_>, twins: &Twins, slot: Slot, findings: &mut Find
     let verdict = Verdict::new(ledger, About::Record(slot));
     let mut case = RefundCase { verdict, twins, slot, refund, due_at: ledger.policy.due_at(refund) };
     book.history = case.history(book.received < refund.amount || !book.loss.is_zero());
+    if !ledger.owed(slot).is_zero() && ledger.accepted_destinations(slot).iter().any(|to| unread_claims.contains(to)) {
+        book.history = History::Scanning;
+    }
     let claim = case.claim();
     let may_judge_absence = book.history == History::Scanned && !obligation.awaits_decision;
 
