@@ -53,6 +53,11 @@ pub async fn document() -> Json<Value> {
 
     for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in item.as_object_mut().into_iter().flatten() {
+            for (status, response) in operation["responses"].as_object_mut().into_iter().flatten() {
+                if response["description"].is_null() {
+                    response["description"] = json!(if status == "201" { "Stored" } else { "Success" });
+                }
+            }
             operation["responses"]["default"] = problem.clone();
             operation.as_object_mut().map(|fields| fields.remove("tags"));
             if operation["operationId"].as_str().is_some_and(|id| id.starts_with("list_")) {
@@ -80,6 +85,23 @@ fn allow_arrays(operation: &mut Value) {
     for response in operation["responses"].as_object_mut().into_iter().flat_map(|responses| responses.values_mut()) {
         if let Some(view) = response.pointer_mut("/content/application~1json/schema") {
             *view = json!({"oneOf": [view.clone(), {"type": "object", "required": ["data"], "properties": {"data": array(view)}}]});
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn every_response_is_described_and_every_reference_resolves() {
+        let document = super::document().await.0;
+        let operations =
+            document["paths"].as_object().unwrap().values().flat_map(|item| item.as_object().unwrap().values());
+        for response in operations.flat_map(|operation| operation["responses"].as_object().unwrap().values()) {
+            assert!(response["description"].is_string(), "{response}");
+        }
+        for rest in document.to_string().split("\"$ref\":\"#").skip(1) {
+            let pointer = rest.split('"').next().unwrap();
+            assert!(document.pointer(pointer).is_some(), "{pointer}");
         }
     }
 }

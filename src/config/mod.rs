@@ -76,7 +76,9 @@ impl Config {
     }
 
     pub fn parse(toml: &str, variables: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Self> {
-        let mut root = Section::root(toml, variables)?;
+        // Old editors' line ends, and the no-break spaces of a line pasted from a web page.
+        let toml = toml.replace("\r\n", "\n").replace('\r', "\n").replace("\u{a0}=", " =").replace("=\u{a0}", "= ");
+        let mut root = Section::root(&toml, variables)?;
         let chain = root.section("chain", read_chain)?;
         let database_url =
             root.section("database", |database| database.value("url", "sqlite://settlewatch.db", text))?;
@@ -237,6 +239,12 @@ mod tests {
             Config::parse("[chain]\nconfirmations = 'finalized'", variables.map(|(k, v)| (k.into(), v.into())));
         let chain = config.unwrap().chain;
         assert_eq!((chain.confirmations, chain.rpc_urls.len()), (Confirmations::Count(12), 2));
+    }
+
+    #[test]
+    fn a_pasted_line_reads_like_a_typed_one() {
+        let config = Config::parse("[matching]\rgrace\u{a0}=\u{a0}'5M'\r", []).unwrap();
+        assert_eq!(config.policy.grace, Duration::from_secs(300));
     }
 
     #[test]
