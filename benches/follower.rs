@@ -1,4 +1,4 @@
-//! What following Base costs in calls and bytes: `cargo bench --bench follower`.
+//! What following Base costs in calls and bytes: `cargo bench --bench follower`. Add `-- backfill` for that part alone.
 
 #[path = "nodes/busy_base.rs"]
 mod busy_base;
@@ -31,6 +31,13 @@ const PACES: [Pace; 2] =
     [Pace { poll_seconds: 1, speed_up: 4, minutes: 2 }, Pace { poll_seconds: 15, speed_up: 10, minutes: 5 }];
 
 fn main() {
+    if !std::env::args().any(|argument| argument == "backfill") {
+        following();
+    }
+    backfill();
+}
+
+fn following() {
     println!("Following five blocks a second, with about 20 USDC transfers in each.");
     println!("Minutes are the chain's: it and the polls run faster than life by the factor shown.");
     println!("Bytes are uncompressed JSON, both ways. Real headers are larger. Hourly audits are not included.\n");
@@ -39,7 +46,6 @@ fn main() {
     for addresses in [10, 1_000_000] {
         follow(addresses);
     }
-    backfill();
 }
 
 fn follow(addresses: u64) {

@@ -12,6 +12,8 @@ use crate::store::{self, InUse, Store, Writer};
 /// A week of blocks: how far back an ordinary refund's proof looks.
 const WEEK: u64 = 7 * 432_000;
 
+const PROBED_BLOCKS: u64 = 250;
+
 #[derive(Default)]
 struct Checklist {
     has_failed: bool,
@@ -44,7 +46,7 @@ pub async fn run(settings: &Settings) -> Result<bool> {
     list.ok(
         "config",
         format!(
-            "{}; watched addresses: {}; webhooks: {}",
+            "{}; addresses in watch.addresses: {}; webhooks: {}",
             config.chain.network.name,
             config.watch.len(),
             config.webhooks.len()
@@ -129,7 +131,7 @@ async fn check_node(list: &mut Checklist, node: &Node, config: &Config) -> Resul
 
     let probe = Address([0x5e; 20]);
     let watched = [(probe, Scope::All)].into_iter().collect();
-    let first = latest.number.saturating_sub(session.blocks_per_query(&watched) - 1);
+    let first = latest.number.saturating_sub(PROBED_BLOCKS - 1);
     let request = RangeRequest {
         watched: &watched,
         first,
@@ -141,7 +143,17 @@ async fn check_node(list: &mut Checklist, node: &Node, config: &Config) -> Resul
     };
     session.transfers(&request).await?;
     let blocks = session.blocks_per_query(&watched).min(latest.number - first + 1);
-    list.ok(label, format!("serves logs in ranges of about {blocks} blocks or more"));
+    if blocks < PROBED_BLOCKS.min(latest.number) {
+        let minutes = 3 * (WEEK / blocks) / u64::from(config.chain.requests_per_second) / 60;
+        list.note(
+            label,
+            format!(
+                "serves logs only about {blocks} blocks at a time, so a week of history takes about {minutes} minutes"
+            ),
+        );
+    } else {
+        list.ok(label, format!("serves logs in ranges of {blocks} blocks or more"));
+    }
     check_history(list, &session, probe, latest.number.saturating_sub(WEEK).max(1).min(latest.number)).await;
     Ok(())
 }

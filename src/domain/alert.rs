@@ -34,7 +34,7 @@ named_enum! {
 
 named_enum! {
     /// The second proof that a missing refund is not on the chain. The list may grow.
-    AbsenceProof { Balance = "balance", SecondReading = "second_reading" }
+    AbsenceProof { Balance = "balance", SecondReading = "second_reading", BalanceDisagrees = "balance_disagrees" }
 }
 
 named_enum! {

@@ -135,7 +135,7 @@ async fn a_missing_refund_says_which_proof_it_has() {
     for (quirks, proof) in [
         (sound(), AbsenceProof::Balance),
         (no_state, AbsenceProof::SecondReading),
-        (unexplained, AbsenceProof::SecondReading),
+        (unexplained, AbsenceProof::BalanceDisagrees),
     ] {
         let mut rig = arriving_late(vec![quirks], []).await;
         rig.run(10, 1).await;
@@ -169,6 +169,19 @@ async fn a_range_limit_is_learnt_whatever_its_wording() {
         assert_settles_with_no_alarm(&mut rig, 16).await;
         assert!(calls(&rig, "eth_getLogs") < 400, "{} calls for 70 ranges, each way", calls(&rig, "eth_getLogs"));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backfill_reports_before_it_has_made_many_calls() {
+    let mut rig =
+        arriving_late(vec![Quirks { most_blocks: Some(10), too_large: Some("too wide"), ..sound() }], []).await;
+    rig.run(2, 0).await;
+    rig.step(0).await;
+    rig.world().calls.clear();
+    // Its estimate comes with the second step.
+    rig.step(1).await;
+    rig.step(1).await;
+    assert!((20..300).contains(&calls(&rig, "eth_getLogs")), "{} calls", calls(&rig, "eth_getLogs"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -19,6 +19,13 @@ const MAX_APPROVAL_POINTS: usize = 4;
 const ADDRESSES_PER_ROUND: usize = 50;
 const HEADERS_IN_PLACE_OF_BALANCE: usize = 180;
 
+enum Balance {
+    /// With the transfers on record. It holds the closing balance.
+    Agrees(Amount),
+    Disagrees,
+    Unavailable,
+}
+
 pub struct Auditor {
     watcher: Watcher,
     /// The last block at which each balance was compared, which spares the next round any old state.
@@ -67,9 +74,11 @@ impl Auditor {
         let after = watcher.last_block_before(since, basis.proven).await?;
         let approvals: BTreeSet<Timestamp> = requests.iter().map(|request| request.approved_at).collect();
 
-        let method = if shows_in_balance && self.balances_agree(basis, address, asset, after, approvals).await? {
-            AbsenceProof::Balance
-        } else {
+        let method = match shows_in_balance {
+            true => self.compare_balances(basis, address, asset, after, approvals).await?,
+            false => AbsenceProof::SecondReading,
+        };
+        if method != AbsenceProof::Balance {
             // By destination: another question than the first reading asked, and one that covers every sender.
             let destinations = requests.iter().flat_map(|request| &request.destinations);
             let watched: Watched = destinations.map(|destination| (*destination, Scope::All)).collect();
@@ -87,22 +96,22 @@ impl Auditor {
                 watcher.repair(basis, found).await?;
                 first = last + 1;
             }
-            AbsenceProof::SecondReading
-        };
+        }
         let proved = watcher.commit(basis, move |state| {
             requests.into_iter().for_each(|request| state.apply_proof(request.refund_id, method, basis.proven.time));
         });
         proved.await.map(drop)
     }
 
-    async fn balances_agree(
+    /// The proof that the balances allow.
+    async fn compare_balances(
         &self,
         basis: Basis,
         address: Address,
         asset: Asset,
         after: u64,
         approvals: BTreeSet<Timestamp>,
-    ) -> Result<bool> {
+    ) -> Result<AbsenceProof> {
         let mut points = BTreeSet::from([after]);
         for time in approvals.into_iter().take(MAX_APPROVAL_POINTS) {
             points.insert(self.watcher.last_block_before(time, basis.proven).await?.max(after));
@@ -116,15 +125,13 @@ impl Auditor {
             });
         for (address, read_after) in addresses.await? {
             let points: BTreeSet<u64> = points.iter().map(|&point| point.max(read_after)).collect();
-            if self
-                .audit(basis, address, asset, points.into_iter().map(|point| (point, None)).collect())
-                .await?
-                .is_none()
-            {
-                return Ok(false);
+            match self.audit(basis, address, asset, points.into_iter().map(|point| (point, None)).collect()).await? {
+                Balance::Agrees(_) => {}
+                Balance::Disagrees => return Ok(AbsenceProof::BalanceDisagrees),
+                Balance::Unavailable => return Ok(AbsenceProof::SecondReading),
             }
         }
-        Ok(true)
+        Ok(AbsenceProof::Balance)
     }
 
     /// Compares the balances of the next few of our addresses, and repairs what that finds.
@@ -142,10 +149,10 @@ impl Auditor {
                 let checkpoint = self.checkpoints.get(&(address, asset)).filter(|(then, ..)| *then == read_after);
                 let start = checkpoint.map_or((read_after, None), |&(_, block, balance)| (block, Some(balance)));
                 let balance = match self.audit(basis, address, asset, vec![start]).await? {
-                    Some(balance) => Some(balance),
+                    agrees @ Balance::Agrees(_) => agrees,
                     // Headers can still show up a transfer that is not on the chain, and today's
                     // balance lets the next round do without old state.
-                    None => {
+                    Balance::Disagrees | Balance::Unavailable => {
                         let blocks = self
                             .watcher
                             .engine
@@ -154,21 +161,21 @@ impl Auditor {
                         self.audit(basis, address, asset, Vec::new()).await?
                     }
                 };
-                self.checkpoints
-                    .extend(balance.map(|balance| ((address, asset), (read_after, basis.proven.number, balance))));
+                if let Balance::Agrees(balance) = balance {
+                    self.checkpoints.insert((address, asset), (read_after, basis.proven.number, balance));
+                }
             }
         }
         Ok(())
     }
 
-    /// The closing balance, or `None` if no node can show that the transfers on record account for it.
     async fn audit(
         &self,
         basis: Basis,
         address: Address,
         asset: Asset,
         points: Vec<(u64, Option<Amount>)>,
-    ) -> Result<Option<Amount>> {
+    ) -> Result<Balance> {
         let recorded = self.watcher.engine.view(|state| state.transfers_of(address).cloned().collect()).await?;
         let request = AuditRequest { address, asset, points, witness: basis.proven, recorded };
         let audit = match self
@@ -179,14 +186,15 @@ impl Auditor {
         {
             Err(fault @ (Fault::Behind | Fault::OtherBranch | Fault::RateLimited { .. })) => return Err(fault.into()),
             // Also for a node that is down: it must not keep the others from giving a second reading.
-            Err(_) => return Ok(None),
+            Err(_) => return Ok(Balance::Unavailable),
             Ok(audit) => audit,
         };
         self.watcher.repair(basis, audit.repairs).await?;
         if !audit.is_explained {
             tracing::warn!("the {asset} transfers that the nodes give for {address} do not add up to its balance");
+            return Ok(Balance::Disagrees);
         }
-        Ok(audit.is_explained.then_some(audit.closing_balance))
+        Ok(Balance::Agrees(audit.closing_balance))
     }
 }
 

@@ -14,6 +14,8 @@ use crate::domain::Timestamp;
 use crate::engine::{Backfilled, Gap};
 
 const PARALLEL_RANGES: u64 = 4;
+/// A node may take ten blocks a query. Small first steps learn that in seconds, so that the estimate comes early.
+const FIRST_RANGE: u64 = 125;
 /// How long blocks that no node serves are left alone.
 const RETRY_PRUNED_AFTER: Duration = Duration::from_secs(600);
 
@@ -24,6 +26,7 @@ pub struct Backfiller {
     /// that a new record neither waits for a long backfill nor holds one up for ever.
     sweep_at: u64,
     is_sweeps_turn: bool,
+    longest_range: u64,
     /// The last block before each time that has been searched for.
     blocks_before: BTreeMap<Timestamp, u64>,
     /// The newest block that every node has refused, and when.
@@ -35,6 +38,7 @@ struct Step<'g> {
     /// Read the blocks after `floor`, up to `last`, or as many of the newest as one step takes.
     floor: u64,
     last: u64,
+    longest_range: u64,
     witness: Anchor,
 }
 
@@ -56,6 +60,7 @@ impl Backfiller {
             progress: Progress::default(),
             sweep_at: 0,
             is_sweeps_turn: false,
+            longest_range: FIRST_RANGE,
             blocks_before: BTreeMap::new(),
             pruned: None,
         }
@@ -85,7 +90,7 @@ impl Backfiller {
         let last = lead.coverage.after_block;
         // Closing in by halves on where pruning starts reads all that can be read.
         let floor = self.floor(lead, basis).await?.max(pruned.map_or(0, |block| block.midpoint(last))).min(last - 1);
-        let step = Step { gaps: &gaps, floor, last, witness: basis.proven };
+        let step = Step { gaps: &gaps, floor, last, longest_range: self.longest_range, witness: basis.proven };
         let mut done = match self
             .watcher
             .pool
@@ -106,7 +111,12 @@ impl Backfiller {
             .iter()
             .map(|gap| reached(gap).saturating_sub(self.known_floor(gap).min(furthest_floor(gap, None))))
             .max();
-        self.progress.advance(last - done.after.number, left.unwrap_or(0));
+        let blocks = last - done.after.number;
+        let was_held_back = blocks == self.longest_range.saturating_mul(PARALLEL_RANGES);
+        if was_held_back {
+            self.longest_range *= 16;
+        }
+        self.progress.advance(blocks, left.unwrap_or(0), was_held_back);
         self.watcher.commit(basis, move |state| state.apply_backfill(done)).await?;
         Ok(true)
     }
@@ -168,7 +178,7 @@ async fn read(session: &Session<'_>, step: &Step<'_>) -> Result<Backfilled, Faul
         let gaps = step.gaps.iter().filter(|gap| (floor + 1..=step.last).contains(&gap.coverage.after_block));
         gaps.map(|gap| (gap.address, gap.coverage.scope)).collect()
     };
-    let span = session.blocks_per_query(&riders(step.floor));
+    let span = session.blocks_per_query(&riders(step.floor)).min(step.longest_range);
     let floor = step.floor.max(step.last.saturating_sub(PARALLEL_RANGES * span));
     let (watched, witnesses) = (riders(floor), [step.witness]);
 

@@ -22,11 +22,15 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn advance(&mut self, blocks: u64, left: u64) {
+    /// A step that was kept small says nothing of the pace.
+    pub fn advance(&mut self, blocks: u64, left: u64, was_kept_small: bool) {
         self.done += blocks;
         METRICS.backfill_blocks.set(i64::try_from(left).unwrap_or(i64::MAX));
         // The first step is spent learning the node's limits, so the pace is taken from later ones.
-        let Some(took) = self.stepped_at.replace(Instant::now()).map(|at| at.elapsed()) else { return };
+        let Some(took) = self.stepped_at.replace(Instant::now()).filter(|_| !was_kept_small).map(|at| at.elapsed())
+        else {
+            return;
+        };
         let estimate = took.saturating_mul(u32::try_from(left / blocks.max(1)).unwrap_or(u32::MAX));
         if self.bar.is_none() && estimate < WORTH_SHOWING {
             return;

@@ -257,6 +257,9 @@ impl RefundCase<'_> {
         );
         message += match proof {
             Some(AbsenceProof::Balance) => " Our balance confirms that no transfer was missed.",
+            Some(AbsenceProof::BalanceDisagrees) => {
+                " But our balance does not agree with the transfers that the nodes give, so one may be hidden."
+            }
             Some(AbsenceProof::SecondReading) => " No balance could confirm this, so the chain was read a second time.",
             None => "",
         };
@@ -268,6 +271,9 @@ impl RefundCase<'_> {
                 money(undeclared.iter().map(|part| part.amount).sum::<Amount>(), order.asset),
                 ledger.transfers[last.position].tx_hash,
             ),
+            None if proof == Some(AbsenceProof::BalanceDisagrees) => {
+                " Look for it in an explorer before any is sent.".to_owned()
+            }
             None if self.refund.amount > ledger.order_paid(self.slot) => {
                 format!(
                     " The order was paid only {}: check the refund before any is sent.",
