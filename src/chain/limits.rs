@@ -44,8 +44,10 @@ impl Limit {
             return;
         }
         self.successes += 1;
-        if self.successes >= self.patience {
-            self.smallest_refused = None;
+        // Trying that very size again costs one refusal if the limit stands.
+        if let Some(refused) = self.smallest_refused.take_if(|_| self.successes >= self.patience) {
+            self.size = refused.clamp(self.size, self.most);
+            return;
         }
         self.size = match self.smallest_refused {
             None => self.size * 2,

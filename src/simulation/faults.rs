@@ -432,7 +432,7 @@ async fn the_rate_limit_of_our_own_is_kept() {
         arriving_late(vec![Quirks { most_blocks: Some(20), too_large: Some("too wide"), ..sound() }], []).await;
     rig.run(3, 0).await;
     let (before, started) = (rig.world().calls.len(), tokio::time::Instant::now());
-    for _ in 0..10 {
+    for _ in 0..20 {
         rig.step(1).await;
     }
     let made = (rig.world().calls.len() - before) as u64;
