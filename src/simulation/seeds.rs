@@ -110,8 +110,12 @@ async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mu
         let is_overdue = |report: Report| {
             report.refunds.iter().any(|view| view.refund.id == id && view.book.status == RefundStatus::Overdue)
         };
+        // The newest second is past the deadline, and its logs may be yet to appear.
+        let before_newest = (position.proven.time - std::time::Duration::from_secs(1)).max(due_at);
         assert!(
-            is_overdue(oracle(rig, due_at).await) || is_overdue(oracle(rig, position.proven.time).await),
+            is_overdue(oracle(rig, due_at).await)
+                || is_overdue(oracle(rig, before_newest).await)
+                || is_overdue(oracle(rig, position.proven.time).await),
             "{id} is falsely missing{}",
             unseen(rig).await
         );
