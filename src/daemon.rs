@@ -26,7 +26,7 @@ pub struct Daemon {
     engine: Engine,
     store: Store,
     workers: JoinSet<()>,
-    server: tokio::task::JoinHandle<std::io::Result<()>>,
+    server: tokio::task::JoinHandle<()>,
     stopping: CancellationToken,
 }
 
@@ -94,13 +94,13 @@ impl Daemon {
             store: store.clone(),
             config: config.clone(),
             policy: config.policy,
-            is_loopback: address.ip().is_loopback(),
+            gate: api::Gate::new(config, &store),
             stopping: stopping.clone(),
         };
-        let server =
-            axum::serve(listener, api::router(context)).with_graceful_shutdown(stopping.clone().cancelled_owned());
+        let router = api::router(context);
+        let server = api::serve(listener, config.api.limits, move || router.clone(), stopping.clone());
         tracing::info!("listening on http://{address}");
-        Ok(Self { address, engine, store, workers, server: tokio::spawn(server.into_future()), stopping })
+        Ok(Self { address, engine, store, workers, server: tokio::spawn(server), stopping })
     }
 
     /// Runs until `stop` ends, or a worker does, which none should.

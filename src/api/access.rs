@@ -1,13 +1,19 @@
 //! Who may call what: the bearer of a key, a session that a key opened, or with no key made, this machine alone.
 
+use std::sync::Arc;
+
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use subtle::ConstantTimeEq;
 use url::Url;
 
-use super::{Answer, Context, Problem, Shared};
+use super::rates::{Requests, SignIns};
+use super::{Answer, Problem};
+use crate::config::Config;
 use crate::http_client::is_loopback;
+use crate::store::Store;
 use crate::store::keys::{Key, KeyRole, digest};
 
 pub const SESSION_COOKIE: &str = "settlewatch_session";
@@ -36,8 +42,9 @@ impl Visitor {
     }
 
     pub fn check_csrf(&self, headers: &HeaderMap) -> Answer<()> {
+        let shown = text(headers, CSRF_HEADER).unwrap_or_default();
         match self.csrf_token() {
-            Some(token) if text(headers, CSRF_HEADER).map(digest) != Some(digest(&token)) => Err(Problem::new(
+            Some(token) if token.as_bytes().ct_ne(shown.as_bytes()).into() => Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 "a session's changes need its X-CSRF-Token header; reload the page",
             )),
@@ -64,8 +71,8 @@ pub fn role_needed(method: &Method, route: &str) -> KeyRole {
     }
 }
 
-pub async fn admit(State(context): Shared, route: MatchedPath, mut request: Request, next: Next) -> Answer<Response> {
-    let visitor = identify(&context, request.headers()).await?;
+pub async fn admit(State(gate): Gated, route: MatchedPath, mut request: Request, next: Next) -> Answer<Response> {
+    let visitor = gate.let_in(request.headers()).await?;
     if !request.method().is_safe() {
         visitor.check_csrf(request.headers())?;
     }
@@ -78,20 +85,50 @@ pub async fn admit(State(context): Shared, route: MatchedPath, mut request: Requ
     Ok(next.run(request).await)
 }
 
-pub async fn identify(context: &Context, headers: &HeaderMap) -> Answer<Visitor> {
-    let (key, session) = match (bearer_token(headers), session_token(headers)) {
-        (Some(token), _) => (context.store.key_of_token(token).await?, None),
-        (None, Some(session)) => (context.store.key_of_session(session).await?, Some(session.to_owned())),
-        (None, None) => (None, None),
-    };
-    if key.is_some() {
-        return Ok(Visitor { key, session });
+/// What an instance knows of its callers, whether or not it leads.
+pub struct Gate {
+    pub(super) store: Store,
+    pub(super) config: Config,
+    pub(super) sign_ins: SignIns,
+    requests: Requests,
+}
+
+pub type Gated = State<Arc<Gate>>;
+
+impl Gate {
+    pub fn new(config: &Config, store: &Store) -> Arc<Self> {
+        let (store, config) = (store.clone(), config.clone());
+        Arc::new(Self { store, config, sign_ins: SignIns::default(), requests: Requests::default() })
     }
-    if !context.is_loopback || context.store.has_keys().await? {
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid key as \"Authorization: Bearer …\""));
+
+    /// Identifies the caller, and counts the request against their key's rate.
+    pub(super) async fn let_in(&self, headers: &HeaderMap) -> Answer<Visitor> {
+        let visitor = self.identify(headers).await?;
+        self.count_request(visitor.key.as_ref())?;
+        Ok(visitor)
     }
-    check_origin(headers)?;
-    Ok(Visitor { key: None, session: None })
+
+    pub(super) fn count_request(&self, key: Option<&Key>) -> Answer<()> {
+        let rate = self.config.api.limits.requests_per_second;
+        (self.requests.count(key.map_or("", |key| &key.name), rate))
+            .map_err(|wait| Problem::too_many(format!("a key has a limit of {rate} requests a second"), wait))
+    }
+
+    pub(super) async fn identify(&self, headers: &HeaderMap) -> Answer<Visitor> {
+        let (key, session) = match (bearer_token(headers), session_token(headers)) {
+            (Some(token), _) => (self.store.key_of_token(token).await?, None),
+            (None, Some(session)) => (self.store.key_of_session(session).await?, Some(session.to_owned())),
+            (None, None) => (None, None),
+        };
+        if key.is_some() {
+            return Ok(Visitor { key, session });
+        }
+        if !self.config.listen.ip().is_loopback() || self.store.has_keys().await? {
+            return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid key as \"Authorization: Bearer …\""));
+        }
+        check_origin(headers)?;
+        Ok(Visitor { key: None, session: None })
+    }
 }
 
 pub fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {

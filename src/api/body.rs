@@ -3,35 +3,62 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use axum::body::Bytes;
+use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{Answer, Problem};
+use crate::config::api::ApiLimits;
 use crate::domain::{Field, FieldError, Fields, Metadata, Network, Record, nearest};
 
-pub const MAX_BODY_BYTES: usize = 16 << 20;
-pub const MAX_RECORDS: usize = 10_000;
 const MAX_FIELDS: usize = 64;
-const TIME_TO_SEND_BODY: std::time::Duration = std::time::Duration::from_secs(30);
 
-pub struct Body(Bytes);
+pub struct Body {
+    bytes: Bytes,
+    limits: ApiLimits,
+}
 
 impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Answer<Self> {
-        match tokio::time::timeout(TIME_TO_SEND_BODY, Bytes::from_request(request, state)).await {
-            Ok(Ok(bytes)) => Ok(Self(bytes)),
-            Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                Err(Problem::new(rejection.status(), "the body is over the limit of 16 MiB"))
-            }
+        let limits: ApiLimits = *request.extensions().get().expect("the server adds its limits to each request");
+        let too_large = || {
+            let detail = format!("the body is over the limit of {} MiB", limits.max_body_mib);
+            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+        };
+        if request.body().size_hint().lower() > limits.max_body_bytes() as u64 {
+            return Err(too_large());
+        }
+        match tokio::time::timeout(limits.client_timeout, Bytes::from_request(request, state)).await {
+            Ok(Ok(bytes)) => Ok(Self { bytes, limits }),
+            Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
             Ok(Err(rejection)) => Err(Problem::new(rejection.status(), rejection.body_text())),
-            Err(_) => Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took over 30 s to arrive")),
+            Err(_) => {
+                let detail = format!("the body took over {:?} to arrive", limits.client_timeout);
+                Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
+            }
         }
     }
+}
+
+/// serde_json's own limit does not reach values that are kept as written.
+fn nests_deeper_than(limit: usize, json: &[u8]) -> bool {
+    let (mut depth, mut is_in_string, mut bytes) = (0_usize, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            _ if is_in_string => {}
+            b'[' | b'{' if depth == limit => return true,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    false
 }
 
 /// A JSON object's fields, each as written.
@@ -40,14 +67,18 @@ pub struct Object(BTreeMap<String, Box<RawValue>>);
 
 impl Body {
     pub fn into_bytes(self) -> Vec<u8> {
-        self.0.into()
+        self.bytes.into()
     }
 
     fn json(&self) -> &[u8] {
-        self.0.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&self.0)
+        self.bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&self.bytes)
     }
 
     fn parse<'b, T: Deserialize<'b>>(&'b self) -> Answer<T> {
+        if nests_deeper_than(self.limits.max_nesting, self.json()) {
+            let detail = format!("the body nests deeper than the limit of {}", self.limits.max_nesting);
+            return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
+        }
         serde_json::from_slice(self.json()).map_err(|error| {
             let cause: String = error.to_string().chars().take(300).collect();
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not the JSON that this route takes: {cause}"))
@@ -70,10 +101,10 @@ impl Body {
         if !self.json().trim_ascii_start().starts_with(b"[") {
             return Ok((vec![self.record(network)?], false));
         }
-        if self.parse::<Vec<serde::de::IgnoredAny>>()?.len() > MAX_RECORDS {
+        if self.parse::<Vec<serde::de::IgnoredAny>>()?.len() > self.limits.max_batch {
             return Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
-                format!("an array has a limit of {MAX_RECORDS} records"),
+                format!("an array has a limit of {} records", self.limits.max_batch),
             ));
         }
         let records = self.parse::<Vec<Object>>()?.into_iter().enumerate().map(|(index, object)| {

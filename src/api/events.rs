@@ -6,7 +6,6 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::access::identify;
 use super::lists::{List, MAX_LIMIT, Params};
 use super::{Answer, Shared};
 use crate::store::{Event, Listing};
@@ -31,7 +30,7 @@ pub async fn list(State(context): Shared, headers: HeaderMap, params: Params) ->
         async move {
             context.watcher.engine.status().wait_for(|status| status.last_event > after).await?;
             // A stream ends with its key.
-            if identify(&context, &headers).await.is_err() {
+            if context.gate.identify(&headers).await.is_err() {
                 return Ok(None);
             }
             let events: Vec<Event> =

@@ -13,24 +13,25 @@ mod openapi;
 mod overview;
 mod problem;
 mod queue;
+mod rates;
 mod records;
 mod rulings;
 mod sending;
+mod server;
 mod service;
 mod sessions;
 mod transfers;
 mod wallets;
 mod x402;
 
-use std::net::SocketAddr;
+use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::connect_info::IntoMakeServiceWithConnectInfo;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post};
+use axum::{Json, Router};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
@@ -38,25 +39,26 @@ use crate::matching::Policy;
 use crate::metrics::METRICS;
 use crate::store::Store;
 use crate::watcher::Watcher;
+pub use access::Gate;
 use problem::Problem;
+pub use server::serve;
 
 pub struct Context {
     pub watcher: Watcher,
     pub store: Store,
     pub config: Config,
     pub policy: Policy,
-    /// Whether it listens on loopback only.
-    pub is_loopback: bool,
+    pub gate: Arc<Gate>,
     pub stopping: CancellationToken,
 }
 
-type Shared = axum::extract::State<std::sync::Arc<Context>>;
-type Routes = Router<std::sync::Arc<Context>>;
+type Shared = axum::extract::State<Arc<Context>>;
+type Routes = Router<Arc<Context>>;
 type Answer<T> = Result<T, Problem>;
 
-pub fn router(context: Context) -> IntoMakeServiceWithConnectInfo<Router, SocketAddr> {
-    let context = std::sync::Arc::new(context);
-    Router::new()
+pub fn router(context: Context) -> Router {
+    let gate = context.gate.clone();
+    let routes = Router::new()
         .route("/v1/orders", post(records::post_orders).get(records::list_orders))
         .route("/v1/orders/{id}", get(records::get_order).patch(records::patch_order))
         .route("/v1/refunds", post(records::post_refunds).get(records::list_refunds))
@@ -82,22 +84,28 @@ pub fn router(context: Context) -> IntoMakeServiceWithConnectInfo<Router, Socket
         .merge(accounting::routes())
         .merge(overview::routes())
         // Every route above this line needs the role that `access::role_needed` gives it.
-        .route_layer(middleware::from_fn_with_state(context.clone(), access::admit))
+        .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit))
+        .merge(cases::signed_routes())
+        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"));
+    complete(routes.with_state(Arc::new(context)), gate)
+}
+
+/// Adds the routes that need no engine, and what all routes share.
+fn complete(routes: Router<Arc<Gate>>, gate: Arc<Gate>) -> Router {
+    let limits = gate.config.api.limits;
+    routes
         .merge(sessions::routes())
         .merge(crate::console::routes())
-        .merge(cases::signed_routes())
         .route("/healthz", get(service::health))
         .route("/readyz", get(service::readiness))
-        .route("/openapi.json", get(openapi::document))
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"))
+        .route("/openapi.json", get(async move || Json(openapi::document(limits.max_batch))))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
         })
-        .layer(DefaultBodyLimit::max(body::MAX_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(limits.max_body_bytes()))
         .layer(middleware::from_fn(measure))
         .layer(middleware::map_response(confine))
-        .with_state(context)
-        .into_make_service_with_connect_info()
+        .with_state(gate)
 }
 
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -1,11 +1,9 @@
 //! The OpenAPI document, made from the handlers' own types.
 
-use axum::Json;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
 use super::access::role_needed;
-use super::body::MAX_RECORDS;
 use super::lists::{DEFAULT_LIMIT, MAX_LIMIT};
 use super::{
     Problem, accounting, alerts, cases, deliveries, events, matches, overview, queue, records, rulings, sending,
@@ -47,7 +45,7 @@ use super::{
 struct Api;
 
 /// Adds what all routes, all lists and all record posts share.
-pub async fn document() -> Json<Value> {
+pub fn document(max_batch: usize) -> Value {
     let parts = [
         wallets::Api::openapi(),
         rulings::Api::openapi(),
@@ -82,11 +80,11 @@ pub async fn document() -> Json<Value> {
                 add_paging(operation);
             }
             if method == "post" && ["/v1/orders", "/v1/refunds", "/v1/wallets"].contains(&path.as_str()) {
-                allow_arrays(operation);
+                allow_arrays(operation, max_batch);
             }
         }
     }
-    Json(document)
+    document
 }
 
 fn add_paging(operation: &mut Value) {
@@ -96,8 +94,8 @@ fn add_paging(operation: &mut Value) {
     operation["parameters"] = parameters.into();
 }
 
-fn allow_arrays(operation: &mut Value) {
-    let array = |items: &Value| json!({"type": "array", "items": items, "maxItems": MAX_RECORDS});
+fn allow_arrays(operation: &mut Value, max_batch: usize) {
+    let array = |items: &Value| json!({"type": "array", "items": items, "maxItems": max_batch});
     let body = &mut operation["requestBody"]["content"]["application/json"]["schema"];
     *body = json!({"oneOf": [body.clone(), array(body)]});
     for response in operation["responses"].as_object_mut().into_iter().flat_map(|responses| responses.values_mut()) {
@@ -109,9 +107,9 @@ fn allow_arrays(operation: &mut Value) {
 
 #[cfg(test)]
 mod tests {
-    #[tokio::test]
-    async fn every_response_is_described_and_every_reference_resolves() {
-        let document = super::document().await.0;
+    #[test]
+    fn every_response_is_described_and_every_reference_resolves() {
+        let document = super::document(1);
         let operations =
             document["paths"].as_object().unwrap().values().flat_map(|item| item.as_object().unwrap().values());
         for response in operations.flat_map(|operation| operation["responses"].as_object().unwrap().values()) {

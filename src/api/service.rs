@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 
+use super::access::Gated;
 use super::{Answer, Problem, Shared};
 use crate::domain::Timestamp;
 use crate::engine::Status;
@@ -35,8 +36,8 @@ pub async fn health() -> &'static str {
 
 /// The database answers, and a node has been reached at least once
 #[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String, content_type = "text/plain")))]
-pub async fn readiness(State(context): Shared) -> Answer<&'static str> {
-    match context.store.reader().await?.position().await? {
+pub async fn readiness(State(gate): Gated) -> Answer<&'static str> {
+    match gate.store.reader().await?.position().await? {
         Some(_) => Ok("ready\n"),
         None => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "no node has been reached yet")),
     }

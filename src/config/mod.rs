@@ -2,6 +2,7 @@
 
 pub mod accounting;
 pub mod alerts;
+pub mod api;
 pub mod destinations;
 mod section;
 pub mod stripe;
@@ -28,6 +29,7 @@ pub struct Config {
     pub chain: ChainConfig,
     pub database_url: Secret<String>,
     pub listen: SocketAddr,
+    pub api: api::ApiConfig,
     pub watch: Vec<Address>,
     /// `--since`: how far before the first start to read.
     pub since: Option<Duration>,
@@ -83,7 +85,7 @@ impl Config {
         let chain = root.section("chain", read_chain)?;
         let database_url =
             root.section("database", |database| database.value("url", "sqlite://settlewatch.db", text))?;
-        let listen = root.section("api", |api| api.value("listen", "127.0.0.1:8402", socket_address))?;
+        let (listen, api) = root.section("api", api::read)?;
         let (watch, adopt) =
             root.section("watch", |watch| Ok((watch.list("addresses", str::parse)?, watch.optional("adopt", side)?)))?;
         let (alerts, unmatched_min) = root.section("alerts", |section| {
@@ -132,6 +134,7 @@ impl Config {
             chain,
             database_url: Secret(database_url),
             listen,
+            api,
             watch,
             since: None,
             policy,
@@ -257,6 +260,30 @@ mod tests {
             Config::parse("[chain]\nconfirmations = 'finalized'", variables.map(|(k, v)| (k.into(), v.into())));
         let chain = config.unwrap().chain;
         assert_eq!((chain.confirmations, chain.rpc_urls.len()), (Confirmations::Count(12), 2));
+    }
+
+    #[test]
+    fn any_value_can_come_from_a_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = |name: &str, text: &str| {
+            std::fs::write(folder.path().join(name), text).unwrap();
+            folder.path().join(name).display().to_string()
+        };
+        let nodes = file("nodes", "\u{feff}http://127.0.0.1:1/a\r\n\r\nws://127.0.0.1:2/b\r\n");
+        let variable = ("SETTLEWATCH__ALERTS__SLACK__URL_FILE".into(), file("slack", "http://127.0.0.1:3/c\n"));
+        let config = Config::parse(&format!("chain.rpc_urls_file = '{nodes}'"), [variable]).unwrap();
+        assert_eq!(config.chain.rpc_urls.iter().map(|url| url.0.path()).collect::<Vec<_>>(), ["/a", "/b"]);
+        assert_eq!(config.alerts.channels[0].destination.identity(), "slack http://127.0.0.1:3/c");
+
+        for (keys, expected) in [
+            (format!("rpc_urls_file = '{}'", file("empty", "\n")), "chain.rpc_urls_file: its file is empty"),
+            (format!("rpc_urls_file = '{}'", file("bad", "hunter2")), "chain.rpc_urls[1]: is not a URL"),
+            ("rpc_urls_file = 'http://127.0.0.1/hunter2'".into(), "chain.rpc_urls_file: its file cannot be read"),
+            (format!("rpc_urls_file = '{nodes}'\nrpc_urls = 'ws://127.0.0.1'"), "chain.rpc_urls_file: is given beside"),
+        ] {
+            let error = error(&format!("[chain]\n{keys}"));
+            assert!(error.starts_with(expected) && !error.contains("hunter2"), "{error}");
+        }
     }
 
     #[test]

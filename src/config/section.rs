@@ -45,6 +45,21 @@ impl Section {
         self.values.remove(key)
     }
 
+    /// A key's value, or the text of the file that `KEY_file` names.
+    fn take_value(&mut self, key: &'static str) -> Result<Option<Value>> {
+        let (value, file_key) = (self.take(key), format!("{key}_file"));
+        let Some(path) = self.values.remove(&file_key) else { return Ok(value) };
+        if value.is_some_and(|value| !matches!(value.kind, ValueKind::Array(items) if items.is_empty())) {
+            return Err(self.fault(&file_key, &format!("is given beside {}{key}; keep one of them", self.prefix)));
+        }
+        // The error leaves out the path, which may be the secret itself, put here by mistake.
+        let text = Self::read(&format!("{}{file_key}", self.prefix), path, |path| {
+            let text = super::read_file(path.as_ref()).map_err(|cause| format!("its file cannot be read: {cause}"))?;
+            if text.trim().is_empty() { Err("its file is empty".into()) } else { Ok(text) }
+        });
+        Ok(Some(text?.into()))
+    }
+
     fn read<T>(name: &str, value: Value, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
         let text = value.into_string().map_err(|_| anyhow!("{name}: must be a single value"))?;
         parse(text.trim()).map_err(|cause| anyhow!("{name}: {cause}"))
@@ -56,7 +71,7 @@ impl Section {
     }
 
     pub fn optional<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
-        self.take(key).map(|value| Self::read(&format!("{}{key}", self.prefix), value, parse)).transpose()
+        self.take_value(key)?.map(|value| Self::read(&format!("{}{key}", self.prefix), value, parse)).transpose()
     }
 
     pub fn required<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
@@ -69,17 +84,17 @@ impl Section {
         default: &str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T> {
-        let value = self.take(key).unwrap_or_else(|| default.into());
+        let value = self.take_value(key)?.unwrap_or_else(|| default.into());
         Self::read(&format!("{}{key}", self.prefix), value, parse)
     }
 
-    /// An array, or one text with commas, as the environment gives it.
+    /// An array, or one text with commas or line breaks, as the environment or a file gives it.
     pub fn list<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
-        let items = match self.take(key).map(|value| value.kind) {
+        let items = match self.take_value(key)?.map(|value| value.kind) {
             None => Vec::new(),
             Some(ValueKind::Array(items)) => items,
             Some(ValueKind::String(text)) => {
-                text.split(',').filter(|item| !item.trim().is_empty()).map(Value::from).collect()
+                text.split([',', '\n', '\r']).filter(|item| !item.trim().is_empty()).map(Value::from).collect()
             }
             Some(_) => bail!("{}{key}: must be a list of quoted values", self.prefix),
         };

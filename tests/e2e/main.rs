@@ -9,6 +9,7 @@ mod adoption;
 mod alerts;
 mod api;
 mod api_access;
+mod api_limits;
 mod cases;
 mod channels;
 mod check;

@@ -71,6 +71,6 @@ pub async fn receive(State(context): Shared, request: Request) -> Answer<Json<St
 fn name_our_limit(problem: Problem) -> Problem {
     match problem.into_response().status() {
         status @ StatusCode::PAYLOAD_TOO_LARGE => Problem::new(status, "an event has a limit of 1 MiB"),
-        status => Problem::new(status, "the body did not arrive whole within 30 s"),
+        status => Problem::new(status, "the body did not arrive whole and in time"),
     }
 }
