@@ -1,11 +1,13 @@
 //! Imports, exports, monthly reports and the journal. `docs/books.md` describes them.
 
 mod adjustments;
+pub mod credits;
 pub mod entry;
 pub mod export;
 pub mod import;
 pub mod journal;
 pub mod months;
+pub mod passes;
 mod posting;
 pub mod report;
 #[cfg(test)]

@@ -9,8 +9,10 @@ use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
+use crate::accounting::apart;
+use crate::accounting::credits::{Credit, credits};
 use crate::domain::{Address, RefundView, Settlement, quote};
-use crate::engine::settlements::{Credit, RefundBatch};
+use crate::engine::settlements::RefundBatch;
 use crate::engine::{Refusal, State as Books};
 use crate::matching::check::{CheckAnswer, CheckRequest};
 
@@ -80,6 +82,6 @@ async fn list_refund_batches(State(context): Shared, params: Params) -> Answer<J
 async fn list_credits(State(context): Shared, params: Params) -> Answer<Json<List<Credit>>> {
     params.allow(&["counterparty"])?;
     let wanted: Option<Address> = params.read("counterparty", str::parse)?;
-    let credits = context.watcher.engine.view(Books::credits).await?;
-    params.page_of(credits.into_iter().filter(|credit| wanted.is_none() || credit.counterparty == wanted))
+    let mut db = context.store.reader().await?;
+    params.page_of(apart(async move || credits(&mut db, wanted).await).await?.into_iter())
 }

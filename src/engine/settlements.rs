@@ -6,9 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Refusal, State};
-use crate::domain::{
-    Address, Amount, Asset, Channel, FieldError, Order, Refund, RefundBook, Settlement, Side, Timestamp,
-};
+use crate::domain::{Address, Amount, Asset, FieldError, Order, Refund, RefundBook, Settlement, Side, Timestamp};
 
 const MAX_SETTLEMENTS: usize = 100;
 const MAX_LISTED_REFUNDS: usize = 1_000;
@@ -27,18 +25,6 @@ pub struct RefundBatch {
     pub ready: bool,
     pub ready_at: Timestamp,
     pub due_at: Timestamp,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Credit {
-    pub counterparty: Option<Address>,
-    pub asset: Asset,
-    /// Credit that we have granted it, for sales.
-    pub owed: Amount,
-    /// Credit that it has granted us, for purchases.
-    pub held: Amount,
-    /// Refunds by credit that are not granted yet.
-    pub pending: Amount,
 }
 
 impl State {
@@ -108,28 +94,5 @@ impl State {
         let mut batches = Vec::from_iter(batches.into_values());
         batches.sort_by_key(|batch| batch.due_at);
         batches
-    }
-
-    pub fn credits(&self) -> Vec<Credit> {
-        let mut credits = BTreeMap::new();
-        for (refund, book, order) in
-            self.refunds_with_orders(|refund, _| refund.channel == Channel::Credit || !refund.settlements.is_empty())
-        {
-            let counterparty = if order.side == Side::Purchase { Some(order.payee) } else { book.owed_to };
-            let granted =
-                refund.settlements.iter().filter(|paid| paid.channel == Channel::Credit).map(|paid| paid.amount).sum();
-            let credit = credits.entry((counterparty, order.asset)).or_insert(Credit {
-                counterparty,
-                asset: order.asset,
-                owed: Amount::ZERO,
-                held: Amount::ZERO,
-                pending: Amount::ZERO,
-            });
-            *(if order.side == Side::Sale { &mut credit.owed } else { &mut credit.held }) += granted;
-            if refund.channel == Channel::Credit {
-                credit.pending += book.outstanding(refund.amount);
-            }
-        }
-        credits.into_values().filter(|credit| !(credit.owed + credit.held + credit.pending).is_zero()).collect()
     }
 }

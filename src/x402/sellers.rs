@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::domain::{Address, Amount, Asset, Outcome, Protection, RefundStatus, Side, Timestamp};
-use crate::engine::State as Books;
+use crate::accounting::passes::{each_refund_with_order, each_row};
+use crate::domain::{
+    Address, Amount, Asset, Order, OrderBook, Outcome, Protection, Refund, RefundBook, RefundStatus, Side, Timestamp,
+};
+use crate::store::Reader;
+use crate::store::accounting::{Scan, Table};
 
 /// One payee's record in one token. Only final transfers count.
 #[derive(Serialize, ToSchema)]
@@ -29,61 +34,114 @@ pub struct Seller {
     refund_protection: Option<Protection>,
 }
 
+/// Every seller, or those with this address, on this side.
+pub async fn sellers(db: &mut Reader, address: Option<Address>, side: Option<Side>) -> Result<Vec<Seller>> {
+    let key = |order: &Order| (order.payee, order.side, order.asset);
+    let mut drafts = BTreeMap::new();
+    let mut orders = Scan::of(Table::Orders);
+    orders.filters.extend(address.map(|address| (&["payee"][..], address.to_string())));
+    each_row(db, orders, |row| {
+        let (order, book): (Order, OrderBook) = (row.record()?, row.book()?);
+        if !book.paid.is_zero() && side.is_none_or(|side| side == order.side) {
+            drafts.entry(key(&order)).or_insert_with(|| Draft::for_payee_of(&order)).add_order(&order, &book);
+        }
+        Ok(())
+    })
+    .await?;
+
+    if !drafts.is_empty() {
+        let counts =
+            |_: &Refund, book: &RefundBook| matches!(book.status, RefundStatus::Overdue | RefundStatus::Settled);
+        each_refund_with_order(db, counts, |refund, book, order| {
+            drafts.entry(key(order)).and_modify(|draft| draft.add_refund(refund, book));
+        })
+        .await?;
+    }
+    Ok(drafts.into_values().map(Draft::finish).collect())
+}
+
 struct Draft {
     seller: Seller,
-    seconds_to_refund: Vec<u64>,
+    waits: Waits,
     protection: Option<(Timestamp, Protection)>,
 }
 
-pub fn sellers(books: &Books) -> Vec<Seller> {
-    let mut drafts = BTreeMap::new();
-    for (order, book) in books.booked_orders().filter(|(_, book)| !book.paid.is_zero()) {
-        let draft = drafts.entry((order.payee, order.side, order.asset)).or_insert_with(|| Draft {
-            seller: Seller {
-                address: order.payee,
-                side: order.side,
-                asset: order.asset,
-                paid_orders: 0,
-                paid: Amount::ZERO,
-                refunded_orders: 0,
-                refunded: Amount::ZERO,
-                refund_rate: 0.0,
-                overdue_refunds: 0,
-                median_seconds_to_refund: None,
-                refund_protection: None,
-            },
-            seconds_to_refund: Vec::new(),
-            protection: None,
-        });
-        draft.seller.paid_orders += 1;
-        draft.seller.paid += book.paid;
-        draft.seller.refunded_orders += usize::from(!book.refunded.is_zero());
-        draft.seller.refunded += book.refunded;
+impl Draft {
+    fn for_payee_of(order: &Order) -> Self {
+        let seller = Seller {
+            address: order.payee,
+            side: order.side,
+            asset: order.asset,
+            paid_orders: 0,
+            paid: Amount::ZERO,
+            refunded_orders: 0,
+            refunded: Amount::ZERO,
+            refund_rate: 0.0,
+            overdue_refunds: 0,
+            median_seconds_to_refund: None,
+            refund_protection: None,
+        };
+        Self { seller, waits: Waits::default(), protection: None }
+    }
+
+    fn add_order(&mut self, order: &Order, book: &OrderBook) {
+        self.seller.paid_orders += 1;
+        self.seller.paid += book.paid;
+        self.seller.refunded_orders += usize::from(!book.refunded.is_zero());
+        self.seller.refunded += book.refunded;
         let protection = order.call.as_ref().and_then(|call| call.refund_protection);
         let known = protection.filter(|&level| level != Protection::Unknown);
-        draft.protection = draft.protection.max(known.map(|level| (order.created_at, level)));
+        self.protection = self.protection.max(known.map(|level| (order.created_at, level)));
     }
-    for (refund, book) in books.booked_refunds() {
-        let order = books.order(&refund.order_id);
-        let Some(draft) = order.and_then(|order| drafts.get_mut(&(order.payee, order.side, order.asset))) else {
-            continue;
-        };
-        draft.seller.overdue_refunds += usize::from(book.status == RefundStatus::Overdue);
+
+    fn add_refund(&mut self, refund: &Refund, book: &RefundBook) {
+        self.seller.overdue_refunds += usize::from(book.status == RefundStatus::Overdue);
         let last = book.matches.iter().rfind(|part| part.outcome == Some(Outcome::Received));
         if let Some(last) = last.filter(|_| book.status == RefundStatus::Settled) {
-            draft.seconds_to_refund.push(last.timestamp.since(refund.dated_at()).as_secs());
+            self.waits.add(last.timestamp.since(refund.dated_at()).as_secs());
         }
     }
-    let finish = |Draft { seller, seconds_to_refund: mut seconds, protection }| {
-        seconds.sort_unstable();
+
+    fn finish(self) -> Seller {
         Seller {
-            refund_rate: seller.refunded_orders as f64 / seller.paid_orders as f64,
-            median_seconds_to_refund: seconds
-                .get(seconds.len() / 2)
-                .map(|upper| upper.midpoint(seconds[(seconds.len() - 1) / 2])),
-            refund_protection: protection.map(|(_, level)| level),
-            ..seller
+            refund_rate: self.seller.refunded_orders as f64 / self.seller.paid_orders as f64,
+            median_seconds_to_refund: self.waits.median(),
+            refund_protection: self.protection.map(|(_, level)| level),
+            ..self.seller
         }
-    };
-    drafts.into_values().map(finish).collect()
+    }
+}
+
+/// How many refunds took each number of seconds. The longest wait bounds its size, however many refunds there are.
+#[derive(Default)]
+struct Waits(BTreeMap<u64, usize>);
+
+impl Waits {
+    fn add(&mut self, seconds: u64) {
+        *self.0.entry(seconds).or_default() += 1;
+    }
+
+    fn median(&self) -> Option<u64> {
+        let count: usize = self.0.values().sum();
+        let ranked = |rank| self.0.iter().flat_map(|(&seconds, &times)| std::iter::repeat_n(seconds, times)).nth(rank);
+        Some(ranked(count.checked_sub(1)? / 2)?.midpoint(ranked(count / 2)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_counts_every_repeat() {
+        let median = |all: &[u64]| {
+            let mut waits = Waits::default();
+            all.iter().for_each(|&seconds| waits.add(seconds));
+            waits.median()
+        };
+        assert_eq!(median(&[]), None);
+        assert_eq!(median(&[7]), Some(7));
+        assert_eq!(median(&[90, 5, 5, 40, 5]), Some(5));
+        assert_eq!(median(&[90, 10, 10, 40]), Some(25));
+    }
 }

@@ -100,3 +100,30 @@ fn a_transfer_pays_what_a_settlement_leaves() {
     assert_eq!(shop.daemon.get("/v1/refunds/check")["status"], "settled");
     assert_eq!(shop.daemon.open_alert_kinds(), [""; 0]);
 }
+
+#[test]
+fn sellers_and_credits_sum_more_records_than_one_page_holds() {
+    let shop = Shop::open();
+    let now = shop.node.now();
+    let sale = |n: u32| with(order(&format!("o{n}"), DOLLAR, now), "payer", hex(if n < 1_100 { ANN } else { BOB }));
+    let credit = |n: u32| with(refund(&format!("r{n}"), &format!("o{n}"), DOLLAR, now), "channel", "credit");
+    for part in [0..600, 600..1_200] {
+        shop.daemon.post("/v1/orders", &part.clone().map(sale).collect());
+        shop.daemon.post("/v1/refunds", &part.map(credit).collect());
+    }
+    shop.node.transfer(ANN, SHOP, 1_100 * DOLLAR);
+    shop.daemon.post("/v1/refunds/r1199/settlements", &by("credit", "0.25", "c1"));
+    shop.node.pass(49 * HOUR);
+    shop.settle();
+
+    let figures = |path: String, fields: [&str; 2]| {
+        Vec::from_iter(shop.daemon.list(&path).iter().map(|row| json!(fields.map(|field| &row[field]))))
+    };
+    let credits = |query: &str| figures(format!("/v1/credits{query}"), ["owed", "pending"]);
+    assert_eq!(credits(""), [json!(["0.25", "99.75"]), json!(["0", "1100"])]);
+    assert_eq!(credits(&format!("?counterparty={}", hex(BOB))), [json!(["0.25", "99.75"])]);
+    let sellers = |query: &str| figures(format!("/v1/sellers?{query}"), ["paid_orders", "overdue_refunds"]);
+    assert_eq!(sellers(&format!("address={}", hex(SHOP))), [json!([1_100, 1_200])]);
+    assert_eq!(sellers(&format!("address={}", hex(ANN))), [json!(null); 0]);
+    assert_eq!(sellers("side=purchase"), [json!(null); 0]);
+}

@@ -12,6 +12,7 @@ use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
 
 use super::entry::Entry;
+use super::passes::each_row;
 use crate::domain::{Amount, Asset, Order, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff};
 use crate::matching::Parties;
 use crate::store::accounting::{Scan, Scanned, Table};
@@ -92,13 +93,6 @@ pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
         transfers.iter().for_each(|transfer| till.post_rest(transfer, classes.get(&transfer.id).copied(), sink));
     }
     Ok(parties)
-}
-
-async fn each_row(db: &mut Reader, mut scan: Scan, mut visit: impl FnMut(&Scanned) -> Result<()>) -> Result<()> {
-    while let page @ [_, ..] = &db.next_page(&mut scan).await?[..] {
-        page.iter().try_for_each(&mut visit)?;
-    }
-    Ok(())
 }
 
 /// Enough of an order to tell, quickly, whether it names a new address of ours.

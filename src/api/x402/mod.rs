@@ -11,11 +11,12 @@ use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
+use crate::accounting::apart;
 use crate::domain::{Address, Group, Hash, OrderView, Side, Timestamp, quote};
 use crate::engine::{self, ChannelView};
 use crate::x402::PaymentReport;
 use crate::x402::limits::{LimitsAnswer, LimitsQuestion};
-use crate::x402::sellers::{self, Seller};
+use crate::x402::sellers::{Seller, sellers};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(report_payment, list_undelivered, check_limits, list_sellers, list_channels))]
@@ -83,10 +84,8 @@ async fn list_sellers(State(context): Shared, params: Params) -> Answer<Json<Lis
     params.allow(&["address", "side"])?;
     let (address, side): (Option<Address>, Option<Side>) =
         (params.read("address", str::parse)?, params.read("side", str::parse)?);
-    let all = context.watcher.engine.view(sellers::sellers).await?.into_iter();
-    params.page_of(all.filter(|seller| {
-        address.is_none_or(|address| address == seller.address) && side.is_none_or(|side| side == seller.side)
-    }))
+    let mut db = context.store.reader().await?;
+    params.page_of(apart(async move || sellers(&mut db, address, side).await).await?.into_iter())
 }
 
 /// List `batch-settlement` channels with what was deposited, signed for, claimed and returned
