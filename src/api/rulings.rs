@@ -8,7 +8,9 @@ use super::access::Caller;
 use super::body::Body;
 use super::lists::Id;
 use super::{Answer, Problem, Routes, Shared, records};
-use crate::domain::{Amount, CaseOutcome, FieldError, Fields, Handling, RefundView, Timestamp, positive_amount};
+use crate::domain::{
+    Amount, CaseOutcome, FieldError, Fields, Handling, RefundView, Timestamp, optional_positive_amount,
+};
 
 const CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(300);
 
@@ -43,7 +45,7 @@ async fn rule(
 ) -> Answer<Json<RefundView>> {
     let fields = body.object(&["amount", "at", "who", "why"][usize::from(outcome != CaseOutcome::Approved)..])?;
     let RulingRequest { amount, at, who, why } = RulingRequest {
-        amount: fields.text("amount")?.map(|_| positive_amount(&fields)).transpose()?,
+        amount: optional_positive_amount(&fields)?,
         at: fields.time("at")?,
         who: fields.id("who")?,
         why: fields.free_text("why")?,

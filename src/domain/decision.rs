@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Amount, FieldError, Fields, TransferId, positive_amount, required};
+use super::{Amount, FieldError, Fields, TransferId, optional_positive_amount, required};
 
 named_enum! {
     /// `clear` withdraws an earlier decision on the same transfer and record.
@@ -41,7 +41,7 @@ impl Decision {
             transfer_id: required("transfer_id", |name| fields.parsed(name))?,
             order_id: fields.id("order_id")?,
             refund_id: fields.id("refund_id")?,
-            amount: fields.text("amount")?.map(|_| positive_amount(fields)).transpose()?,
+            amount: optional_positive_amount(fields)?,
             who: who_decides(fields, key)?,
             key: key.map(str::to_owned),
             why: required("why", |name| fields.free_text(name))?,

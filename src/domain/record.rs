@@ -14,3 +14,7 @@ pub fn positive_amount(fields: &impl Fields) -> Result<Amount, FieldError> {
     let amount = required("amount", |name| fields.amount(name))?;
     if amount.is_zero() { Err(FieldError::new("amount", "must be more than zero")) } else { Ok(amount) }
 }
+
+pub fn optional_positive_amount(fields: &impl Fields) -> Result<Option<Amount>, FieldError> {
+    fields.text("amount")?.map(|_| positive_amount(fields)).transpose()
+}

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{Examiner, Need};
 use crate::domain::{
     Address, Amount, Asset, FieldError, Fields, Network, Order, OrderBook, Record, Refund, RefundBook, Timestamp,
-    Transfer, positive_amount, required,
+    Transfer, optional_positive_amount, required,
 };
 
 named_enum! {
@@ -45,7 +45,7 @@ impl Record for CheckRequest {
         }
         Ok(Self {
             order_id: required("order_id", |name| fields.id(name))?,
-            amount: fields.text("amount")?.map(|_| positive_amount(fields)).transpose()?,
+            amount: optional_positive_amount(fields)?,
             destination: fields.parsed("destination")?,
             refund_id: fields.id("refund_id")?,
             reserve: fields.flag("reserve")?.unwrap_or_default(),
