@@ -1,0 +1,161 @@
+//! What is said of a refund that is lost, too large, short or missing.
+
+use super::RefundCase;
+use crate::domain::{AbsenceProof, AlertKind, Amount, Channel, RefundBook, RefundStatus, Severity, Side};
+use crate::matching::judge::parts::{first_beyond, sum};
+use crate::matching::judge::verdict::money;
+use crate::matching::ledger::Allocation;
+
+impl RefundCase<'_> {
+    fn elsewhere(&self) -> String {
+        let Some(last) = self.refund.settlements.last() else { return String::new() };
+        let asset = self.verdict.ledger.obligations[self.slot].order.asset;
+        format!(", beside {} by {}", money(self.refund.settled_elsewhere(), asset), last.channel)
+    }
+
+    pub(super) fn losses(&mut self, stranded: &[&Allocation], misdirected: &[&Allocation], status: RefundStatus) {
+        let ledger = self.verdict.ledger;
+        let order = ledger.obligations[self.slot].order;
+        let destinations = ledger.accepted_destinations(self.slot);
+        let (mut stale, mut wrong_asset, mut wrong_address) = (stranded.to_vec(), Vec::new(), Vec::new());
+        for &part in misdirected {
+            match ledger.transfers[part.position] {
+                sent if ledger.parties.is_stale(sent.to, sent.timestamp) => stale.push(part),
+                sent if destinations.contains(&sent.to) => wrong_asset.push(part),
+                _ => wrong_address.push(part),
+            }
+        }
+        let name = self.name();
+        self.verdict.stale_wallet(&name, &stale);
+
+        let state = match status {
+            RefundStatus::Settled => "It has since been sent again",
+            RefundStatus::WrittenOff => "The refund is written off",
+            _ => "The refund is still owed",
+        };
+        for (kind, parts) in
+            [(AlertKind::RefundWrongAsset, wrong_asset), (AlertKind::RefundWrongDestination, wrong_address)]
+        {
+            let Some(last) = parts.last() else { continue };
+            let (sent, amount) = (ledger.transfers[last.position], sum(parts.iter().copied()));
+            let fault = match destinations.first() {
+                _ if kind == AlertKind::RefundWrongAsset => format!("but it is owed in {}", order.asset),
+                Some(right) if right.looks() == sent.to.looks() => {
+                    format!("a lookalike of {right} that was probably planted to be copied")
+                }
+                Some(right) => format!("not to {right}"),
+                None => "which is not known to be the payer's".to_owned(),
+            };
+            let message = format!(
+                "{name} sent {} to {}, {fault}. {state}. Try to get this money back; until then it is a loss.",
+                money(amount, sent.asset),
+                sent.to,
+            );
+            self.verdict.alert((kind, Severity::Critical), amount, Some(last.position), message);
+        }
+    }
+
+    pub(super) fn excess(&mut self, received: &[&Allocation]) {
+        let Some(first) = first_beyond(received.iter().copied(), self.amount) else { return };
+        if !self.verdict.grace_is_over(first.position) {
+            return;
+        }
+        let asset = self.verdict.ledger.obligations[self.slot].order.asset;
+        let total = sum(received.iter().copied());
+        let message = format!(
+            "Refund {} was approved for {}, but {} arrived{}. Stop any further transfer, and settle the extra {} with \
+             the other party.",
+            self.refund.id,
+            money(self.refund.amount, asset),
+            money(total, asset),
+            self.elsewhere(),
+            money(total - self.amount, asset),
+        );
+        let kind = (AlertKind::RefundExcess, Severity::Critical);
+        self.verdict.alert(kind, total - self.amount, Some(first.position), message);
+    }
+
+    pub(super) fn short(&mut self, received: &[&Allocation], owed: Amount) {
+        if !self.verdict.has_paused(received) {
+            return;
+        }
+        let order = self.verdict.ledger.obligations[self.slot].order;
+        let total = sum(received.iter().copied());
+        let message = format!(
+            "Refund {} is short: {} of {} arrived{}. {} the other {}, due {}.",
+            self.refund.id,
+            money(total, order.asset),
+            money(self.refund.amount, order.asset),
+            self.elsewhere(),
+            if order.side == Side::Sale { "Send" } else { "Ask the seller for" },
+            money(owed, order.asset),
+            self.due_at.minute(),
+        );
+        let is_due = self.verdict.is_past(self.due_at);
+        let severity = if is_due { Severity::Critical } else { Severity::Warning };
+        let last = received.last().map(|part| part.position);
+        let alert = self.verdict.alert((AlertKind::RefundShort, severity), owed, last, message);
+        alert.occurred_at = alert.occurred_at.max(is_due.then_some(self.due_at));
+    }
+
+    pub(super) fn missing(&mut self, book: &RefundBook) {
+        let ledger = self.verdict.ledger;
+        let obligation = &ledger.obligations[self.slot];
+        let (order, destination, proof) = (obligation.order, ledger.owed_to(self.slot), self.proof());
+        let mut message = format!(
+            "Refund {} of {} for order {} was due on {} and has not arrived{}.",
+            self.refund.id,
+            money(self.amount, order.asset),
+            order.id,
+            self.due_at.minute(),
+            destination.map(|address| format!(" at {address}")).unwrap_or_default(),
+        );
+        message += match proof {
+            Some(AbsenceProof::Balance) => " Our balance confirms that no transfer was missed.",
+            Some(AbsenceProof::BalanceDisagrees) => {
+                " But our balance does not agree with the transfers that the nodes give, so one may be hidden."
+            }
+            Some(AbsenceProof::SecondReading) => " No balance could confirm this, so the chain was read a second time.",
+            None => "",
+        };
+        let undeclared = ledger.undeclared.get(&obligation.order_slot).map_or(&[][..], Vec::as_slice);
+        message += &match undeclared.last() {
+            Some(last) => format!(
+                " This order has {} of unrecorded refunds, the latest in transaction {}: check that this is not the \
+                 same money before any is sent again.",
+                money(undeclared.iter().map(|part| part.amount).sum::<Amount>(), order.asset),
+                ledger.transfers[last.position].tx_hash,
+            ),
+            None if proof == Some(AbsenceProof::BalanceDisagrees) => {
+                " Look for it in an explorer before any is sent.".to_owned()
+            }
+            None if self.refund.amount > ledger.order_paid(self.slot) => {
+                format!(
+                    " The order was paid only {}: check the refund before any is sent.",
+                    money(ledger.order_paid(self.slot), order.asset)
+                )
+            }
+            None if self.refund.channel != Channel::Transfer => {
+                format!(" It is to be paid by {}: record the settlement once it is.", self.refund.channel)
+            }
+            None if order.side == Side::Sale => " Send it, or add the transaction that did.".to_owned(),
+            None => " Ask the seller to send it, or to name its transaction.".to_owned(),
+        };
+        if let Some(wallet) = destination.and_then(|address| ledger.parties.wallet(address))
+            && let Some((since, why)) = wallet.stale_from()
+        {
+            let instead = ledger.parties.instead_of(wallet.address);
+            message += &format!(" That wallet counts as {why} from {}: from then on, use {instead}.", since.minute());
+        }
+        message.extend(order.call.as_ref().filter(|_| order.side == Side::Purchase).map(|call| call.where_to_ask()));
+        if !book.written_off.is_zero() {
+            message += &format!(" Of its amount, {} is written off.", money(book.written_off, order.asset));
+        }
+        message += &self.twins.note(ledger, self.slot);
+        let owed = book.outstanding(self.refund.amount);
+        let alert = self.verdict.alert((AlertKind::RefundMissing, Severity::Critical), owed, None, message);
+        alert.address = destination;
+        alert.proof = proof;
+        alert.occurred_at = Some(self.due_at);
+    }
+}
