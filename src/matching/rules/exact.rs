@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{open_windows, route_and_amount, with_amount};
-use crate::domain::{Order, Rule};
+use crate::domain::{Order, Reported, Rule};
 use crate::matching::ledger::{Kind, Ledger, Position, Slot};
 use crate::matching::sweep::sweep;
 
@@ -28,12 +28,22 @@ fn take_equal(ledger: &mut Ledger<'_>, kind: Kind, windows: Vec<(Slot, Range<Pos
     sweep(
         ledger,
         windows,
-        |ledger, slot| with_amount(ledger, slot, ledger.owed(slot)),
+        |ledger, slot| {
+            let keys = with_amount(ledger, slot, ledger.owed(slot));
+            keys.into_iter().map(|key| (key, is_failed_attempt(ledger, slot))).collect()
+        },
         |ledger, queues, position| {
-            let oldest = queues.takers(ledger, &route_and_amount(ledger, kind, position), position).next();
-            if let Some(slot) = oldest {
+            let key = route_and_amount(ledger, kind, position);
+            let oldest = |has_failed| queues.takers(ledger, &(key, has_failed), position).next();
+            if let Some(slot) = oldest(false).or_else(|| oldest(true)) {
                 ledger.allocate_rest(slot, position, rule);
             }
         },
     );
+}
+
+/// A payment that is reported as failed may still land, but its retry is the likelier cause of a transfer.
+fn is_failed_attempt(ledger: &Ledger<'_>, slot: Slot) -> bool {
+    let obligation = &ledger.obligations[slot];
+    obligation.refund.is_none() && obligation.order.x402.as_ref().is_some_and(|x402| x402.reported == Reported::Failed)
 }

@@ -97,6 +97,27 @@ fn a_report_that_comes_hours_late_finds_its_payment() {
 }
 
 #[test]
+fn a_failed_permit2_attempt_takes_only_a_transfer_that_its_retry_does_not_need() {
+    let shop = Shop::open();
+    let attempt = |nonce| {
+        let payment = Payment::new(&shop, nonce, DOLLAR);
+        payment.signed_as("exact", payment.permit2())
+    };
+    let failure = json!({"success": false, "transaction": "", "network": "eip155:8453", "errorReason": "timeout"});
+    let failed = path(&shop.report(&with(attempt(1), "settlement", failure)));
+    shop.wait(2);
+    let retry = path(&shop.report(&attempt(2)));
+    let after_a_transfer = || {
+        shop.node.transfer(ANN, SHOP, DOLLAR);
+        shop.settle();
+        [&failed, &retry].map(|order| shop.daemon.get(order)["status"].clone())
+    };
+    assert_eq!(after_a_transfer(), ["pending", "paid"]);
+    assert_eq!(after_a_transfer(), ["paid", "paid"]);
+    shop.verify();
+}
+
+#[test]
 fn upto_is_paid_by_less_than_its_ceiling() {
     let shop = Shop::open();
     let [used, free] = [1, 2].map(|nonce| Payment::new(&shop, nonce, 5 * DOLLAR));
