@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::{FieldError, Fields, Timestamp, quote};
 
 named_enum! {
-    /// What came back. `accepted` is a 202, `rejected` a 4xx, `failed` a 5xx and `empty` a 2xx with no body.
+    /// What came back. `accepted` is a 202, `rejected` a 4xx, `failed` a 5xx and `empty` a 2xx that lacks its body.
     // Of two reports about one payment, the one further down this list stands.
     Delivery {
         Awaited = "awaited",
@@ -24,6 +24,7 @@ impl Delivery {
             500.. => Self::Failed,
             400.. => Self::Rejected,
             202 => Self::Accepted,
+            204 | 205 => Self::Delivered,
             200..300 if is_empty => Self::Empty,
             200.. => Self::Delivered,
             _ => Self::Awaited,
@@ -88,7 +89,7 @@ impl Call {
             response_status: status.transpose().map_err(|cause| FieldError::new("response_status", cause))?,
             delivered_at: fields.time("delivered_at")?,
             refund_protection: fields.parsed("refund_protection")?,
-            refund_contact: fields.free_text("refund_contact")?,
+            refund_contact: fields.free_text("refund_contact")?.filter(|text| !text.eq_ignore_ascii_case("mailto:")),
             refund_request_url: fields.free_text("refund_request_url")?,
             ..Self::read_request(fields)?
         };

@@ -54,7 +54,8 @@ fn resolve(target: &str, base: Option<&Url>) -> Option<String> {
     let is_bare_email = target.contains('@') && !target.contains([':', '/']);
     let target = if is_bare_email { &format!("mailto:{target}") } else { target };
     let url = Url::options().base_url(base).parse(target).ok()?;
-    let is_usable = matches!(url.scheme(), "mailto" | "https" | "http")
+    let names_a_mailbox = url.path().split_once('@').is_some_and(|(user, host)| !user.is_empty() && !host.is_empty());
+    let is_usable = (matches!(url.scheme(), "https" | "http") || (url.scheme() == "mailto" && names_a_mailbox))
         && !target.is_empty()
         && !target.contains(char::is_whitespace)
         && url.as_str().len() <= MAX_TARGET_BYTES;

@@ -13,6 +13,8 @@ fn a_days_failures_with_one_seller_are_one_alert_that_shrinks_as_they_are_mended
     let accepted = buy(&shop, 4, json!({"status": 202}));
     let silent = buy(&shop, 8, Value::Null);
     buy(&shop, 16, json!({"status": 200}));
+    buy(&shop, 17, json!({"status": 204, "empty": true}));
+    buy(&shop, 18, json!({"status": 205, "empty": true}));
     buy(&shop, 32, json!({"status": 404}));
     shop.settle();
     let amounts = |kind| shop.alerts(kind).iter().map(|alert| alert["amount"].clone()).collect::<Vec<_>>();

@@ -20,6 +20,9 @@ fn protection_follows_the_links_of_both_responses() {
         ("", 200, &format!("junk, {decoy},{}", CONTACT.to_uppercase()), "partial"),
         ("", 200, &format!("{CONTACT}; anchor=\"/other\""), "none"),
         ("", 200, &CONTACT.replace("mailto:", "javascript:"), "none"),
+        ("", 200, &CONTACT.replace("refunds@shop.test", ""), "none"),
+        ("", 200, &CONTACT.replace("refunds@shop.test", "?subject=a@b"), "none"),
+        ("", 200, &CONTACT.replace("refunds@", "@"), "none"),
         ("", 200, "<é; rel=\"", "none"),
     ];
     for (nonce, (offer, status, link, expected)) in cases.into_iter().enumerate() {
@@ -31,6 +34,8 @@ fn protection_follows_the_links_of_both_responses() {
             "{offer} {status} {link}"
         );
     }
+    let posted = with(order("posted", DOLLAR, shop.node.now()), "refund_contact", "mailto:");
+    assert_eq!(shop.daemon.post("/v1/orders", &posted)["refund_protection"], Value::Null);
     let relative = REQUEST.replace("https://shop.test", "");
     let order = shop.report(&with(Payment::new(&shop, 99, DOLLAR).bought(), "offer_link", relative));
     assert_eq!(order["refund_request_url"], "https://shop.test/refunds");
