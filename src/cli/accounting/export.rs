@@ -34,7 +34,8 @@ impl Export {
         for (name, value) in &self.filters {
             selection.narrow(name, value, &config.books.time_zone).map_err(|error| anyhow!("--filter {error}"))?;
         }
-        let format = self.format.or_else(|| self.output.extension()?.parse().ok()).unwrap_or(ExportFormat::Csv);
+        let format = self.format.or(self.output.named_format()).unwrap_or(ExportFormat::Csv);
+        self.output.refuse_other_ending(format)?;
         if format == ExportFormat::Xlsx {
             self.output.refuse_terminal()?;
         }

@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
 
 use super::output::Output;
+use crate::accounting::export::ExportFormat;
 use crate::accounting::journal::{self, JournalBy, JournalLayout};
 use crate::accounting::months::{self, Bookkeeper};
 use crate::accounting::report::MonthReport;
@@ -97,6 +98,7 @@ pub struct Journal {
 
 impl Journal {
     pub async fn run(self) -> Result<()> {
+        self.output.refuse_other_ending(ExportFormat::Csv)?;
         let config = self.settings.load()?;
         let month =
             months::entries(&mut Store::open_existing(&config).await?.reader().await?, &config, self.month).await?;

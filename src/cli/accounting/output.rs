@@ -4,6 +4,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
+use crate::accounting::export::ExportFormat;
+
+const ENDINGS_OF_FORMATS: &[&str] =
+    &["csv", "tsv", "json", "jsonl", "xls", "xlsb", "xlsm", "xlsx", "ods", "xml", "pdf", "iif", "qbo", "gz", "zip"];
+
 #[derive(Args)]
 pub struct Output {
     /// Write to this file, which appears only once it is whole [default: standard output]
@@ -12,8 +17,22 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn extension(&self) -> Option<&str> {
-        self.output.as_ref()?.extension()?.to_str()
+    /// The format that the file's name promises, where that is one of ours.
+    pub fn named_format(&self) -> Option<ExportFormat> {
+        self.ending()?.parse().ok()
+    }
+
+    /// A file whose name promises another format would be taken for a damaged one.
+    pub fn refuse_other_ending(&self, format: ExportFormat) -> Result<()> {
+        let Some(ending) = self.ending().filter(|ending| ENDINGS_OF_FORMATS.contains(&ending.as_str())) else {
+            return Ok(());
+        };
+        ensure!(ending == format.name(), "--output ends in .{ending}, but it would hold {format}; end it in .{format}");
+        Ok(())
+    }
+
+    fn ending(&self) -> Option<String> {
+        Some(self.output.as_ref()?.extension()?.to_str()?.to_ascii_lowercase())
     }
 
     pub fn refuse_terminal(&self) -> Result<()> {

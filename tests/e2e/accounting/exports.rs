@@ -117,3 +117,23 @@ fn libreoffice_opens_the_workbook_with_the_right_sums() {
     };
     assert_eq!([sum("USDC", "amount"), sum("USDC", "paid"), sum("EURC", "tax")], ["100,000,021.415", "19.99", "0.50"]);
 }
+
+#[test]
+fn no_file_is_written_under_the_name_of_another_format() {
+    let install = offline();
+    install.run(&["keys", "create", "makes the database"]).expect_code(0);
+    for (command, name, right) in [
+        ("export orders", "x.xls", "csv"),
+        ("export orders", "x.json", "csv"),
+        ("export orders --format xlsx", "x.csv", "xlsx"),
+        ("journal --month 2026-11", "x.XLSX", "csv"),
+    ] {
+        let said = install.run(&Vec::from_iter(command.split(' ').chain(["-o", name]))).expect_code(2).stderr;
+        assert!(said.contains(&format!("end it in .{right}")), "{said}");
+        assert!(!std::fs::exists(path_of(&install, name)).unwrap());
+    }
+    for (name, start) in [("x.XLSX", "PK"), ("orders.2026-11", "\u{feff}id,")] {
+        install.run(&["export", "orders", "-o", name]).expect_code(0);
+        assert!(std::fs::read(path_of(&install, name)).unwrap().starts_with(start.as_bytes()), "{name}");
+    }
+}
