@@ -72,6 +72,9 @@ struct Draft {
     /// Where the closed months begin, for a month after them.
     first_closed: Option<Timestamp>,
     comparison: Option<Comparison>,
+    /// The oldest entry before the month, while no month is closed.
+    oldest_open: Option<Timestamp>,
+    is_first_to_close: bool,
 }
 
 impl Draft {
@@ -96,6 +99,8 @@ impl Draft {
             brought_forward: first.map(|first| first.brought_forward.clone()).unwrap_or_default(),
             first_closed: first.map(|first| first.report.start),
             comparison,
+            oldest_open: None,
+            is_first_to_close: closings.0.is_empty(),
         };
         let parties = posting::post(db, &mut draft).await?;
         draft.moves.ours.extend(parties.always_watched().filter(|&address| parties.is_ours(address)));
@@ -116,7 +121,8 @@ impl Draft {
 
     async fn report(self, config: &Config, pool: &Pool, patience: Duration) -> MonthReport {
         let (tie, balances) = self.moves.tie(pool, config.chain.network, &self.tally.net_cash(), patience).await;
-        self.tally.into_report(tie, balances)
+        let earlier_open = self.oldest_open.map(|time| Month::containing(time, &config.books.time_zone));
+        self.tally.into_report(tie, balances, earlier_open)
     }
 }
 
@@ -141,6 +147,9 @@ impl Sink for Draft {
             }
         } else if entry.at < self.tally.period.start && self.first_closed <= Some(entry.at) {
             self.bring_forward(&entry, |amount| amount);
+            if self.is_first_to_close {
+                self.oldest_open = Some(self.oldest_open.map_or(entry.at, |oldest| oldest.min(entry.at)));
+            }
             if let Some(comparison) = &mut self.comparison {
                 comparison.add(entry);
             }
@@ -169,6 +178,13 @@ pub struct Bookkeeper<'a> {
     pub patience: Duration,
 }
 
+/// The checks that a person has chosen to close a month without.
+#[derive(Clone, Copy)]
+pub struct Waived {
+    pub tie: bool,
+    pub earlier_months: bool,
+}
+
 impl Bookkeeper<'_> {
     pub async fn report(&self, month: Month) -> Result<MonthReport> {
         let mut db = self.store.reader().await?;
@@ -187,7 +203,7 @@ impl Bookkeeper<'_> {
         month: Month,
         who: String,
         key: Option<String>,
-        allow_untied: bool,
+        waived: Waived,
     ) -> Result<Result<MonthReport, String>> {
         let mut db = self.store.reader().await?;
         let closings = Closings::read(&mut db).await?;
@@ -209,10 +225,16 @@ impl Bookkeeper<'_> {
         let (entries, brought_forward) =
             (draft.entries.take().unwrap_or_default(), std::mem::take(&mut draft.brought_forward));
         let mut report = draft.report(self.config, self.pool, self.patience).await;
-        if report.tie.status != TieStatus::Tied && !allow_untied {
+        if report.tie.status != TieStatus::Tied && !waived.tie {
             return Ok(Err(format!(
                 "{month} was not closed. {} To close it as it is, allow it to be untied",
                 report.tie.message
+            )));
+        }
+        if let Some(earlier) = report.earlier_open.filter(|_| !waived.earlier_months) {
+            return Ok(Err(format!(
+                "{month} was not closed. {earlier} has entries and is open, and no month before a closed one can be \
+                 closed. Close {earlier} first, or skip the earlier months"
             )));
         }
         report.closed = Some(Closed { at: Timestamp::now(), who, key });
@@ -230,21 +252,27 @@ pub struct MonthEntries {
     /// In order of time.
     pub entries: Vec<Entry>,
     pub brought_forward: Balances,
+    /// Why entries may be missing, in sentences.
+    pub doubts: Vec<String>,
 }
 
 pub async fn entries(db: &mut Reader, config: &Config, month: Month) -> Result<MonthEntries> {
     let closings = Closings::read(db).await?;
     let Some((list, frozen)) = closings.find(month) else {
-        let Draft { entries, brought_forward, .. } = Draft::of(db, config, &closings, month, true).await?;
+        let Draft { entries, brought_forward, moves, .. } = Draft::of(db, config, &closings, month, true).await?;
         return Ok(MonthEntries {
             month,
             zone: config.books.time_zone.clone(),
             entries: entries.unwrap_or_default(),
             brought_forward,
+            doubts: moves.unread().into_iter().map(|(_, sentence)| sentence).collect(),
         });
     };
     let mut entries = Vec::new();
     each_frozen(db, std::slice::from_ref(list), |entry| entries.push(entry)).await?;
     let zone = crate::domain::time_zone(&frozen.report.time_zone).map_err(anyhow::Error::msg)?;
-    Ok(MonthEntries { month, zone, entries, brought_forward: frozen.brought_forward.clone() })
+    let tie = &frozen.report.tie;
+    let doubts =
+        Vec::from_iter((tie.status != TieStatus::Tied).then(|| format!("It was closed untied. {}", tie.message)));
+    Ok(MonthEntries { month, zone, entries, brought_forward: frozen.brought_forward.clone(), doubts })
 }

@@ -238,7 +238,8 @@ async fn play(seed: u64) -> BTreeSet<String> {
         engine.change(move |state| (0..9).for_each(|_| meddler.meddle(state, count))).await.unwrap();
         engine.change(read_chain).await.unwrap();
         engine.change(read_chain).await.unwrap();
-        if let Ok(report) = books.close(month.parse().unwrap(), "a".into(), None, true).await.unwrap() {
+        let waived = months::Waived { tie: true, earlier_months: true };
+        if let Ok(report) = books.close(month.parse().unwrap(), "a".into(), None, waived).await.unwrap() {
             frozen.push((
                 month,
                 serde_json::to_string(&report).unwrap(),

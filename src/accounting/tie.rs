@@ -15,6 +15,7 @@ use crate::store::Position;
 
 const MAX_ADDRESSES: usize = 1_000;
 const MAX_DIFFERENCES_NAMED: usize = 5;
+const NOTHING_FINAL: &str = "No final block has been scanned yet.";
 
 named_enum! {
     /// `tied`: the whole month agrees with the chain, to the last unit. `partial`: the part that has been read does.
@@ -144,7 +145,7 @@ impl Moves {
         let Some((top, (final_block, clock))) =
             self.position.and_then(|position| Some((position.proven, position.finality?)))
         else {
-            return nothing(TieReason::HistoryNotScanned, "No final block has been scanned yet.");
+            return nothing(TieReason::HistoryNotScanned, NOTHING_FINAL);
         };
         match self.ours.len() {
             0 => return nothing(TieReason::NoAddresses, "No address is known to be ours."),
@@ -156,6 +157,23 @@ impl Moves {
                 );
             }
         }
+        let is_unread = self.ours.iter().all(|address| self.read_from(address) >= Some(self.period.end));
+        (self.unread(), (self.period.start <= clock && !is_unread).then_some((top, final_block)))
+    }
+
+    /// `None` if the address has been read from the month's start.
+    fn read_from(&self, address: &Address) -> Option<Timestamp> {
+        match self.coverage.get(address) {
+            Some(read) if read.reaches(self.period.start) => None,
+            read => Some(read.map_or(Timestamp::MAX, |read| read.after_time)),
+        }
+    }
+
+    /// The parts of the month whose transfers are not on record. It asks no node.
+    pub fn unread(&self) -> Reasons {
+        let Some((_, clock)) = self.position.and_then(|position| position.finality) else {
+            return vec![(TieReason::HistoryNotScanned, NOTHING_FINAL.to_owned())];
+        };
         let mut reasons = Vec::new();
         if clock < self.period.end {
             reasons.push((
@@ -163,11 +181,7 @@ impl Moves {
                 format!("The month is not over: final blocks reach {}.", clock.minute()),
             ));
         }
-        let read_from = |address| match self.coverage.get(address) {
-            Some(read) if read.reaches(self.period.start) => None,
-            read => Some(read.map_or(Timestamp::MAX, |read| read.after_time)),
-        };
-        let late: Vec<_> = self.ours.iter().filter_map(|address| Some((read_from(address)?, address))).collect();
+        let late: Vec<_> = self.ours.iter().filter_map(|address| Some((self.read_from(address)?, address))).collect();
         if let Some(&(time, address)) = late.iter().max() {
             let extent = if time == Timestamp::MAX {
                 "not been read yet".to_owned()
@@ -181,8 +195,7 @@ impl Moves {
                 format!("{address} has {extent}{others}; chain.start_block sets how far back."),
             ));
         }
-        let is_unread = late.len() == self.ours.len() && late.iter().all(|(time, _)| *time >= self.period.end);
-        (reasons, (self.period.start <= clock && !is_unread).then_some((top, final_block)))
+        reasons
     }
 
     async fn compare(

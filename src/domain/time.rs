@@ -159,6 +159,10 @@ pub struct Month(Date);
 json_as_text!(Month, "a month, such as \"2026-11\"");
 
 impl Month {
+    pub fn containing(time: Timestamp, zone: &TimeZone) -> Self {
+        Self(time.day_in(zone).first_of_month())
+    }
+
     pub fn first_day(self) -> Date {
         self.0
     }

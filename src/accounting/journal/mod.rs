@@ -34,7 +34,7 @@ pub struct Journal {
 impl Journal {
     /// Returns how many lines it wrote below the header.
     pub fn write(self, month: MonthEntries, books: &BooksConfig, out: impl Write) -> Result<usize> {
-        let MonthEntries { month, zone, mut entries, mut brought_forward } = month;
+        let MonthEntries { month, zone, mut entries, mut brought_forward, .. } = month;
         entries.retain(|entry| entry.asset == self.asset);
         let day = |entry: &Entry| month.day_of(entry.at, &zone);
         if self.by == JournalBy::Day {

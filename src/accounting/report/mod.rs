@@ -24,6 +24,9 @@ pub struct MonthReport {
     pub as_of: Option<Timestamp>,
     /// Null while it is open.
     pub closed: Option<Closed>,
+    /// The first month with entries, if it is before this one and no month is closed. Closing this one leaves it open
+    /// for good.
+    pub earlier_open: Option<Month>,
     pub tie: Tie,
     /// USDC, then any other token that had a balance or an entry.
     pub assets: Vec<AssetReport>,

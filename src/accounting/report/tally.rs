@@ -132,7 +132,12 @@ impl Tally {
         self.assets.iter().map(|(&asset, tally)| (asset, tally.net_cash())).collect()
     }
 
-    pub fn into_report(mut self, tie: Tie, balances: Option<BTreeMap<Asset, ChainBalances>>) -> MonthReport {
+    pub fn into_report(
+        mut self,
+        tie: Tie,
+        balances: Option<BTreeMap<Asset, ChainBalances>>,
+        earlier_open: Option<Month>,
+    ) -> MonthReport {
         let held = balances.iter().flatten().filter(|(_, held)| !(held.opening.is_zero() && held.closing.is_zero()));
         for asset in held.map(|(&asset, _)| asset).chain([Asset::Usdc]) {
             self.assets.entry(asset).or_default();
@@ -147,6 +152,7 @@ impl Tally {
             end: self.period.end,
             as_of: self.as_of,
             closed: None,
+            earlier_open,
             tie,
             assets: self.assets.into_iter().map(report).collect(),
         }

@@ -10,7 +10,7 @@ use super::download::download;
 use super::{named, start_job};
 use crate::accounting::apart;
 use crate::accounting::journal::{Journal, JournalBy, JournalLayout};
-use crate::accounting::months::{self, Bookkeeper};
+use crate::accounting::months::{self, Bookkeeper, Waived};
 use crate::accounting::report::MonthReport;
 use crate::api::access::Caller;
 use crate::api::body::Body;
@@ -43,6 +43,9 @@ struct CloseMonth {
     /// Close it even if its `tie.status` is not `tied`.
     #[schema(required = false)]
     allow_untied: bool,
+    /// Close it even if its report has an `earlier_open` month.
+    #[schema(required = false)]
+    skip_earlier: bool,
 }
 
 /// Freeze a month's report and journal, for good. It must be over, and the next after the last closed one
@@ -53,15 +56,17 @@ pub async fn close_month(
     Id(month): Id,
     body: Body,
 ) -> Answer<Json<MonthReport>> {
-    let (month, fields) = (named(&month)?, body.object(&["who", "allow_untied"])?);
+    let (month, fields) = (named(&month)?, body.object(&["who", "allow_untied", "skip_earlier"])?);
     let asked = CloseMonth {
         who: who_decides(&fields, key.as_deref())?,
         allow_untied: fields.flag("allow_untied")? == Some(true),
+        skip_earlier: fields.flag("skip_earlier")? == Some(true),
     };
+    let waived = Waived { tie: asked.allow_untied, earlier_months: asked.skip_earlier };
     let job = start_job().await?;
     let closed = apart(async move || {
         let _job = job;
-        context.bookkeeper(Duration::from_secs(120)).close(month, asked.who, key, asked.allow_untied).await
+        context.bookkeeper(Duration::from_secs(120)).close(month, asked.who, key, waived).await
     });
     closed.await?.map(Json).map_err(|why| Problem::new(StatusCode::CONFLICT, why))
 }

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum};
 use super::output::Output;
 use crate::accounting::export::ExportFormat;
 use crate::accounting::journal::{self, JournalBy, JournalLayout};
-use crate::accounting::months::{self, Bookkeeper};
+use crate::accounting::months::{self, Bookkeeper, Waived};
 use crate::accounting::report::MonthReport;
 use crate::accounting::tie::TieStatus;
 use crate::chain::Pool;
@@ -62,16 +62,19 @@ pub struct Close {
     /// Close it even if it could not be tied to the chain in full
     #[arg(long)]
     allow_untied: bool,
+    /// Close it even though earlier months have entries and are open. They can never be closed after that
+    #[arg(long)]
+    skip_earlier: bool,
 }
 
 impl Close {
     pub async fn run(self) -> Result<()> {
-        let Self { report, who, allow_untied } = self;
+        let Self { report, who, allow_untied, skip_earlier } = self;
+        let waived = Waived { tie: allow_untied, earlier_months: skip_earlier };
         let is_name = (1..=256).contains(&who.trim().len()) && !who.contains(char::is_control);
         ensure!(is_name, "--who must be a name of at most 256 bytes");
-        let close = async |books: Bookkeeper| {
-            books.close(report.month, who, None, allow_untied).await?.map_err(|why| anyhow!(why))
-        };
+        let close =
+            async |books: Bookkeeper| books.close(report.month, who, None, waived).await?.map_err(|why| anyhow!(why));
         report.print(close).await.map(drop)
     }
 }
@@ -102,6 +105,9 @@ impl Journal {
         let config = self.settings.load()?;
         let month =
             months::entries(&mut Store::open_existing(&config).await?.reader().await?, &config, self.month).await?;
+        if !month.doubts.is_empty() {
+            eprintln!("warning: the journal of {} may lack entries. {}", self.month, month.doubts.join(" "));
+        }
         let has_entries =
             |asset: &&Asset| **asset != self.asset && month.entries.iter().any(|entry| entry.asset == **asset);
         for other in Asset::ALL.iter().filter(has_entries) {

@@ -63,8 +63,12 @@ export async function booksPage({ id, query: { asset = "USDC" } }) {
     h("div", "card", empty("books", "Working out the month…")),
   );
 
+  /** @type {MonthReport["tie"] | undefined} */
+  let tie;
+
   /** @param {MonthReport} report */
   function show(report) {
+    tie = report.tie;
     const { closed, time_zone, as_of, end } = report;
     fill(state, badge(closed ? "closed" : "open"));
     fill(
@@ -96,7 +100,7 @@ export async function booksPage({ id, query: { asset = "USDC" } }) {
   const actions = [
     neighbour("The month before", "back", -1),
     neighbour("The next month", "next", 1),
-    button("Journal", () => downloadJournal(month, asset), { picture: "download" }),
+    button("Journal", () => downloadJournal(month, asset, tie), { picture: "download" }),
     closing,
   ];
   return page({ title: `Books for ${monthName(month)}`, badges: state, lead, actions }, content);

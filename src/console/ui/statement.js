@@ -15,7 +15,7 @@ import { address, money, nothing, when } from "./values.js";
  * @typedef {{flow: string, count: number, amount: string}} Flow
  * @typedef {{side: string, paid: string, refunded: string, percent: string | null, reasons: {reason: string | null}[]}} Rate
  * @typedef {{month: string, time_zone: string, end: string, as_of: string | null, closed: {at: string, who: string} | null,
- *   tie: {status: string, message: string}, assets: AssetReport[]}} MonthReport
+ *   earlier_open: string | null, tie: {status: string, message: string}, assets: AssetReport[]}} MonthReport
  * @typedef {{asset: string, opening_balance: string | null, closing_balance: string | null, chain_balance: string | null,
  *   difference: string | null, paid_by_guarantors: string, flows: Flow[],
  *   refunds_owed: {side: string, days: string, count: number, amount: string}[],

@@ -118,10 +118,14 @@ fn a_month_ties_to_the_chain_and_accounts_for_every_unit() {
 
     let Shop { daemon, install, node: _node } = shop;
     daemon.stop();
-    assert_eq!(
-        install.run(&["journal", "--month", "2026-12"]).expect_code(0).stdout.trim_end().replace('\r', ""),
-        journal.trim_end().replace('\r', "")
-    );
+    let written = |month| install.run(&["journal", "--month", month]).expect_code(0);
+    let whole = written("2026-12");
+    assert_eq!(whole.stdout.trim_end().replace('\r', ""), journal.trim_end().replace('\r', ""));
+    assert_eq!(whole.stderr.trim(), "");
+    for (month, why) in [("2026-11", "has been read only from 2026-11-20"), ("2027-01", "The month is not over")] {
+        let said = written(month).stderr;
+        assert!(said.contains("may lack entries") && said.contains(why), "{said}");
+    }
     let printed = install.run(&["report", "--month", "2026-12"]).expect_code(0).stdout;
     assert!(printed.contains("Tied to the chain") && printed.contains("-5.333333"), "{printed}");
 }
@@ -134,7 +138,10 @@ fn a_late_record_leaves_a_closed_month_as_it_was() {
     let close = |month: &str| shop.daemon.try_post(&format!("/v1/months/{month}/close"), &json!({"who": "Mia"}));
     assert!(close("2026-12").problem(409)["detail"].as_str().unwrap().contains("not over"));
     shop.pass_until("2027-01-05T00:00:00Z");
-    let (closed, journal) = (close("2026-12").success(), shop.journal("month=2026-12&layout=quickbooks"));
+    assert_eq!(shop.daemon.get("/v1/months/2026-12")["earlier_open"], "2026-11");
+    assert!(close("2026-12").problem(409)["detail"].as_str().unwrap().contains("Close 2026-11 first"));
+    let closed = shop.daemon.post("/v1/months/2026-12/close", &json!({"who": "Mia", "skip_earlier": true}));
+    let journal = shop.journal("month=2026-12&layout=quickbooks");
     assert_eq!(
         (&closed["closed"]["who"], &flows(&closed["assets"][0])["unexplained_in"]),
         (&json!("Mia"), &json!("10"))
@@ -189,6 +196,7 @@ fn it_says_when_it_cannot_tie() {
         (&closed["tie"]["status"], &flows(&closed["assets"][0])["unexplained_in"]),
         (&json!("unchecked"), &json!("500"))
     );
+    assert!(shop.install.run(&["journal", "--month", "2026-11"]).expect_code(0).stderr.contains("closed untied"));
 }
 
 #[test]
