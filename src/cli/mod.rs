@@ -3,6 +3,7 @@
 mod accounting;
 mod alerts;
 mod check;
+mod completions;
 mod conventions;
 mod evidence;
 mod keys;
@@ -82,6 +83,8 @@ enum Command {
     Alerts(alerts::Alerts),
     #[command(flatten)]
     Accounting(accounting::Command),
+    /// Print the script that completes commands and flags in a shell
+    Completions(completions::Completions),
 }
 
 #[derive(Args)]
@@ -145,6 +148,7 @@ async fn carry_out(command: Command) -> Result<bool> {
         Command::VerifyEvidence(verify) => verify.run().await,
         Command::Accounting(command) => command.run().await,
         Command::Alerts(alerts) => alerts.run().await,
+        Command::Completions(completions) => completions.run().map(|()| true),
         Command::Keys(keys) => keys.run().await.map(|()| true),
     }
 }
