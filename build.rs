@@ -6,8 +6,6 @@ use std::{env, fs, io};
 const CONSOLE: &str = "src/console";
 
 fn main() -> io::Result<()> {
-    // The migrations are embedded too, and cargo would not otherwise notice a new one.
-    println!("cargo:rerun-if-changed=migrations");
     println!("cargo:rerun-if-changed={CONSOLE}");
 
     let mut files = Vec::new();

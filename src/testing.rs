@@ -1,16 +1,34 @@
 //! Short ways to make facts in tests.
 
+#[path = "../tests/e2e/support/scratch.rs"]
+mod scratch;
+
 use std::time::Duration;
 
 use alloy_primitives::keccak256;
 
+pub use scratch::Scratch;
+
 use crate::config::Config;
 use crate::domain::{Address, Amount, Asset, Hash, Movement, Order, Refund, Timestamp, Transfer, Wallet, WalletStatus};
+use crate::store::Writer;
 
 pub const START_BLOCK: u64 = 70_000_000;
 
 pub fn config(toml: &str) -> Config {
     Config::parse(toml, []).unwrap()
+}
+
+impl Scratch {
+    /// A config that names this database.
+    pub fn config(&self, toml: &str) -> Config {
+        Config::parse(toml, [("SETTLEWATCH__DATABASE__URL".to_owned(), self.url.clone())]).unwrap()
+    }
+
+    /// For a test that needs no other connection, which lets SQLite stay in memory.
+    pub async fn sole_writer(&self, config: &Config) -> Writer {
+        if self.is_postgres() { Writer::open(config).await } else { Writer::in_memory(config).await }.unwrap()
+    }
 }
 
 /// A name that starts with `~` is a lookalike of the rest of it.

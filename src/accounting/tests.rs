@@ -212,11 +212,9 @@ async fn journal_file(store: &Store, config: &Config, month: &str, journal: Jour
 
 /// Returns the accounts that were posted to.
 async fn play(seed: u64) -> BTreeSet<String> {
-    let folder = tempfile::tempdir().unwrap();
-    let config = config(&format!(
-        "chain = {{ start_block = {START_BLOCK}, rpc_urls = ['http://127.0.0.1:1'] }}\ndatabase.url = 'sqlite://{}/db'",
-        folder.path().display()
-    ));
+    let database = crate::testing::Scratch::new();
+    let config =
+        database.config(&format!("chain = {{ start_block = {START_BLOCK}, rpc_urls = ['http://127.0.0.1:1'] }}"));
     let engine = Engine::start(&config, Writer::open(&config).await.unwrap()).await.unwrap();
     let (store, pool) = (Store::open(&config).await.unwrap(), Pool::new(&config.chain).unwrap());
     let books = Bookkeeper { config: &config, store: &store, pool: &pool, patience: Duration::ZERO };

@@ -86,8 +86,11 @@ pub async fn run(settings: &Settings) -> Result<bool> {
 
 /// How it stands, and whether it has an API key.
 async fn database(config: &Config) -> Result<(String, bool)> {
-    let path = store::path(config)?;
-    if !path.exists() {
+    let location = store::location(config)?;
+    if !store::exists(&location).await? {
+        let Some(path) = location.path() else {
+            return Ok(("PostgreSQL answers, and the tables will be made at the first run".to_owned(), false));
+        };
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
         tempfile::tempfile_in(folder).map_err(|error| {
             let cause = if folder.exists() { error.kind().to_string() } else { "there is no such folder".to_owned() };
@@ -106,7 +109,8 @@ async fn database(config: &Config) -> Result<(String, bool)> {
         .position()
         .await?
         .map_or("no block".to_owned(), |position| format!("up to block {}", position.proven.number));
-    Ok((format!("{} has read {scanned}, and {user}", path.display()), store.has_keys().await?))
+    let name = location.path().map_or("PostgreSQL".to_owned(), |path| path.display().to_string());
+    Ok((format!("{name} has read {scanned}, and {user}"), store.has_keys().await?))
 }
 
 async fn check_node(list: &mut Checklist, node: &Node, config: &Config) -> Result<(), Fault> {

@@ -301,8 +301,10 @@ fn serve(state: &mut State, now: u64) {
 
 /// Returns the rules that matched something and the kinds of write-off in the books, to show that the cases reach them.
 async fn play(changes: Vec<Change>) -> Result<Vec<&'static str>, TestCaseError> {
-    let config = config(&format!("{SETTINGS}\n{}", if changes.len().is_multiple_of(3) { OTHER_SETTINGS } else { "" }));
-    let engine = Engine::start(&config, Writer::in_memory(&config).await.unwrap()).await.unwrap();
+    let database = crate::testing::Scratch::new();
+    let config =
+        database.config(&format!("{SETTINGS}\n{}", if changes.len().is_multiple_of(3) { OTHER_SETTINGS } else { "" }));
+    let engine = Engine::start(&config, database.sole_writer(&config).await).await.unwrap();
     engine.change(|state| state.begin_at(block_at(0), START_BLOCK)).await.unwrap();
     let ending = [Change::Advance(1_000), Change::Serve, Change::Serve, Change::Serve];
     for (change, step) in changes.into_iter().chain(ending).zip(0..) {

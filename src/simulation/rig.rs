@@ -9,8 +9,7 @@ use crate::config::Config;
 use crate::devchain::{Chain, Tx, USDC};
 use crate::domain::{AlertKind, Order, Refund, RefundBook, Report, Wallet};
 use crate::engine::{Engine, Status, differences};
-use crate::store::Writer;
-use crate::testing::{START_BLOCK, address, at, config, hash, tokens};
+use crate::testing::{START_BLOCK, Scratch, address, at, hash, tokens};
 use crate::watcher::{Auditor, Backfiller, Follower, Observer, StallMonitor, Watcher};
 
 pub const SAFE_LAG: u64 = 30;
@@ -20,6 +19,7 @@ pub struct Rig {
     pub engine: Engine,
     world: Arc<Mutex<World>>,
     pub workers: Workers,
+    _database: Scratch,
 }
 
 pub struct Workers {
@@ -66,7 +66,8 @@ impl Rig {
     /// One that also observes wallets.
     pub async fn inferring(seed: u64, chain_settings: &str, quirks: Vec<Quirks>) -> Self {
         fastrand::seed(seed);
-        let config = config(&format!(
+        let database = Scratch::new();
+        let config = database.config(&format!(
             "[chain]\nstart_block = {START_BLOCK}\nrequests_per_second = 1000\n{chain_settings}\n[matching]\n\
              payment_window = '2m'\nrefund_window = '3m'\nlate_window = '3m'\nskew = '5s'\ngrace = '20s'"
         ));
@@ -81,8 +82,8 @@ impl Rig {
             calls: Vec::new(),
         };
         let world = Arc::new(Mutex::new(world));
-        let engine = Engine::start(&config, Writer::in_memory(&config).await.unwrap()).await.unwrap();
-        Self { workers: Workers::start(&config, &engine, &world), config, engine, world }
+        let engine = Engine::start(&config, database.sole_writer(&config).await).await.unwrap();
+        Self { workers: Workers::start(&config, &engine, &world), config, engine, world, _database: database }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {

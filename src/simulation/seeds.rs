@@ -244,7 +244,7 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
 }
 
 fn run_alone(seed: u64) -> Vec<(usize, String, Value)> {
-    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(run(seed))
+    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(run(seed))
 }
 
 #[test]

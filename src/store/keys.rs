@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use sha2::{Digest, Sha256};
 
 use super::Store;
+use super::sql::query;
 use crate::domain::{Timestamp, quote};
 
 pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3_600);
@@ -46,63 +47,64 @@ impl Store {
     /// Returns the token, which cannot be shown again.
     pub async fn create_key(&self, name: &str, role: KeyRole) -> Result<String> {
         let token = format!("sw_{}", secret()?);
-        let insert = sqlx::query(
+        let insert = query(
             "INSERT INTO api_keys (name, digest, role, created_ms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         );
         let insert = insert.bind(name).bind(digest(&token)).bind(role.name()).bind(Timestamp::now().millis());
         let done = insert.execute(&self.pool).await?;
-        ensure!(done.rows_affected() == 1, "a key named {} exists; revoke it, or choose another name", quote(name));
+        ensure!(done == 1, "a key named {} exists; revoke it, or choose another name", quote(name));
         Ok(token)
     }
 
     pub async fn revoke_key(&self, name: &str) -> Result<()> {
-        let done = sqlx::query("DELETE FROM api_keys WHERE name = $1").bind(name).execute(&self.pool).await?;
-        ensure!(done.rows_affected() == 1, "no key is named {}", quote(name));
+        let done = query("DELETE FROM api_keys WHERE name = $1").bind(name).execute(&self.pool).await?;
+        ensure!(done == 1, "no key is named {}", quote(name));
         Ok(())
     }
 
     pub async fn keys(&self) -> Result<Vec<Key>> {
-        let all = sqlx::query_as("SELECT name, role, created_ms FROM api_keys ORDER BY name");
+        let all = query("SELECT name, role, created_ms FROM api_keys ORDER BY name");
         all.fetch_all(&self.pool).await?.into_iter().map(key).collect()
     }
 
     pub async fn has_keys(&self) -> Result<bool> {
-        Ok(sqlx::query("SELECT 1 FROM api_keys LIMIT 1").fetch_optional(&self.pool).await?.is_some())
+        query("SELECT 1 FROM api_keys LIMIT 1").exists(&self.pool).await
     }
 
     /// The look-up is by digest, so its timing says nothing about any token.
     pub async fn key_of_token(&self, token: &str) -> Result<Option<Key>> {
-        let query = sqlx::query_as("SELECT name, role, created_ms FROM api_keys WHERE digest = $1");
-        query.bind(digest(token)).fetch_optional(&self.pool).await?.map(key).transpose()
+        let select = query("SELECT name, role, created_ms FROM api_keys WHERE digest = $1");
+        select.bind(digest(token)).fetch_optional(&self.pool).await?.map(key).transpose()
     }
 
     pub async fn key_of_session(&self, session: &str) -> Result<Option<Key>> {
-        let query = sqlx::query_as(
+        let select = query(
             "SELECT name, role, created_ms FROM sessions JOIN api_keys ON api_keys.digest = key_digest \
              WHERE sessions.digest = $1 AND expires_ms > $2",
         );
-        let query = query.bind(digest(session)).bind(Timestamp::now().millis());
+        let query = select.bind(digest(session)).bind(Timestamp::now().millis());
         query.fetch_optional(&self.pool).await?.map(key).transpose()
     }
 
     /// Returns the session's token.
     pub async fn open_session(&self, key_token: &str) -> Result<String> {
         let (session, key_digest, now) = (secret()?, digest(key_token), Timestamp::now());
-        let mut transaction = self.pool.begin().await?;
-        let prune = sqlx::query(
+        let mut transaction = self.pool.get().await?;
+        transaction.begin_in_turn("sessions").await?;
+        let prune = query(
             "DELETE FROM sessions WHERE expires_ms <= $1 OR (key_digest = $2 AND digest NOT IN \
              (SELECT digest FROM sessions WHERE key_digest = $2 ORDER BY expires_ms DESC LIMIT $3))",
         );
-        prune.bind(now.millis()).bind(&key_digest).bind(MAX_SESSIONS_PER_KEY - 1).execute(&mut *transaction).await?;
-        let insert = sqlx::query("INSERT INTO sessions (digest, key_digest, expires_ms) VALUES ($1, $2, $3)");
+        prune.bind(now.millis()).bind(&key_digest).bind(MAX_SESSIONS_PER_KEY - 1).execute(&mut transaction).await?;
+        let insert = query("INSERT INTO sessions (digest, key_digest, expires_ms) VALUES ($1, $2, $3)");
         let insert = insert.bind(digest(&session)).bind(&key_digest).bind((now + SESSION_LIFE).millis());
-        insert.execute(&mut *transaction).await?;
+        insert.execute(&mut transaction).await?;
         transaction.commit().await?;
         Ok(session)
     }
 
     pub async fn end_session(&self, session: &str) -> Result<()> {
-        sqlx::query("DELETE FROM sessions WHERE digest = $1").bind(digest(session)).execute(&self.pool).await?;
+        query("DELETE FROM sessions WHERE digest = $1").bind(digest(session)).execute(&self.pool).await?;
         Ok(())
     }
 }

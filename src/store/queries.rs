@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
-use sqlx::QueryBuilder;
 
-use super::{Allocation, Db, Reader, decode};
+use super::sql::query;
+use super::{Allocation, Reader, decode};
 use crate::domain::{Address, Hash, Timestamp, Transfer, TransferId};
 
 #[derive(Clone, Copy)]
@@ -68,17 +68,17 @@ impl Reader {
         let alternatives = filters.iter().flatten().map(|Filter(columns, ..)| columns.len()).max().unwrap_or(1);
         let mut rows: Vec<(i64, String)> = Vec::new();
         for alternative in 0..alternatives {
-            let mut query = QueryBuilder::<Db>::new(listing.select());
-            query.push(" WHERE seq > ").push_bind(after);
+            let mut select = query(listing.select());
+            select.push(" WHERE seq > ").push_bind(after);
             for Filter(columns, comparison, value) in filters.iter().flatten() {
-                query
+                select
                     .push(" AND ")
                     .push(columns[alternative % columns.len()])
                     .push(comparison)
                     .push_bind(value.as_str());
             }
-            query.push(" ORDER BY seq LIMIT ").push_bind(i64::try_from(limit)? + 1);
-            rows.extend(query.build_query_as().fetch_all(&mut *self.0).await?);
+            select.push(" ORDER BY seq LIMIT ").push_bind(i64::try_from(limit)? + 1);
+            rows.extend(select.fetch_all(&mut self.0).await?);
         }
         rows.sort_unstable();
         rows.dedup();
@@ -94,9 +94,8 @@ impl Reader {
     }
 
     pub async fn allocations(&mut self, transfer: TransferId) -> Result<Vec<Allocation>> {
-        let query = sqlx::query_scalar("SELECT record FROM allocations WHERE transfer_id = $1 ORDER BY owner, place");
-        let rows: Vec<String> = query.bind(transfer.to_string()).fetch_all(&mut *self.0).await?;
-        rows.iter().map(|json| decode(json)).collect()
+        let select = query("SELECT record FROM allocations WHERE transfer_id = $1 ORDER BY owner, place");
+        select.bind(transfer.to_string()).records(&mut self.0).await
     }
 
     /// Newest first.
@@ -107,20 +106,19 @@ impl Reader {
         until: Timestamp,
         limit: usize,
     ) -> Result<Vec<Transfer>> {
-        let query = sqlx::query_scalar(
+        let select = query(
             "SELECT record FROM transfers WHERE to_address = $1 AND time_ms BETWEEN $2 AND $3 ORDER BY time_ms DESC, seq DESC LIMIT $4",
         );
-        let query = query
+        let select = select
             .bind(to.to_string())
             .bind(since.whole_second().millis())
             .bind(until.millis())
             .bind(i64::try_from(limit)?);
-        let rows: Vec<String> = query.fetch_all(&mut *self.0).await?;
-        rows.iter().map(|json| decode(json)).collect()
+        select.records(&mut self.0).await
     }
 
     pub async fn is_checked(&mut self, block: Hash) -> Result<bool> {
-        let query = sqlx::query("SELECT 1 FROM checked_blocks WHERE hash = $1").bind(block.to_string());
-        Ok(query.fetch_optional(&mut *self.0).await?.is_some())
+        let select = query("SELECT 1 FROM checked_blocks WHERE hash = $1").bind(block.to_string());
+        select.exists(&mut self.0).await
     }
 }

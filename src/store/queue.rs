@@ -5,12 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
-use sqlx::QueryBuilder;
 
-use super::{Db, Reader, decode};
+use super::sql::{Json, Query, query};
+use super::{Reader, decode};
 use crate::domain::{AlertFilter, AlertSort, AlertState, AlertView, Class, Classes, Cursor, Transfer, TransferId};
-
-const MAX_VALUES_IN_QUERY: usize = 500;
 
 pub struct AlertQuery {
     pub filter: AlertFilter,
@@ -25,14 +23,12 @@ pub struct AlertQuery {
 }
 
 impl AlertQuery {
-    fn push_conditions(&self, query: &mut QueryBuilder<Db>) {
+    fn push_conditions(&self, select: &mut Query) {
         let AlertFilter { kind, severity, owner, counterparty, snoozed, now } = &self.filter;
         // Naming every state lets the index serve a list of all of them too.
-        let mut states = query.push(" WHERE state IN (").separated(", ");
-        for state in AlertState::ALL.iter().filter(|&&state| self.state.is_none_or(|only| only == state)) {
-            states.push_bind(state.name());
-        }
-        query.push(")");
+        let states = AlertState::ALL.iter().filter(|&&state| self.state.is_none_or(|only| only == state));
+        let states: Vec<String> = states.map(|state| format!("'{state}'")).collect();
+        select.push(format_args!(" WHERE state IN ({})", states.join(", ")));
         let equal = [
             ("kind", kind.map(|kind| kind.to_string())),
             ("severity", severity.map(|severity| severity.to_string())),
@@ -42,13 +38,13 @@ impl AlertQuery {
             ("refund_id", self.refund_id.clone()),
         ];
         for (column, value) in equal.into_iter().filter_map(|(column, value)| Some((column, value?))) {
-            query.push(format_args!(" AND {column} = ")).push_bind(value);
+            select.push(format_args!(" AND {column} = ")).push_bind(value);
         }
         if *counterparty == Some(None) {
-            query.push(" AND counterparty IS NULL");
+            select.push(" AND counterparty IS NULL");
         }
         if let Some(snoozed) = snoozed {
-            query.push(" AND snoozed_until_ms ").push(if *snoozed { "> " } else { "<= " }).push_bind(now.millis());
+            select.push(" AND snoozed_until_ms ").push(if *snoozed { "> " } else { "<= " }).push_bind(now.millis());
         }
     }
 }
@@ -58,18 +54,18 @@ impl Reader {
     pub async fn alerts(&mut self, asked: &AlertQuery) -> Result<(Vec<AlertView>, Option<Cursor<String, i64>>)> {
         let rank = asked.sort.map(|sort| if sort == AlertSort::Amount { "amount_rank" } else { "due_rank" });
         let order = rank.map_or("seq".to_owned(), |rank| format!("{rank}, seq"));
-        let mut query = QueryBuilder::<Db>::new("SELECT seq, record FROM alerts WHERE seq IN (SELECT seq FROM alerts");
-        asked.push_conditions(&mut query);
+        let mut select = query("SELECT seq, record FROM alerts WHERE seq IN (SELECT seq FROM alerts");
+        asked.push_conditions(&mut select);
         if let Some(Cursor(last_rank, last_seq)) = &asked.after {
-            query.push(format_args!(" AND ({order}) > ("));
+            select.push(format_args!(" AND ({order}) > ("));
             if rank.is_some() {
-                query.push_bind(last_rank.as_str()).push(", ");
+                select.push_bind(last_rank.as_str()).push(", ");
             }
-            query.push_bind(*last_seq).push(")");
+            select.push_bind(*last_seq).push(")");
         }
-        query.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(i64::try_from(asked.limit)? + 1);
-        query.push(format_args!(") ORDER BY {order}"));
-        let rows: Vec<(i64, String)> = query.build_query_as().fetch_all(&mut *self.0).await?;
+        select.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(i64::try_from(asked.limit)? + 1);
+        select.push(format_args!(") ORDER BY {order}"));
+        let rows: Vec<(i64, String)> = select.fetch_all(&mut self.0).await?;
 
         let views = rows.iter().take(asked.limit).map(|(_, json)| decode(json)).collect::<Result<Vec<AlertView>>>()?;
         let next = views.last().filter(|_| rows.len() > views.len()).map(|last| {
@@ -99,15 +95,7 @@ impl Reader {
     }
 
     async fn rows_among<T: DeserializeOwned>(&mut self, select: &str, values: &[String]) -> Result<BTreeMap<i64, T>> {
-        let mut found = BTreeMap::new();
-        for values in values.chunks(MAX_VALUES_IN_QUERY) {
-            let mut query = QueryBuilder::<Db>::new(select);
-            let mut list = query.push(" IN (").separated(", ");
-            values.iter().for_each(|value| _ = list.push_bind(value.as_str()));
-            for (seq, json) in query.push(")").build_query_as::<(i64, String)>().fetch_all(&mut *self.0).await? {
-                found.insert(seq, decode(&json)?);
-            }
-        }
-        Ok(found)
+        let rows = query(select).among(values).fetch_all(&mut self.0).await?;
+        Ok(rows.into_iter().map(|(seq, Json(record))| (seq, record)).collect())
     }
 }

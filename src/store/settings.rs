@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Connection, Store, decode, setting};
+use super::sql::{Connection, query};
+use super::{Store, decode};
 use crate::domain::Timestamp;
 
 /// How far back `--since` has reached.
@@ -21,17 +22,35 @@ pub(super) async fn reach(connection: &mut Connection) -> Result<Option<Reach>> 
     setting(connection, "reach").await?.as_deref().map(decode).transpose()
 }
 
+pub(super) async fn setting(connection: &mut Connection, name: &str) -> Result<Option<String>> {
+    query("SELECT value FROM settings WHERE name = $1").bind(name).fetch_optional(connection).await
+}
+
+/// A setting's value, which is `first` if it had none.
+pub(super) async fn setting_or(connection: &mut Connection, name: &str, first: &str) -> Result<String> {
+    if let Some(value) = setting(connection, name).await? {
+        return Ok(value);
+    }
+    let insert = query("INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT DO NOTHING");
+    insert.bind(name).bind(first).execute(&mut *connection).await?;
+    setting(connection, name).await?.context("a setting vanished")
+}
+
+pub(super) async fn set(connection: &mut Connection, name: &str, value: &impl Serialize) -> Result<()> {
+    let upsert = query(
+        "INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+    );
+    upsert.bind(name).bind(serde_json::to_string(value)?).execute(connection).await?;
+    Ok(())
+}
+
 impl Store {
     async fn set(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        let upsert = sqlx::query(
-            "INSERT INTO settings (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-        );
-        upsert.bind(name).bind(serde_json::to_string(value)?).execute(&self.pool).await?;
-        Ok(())
+        set(&mut *self.pool.get().await?, name, value).await
     }
 
     pub async fn reach(&self) -> Result<Option<Reach>> {
-        reach(&mut *self.pool.acquire().await?).await
+        reach(&mut *self.pool.get().await?).await
     }
 
     pub async fn set_reach(&self, reach: &Reach) -> Result<()> {
@@ -40,7 +59,7 @@ impl Store {
 
     /// Where the daemon last listened.
     pub async fn api_address(&self) -> Result<Option<SocketAddr>> {
-        setting(&mut *self.pool.acquire().await?, "api_address").await?.as_deref().map(decode).transpose()
+        setting(&mut *self.pool.get().await?, "api_address").await?.as_deref().map(decode).transpose()
     }
 
     pub async fn set_api_address(&self, address: SocketAddr) -> Result<()> {

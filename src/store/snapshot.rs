@@ -1,9 +1,9 @@
 //! Reads back all facts and books, for the engine's start and for `verify`.
 
 use anyhow::{Result, anyhow, ensure};
-use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 
+use super::sql::{Json, query};
 use super::{Connection, Position, Reader, Ruling, Stored, Writer, decode, setting};
 use crate::chain::Anchor;
 use crate::domain::{
@@ -55,12 +55,15 @@ impl Snapshot {
 
 impl Writer {
     pub async fn snapshot(&mut self, start_block: Option<u64>) -> Result<Snapshot> {
-        read(&mut *self.begin().await?, start_block).await
+        let mut db = self.connection().await?;
+        db.begin_reading().await?;
+        let snapshot = read(&mut db, start_block).await?;
+        db.commit().await.map(|()| snapshot)
     }
 
     /// Oldest first.
     pub async fn anchors(&mut self) -> Result<Vec<Anchor>> {
-        values(&mut self.connection, "SELECT record FROM anchors ORDER BY number").await
+        values(&mut *self.connection().await?, "SELECT record FROM anchors ORDER BY number").await
     }
 }
 
@@ -72,8 +75,8 @@ impl Reader {
     /// The status columns that lists filter by: orders', then refunds', as the snapshot orders them.
     pub async fn status_columns(&mut self) -> Result<[Vec<String>; 2]> {
         Ok([
-            sqlx::query_scalar("SELECT status FROM orders ORDER BY seq").fetch_all(&mut *self.0).await?,
-            sqlx::query_scalar("SELECT status FROM refunds ORDER BY seq").fetch_all(&mut *self.0).await?,
+            query("SELECT status FROM orders ORDER BY seq").fetch_all(&mut self.0).await?,
+            query("SELECT status FROM refunds ORDER BY seq").fetch_all(&mut self.0).await?,
         ])
     }
 
@@ -113,11 +116,11 @@ async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot>
         evidence.channels.entry(block.channel).or_default().insert(block.number, block);
     }
     let alerts: Vec<(String, i64, String)> =
-        sqlx::query_as("SELECT subject, seq, record FROM alerts WHERE subject IS NOT NULL ORDER BY seq")
+        query("SELECT subject, seq, record FROM alerts WHERE subject IS NOT NULL ORDER BY seq")
             .fetch_all(&mut *db)
             .await?;
     let ended = "SELECT seq, record FROM alerts WHERE subject IS NULL AND (owner IS NOT NULL OR note_count > 0)";
-    let ended: Vec<(i64, String)> = sqlx::query_as(ended).fetch_all(&mut *db).await?;
+    let ended: Vec<(i64, String)> = query(ended).fetch_all(&mut *db).await?;
     Ok(Snapshot {
         position,
         escrow_cursor: setting(db, "escrow").await?.as_deref().map(decode).transpose()?,
@@ -136,24 +139,25 @@ async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot>
             .map(|(subject, seq, view)| Ok((decode(subject)?, *seq, decode(view)?)))
             .collect::<Result<_>>()?,
         ended_alerts: ended.iter().map(|(seq, view)| Ok((*seq, decode(view)?))).collect::<Result<_>>()?,
-        last_event: sqlx::query_scalar("SELECT COALESCE(MAX(seq), 0) FROM events").fetch_one(db).await?,
+        last_event: query("SELECT COALESCE(MAX(seq), 0) FROM events").fetch_one(db).await?,
     })
 }
 
 async fn values<T: DeserializeOwned>(db: &mut Connection, sql: &'static str) -> Result<Vec<T>> {
-    let rows = sqlx::query_scalar(sql).fetch(db).err_into();
-    rows.and_then(|json: String| std::future::ready(decode(&json))).try_collect().await
+    query(sql).records(db).await
 }
 
 async fn keyed<K: std::str::FromStr, V: DeserializeOwned, C: Default + Extend<(K, V)> + IntoIterator<Item = (K, V)>>(
     db: &mut Connection,
     sql: &'static str,
 ) -> Result<C> {
-    let pair = |key: &str, json: &str| {
-        Ok((key.parse().map_err(|_| anyhow!("the database holds a damaged key"))?, decode(json)?))
+    let mut all = C::default();
+    let keep = |(key, Json(value)): (String, Json<V>)| {
+        all.extend([(key.parse().map_err(|_| anyhow!("the database holds a damaged key"))?, value)]);
+        Ok(())
     };
-    let rows = sqlx::query_as(sql).fetch(db).err_into();
-    rows.and_then(|(key, json): (String, String)| std::future::ready(pair(&key, &json))).try_collect().await
+    query(sql).each(db, keep).await?;
+    Ok(all)
 }
 
 async fn records<R: DeserializeOwned, B: DeserializeOwned>(
@@ -161,15 +165,15 @@ async fn records<R: DeserializeOwned, B: DeserializeOwned>(
     sql: &'static str,
 ) -> Result<Vec<Stored<R, B>>> {
     let mut records = Vec::new();
-    let mut rows = sqlx::query_as::<_, (i64, String, Option<String>, String)>(sql).fetch(db);
-    while let Some((seq, record, first, book)) = rows.try_next().await? {
+    let keep = |(seq, Json(record), first, Json(book)): (i64, Json<R>, Option<Json<Box<R>>>, Json<B>)| {
         ensure!(
             usize::try_from(seq) == Ok(records.len() + 1),
             "the database lacks the record numbered {}",
             records.len() + 1
         );
-        let first_record = first.as_deref().map(decode).transpose()?;
-        records.push(Stored { record: decode(&record)?, first_record, book: Some(decode(&book)?) });
-    }
+        records.push(Stored { record, first_record: first.map(|Json(first)| first), book: Some(book) });
+        Ok(())
+    };
+    query(sql).each(db, keep).await?;
     Ok(records)
 }

@@ -3,7 +3,6 @@
 use reqwest::Method;
 
 use crate::support::daemon::Daemon;
-use crate::support::database::Database;
 use crate::support::http::{self, Reply};
 use crate::support::install::Install;
 use crate::support::node::Node;
@@ -157,7 +156,7 @@ fn a_session_ends_with_its_key_its_time_or_twenty_newer_ones() {
     let newer: Vec<_> = (0..20).map(|_| sign_in(daemon, &tokens[1])).collect();
     assert_eq!([status_with(daemon, &oldest), status_with(daemon, &newer[1])], [401, 200]);
 
-    Database::open(&install.database()).execute("UPDATE sessions SET expires_ms = expires_ms - 12 * 3600 * 1000");
+    install.connect().execute("UPDATE sessions SET expires_ms = expires_ms - 12 * 3600 * 1000");
     assert_eq!(status_with(daemon, &newer[19]), 401);
 }
 

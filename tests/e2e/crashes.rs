@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use crate::support::anvil::Anvil;
 use crate::support::daemon::Daemon;
-use crate::support::database::Database;
 use crate::support::http;
 use crate::support::install::{BINARY, Install};
 use crate::support::node::Node;
@@ -37,8 +36,8 @@ fn a_locked_database_only_delays() {
     daemon.post("/v1/orders", &order("before", DOLLAR, node.now()));
     shop.settle();
 
-    let mut other_program = Database::open(&install.database());
-    other_program.execute("BEGIN IMMEDIATE");
+    let mut other_program = install.connect();
+    other_program.block_writes();
     node.transfer(ANN, SHOP, DOLLAR);
     let during = order("during", 2 * DOLLAR, node.now());
     assert!(!acknowledges(&daemon.url, "orders", &during), "it acknowledged what it cannot have stored");
@@ -55,7 +54,7 @@ fn a_locked_database_only_delays() {
 #[test]
 fn a_full_disk_loses_nothing_acknowledged() {
     let node = Node::start();
-    let install = Install::new(&node.url());
+    let install = Install::new(&node.url()).on_sqlite();
     // With SIGXFSZ ignored, a write past the limit fails, as it does on a full disk.
     let limited = "trap '' XFSZ; ulimit -f 2048; exec \"$0\" run --config config.toml";
     let daemon = Daemon::listening(Process::spawn(install.command("sh").args(["-c", limited, BINARY])));

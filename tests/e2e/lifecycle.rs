@@ -56,7 +56,7 @@ fn a_reorg_during_downtime_is_undone() {
 
 #[test]
 fn a_second_daemon_on_the_same_file_is_refused() {
-    let shop = Shop::open();
+    let shop = Shop::open_with(Install::on_sqlite);
     let second = shop.install.run(&["run"]);
     assert_ne!(second.code, Some(0));
     assert!(second.stderr.contains("another") && second.stderr.contains("settlewatch.db"), "{}", second.stderr);

@@ -24,6 +24,7 @@ mod http_faults;
 mod lifecycle;
 mod match_api;
 mod on_anvil;
+mod postgres;
 mod prometheus;
 mod queue;
 mod real_base;

@@ -1,7 +1,6 @@
 //! `rescan` and `verify`.
 
 use crate::devchain::{Tx, USDC};
-use crate::support::database::Database;
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
@@ -62,7 +61,7 @@ fn assert_verify_names_the_order_after(tampering: &'static str) {
     shop.daemon.stop();
     shop.install.run(&["verify"]).expect_code(0);
 
-    assert_eq!(Database::open(&shop.install.database()).execute(tampering), 1);
+    assert_eq!(shop.install.connect().execute(tampering), 1);
     let output = shop.install.run(&["verify", "--offline"]).expect_code(1).output();
     assert!(output.contains("order-1"), "{output}");
 }

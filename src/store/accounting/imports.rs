@@ -5,31 +5,32 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::domain::Timestamp;
+use crate::store::sql::query;
 use crate::store::{Store, decode};
 
 impl Store {
     /// Returns the import's id, which also names its list of pieces.
     pub async fn request_import(&self, pieces: impl Iterator<Item = impl Serialize>) -> Result<String> {
         let id = self.write_list(pieces).await?;
-        let insert = sqlx::query("INSERT INTO imports (id, created_ms) VALUES ($1, $2)");
+        let insert = query("INSERT INTO imports (id, created_ms) VALUES ($1, $2)");
         insert.bind(&id).bind(Timestamp::now().millis()).execute(&self.pool).await?;
         Ok(id)
     }
 
     pub async fn waiting_import(&self) -> Result<Option<String>> {
-        let query = sqlx::query_scalar("SELECT id FROM imports WHERE outcome IS NULL ORDER BY created_ms LIMIT 1");
-        Ok(query.fetch_optional(&self.pool).await?)
+        let select = query("SELECT id FROM imports WHERE outcome IS NULL ORDER BY created_ms LIMIT 1");
+        select.fetch_optional(&self.pool).await
     }
 
     pub async fn finish_import(&self, id: &str, outcome: &impl Serialize) -> Result<()> {
-        let update = sqlx::query("UPDATE imports SET outcome = $1 WHERE id = $2");
+        let update = query("UPDATE imports SET outcome = $1 WHERE id = $2");
         update.bind(serde_json::to_string(outcome)?).bind(id).execute(&self.pool).await?;
         self.delete_list(id).await
     }
 
     pub async fn import_outcome<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>> {
-        let query = sqlx::query_scalar("SELECT outcome FROM imports WHERE id = $1");
-        let outcome: Option<String> = query.bind(id).fetch_one(&self.pool).await?;
+        let select = query("SELECT outcome FROM imports WHERE id = $1");
+        let outcome: Option<String> = select.bind(id).fetch_one(&self.pool).await?;
         outcome.as_deref().map(decode).transpose()
     }
 }

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::domain::{Address, Month};
 use crate::matching::Coverage;
+use crate::store::sql::query;
 use crate::store::{Reader, Store, decode};
 
 impl Store {
@@ -19,11 +20,15 @@ impl Store {
         entries: impl Iterator<Item = impl Serialize>,
     ) -> Result<bool> {
         let list = self.write_list(entries).await?;
-        let insert = sqlx::query(
+        let insert = query(
             "INSERT INTO months (month, entries, record) SELECT $1, $2, $3 WHERE (SELECT COUNT(*) FROM months) = $4",
         );
         let insert = insert.bind(month.to_string()).bind(&list).bind(serde_json::to_string(record)?);
-        let is_closed = insert.bind(i64::try_from(closed_before)?).execute(&self.pool).await?.rows_affected() == 1;
+        let mut transaction = self.pool.get().await?;
+        transaction.begin_in_turn("months").await?;
+        let is_closed = insert.bind(i64::try_from(closed_before)?).execute(&mut transaction).await? == 1;
+        transaction.commit().await?;
+        drop(transaction);
         if !is_closed {
             self.delete_list(&list).await?;
         }
@@ -34,14 +39,13 @@ impl Store {
 impl Reader {
     /// Oldest first, each with the name of its list of entries.
     pub async fn closed_months<T: DeserializeOwned>(&mut self) -> Result<Vec<(String, T)>> {
-        let query = sqlx::query_as("SELECT entries, record FROM months ORDER BY month");
-        let rows: Vec<(String, String)> = query.fetch_all(&mut *self.0).await?;
+        let select = query("SELECT entries, record FROM months ORDER BY month");
+        let rows: Vec<(String, String)> = select.fetch_all(&mut self.0).await?;
         rows.into_iter().map(|(list, json)| Ok((list, decode(&json)?))).collect()
     }
 
     pub async fn coverage(&mut self) -> Result<HashMap<Address, Coverage>> {
-        let rows: Vec<(String, String)> =
-            sqlx::query_as("SELECT address, record FROM watches").fetch_all(&mut *self.0).await?;
+        let rows: Vec<(String, String)> = query("SELECT address, record FROM watches").fetch_all(&mut self.0).await?;
         let address = |text: &str| text.parse().map_err(|_| anyhow!("the database holds a damaged key"));
         rows.iter().map(|(key, json)| Ok((address(key)?, decode(json)?))).collect()
     }

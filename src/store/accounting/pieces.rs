@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::store::sql::query;
 use crate::store::{Reader, Store, decode};
 
 impl Store {
@@ -11,14 +12,14 @@ impl Store {
     pub(super) async fn write_list(&self, pieces: impl Iterator<Item = impl Serialize>) -> Result<String> {
         let list = format!("{:032x}", fastrand::u128(..));
         for (piece, place) in pieces.zip(0i64..) {
-            let insert = sqlx::query("INSERT INTO pieces (list, place, record) VALUES ($1, $2, $3)");
+            let insert = query("INSERT INTO pieces (list, place, record) VALUES ($1, $2, $3)");
             insert.bind(&list).bind(place).bind(serde_json::to_string(&piece)?).execute(&self.pool).await?;
         }
         Ok(list)
     }
 
     pub(super) async fn delete_list(&self, list: &str) -> Result<()> {
-        sqlx::query("DELETE FROM pieces WHERE list = $1").bind(list).execute(&self.pool).await?;
+        query("DELETE FROM pieces WHERE list = $1").bind(list).execute(&self.pool).await?;
         Ok(())
     }
 }
@@ -26,8 +27,8 @@ impl Store {
 impl Reader {
     pub async fn each_piece<T: DeserializeOwned>(&mut self, list: &str, mut visit: impl FnMut(T)) -> Result<()> {
         for place in 0i64.. {
-            let query = sqlx::query_scalar("SELECT record FROM pieces WHERE list = $1 AND place = $2");
-            let Some(json): Option<String> = query.bind(list).bind(place).fetch_optional(&mut *self.0).await? else {
+            let select = query("SELECT record FROM pieces WHERE list = $1 AND place = $2");
+            let Some(json): Option<String> = select.bind(list).bind(place).fetch_optional(&mut self.0).await? else {
                 break;
             };
             visit(decode(&json)?);

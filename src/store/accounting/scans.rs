@@ -3,10 +3,10 @@
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
-use sqlx::QueryBuilder;
 
 use crate::domain::Timestamp;
-use crate::store::{Db, Reader, decode};
+use crate::store::sql::{Json, query};
+use crate::store::{Reader, decode};
 
 const PAGE_ROWS: usize = 1_000;
 
@@ -67,19 +67,19 @@ impl Reader {
             Table::Transfers => ("'{}'", Some("time_ms")),
             Table::Wallets | Table::Alerts => ("'{}'", None),
         };
-        let mut query = QueryBuilder::<Db>::new(format!("SELECT seq, record, {book} FROM {} WHERE seq > ", scan.table));
-        query.push_bind(scan.after_seq);
+        let mut select = query(format!("SELECT seq, record, {book} FROM {} WHERE seq > ", scan.table));
+        select.push_bind(scan.after_seq);
         // Columns stand in expressions, lest an index that is not in `seq` order make every page sort the table.
         for (columns, value) in &scan.filters {
-            query.push(" AND ").push_bind(value.as_str()).push(format!(" IN ({} || '')", columns.join(" || '', ")));
+            select.push(" AND ").push_bind(value.as_str()).push(format!(" IN ({} || '')", columns.join(" || '', ")));
         }
         for (comparison, limit) in [(">=", scan.since), ("<", scan.before)] {
             if let Some((column, limit)) = time.zip(limit) {
-                query.push(format!(" AND {column} + 0 {comparison} ")).push_bind(limit.millis());
+                select.push(format!(" AND {column} + 0 {comparison} ")).push_bind(limit.millis());
             }
         }
-        query.push(format!(" ORDER BY seq LIMIT {PAGE_ROWS}"));
-        let rows: Vec<(i64, String, String)> = query.build_query_as().fetch_all(&mut *self.0).await?;
+        select.push(format!(" ORDER BY seq LIMIT {PAGE_ROWS}"));
+        let rows: Vec<(i64, String, String)> = select.fetch_all(&mut self.0).await?;
         scan.after_seq = rows.last().map_or(i64::MAX, |(seq, ..)| *seq);
         Ok(rows.into_iter().map(|(_, record, book)| Scanned { record, book }).collect())
     }
@@ -97,13 +97,10 @@ impl Reader {
             Keyed::AllocationsOfTransfer => ("transfer_id", "record", "allocations"),
         };
         let mut found: HashMap<String, Vec<T>> = HashMap::default();
-        for keys in keys.chunks(PAGE_ROWS) {
-            let mut query = QueryBuilder::<Db>::new(format!("SELECT {key}, {value} FROM {table} WHERE {key} IN ("));
-            let mut list = query.separated(", ");
-            keys.iter().for_each(|key| _ = list.push_bind(key.as_ref()));
-            for (key, json) in query.push(")").build_query_as::<(String, String)>().fetch_all(&mut *self.0).await? {
-                found.entry(key).or_default().push(decode(&json)?);
-            }
+        let keys: Vec<String> = keys.iter().map(|key| key.as_ref().to_owned()).collect();
+        let select = query(format!("SELECT {key}, {value} FROM {table} WHERE {key}")).among(keys);
+        for (key, Json(record)) in select.fetch_all(&mut self.0).await? {
+            found.entry(key).or_default().push(record);
         }
         Ok(found)
     }

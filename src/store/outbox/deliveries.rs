@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
-use sqlx::QueryBuilder;
 use utoipa::ToSchema;
 
 use super::PAGE_ROWS;
 use crate::domain::Timestamp;
-use crate::store::{Db, Page, Store};
+use crate::store::sql::{Row, query};
+use crate::store::{Page, Store};
 
 const DELIVERED_KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 const FAILED_KEPT_FOR: Duration = Duration::from_secs(90 * 86_400);
@@ -73,33 +73,31 @@ pub struct Backlog {
     pub newest: Timestamp,
 }
 
-type Row = (i64, String, String, String, String, String, i64, i64, i64, Option<i64>, Option<String>);
-
 fn time(millis: i64) -> Timestamp {
     Timestamp::from_millis(millis).unwrap_or(Timestamp::MIN)
 }
 
-fn delivery(row: Row) -> Result<Delivery> {
-    let (id, endpoint, channel, subject, kind, state, attempts, created, next_attempt, finished, error) = row;
+fn delivery(row: &Row) -> Result<Delivery> {
+    let (subject, kind, next_attempt): (String, String, i64) = (row.get(3)?, row.get(4)?, row.get(8)?);
     Ok(Delivery {
-        id,
-        channel,
+        id: row.get(0)?,
+        endpoint: row.get(1)?,
+        channel: row.get(2)?,
         alert_id: (subject != kind).then_some(subject),
         kind,
-        state: state.parse().map_err(anyhow::Error::msg)?,
-        attempts,
-        created_at: time(created),
+        state: row.get::<String>(5)?.parse().map_err(anyhow::Error::msg)?,
+        attempts: row.get(6)?,
+        created_at: time(row.get(7)?),
         next_attempt_at: (next_attempt > 0).then(|| time(next_attempt)),
-        finished_at: finished.map(time),
-        error,
-        endpoint,
+        finished_at: row.integer(9)?.map(time),
+        error: row.get(10)?,
     })
 }
 
 impl Store {
     /// The oldest that are due. An alert's later news waits for its earlier, so "resolved" never comes before "opened".
     pub async fn due_deliveries(&self, endpoint: &str, now: Timestamp, limit: i64) -> Result<Vec<Parcel>> {
-        let query = sqlx::query_as(
+        let select = query(
             "SELECT seq, attempts, body FROM deliveries d
              WHERE state = 'waiting' AND endpoint = $1 AND next_attempt_ms <= $2 AND NOT EXISTS (
                  SELECT 1 FROM deliveries p WHERE p.subject = d.subject AND p.endpoint = d.endpoint
@@ -107,7 +105,7 @@ impl Store {
              ORDER BY seq LIMIT $3",
         );
         let rows: Vec<(i64, i64, String)> =
-            query.bind(endpoint).bind(now.millis()).bind(limit).fetch_all(&self.pool).await?;
+            select.bind(endpoint).bind(now.millis()).bind(limit).fetch_all(&self.pool).await?;
         let parcel = |(id, attempts, body)| Parcel { id, attempts: u32::try_from(attempts).unwrap_or(u32::MAX), body };
         Ok(rows.into_iter().map(parcel).collect())
     }
@@ -118,23 +116,20 @@ impl Store {
             Verdict::Postponed { cause, until } => (DeliveryState::Waiting, Some(cause.as_str()), until.millis(), None),
             Verdict::Failed { cause } => (DeliveryState::Failed, Some(cause.as_str()), 0, Some(now.millis())),
         };
-        let mut query = QueryBuilder::<Db>::new("UPDATE deliveries SET attempts = attempts + 1, state = ");
-        query.push_bind(state.name()).push(", error = ").push_bind(error);
-        query.push(", next_attempt_ms = ").push_bind(next_attempt).push(", finished_ms = ").push_bind(finished);
-        let mut list = query.push(" WHERE seq IN (").separated(", ");
-        for id in ids {
-            list.push_bind(id);
-        }
-        query.push(")").build().persistent(ids.len() == 1).execute(&self.pool).await?;
+        let update = query(
+            "UPDATE deliveries SET attempts = attempts + 1, state = $1, error = $2, next_attempt_ms = $3, finished_ms = $4
+             WHERE seq",
+        );
+        update.bind(state.name()).bind(error).bind(next_attempt).bind(finished).among(ids).execute(&self.pool).await?;
         Ok(())
     }
 
     /// For each channel that has any in that state.
     pub async fn backlogs(&self, state: DeliveryState) -> Result<std::collections::BTreeMap<String, Backlog>> {
-        let query = sqlx::query_as(
+        let select = query(
             "SELECT endpoint, COUNT(*), MIN(created_ms), MAX(created_ms) FROM deliveries WHERE state = $1 GROUP BY endpoint",
         );
-        let rows: Vec<(String, i64, i64, i64)> = query.bind(state.name()).fetch_all(&self.pool).await?;
+        let rows: Vec<(String, i64, i64, i64)> = select.bind(state.name()).fetch_all(&self.pool).await?;
         let backlog = |(endpoint, count, oldest, newest)| {
             (endpoint, Backlog { count, oldest: time(oldest), newest: time(newest) })
         };
@@ -142,11 +137,11 @@ impl Store {
     }
 
     pub async fn deliveries(&self, filter: &DeliveryFilter, after: i64, limit: usize) -> Result<Page<Delivery>> {
-        let mut query = QueryBuilder::<Db>::new(
+        let mut select = query(
             "SELECT seq, endpoint, channel, subject, type, state, attempts, created_ms, next_attempt_ms, finished_ms, error
              FROM deliveries WHERE seq > ",
         );
-        query.push_bind(after);
+        select.push_bind(after);
         let conditions = [
             (" AND state = ", filter.state.map(DeliveryState::name)),
             (" AND channel = ", filter.channel.as_deref()),
@@ -154,13 +149,13 @@ impl Store {
         ];
         for (condition, value) in conditions {
             if let Some(value) = value {
-                query.push(condition).push_bind(value);
+                select.push(condition).push_bind(value);
             }
         }
-        query.push(" ORDER BY seq LIMIT ").push_bind(i64::try_from(limit)? + 1);
-        let rows: Vec<Row> = query.build_query_as().fetch_all(&self.pool).await?;
-        let next = rows.get(limit).and(rows.iter().rev().nth(1)).map(|row| row.0);
-        Ok(Page { rows: rows.into_iter().take(limit).map(delivery).collect::<Result<_>>()?, next })
+        select.push(" ORDER BY seq LIMIT ").push_bind(i64::try_from(limit)? + 1);
+        let rows: Vec<Row> = select.fetch_all(&self.pool).await?;
+        let next = rows.get(limit).and(rows.iter().rev().nth(1)).map(|row| row.get(0)).transpose()?;
+        Ok(Page { rows: rows.iter().take(limit).map(delivery).collect::<Result<_>>()?, next })
     }
 
     pub async fn delivery(&self, id: i64) -> Result<Option<Delivery>> {
@@ -170,7 +165,7 @@ impl Store {
 
     /// Queues it again with all later news of its alert, lest an old "opened" have the last word.
     pub async fn replay(&self, delivery: &Delivery) -> Result<()> {
-        let update = sqlx::query(
+        let update = query(
             "UPDATE deliveries SET state = 'waiting', next_attempt_ms = 0, finished_ms = NULL
              WHERE seq = $1 OR (subject = $2 AND endpoint = $3 AND seq > $1)",
         );
@@ -180,20 +175,20 @@ impl Store {
 
     /// The bodies of the resolutions that a channel has taken since then.
     pub async fn resolutions_since(&self, endpoint: &str, since: Timestamp) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar(
+        let select = query(
             "SELECT body FROM deliveries WHERE state = 'delivered' AND endpoint = $1 AND finished_ms >= $2
              AND type = 'alert.resolved' AND NOT EXISTS (
                  SELECT 1 FROM deliveries later WHERE later.subject = deliveries.subject AND later.endpoint = $1
                  AND later.seq > deliveries.seq)
              ORDER BY seq DESC LIMIT $3",
         );
-        Ok(query.bind(endpoint).bind(since.millis()).bind(PAGE_ROWS).fetch_all(&self.pool).await?)
+        select.bind(endpoint).bind(since.millis()).bind(PAGE_ROWS).fetch_all(&self.pool).await
     }
 
     /// Forgets some old deliveries, and says whether there were any. The newest stays, so that ids are never reused,
     /// and so does whatever a replay of a failed one would bring along.
     pub async fn prune_deliveries(&self, now: Timestamp) -> Result<bool> {
-        let delete = sqlx::query(
+        let delete = query(
             "DELETE FROM deliveries WHERE seq IN (
                  SELECT seq FROM deliveries d WHERE seq < (SELECT MAX(seq) FROM deliveries) AND (
                      (state = 'failed' AND finished_ms < $1)
@@ -203,7 +198,7 @@ impl Store {
                  ORDER BY seq LIMIT $4)",
         );
         let delete = delete.bind((now - FAILED_KEPT_FOR).millis()).bind((now - DELIVERED_KEPT_FOR).millis());
-        Ok(delete.bind(DELIVERED_KEPT_AT_MOST).bind(PAGE_ROWS).execute(&self.pool).await?.rows_affected() > 0)
+        Ok(delete.bind(DELIVERED_KEPT_AT_MOST).bind(PAGE_ROWS).execute(&self.pool).await? > 0)
     }
 }
 
@@ -211,13 +206,12 @@ impl Store {
 mod tests {
     use super::super::{Dispatch, NewDelivery};
     use super::*;
-    use crate::testing::{at, config};
+    use crate::testing::{Scratch, at};
 
     #[tokio::test]
     async fn old_deliveries_go_unless_they_wait_or_a_replay_needs_them() {
-        let folder = tempfile::tempdir().unwrap();
-        let config = config(&format!("database.url = 'sqlite://{}/test.db'", folder.path().display()));
-        let store = Store::open(&config).await.unwrap();
+        let database = Scratch::new();
+        let store = Store::open(&database.config("")).await.unwrap();
         let deliveries = ["waits", "done", "refused", "refused", "newest"].map(|subject| NewDelivery {
             subject: subject.into(),
             kind: "alert.opened".into(),

@@ -10,6 +10,7 @@ pub use deliveries::{Delivery, DeliveryFilter, DeliveryState, Verdict};
 
 use super::{Event, Store, decode};
 use crate::domain::{AlertView, Severity, Timestamp};
+use crate::store::sql::query;
 
 /// Rows read or written at once. Small, since the engine waits for the same write lock.
 pub const PAGE_ROWS: i64 = 500;
@@ -78,83 +79,85 @@ fn cases(rows: Vec<CaseRow>) -> Result<Vec<Case>> {
 impl Store {
     /// The oldest events in a channel's outbox, each with its alert's standing.
     pub async fn outbox(&self, endpoint: &str) -> Result<Vec<(Event, Option<Standing>)>> {
-        let query = sqlx::query_as(
+        let select = query(
             "SELECT e.record, s.record FROM outbox o JOIN events e ON e.seq = o.event_seq
              LEFT JOIN standings s ON s.endpoint = o.endpoint AND s.alert_id = o.subject
              WHERE o.endpoint = $1 ORDER BY o.event_seq LIMIT $2",
         );
-        let rows: Vec<(String, Option<String>)> = query.bind(endpoint).bind(PAGE_ROWS).fetch_all(&self.pool).await?;
+        let rows: Vec<(String, Option<String>)> = select.bind(endpoint).bind(PAGE_ROWS).fetch_all(&self.pool).await?;
         rows.iter()
             .map(|(event, standing)| Ok((decode(event)?, standing.as_deref().map(decode).transpose()?)))
             .collect()
     }
 
     pub async fn outbox_length(&self) -> Result<i64> {
-        Ok(sqlx::query_scalar("SELECT COUNT(*) FROM outbox").fetch_one(&self.pool).await?)
+        query("SELECT COUNT(*) FROM outbox").fetch_one(&self.pool).await
     }
 
     /// A page of open alerts.
     pub async fn open_cases(&self, endpoint: &str, after: i64) -> Result<Vec<Case>> {
-        let query = sqlx::query_as(
+        let select = query(
             "SELECT a.seq, a.record, s.record,
                  (SELECT MIN(event_seq) FROM outbox o WHERE o.endpoint = $1 AND o.subject = a.id)
              FROM alerts a LEFT JOIN standings s ON s.endpoint = $1 AND s.alert_id = a.id
              WHERE a.state = 'open' AND a.seq > $2 ORDER BY a.seq LIMIT $3",
         );
-        cases(query.bind(endpoint).bind(after).bind(PAGE_ROWS).fetch_all(&self.pool).await?)
+        cases(select.bind(endpoint).bind(after).bind(PAGE_ROWS).fetch_all(&self.pool).await?)
     }
 
     /// A page of alerts that were resolved while the channel was out of the config.
     pub async fn lapsed_cases(&self, endpoint: &str) -> Result<Vec<Case>> {
-        let query = sqlx::query_as(
+        let select = query(
             "SELECT a.seq, a.record, s.record, NULL FROM standings s JOIN alerts a ON a.id = s.alert_id
              WHERE s.endpoint = $1 AND a.state <> 'open'
              AND NOT EXISTS (SELECT 1 FROM outbox o WHERE o.endpoint = $1 AND o.subject = a.id) LIMIT $2",
         );
-        cases(query.bind(endpoint).bind(PAGE_ROWS).fetch_all(&self.pool).await?)
+        cases(select.bind(endpoint).bind(PAGE_ROWS).fetch_all(&self.pool).await?)
     }
 
     pub async fn channel_marks(&self, endpoint: &str) -> Result<Marks> {
-        let query = sqlx::query_scalar("SELECT record FROM channel_marks WHERE endpoint = $1").bind(endpoint);
-        let record: Option<String> = query.fetch_optional(&self.pool).await?;
+        let select = query("SELECT record FROM channel_marks WHERE endpoint = $1").bind(endpoint);
+        let record: Option<String> = select.fetch_optional(&self.pool).await?;
         record.as_deref().map_or_else(|| Ok(Marks::default()), decode)
     }
 
     pub async fn dispatch(&self, endpoint: &str, channel: &str, dispatch: Dispatch) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        // First, since a transaction that starts with a write waits for the lock, where a reader would fail.
-        let take = sqlx::query("DELETE FROM outbox WHERE endpoint = $1 AND event_seq <= $2");
-        take.bind(endpoint).bind(dispatch.through_event).execute(&mut *transaction).await?;
+        let mut transaction = self.pool.get().await?;
+        // Each new delivery is numbered after the last, of whichever channel.
+        transaction.begin_in_turn("deliveries").await?;
+        let take = query("DELETE FROM outbox WHERE endpoint = $1 AND event_seq <= $2");
+        take.bind(endpoint).bind(dispatch.through_event).execute(&mut transaction).await?;
         for (alert_id, standing) in dispatch.standings {
-            let query = match standing {
-                None => sqlx::query("DELETE FROM standings WHERE endpoint = $1 AND alert_id = $2"),
-                Some(_) => sqlx::query(
-                    "INSERT INTO standings (endpoint, alert_id, record) VALUES ($1, $2, $3)
-                     ON CONFLICT (endpoint, alert_id) DO UPDATE SET record = excluded.record",
-                ),
+            let change = match standing {
+                None => {
+                    query("DELETE FROM standings WHERE endpoint = $1 AND alert_id = $2").bind(endpoint).bind(alert_id)
+                }
+                Some(standing) => {
+                    let upsert = query(
+                        "INSERT INTO standings (endpoint, alert_id, record) VALUES ($1, $2, $3)
+                         ON CONFLICT (endpoint, alert_id) DO UPDATE SET record = excluded.record",
+                    );
+                    upsert.bind(endpoint).bind(alert_id).bind(serde_json::to_string(&standing)?)
+                }
             };
-            let mut query = query.bind(endpoint).bind(alert_id);
-            if let Some(standing) = standing {
-                query = query.bind(serde_json::to_string(&standing)?);
-            }
-            query.execute(&mut *transaction).await?;
+            change.execute(&mut transaction).await?;
         }
         let now = Timestamp::now().millis();
         for NewDelivery { subject, kind, body } in dispatch.deliveries {
-            let insert = sqlx::query(
+            let insert = query(
                 "INSERT INTO deliveries (seq, endpoint, channel, subject, type, state, attempts, created_ms, next_attempt_ms, body)
                  VALUES ((SELECT COALESCE(MAX(seq), 0) + 1 FROM deliveries), $1, $2, $3, $4, 'waiting', 0, $5, 0, $6)",
             );
             let insert = insert.bind(endpoint).bind(channel).bind(subject).bind(kind).bind(now).bind(body);
-            insert.execute(&mut *transaction).await?;
+            insert.execute(&mut transaction).await?;
         }
         if let Some(marks) = dispatch.marks {
-            let upsert = sqlx::query(
+            let upsert = query(
                 "INSERT INTO channel_marks (endpoint, record) VALUES ($1, $2)
                  ON CONFLICT (endpoint) DO UPDATE SET record = excluded.record",
             );
-            upsert.bind(endpoint).bind(serde_json::to_string(&marks)?).execute(&mut *transaction).await?;
+            upsert.bind(endpoint).bind(serde_json::to_string(&marks)?).execute(&mut transaction).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 }

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 pub use search::{Searchable, Sought};
 
-use super::{Allocation, Reader, decode};
+use super::{Allocation, Reader};
 use crate::domain::{Address, Timestamp, Transfer};
+use crate::store::sql::query;
 
 const REFUNDS_RECEIVED: &str = "SELECT '[' || recent.record || ',' || allocations.record || ']' FROM \
     (SELECT id, time_ms, record FROM transfers WHERE to_address = $1 AND time_ms >= $2 ORDER BY time_ms DESC LIMIT $3) AS recent \
@@ -24,9 +25,8 @@ impl Reader {
         most: i64,
     ) -> Result<(Vec<(Transfer, Allocation)>, bool)> {
         let (address, since) = (address.to_string(), since.whole_second().millis());
-        let rows: Vec<String> =
-            sqlx::query_scalar(REFUNDS_RECEIVED).bind(&address).bind(since).bind(most).fetch_all(&mut *self.0).await?;
-        let beyond = sqlx::query(HAS_MORE).bind(&address).bind(since).bind(most).fetch_optional(&mut *self.0).await?;
-        Ok((rows.iter().map(|json| decode(json)).collect::<Result<_>>()?, beyond.is_none()))
+        let received = query(REFUNDS_RECEIVED).bind(&address).bind(since).bind(most).records(&mut self.0).await?;
+        let has_more = query(HAS_MORE).bind(&address).bind(since).bind(most).exists(&mut self.0).await?;
+        Ok((received, !has_more))
     }
 }

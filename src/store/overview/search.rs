@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
-use sqlx::QueryBuilder;
 
 use crate::domain::{Address, Amount, Hash, TransferId};
-use crate::store::{Db, Page, Reader, decode};
+use crate::store::sql::{Query, query};
+use crate::store::{Page, Reader};
 
 named_enum! {
     Searchable { Orders = "orders", Refunds = "refunds", Transfers = "transfers", Wallets = "wallets" }
@@ -69,16 +69,16 @@ fn amount(text: &str) -> Option<Amount> {
     number.replace(',', if is_grouped { "" } else { "." }).parse().ok()
 }
 
-fn select(prefix: &str, kind: Searchable, (condition, value): &Probe, before: i64, limit: i64) -> QueryBuilder<Db> {
-    let mut query = QueryBuilder::new(format!("{prefix}SELECT seq FROM {kind} WHERE "));
+fn select(prefix: &str, kind: Searchable, (condition, value): &Probe, before: i64, limit: i64) -> Query {
+    let mut select = query(format!("{prefix}SELECT seq FROM {kind} WHERE "));
     for (index, piece) in condition.split('?').enumerate() {
         if index > 0 {
-            query.push_bind(value.clone());
+            select.push_bind(value.clone());
         }
-        query.push(piece);
+        select.push(piece);
     }
-    query.push(" AND seq < ").push_bind(before).push(" ORDER BY seq DESC LIMIT ").push_bind(limit);
-    query
+    select.push(" AND seq < ").push_bind(before).push(" ORDER BY seq DESC LIMIT ").push_bind(limit);
+    select
 }
 
 impl Reader {
@@ -92,27 +92,30 @@ impl Reader {
     ) -> Result<Page<T>> {
         let mut found = BTreeSet::<i64>::new();
         for probe in probes(kind, sought) {
-            let mut query = select("", kind, &probe, before.unwrap_or(i64::MAX), i64::try_from(limit)? + 1);
-            found.extend(query.build_query_scalar::<i64>().fetch_all(&mut *self.0).await?);
+            let select = select("", kind, &probe, before.unwrap_or(i64::MAX), i64::try_from(limit)? + 1);
+            found.extend(select.fetch_all::<i64>(&mut self.0).await?);
         }
         let page: Vec<i64> = found.iter().rev().take(limit).copied().collect();
         let has_book = matches!(kind, Searchable::Orders | Searchable::Refunds);
         let value = if has_book { "'[' || record || ',' || book || ']'" } else { "record" };
-        let mut query = QueryBuilder::<Db>::new(format!("SELECT {value} FROM {kind} WHERE seq IN (0"));
-        page.iter().for_each(|seq| _ = query.push(", ").push_bind(*seq));
-        let rows: Vec<String> = query.push(") ORDER BY seq DESC").build_query_scalar().fetch_all(&mut *self.0).await?;
         let next = page.last().copied().filter(|_| found.len() > limit);
-        Ok(Page { rows: rows.iter().map(|json| decode(json)).collect::<Result<_>>()?, next })
+        let mut select = query(format!("SELECT {value} FROM {kind} WHERE seq")).among(page);
+        select.push(" ORDER BY seq DESC");
+        Ok(Page { rows: select.records(&mut self.0).await?, next })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use sqlx::Row;
-
     use super::*;
     use crate::config::Config;
     use crate::store::Writer;
+
+    async fn plan(explain: Query, writer: &mut Writer) -> Vec<String> {
+        let mut db = writer.connection().await.unwrap();
+        let steps: Vec<(i64, i64, i64, String)> = explain.fetch_all(&mut *db).await.unwrap();
+        steps.into_iter().map(|(.., detail)| detail).collect()
+    }
 
     #[test]
     fn an_amount_is_read_as_people_write_it() {
@@ -131,8 +134,7 @@ mod tests {
             ("transfers WHERE to_address = '' AND from_address = ''", "transfers_by_sender"),
         ] {
             let sql = format!("EXPLAIN QUERY PLAN SELECT record FROM {list} AND seq > 0 ORDER BY seq");
-            let plan = QueryBuilder::<Db>::new(sql).build().fetch_one(&mut writer.connection).await.unwrap();
-            assert!(plan.get::<&str, _>("detail").contains(index), "{list}");
+            assert!(plan(query(sql), &mut writer).await[0].contains(index), "{list}");
         }
     }
 
@@ -144,11 +146,12 @@ mod tests {
         for &kind in Searchable::ALL {
             let status = (kind != Searchable::Transfers).then(|| Sought::Status("paid".to_owned()));
             for probe in texts.clone().map(Sought::Text).iter().chain(&status).flat_map(|sought| probes(kind, sought)) {
-                let mut explain = select("EXPLAIN QUERY PLAN ", kind, &probe, i64::MAX, 10);
-                let rows = explain.build().fetch_all(&mut writer.connection).await.unwrap();
-                let plan: Vec<String> = rows.iter().map(|row| row.get("detail")).collect();
-                let walks =
-                    |step: &String| (step.starts_with("SCAN") && step != "SCAN near") || step.ends_with("(seq<?)");
+                let plan = plan(select("EXPLAIN QUERY PLAN ", kind, &probe, i64::MAX, 10), &mut writer).await;
+                let walks = |step: &String| {
+                    (step.starts_with("SCAN") && step != "SCAN near")
+                        || step.ends_with("(seq<?)")
+                        || step.ends_with("(rowid<?)")
+                };
                 assert!(!plan.iter().any(walks), "{kind} {}: {plan:?}", probe.0);
             }
         }

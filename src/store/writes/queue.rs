@@ -1,24 +1,7 @@
 //! What the exception queue writes.
 
-use super::{Cell, Table, Writes, json, number, optional, text};
+use super::{Table, Writes, json, number, optional, optional_json, text};
 use crate::domain::{AlertSort, AlertView, Classification, Subject, Timestamp, WriteOff};
-
-pub(super) const ALERT_COLUMNS: &[&str] = &[
-    "seq",
-    "state",
-    "kind",
-    "severity",
-    "order_id",
-    "refund_id",
-    "owner",
-    "counterparty",
-    "snoozed_until_ms",
-    "note_count",
-    "amount_rank",
-    "due_rank",
-    "subject",
-    "record",
-];
 
 impl Writes {
     /// `subject` is `None` once the alert's condition has ended. `seq` orders lists of alerts.
@@ -38,7 +21,7 @@ impl Writes {
             number(view.notes.len()),
             text(AlertSort::Amount.rank(alert)),
             text(AlertSort::Due.rank(alert)),
-            subject.map_or(Cell::Null, json),
+            optional_json(subject),
             json(view),
         ];
         self.put(Table::Alerts, row);

@@ -2,7 +2,6 @@
 
 use super::mocks::Mock;
 use super::*;
-use crate::support::database::Database;
 use crate::support::receiver::Receiver;
 use crate::support::records::rfc3339;
 
@@ -45,7 +44,7 @@ fn a_digest_that_fell_due_while_the_daemon_was_down_is_sent_once() {
     slack.messages(1);
     let shop = restart(shop, |install| {
         let long_ago = r#"UPDATE channel_marks SET record = '{"digest": "2020-01-01T00:00:00Z"}'"#;
-        assert_eq!(Database::open(&install.database()).execute(long_ago), 1);
+        assert_eq!(install.connect().execute(long_ago), 1);
         install
     });
     assert!(slack.messages(2)[1].to_string().contains("1 critical: refund missing, 4.00 USDC"));

@@ -1,22 +1,39 @@
-//! Another program's connection to the daemon's SQLite file.
+//! Another program's connection to the daemon's database.
 
-use std::path::Path;
+use std::str::FromStr;
 
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, PgConnection, SqliteConnection};
 
 use super::runtime::{PATIENCE, block_on};
 
-pub struct Database(SqliteConnection);
+pub enum Database {
+    Sqlite(SqliteConnection),
+    Postgres(PgConnection),
+}
 
 impl Database {
-    pub fn open(file: &Path) -> Self {
-        Self(block_on(SqliteConnectOptions::new().filename(file).busy_timeout(PATIENCE).connect()).unwrap())
+    pub fn open(url: &str) -> Self {
+        if url.starts_with("sqlite:") {
+            let options = SqliteConnectOptions::from_str(url).unwrap().busy_timeout(PATIENCE);
+            Self::Sqlite(block_on(options.connect()).unwrap())
+        } else {
+            Self::Postgres(block_on(PgConnection::connect(url)).unwrap())
+        }
     }
 
     /// Returns how many rows changed.
     #[track_caller]
     pub fn execute(&mut self, sql: &'static str) -> u64 {
-        block_on(sqlx::raw_sql(sql).execute(&mut self.0)).unwrap().rows_affected()
+        match self {
+            Self::Sqlite(db) => block_on(sqlx::raw_sql(sql).execute(db)).unwrap().rows_affected(),
+            Self::Postgres(db) => block_on(sqlx::raw_sql(sql).execute(db)).unwrap().rows_affected(),
+        }
+    }
+
+    /// Keeps the daemon from storing orders until `ROLLBACK`.
+    pub fn block_writes(&mut self) {
+        let is_sqlite = matches!(self, Self::Sqlite(_));
+        self.execute(if is_sqlite { "BEGIN IMMEDIATE" } else { "BEGIN; LOCK orders IN EXCLUSIVE MODE" });
     }
 }

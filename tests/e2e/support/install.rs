@@ -8,7 +8,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::daemon::Daemon;
+use super::database::Database;
 use super::process::{Finished, Process};
+use super::scratch::Scratch;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_settlewatch");
 
@@ -16,19 +18,37 @@ pub struct Install {
     folder: TempDir,
     /// Dotted keys, with values in TOML.
     settings: BTreeMap<&'static str, String>,
+    scratch: Scratch,
 }
 
 impl Install {
     /// Takes the node's URL first of all, since the default is the public endpoint.
     pub fn new(rpc_url: &str) -> Self {
-        let install = Self { folder: TempDir::new().unwrap(), settings: BTreeMap::new() };
-        let database = format!("sqlite://{}", install.database().display());
-        install
+        let install = Self { folder: TempDir::new().unwrap(), settings: BTreeMap::new(), scratch: Scratch::new() };
+        let schema = install.scratch.is_postgres().then(|| install.scratch.url.clone());
+        let install = install
             .set("chain.rpc_urls", [rpc_url])
             .set("chain.poll_interval", "50ms")
             .set("chain.requests_per_second", 10_000)
-            .set("api.listen", "127.0.0.1:0")
-            .set("database.url", database)
+            .set("api.listen", "127.0.0.1:0");
+        match schema {
+            Some(url) => install.set("database.url", url),
+            None => install.on_sqlite(),
+        }
+    }
+
+    /// Keeps to the file at `database()`, even when the other tests run on PostgreSQL.
+    pub fn on_sqlite(self) -> Self {
+        let url = format!("sqlite://{}", self.database().display());
+        self.set("database.url", url)
+    }
+
+    pub fn database_url(&self) -> String {
+        serde_json::from_str(&self.settings["database.url"]).unwrap()
+    }
+
+    pub fn connect(&self) -> Database {
+        Database::open(&self.database_url())
     }
 
     pub fn set(self, key: &'static str, value: impl Into<Value>) -> Self {

@@ -7,17 +7,30 @@ pub mod database;
 pub mod http;
 pub mod install;
 pub mod node;
+#[allow(dead_code, reason = "the benchmarks share it")]
+pub mod postgres;
 pub mod process;
 pub mod receiver;
 pub mod recorded;
 pub mod records;
 pub mod runtime;
+pub mod scratch;
 pub mod shop;
 pub mod smart_wallets;
 pub mod token;
 pub mod ws_proxy;
 
 use std::io::Write;
+
+/// A private server. Outside CI, a machine without PostgreSQL skips the test.
+pub fn private_postgres() -> Option<postgres::Postgres> {
+    let server = postgres::Postgres::start();
+    if server.is_none() {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "PostgreSQL is not installed");
+        skip("PostgreSQL is not installed");
+    }
+    server
+}
 
 /// Says that a test did not run. It writes past the harness, which hides what passing tests print.
 pub fn skip(why: &str) {

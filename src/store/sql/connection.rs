@@ -1,0 +1,179 @@
+//! One connection, to either database.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt};
+use sqlx::{AssertSqlSafe, Connection as _, PgConnection, SqliteConnection};
+
+use super::{Query, Row, query, value, within};
+
+/// A server that says nothing for this long is taken to be gone.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+pub(super) enum Driver {
+    Sqlite(SqliteConnection),
+    Postgres(PgConnection),
+}
+
+pub struct Connection {
+    driver: Driver,
+    /// Tells it from the connections that came before it.
+    pub session: u64,
+    pub(super) is_in_transaction: bool,
+    /// A statement was abandoned, or the server did not answer it.
+    is_unanswered: bool,
+}
+
+/// The two arguments that name one of PostgreSQL's advisory locks. Installations in other schemas have their own.
+fn advisory_key(name: &str) -> String {
+    format!("hashtext('settlewatch {name}'), hashtext(current_schema())")
+}
+
+async fn patiently<T>(answer: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+    within(SILENCE_LIMIT, answer).await.ok_or_else(|| std::io::Error::from(std::io::ErrorKind::TimedOut))?
+}
+
+impl Connection {
+    pub(super) fn new(driver: Driver) -> Self {
+        static SESSIONS: AtomicU64 = AtomicU64::new(1);
+        Self {
+            driver,
+            session: SESSIONS.fetch_add(1, Ordering::Relaxed),
+            is_in_transaction: false,
+            is_unanswered: false,
+        }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self.driver {
+            Driver::Sqlite(_) => Dialect::Sqlite,
+            Driver::Postgres(_) => Dialect::Postgres,
+        }
+    }
+
+    pub(super) fn is_broken(&self) -> bool {
+        self.is_unanswered && self.dialect() == Dialect::Postgres
+    }
+
+    fn ended<T>(&mut self, outcome: sqlx::Result<T>) -> Result<T> {
+        self.is_unanswered = outcome.as_ref().is_err_and(|error| {
+            // Classes 08 and 57 are how a server says that it is going away.
+            let code = error.as_database_error().and_then(|error| error.code());
+            code.is_none_or(|code| code.starts_with("08") || code.starts_with("57"))
+        });
+        Ok(outcome?)
+    }
+
+    pub(super) async fn execute(&mut self, query: Query) -> Result<u64> {
+        let (sql, values) = query.into_parts(self.dialect());
+        self.is_unanswered = true;
+        let outcome = match &mut self.driver {
+            Driver::Sqlite(db) => {
+                let statement = sqlx::query_with(AssertSqlSafe(sql), value::for_sqlite(values)?);
+                statement.execute(db).await.map(|done| done.rows_affected())
+            }
+            Driver::Postgres(db) => {
+                let statement = sqlx::query_with(AssertSqlSafe(sql), value::for_postgres(values)?);
+                patiently(statement.execute(db)).await.map(|done| done.rows_affected())
+            }
+        };
+        self.ended(outcome)
+    }
+
+    pub(super) async fn each(&mut self, query: Query, mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
+        let (sql, values) = query.into_parts(self.dialect());
+        self.is_unanswered = true;
+        let mut rows = match &mut self.driver {
+            Driver::Sqlite(db) => {
+                sqlx::query_with(AssertSqlSafe(sql), value::for_sqlite(values)?).fetch(db).map_ok(Row::Sqlite).boxed()
+            }
+            Driver::Postgres(db) => {
+                let statement = sqlx::query_with(AssertSqlSafe(sql), value::for_postgres(values)?);
+                statement.fetch(db).map_ok(Row::Postgres).boxed()
+            }
+        };
+        let outcome = loop {
+            match patiently(rows.try_next()).await {
+                Ok(Some(row)) => visit(row)?,
+                end => break end.map(drop),
+            }
+        };
+        drop(rows);
+        self.ended(outcome)
+    }
+
+    /// Runs statements that take no values, in one round trip, for however long they need.
+    pub async fn script(&mut self, sql: impl Into<String>) -> Result<()> {
+        let script = sqlx::raw_sql(AssertSqlSafe(sql.into()));
+        self.is_unanswered = true;
+        let outcome = match &mut self.driver {
+            Driver::Sqlite(db) => script.execute(db).await.map(drop),
+            Driver::Postgres(db) => script.execute(db).await.map(drop),
+        };
+        self.ended(outcome)
+    }
+
+    async fn begin_with(&mut self, sqlite: &str, postgres: &str) -> Result<()> {
+        self.is_in_transaction = true;
+        let sql = if self.dialect() == Dialect::Sqlite { sqlite } else { postgres };
+        self.brief_script(sql).await
+    }
+
+    pub(super) async fn brief_script(&mut self, sql: &str) -> Result<()> {
+        within(SILENCE_LIMIT, self.script(sql)).await.context("the database does not answer")?
+    }
+
+    /// Every read until the end sees the same moment.
+    pub async fn begin_reading(&mut self) -> Result<()> {
+        self.begin_with("BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await
+    }
+
+    /// SQLite takes its write lock at once, so that a locked database fails before anything has changed.
+    pub async fn begin_writing(&mut self) -> Result<()> {
+        self.begin_with("BEGIN IMMEDIATE", "BEGIN").await
+    }
+
+    /// For writing that depends on what it reads: transactions of one name take turns.
+    pub async fn begin_in_turn(&mut self, name: &'static str) -> Result<()> {
+        let postgres = format!("BEGIN; SELECT pg_advisory_xact_lock({})", advisory_key(name));
+        self.begin_with("BEGIN IMMEDIATE", &postgres).await
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        query("COMMIT").execute(&mut *self).await?;
+        self.is_in_transaction = false;
+        Ok(())
+    }
+
+    pub(super) async fn roll_back(&mut self) {
+        // SQLite objects if it has rolled back by itself, as on a full disk. Any other failure breaks the connection.
+        _ = self.brief_script("ROLLBACK").await;
+        self.is_in_transaction = false;
+    }
+
+    /// Takes a lock of PostgreSQL's until this connection ends, and says whether it was free. It waits a moment,
+    /// since a server lets go of a closed connection's locks a little later.
+    pub async fn hold(&mut self, name: &'static str) -> Result<bool> {
+        const LOCK_NOT_AVAILABLE: &str = "55P03";
+        let lock = format!("SET LOCAL lock_timeout = '500ms'; SELECT pg_advisory_lock({})", advisory_key(name));
+        let Err(error) = self.brief_script(&lock).await else { return Ok(true) };
+        let code = error.downcast_ref().and_then(sqlx::Error::as_database_error).and_then(|error| error.code());
+        if code.is_some_and(|code| code == LOCK_NOT_AVAILABLE) { Ok(false) } else { Err(error) }
+    }
+
+    pub async fn close(self) {
+        // Nothing is lost if the goodbye fails.
+        _ = match self.driver {
+            Driver::Sqlite(db) => db.close().await,
+            Driver::Postgres(db) => db.close().await,
+        };
+    }
+}

@@ -1,0 +1,24 @@
+//! One way to talk to SQLite and to PostgreSQL. Statements keep to what both understand, with `$1` for a value.
+
+mod batch;
+mod connection;
+mod location;
+mod pool;
+mod query;
+mod row;
+mod value;
+
+use std::time::Duration;
+
+pub use batch::{Insert, columns};
+pub use connection::{Connection, Dialect};
+pub use location::Location;
+pub use pool::{Pool, Pooled};
+pub use query::{Query, query};
+pub use row::{Json, Row};
+pub use value::Value;
+
+/// `None` if it takes longer. Unit tests have no limit, since their paused clock would leap to it at the first wait.
+async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    if cfg!(test) { Some(work.await) } else { tokio::time::timeout(limit, work).await.ok() }
+}

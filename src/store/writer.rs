@@ -1,0 +1,95 @@
+//! The one connection that writes facts and books.
+
+use std::fs::{File, TryLockError};
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::sql::{Connection, Dialect, Location, Pool, Pooled};
+use super::{connect, location};
+use crate::config::Config;
+
+/// Holding it keeps other daemons off the database. It connects again by itself when its connection is lost.
+pub struct Writer {
+    /// Of one connection.
+    pool: Pool,
+    /// SQLite's lock.
+    _lock_file: Option<File>,
+    /// The connection that took PostgreSQL's lock, which ends with it.
+    locked_session: Option<u64>,
+}
+
+/// The writer's connection. A transaction on it that is not committed is rolled back.
+pub struct Lent<'w>(Pooled, PhantomData<&'w mut Writer>);
+
+pub type Transaction<'w> = Lent<'w>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("another settlewatch is already running on the database {0}; stop it, or give this one its own database.url")]
+pub struct InUse(String);
+
+impl Writer {
+    pub async fn open(config: &Config) -> Result<Self> {
+        Self::at(location(config)?, config).await
+    }
+
+    /// A database that ends with this value.
+    pub async fn in_memory(config: &Config) -> Result<Self> {
+        Self::at(Location::Memory, config).await
+    }
+
+    async fn at(location: Location, config: &Config) -> Result<Self> {
+        let lock_file = location.path().map(lock_beside).transpose()?;
+        let connection = connect(&location, config).await?;
+        let mut writer = Self { pool: Pool::new(location, 1, connection), _lock_file: lock_file, locked_session: None };
+        writer.connection().await?;
+        Ok(writer)
+    }
+
+    /// For reads outside a transaction: nobody else changes what the writer owns.
+    pub(super) async fn connection(&mut self) -> Result<Lent<'_>> {
+        let mut db = self.pool.get().await?;
+        if db.dialect() == Dialect::Postgres && self.locked_session != Some(db.session) {
+            if !db.hold("writer").await? {
+                return Err(InUse(self.pool.location().to_string()).into());
+            }
+            self.locked_session = Some(db.session);
+        }
+        Ok(Lent(db, PhantomData))
+    }
+
+    pub async fn begin(&mut self) -> Result<Transaction<'_>> {
+        let mut db = self.connection().await?;
+        db.begin_writing().await?;
+        Ok(db)
+    }
+}
+
+/// Not the database itself: closing a second handle on it would drop SQLite's own locks.
+fn lock_beside(path: &Path) -> Result<File> {
+    let mut lock_path = path.canonicalize().unwrap_or_else(|_| path.to_owned()).into_os_string();
+    lock_path.push(".lock");
+    let cannot_open = || format!("cannot open the database {}", path.display());
+    let lock = File::create(lock_path).with_context(cannot_open)?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(InUse(path.display().to_string()).into()),
+        Err(TryLockError::Error(error)) => Err(error).with_context(cannot_open),
+    }
+}
+
+impl Deref for Lent<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.0
+    }
+}
+
+impl DerefMut for Lent<'_> {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.0
+    }
+}

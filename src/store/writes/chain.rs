@@ -1,0 +1,81 @@
+//! What has been read from the chain.
+
+use super::{Table, Writes, json, number, text};
+use crate::chain::Anchor;
+use crate::domain::{Address, ChannelBlock, Followed, Hash, Receipt, Transfer};
+use crate::health::Moment;
+use crate::matching::{Coverage, Observation, Proof};
+
+/// Anchors this far below the newest are thinned to milestones.
+const DENSE_ANCHOR_BLOCKS: i64 = 20_000;
+
+impl Writes {
+    pub fn transfer(&mut self, transfer: &Transfer) {
+        let seq = self.event("transfer.seen", transfer.id, transfer);
+        let &Transfer { id, tx_hash, from, to, timestamp, .. } = transfer;
+        let row = vec![
+            text(id),
+            number(seq),
+            text(tx_hash),
+            text(from),
+            text(to),
+            text(transfer.amount),
+            number(timestamp.millis()),
+            json(transfer),
+        ];
+        self.put(Table::Transfers, row);
+    }
+
+    pub fn remove_transfer(&mut self, transfer: &Transfer) {
+        self.event("transfer.removed", transfer.id, transfer);
+        self.delete(Table::Transfers, text(transfer.id));
+    }
+
+    pub fn receipt(&mut self, tx_hash: Hash, receipt: Option<&Receipt>) {
+        self.put_or_delete(Table::Receipts, text(tx_hash), receipt);
+    }
+
+    pub fn checked_block(&mut self, hash: Hash, number: Option<&u64>) {
+        self.put_or_delete(Table::CheckedBlocks, text(hash), number);
+    }
+
+    pub fn proof(&mut self, refund_id: &str, proof: Option<&Proof>) {
+        self.put_or_delete(Table::Proofs, text(refund_id), proof);
+    }
+
+    pub fn watch(&mut self, address: Address, coverage: Option<&Coverage>) {
+        self.put_or_delete(Table::Watches, text(address), coverage);
+    }
+
+    pub fn escrow_watch(&mut self, followed: Followed, coverage: &Coverage) {
+        self.put(Table::EscrowWatches, vec![text(followed), json(coverage)]);
+    }
+
+    pub fn channel_block(&mut self, channel: Hash, number: u64, block: Option<&ChannelBlock>) {
+        self.put_or_delete(Table::ChannelBlocks, text(format_args!("{channel} {number}")), block);
+    }
+
+    pub fn escrow_cursor(&mut self, through: &Anchor) {
+        self.put(Table::Settings, vec![text("escrow"), json(through)]);
+    }
+
+    pub fn observation(&mut self, address: Address, observation: Option<&Observation>) {
+        self.put_or_delete(Table::Observations, text(address), observation);
+    }
+
+    pub fn observed(&mut self, through: &Moment) {
+        self.put(Table::Settings, vec![text("observed"), json(through)]);
+    }
+
+    /// Milestones stay for good, so that a reorg of any depth finds a block below it.
+    pub fn anchor(&mut self, anchor: &Anchor, is_milestone: bool) {
+        self.put(Table::Anchors, vec![number(anchor.number), number(u8::from(is_milestone)), json(anchor)]);
+        if is_milestone {
+            self.thin_anchors_below = i64::try_from(anchor.number).ok().map(|number| number - DENSE_ANCHOR_BLOCKS);
+        }
+    }
+
+    pub fn remove_anchors_above(&mut self, block: u64) {
+        self.anchors_above = Some(block);
+    }
+}

@@ -1,0 +1,84 @@
+//! What people record, and the books that are made of it.
+
+use super::{Change, Table, Writes, json, number, optional, optional_json, text};
+use crate::domain::{Match, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Wallet};
+use crate::matching::check::Reservation;
+use crate::store::{Allocation, Ruling, Stored};
+
+impl Writes {
+    pub fn order(&mut self, seq: usize, stored: &Stored<Order, OrderBook>, book: &OrderBook) {
+        let order = &stored.record;
+        let payer = optional(order.payer.or(book.paying_address()));
+        let first = optional_json(stored.first_record.as_ref());
+        let row = vec![
+            text(&order.id),
+            number(seq),
+            text(book.status),
+            payer,
+            text(order.payee),
+            text(order.amount),
+            number(order.created_at.millis()),
+            text(book.origin(order)),
+            json(order),
+            first,
+            json(book),
+        ];
+        self.put(Table::Orders, row);
+        self.allocations(&order.id, None, book.matches.iter().chain(&book.undeclared_refunds));
+    }
+
+    pub fn refund(&mut self, seq: usize, stored: &Stored<Refund, RefundBook>, book: &RefundBook) {
+        let refund = &stored.record;
+        let first = optional_json(stored.first_record.as_ref());
+        let row = vec![
+            text(&refund.id),
+            number(seq),
+            text(book.status),
+            text(&refund.order_id),
+            text(refund.amount),
+            number(refund.dated_at().millis()),
+            optional(refund.case.case_id.as_ref()),
+            json(refund),
+            first,
+            json(book),
+        ];
+        self.put(Table::Refunds, row);
+        self.allocations(&refund.order_id, Some(&refund.id), book.matches.iter());
+    }
+
+    fn allocations<'m>(&mut self, order_id: &str, refund_id: Option<&str>, matches: impl Iterator<Item = &'m Match>) {
+        let owner = text(refund_id.map_or_else(|| format!("order {order_id}"), |id| format!("refund {id}")));
+        let rows = matches.enumerate().map(|(place, &Match { transfer_id, amount, rule, outcome, is_final, .. })| {
+            let (order_id, refund_id) = (order_id.to_owned(), refund_id.map(str::to_owned));
+            let allocation = Allocation { order_id, refund_id, amount, rule, outcome, is_final };
+            vec![owner.clone(), number(place), text(transfer_id), json(&allocation)]
+        });
+        let rows = rows.collect();
+        *self.change(Table::Allocations, owner) = Change { clears: true, rows };
+    }
+
+    pub fn wallet(&mut self, wallet: &Wallet) {
+        let seq = self.event("wallet.recorded", wallet.address, wallet);
+        self.put(
+            Table::Wallets,
+            vec![text(wallet.address), number(seq), text(wallet.status), text(wallet.role), json(wallet)],
+        );
+    }
+
+    pub fn ruling(&mut self, ruling: &Ruling) {
+        let seq = self.event("decision.recorded", ruling.decision.transfer_id, &ruling.decision);
+        self.put(Table::Decisions, vec![number(seq), json(ruling)]);
+    }
+
+    pub fn nomination(&mut self, event: &str, nomination: &Nomination) {
+        let seq = match &nomination.of {
+            Nominator::Wallet(address) => self.event(event, address, nomination),
+            Nominator::Order(id) | Nominator::Refund(id) => self.event(event, id, nomination),
+        };
+        self.put(Table::Nominations, vec![number(seq), json(nomination)]);
+    }
+
+    pub fn reservations(&mut self, order_id: &str, live: Option<&Vec<Reservation>>) {
+        self.put_or_delete(Table::Reservations, text(order_id), live);
+    }
+}
