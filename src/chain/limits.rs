@@ -58,6 +58,11 @@ impl Limit {
         .clamp(1, self.most);
     }
 
+    /// For our own sake, where the node would take more. It grows again with each success.
+    pub fn hold_to(&mut self, size: u64) {
+        self.size = self.size.min(size).max(1);
+    }
+
     pub fn refused(&mut self, size: u64) {
         let fallback = if self.largest_accepted < size { self.largest_accepted.max(size / 2) } else { size / 2 };
         self.size = self.size.min(fallback).max(1);

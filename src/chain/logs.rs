@@ -202,6 +202,17 @@ impl Session<'_> {
         limits.addresses.accepted(query.addresses.len() as u64);
     }
 
+    /// One reading takes several queries, and each may be small enough to lengthen the ranges. Their sum holds them back.
+    pub(super) fn learn_from_reading(&self, blocks: u64, length: usize) {
+        if length > COMFORTABLE_LOGS / 4 {
+            self.node
+                .state()
+                .limits
+                .filtered_blocks
+                .hold_to(blocks.saturating_mul(COMFORTABLE_LOGS as u64) / length as u64);
+        }
+    }
+
     /// Queues smaller queries in its place, and learns which size was at fault. False if none is smaller.
     fn split_refused<'q>(&self, query: Query<'q>, pending: &mut Vec<Query<'q>>) -> bool {
         let limits = &mut self.node.state().limits;

@@ -141,6 +141,7 @@ impl Session<'_> {
                 || (depth == Depth::Glance && query(Events::SentBy, &senders).asked_for(log, network))
         };
         found.logs.extend(more.into_iter().filter(is_new));
+        self.learn_from_reading(last - first + 1, found.logs.len());
         Ok((found.logs, found.witnesses))
     }
 
@@ -189,6 +190,7 @@ impl Session<'_> {
         let mut unsure = disputed_blocks(&fresh, &known);
         unsure.extend(fresh.iter().filter(|new| new.timestamp == Timestamp::MIN).filter_map(|new| new.block_number));
         unsure.retain(|&number| headers.iter().all(|header| header.anchor.number != number));
+        let has_new_headers = !unsure.is_empty();
         headers.extend(self.headers_on(request.witnesses, &Vec::from_iter(unsure)).await?);
         headers.sort_by_key(|header| header.anchor.number);
         let hashes: HashMap<u64, Hash> =
@@ -197,8 +199,8 @@ impl Session<'_> {
             number.and_then(|number| hashes.get(&number)).is_some_and(|&real| Some(real) != hash)
         };
 
-        logs.retain(|log| !is_off_chain(Some(log.block_number.0), log.block_hash));
-        let transfers = decode(logs, &headers)?;
+        let off_chain = logs.extract_if(.., |log| is_off_chain(Some(log.block_number.0), log.block_hash)).count();
+        let transfers = if has_new_headers || off_chain > 0 { decode(logs, &headers)? } else { fresh };
         let seen: HashSet<TransferId> = transfers.iter().map(|new| new.id).collect();
         let mut gone = Vec::new();
         for old in known.into_iter().filter(|old| !seen.contains(&old.id)) {

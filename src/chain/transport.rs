@@ -32,7 +32,9 @@ impl Transport for Http {
             if status == StatusCode::TOO_MANY_REQUESTS || (retry_after.is_some() && !status.is_success()) {
                 return Err(Fault::RateLimited { retry_after });
             }
-            let mut body = Vec::new();
+            let mut body = Vec::with_capacity(
+                response.content_length().map_or(0, |bytes| bytes.min(MAX_ANSWER_BYTES as u64) as usize),
+            );
             while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
                 if body.len() + chunk.len() > MAX_ANSWER_BYTES {
                     return Err(Fault::Refused("its answer is over our limit of 64 MiB".into()));

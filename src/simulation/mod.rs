@@ -1,5 +1,6 @@
 //! The real watcher, engine and store against faulty nodes, one step at a time and on a paused clock.
 
+mod busy_history;
 mod faults;
 mod node;
 mod rig;

@@ -1,23 +1,27 @@
 //! Reads history backwards from where each address's reading starts, for all addresses at once.
 
+mod step;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::future::join_all;
+use futures_util::future::OptionFuture;
 use prometheus::IntGauge;
 use tokio::time::Instant;
 
 use super::progress::Progress;
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Depth, Fault, Found, Priority, RangeRequest, Session, Watched};
+use crate::chain::{Anchor, Fault, Priority};
 use crate::domain::{BLOCKS_PER_SECOND, Timestamp};
 use crate::engine::{Backfilled, Gap, State};
 use crate::metrics::METRICS;
+use step::{PARALLEL_RANGES, Step, TRANSFERS_PER_STEP};
 
-const PARALLEL_RANGES: u64 = 4;
 /// A node may take ten blocks a query. Small first steps learn that in seconds, so that the estimate comes early.
 const FIRST_RANGE: u64 = 125;
+/// How much longer the ranges get after a step that they held back.
+const GROWTH: u64 = 16;
 /// How long blocks that no node serves are left alone.
 const RETRY_PRUNED_AFTER: Duration = Duration::from_secs(600);
 
@@ -54,15 +58,8 @@ pub struct Backfiller {
     blocks_before: BTreeMap<Timestamp, u64>,
     /// The newest block that every node has refused, and when.
     pruned: Option<(u64, Instant)>,
-}
-
-struct Step<'g> {
-    gaps: &'g [Gap],
-    /// Read the blocks after `floor`, up to `last`, or as many of the newest as one step takes.
-    floor: u64,
-    last: u64,
-    longest_range: u64,
-    witness: Anchor,
+    /// What was read during the last commit, and in which epoch.
+    read_ahead: Option<(u64, Backfilled)>,
 }
 
 /// The block before those that a gap needs, if blocks have always come five a second. They were never faster.
@@ -91,6 +88,7 @@ impl Backfiller {
             longest_range: FIRST_RANGE,
             blocks_before: BTreeMap::new(),
             pruned: None,
+            read_ahead: None,
         }
     }
 
@@ -113,6 +111,7 @@ impl Backfiller {
         let Some(lead) = self.choose(&gaps) else {
             self.progress.finish();
             self.blocks_before.clear();
+            self.read_ahead = None;
             return Ok(false);
         };
 
@@ -120,14 +119,15 @@ impl Backfiller {
         // Closing in by halves on where pruning starts reads all that can be read.
         let floor = self.floor(lead, basis).await?.max(pruned.map_or(0, |block| block.midpoint(last))).min(last - 1);
         let step = Step { gaps: &gaps, floor, last, longest_range: self.longest_range, witness: basis.proven };
-        let mut done = match self
-            .watcher
-            .pool
-            .attempt(Priority::Background, &step, |session, step| Box::pin(read(session, step)))
-            .await
-        {
-            Err(Fault::Pruned) => return self.find_pruned(&step).await.map(|()| true),
-            done => done?,
+        let is_this_step = |(epoch, read): &mut (u64, Backfilled)| {
+            (*epoch, read.last, read.watched.get(&lead.address)) == (basis.epoch, last, Some(&lead.coverage.scope))
+        };
+        let mut done = match self.read_ahead.take_if(is_this_step) {
+            Some((_, done)) => done,
+            None => match step.read(&self.watcher.pool).await {
+                Err(Fault::Pruned) => return self.find_pruned(&step).await.map(|()| true),
+                done => done?,
+            },
         };
         self.watcher.drop_impostors(&mut done.found, basis.proven).await?;
         if self.is_sweeps_turn {
@@ -143,11 +143,28 @@ impl Backfiller {
         let blocks = last - done.after.number;
         let was_held_back = blocks == self.longest_range.saturating_mul(PARALLEL_RANGES);
         if was_held_back {
-            self.longest_range *= 16;
+            self.longest_range *= GROWTH;
         }
-        self.progress.advance(blocks, left.unwrap_or(0), was_held_back);
-        self.watcher.commit(basis, move |state| (target.apply)(state, done)).await?;
-        Ok(true)
+        let transfers = done.found.transfers.len() as u64;
+        let is_busy = transfers * GROWTH > TRANSFERS_PER_STEP;
+        if is_busy {
+            let range = blocks.saturating_mul(TRANSFERS_PER_STEP / PARALLEL_RANGES) / transfers;
+            self.longest_range = self.longest_range.min(range.max(1));
+        }
+        self.progress.advance(blocks, left.unwrap_or(0), was_held_back && !is_busy);
+
+        // A busy step takes a while to commit, so the next is read meanwhile.
+        gaps.iter_mut().for_each(|gap| gap.coverage.after_block = reached(gap));
+        let (last, longest_range) = (done.after.number, self.longest_range);
+        let next = Step { gaps: &gaps, floor, last, longest_range, witness: basis.proven };
+        let read_next = OptionFuture::from((is_busy && last > floor).then(|| next.read(&self.watcher.pool)));
+        let (committed, read) =
+            tokio::join!(self.watcher.commit(basis, move |state| (target.apply)(state, done)), read_next);
+        // A fault is left for the next step to meet.
+        if let Some(Ok(read)) = read {
+            self.read_ahead = Some((basis.epoch, read));
+        }
+        committed.map(|_| true)
     }
 
     fn known_floor(&self, gap: &Gap) -> u64 {
@@ -188,55 +205,13 @@ impl Backfiller {
     /// The step failed somewhere in its range. Its newest blocks may still be served.
     async fn find_pruned(&mut self, step: &Step<'_>) -> Result<()> {
         let newest = Step { floor: step.last - 1, ..*step };
-        let block = match self
-            .watcher
-            .pool
-            .attempt(Priority::Background, &newest, |session, step| Box::pin(read(session, step)))
-            .await
-        {
+        let block = match newest.read(&self.watcher.pool).await {
             Err(Fault::Pruned) => step.last,
             served => served.map(|_| step.floor.min(step.last.saturating_sub(2)) + 1)?,
         };
         self.pruned = Some((block, Instant::now()));
         Ok(())
     }
-}
-
-async fn read(session: &Session<'_>, step: &Step<'_>) -> Result<Backfilled, Fault> {
-    let riders = |floor: u64| -> Watched {
-        let gaps = step.gaps.iter().filter(|gap| (floor + 1..=step.last).contains(&gap.coverage.after_block));
-        gaps.map(|gap| (gap.address, gap.coverage.scope)).collect()
-    };
-    let span = session.blocks_per_query(&riders(step.floor)).min(step.longest_range);
-    let floor = step.floor.max(step.last.saturating_sub(PARALLEL_RANGES * span));
-    let (watched, witnesses) = (riders(floor), [step.witness]);
-
-    let ranges =
-        (0..PARALLEL_RANGES).filter_map(|index| step.last.checked_sub(index * span).filter(|&last| last > floor));
-    let requests: Vec<_> = ranges
-        .map(|last| {
-            let first = last.saturating_sub(span).max(floor) + 1;
-            RangeRequest {
-                watched: &watched,
-                first,
-                last,
-                witnesses: &witnesses,
-                at_hand: &[],
-                depth: Depth::History,
-                known: &[],
-            }
-        })
-        .collect();
-    let mut found = Found::default();
-    for part in join_all(requests.iter().map(|request| session.transfers(request))).await {
-        found.transfers.extend(part?.transfers);
-    }
-    found.transfers.sort_by_key(|transfer| transfer.chain_order());
-
-    // Indexes are pruned from the oldest block up, so the oldest that was read speaks for the range.
-    let headers = session.headers_on(&witnesses, &[floor, floor + 1]).await?;
-    session.check_log_index(&headers[1]).await?;
-    Ok(Backfilled { watched, after: headers[0].anchor, last: step.last, found })
 }
 
 impl Watcher {

@@ -1,0 +1,78 @@
+//! A backfill through many transfers, which it reads ahead and commits in bounded steps.
+
+use std::ops::Range;
+
+use super::node::Quirks;
+use super::rig::{Rig, transfer};
+use crate::testing::{START_BLOCK, order};
+
+/// Twice what a step aims at in tests.
+const LARGEST_STEP: usize = 400;
+const BACKFILL: u8 = 1;
+
+fn pay(rig: &Rig, payments: Range<u32>) {
+    payments.for_each(|payment| rig.world().chain.include(transfer(payment, "ann", "shop", 1)));
+}
+
+/// The daemon meets the chain as it now is, and starts to watch the shop.
+async fn arrive(rig: &mut Rig) {
+    rig.pass(1).await;
+    rig.post(vec![order("o", "bob", "shop", 10, 10)], vec![], vec![]).await;
+    for _ in 0..4 {
+        rig.step(0).await;
+    }
+}
+
+async fn stored(rig: &Rig) -> usize {
+    rig.engine.snapshot().await.unwrap().transfers.len()
+}
+
+#[tokio::test(start_paused = true)]
+async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
+    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
+    pay(&rig, 0..1_200);
+    rig.pass(100).await;
+    arrive(&mut rig).await;
+    let mut before = 0;
+    for _ in 0..12 {
+        rig.step(BACKFILL).await;
+        let now = stored(&rig).await;
+        assert!(now - before <= LARGEST_STEP, "from {before} to {now}");
+        before = now;
+    }
+    assert_eq!(before, 1_200);
+    assert!(rig.status().caught_up);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_step_is_read_during_a_commit_and_not_again() {
+    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
+    pay(&rig, 0..1_200);
+    arrive(&mut rig).await;
+    rig.step(BACKFILL).await;
+    let first = stored(&rig).await;
+
+    rig.world().quirks[0].outage_percent = 100;
+    rig.step(BACKFILL).await;
+    let second = stored(&rig).await;
+    rig.step(BACKFILL).await;
+    assert!(second > first);
+    assert_eq!(stored(&rig).await, second);
+
+    rig.world().quirks[0] = Quirks::default();
+    rig.run(12, 1).await;
+    assert_eq!(stored(&rig).await, 1_200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_read_ahead_of_a_reorg_is_not_stored() {
+    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
+    pay(&rig, 0..1_200);
+    arrive(&mut rig).await;
+    rig.step(BACKFILL).await;
+
+    let depth = rig.world().chain.head() - (START_BLOCK + 100);
+    rig.reorg(depth);
+    rig.run(20, 1).await;
+    assert_eq!(stored(&rig).await, 100);
+}
