@@ -48,6 +48,7 @@ impl Install {
         install.set("database.url", url);
         install.set("chain.rpc_urls", [format!("http://{}", node.server.address)]);
         install.set("chain.requests_per_second", 1_000_000);
+        install.set("api.requests_per_second", 1_000_000);
         install.set("chain.confirmations", "1");
         Ok(install)
     }

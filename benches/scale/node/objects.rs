@@ -112,7 +112,7 @@ impl Transfer {
         let arguments =
             [from, to, word(&self.units.to_be_bytes()), [0; 32], [0xff; 32], nonce, word(&[27]), nonce, nonce];
         self.placed(json!({
-            "hash": hash(Name::Transaction, self.slot), "nonce": quantity(self.slot), "chainId": "0x2105",
+            "hash": hash(Name::Transaction, self.slot), "nonce": quantity(self.slot % (1 << 30)), "chainId": "0x2105",
             "input": format!("0xe3ee160e{}", hex::encode(arguments.as_flattened())), "value": "0x0",
             "gas": quantity(GAS), "gasPrice": "0x1", "maxFeePerGas": "0x1", "maxPriorityFeePerGas": "0x0",
             "accessList": [], "v": "0x0", "yParity": "0x0", "r": signature, "s": signature,
