@@ -28,6 +28,8 @@ mod engine;
 mod escrow;
 mod evidence;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod health;
 mod http_client;
 mod logging;

@@ -33,7 +33,7 @@ impl<S: Send + Sync> FromRequest<S> for Body {
             return Err(too_large());
         }
         match tokio::time::timeout(limits.client_timeout, Bytes::from_request(request, state)).await {
-            Ok(Ok(bytes)) => Ok(Self { bytes, limits }),
+            Ok(Ok(bytes)) => Ok(Self::new(bytes, limits)),
             Ok(Err(rejection)) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
             Ok(Err(rejection)) => Err(Problem::new(rejection.status(), rejection.body_text())),
             Err(_) => {
@@ -66,6 +66,10 @@ fn nests_deeper_than(limit: usize, json: &[u8]) -> bool {
 pub struct Object(BTreeMap<String, Box<RawValue>>);
 
 impl Body {
+    pub fn new(bytes: Bytes, limits: ApiLimits) -> Self {
+        Self { bytes, limits }
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes.into()
     }

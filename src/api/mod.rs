@@ -7,6 +7,8 @@ mod body;
 mod cases;
 mod deliveries;
 mod events;
+#[cfg(test)]
+mod fuzz;
 mod lists;
 mod matches;
 mod openapi;

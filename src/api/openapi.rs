@@ -44,6 +44,13 @@ use super::{
 )]
 struct Api;
 
+const TEXT_FORMS: [(&str, &str, &str); 4] = [
+    ("Address", "pattern", "^0x[0-9a-fA-F]{40}$"),
+    ("Hash", "pattern", "^0x[0-9a-fA-F]{64}$"),
+    ("Amount", "pattern", r"^[0-9]+(\.[0-9]+)?$"),
+    ("Timestamp", "format", "date-time"),
+];
+
 /// Adds what all routes, all lists and all record posts share.
 pub fn document(max_batch: usize) -> Value {
     let parts = [
@@ -79,12 +86,45 @@ pub fn document(max_batch: usize) -> Value {
             if operation["operationId"].as_str().is_some_and(|id| id.starts_with("list_")) {
                 add_paging(operation);
             }
+            allow_blanks(operation);
             if method == "post" && ["/v1/orders", "/v1/refunds", "/v1/wallets"].contains(&path.as_str()) {
                 allow_arrays(operation, max_batch);
             }
         }
     }
+    for (name, keyword, value) in TEXT_FORMS {
+        document["components"]["schemas"][name][keyword] = json!(value);
+    }
+    unwrap_metadata(&mut document);
     document
+}
+
+/// A blank parameter counts as none, and an optional body is left out rather than null.
+fn allow_blanks(operation: &mut Value) {
+    for parameter in operation.get_mut("parameters").and_then(Value::as_array_mut).into_iter().flatten() {
+        if parameter["in"] == "query" && parameter["required"] != true {
+            parameter["allowEmptyValue"] = json!(true);
+        }
+    }
+    if let Some(body) = operation.pointer_mut("/requestBody/content/application~1json/schema")
+        && let Some([one, other]) = body["oneOf"].as_array().map(Vec::as_slice)
+        && let Some(object) = [(one, other), (other, one)].iter().find(|(_, null)| null["type"] == "null")
+    {
+        *body = object.0.clone();
+    }
+}
+
+/// Metadata is any JSON, so "exactly one of metadata and null" would refuse a null.
+fn unwrap_metadata(schema: &mut Value) {
+    let is_metadata = |choice: &&Value| choice["$ref"] == "#/components/schemas/Metadata";
+    if let Some(metadata) = schema["oneOf"].as_array().and_then(|choices| choices.iter().find(is_metadata)) {
+        *schema = metadata.clone();
+    }
+    match schema {
+        Value::Object(fields) => fields.values_mut().for_each(unwrap_metadata),
+        Value::Array(items) => items.iter_mut().for_each(unwrap_metadata),
+        _ => {}
+    }
 }
 
 fn add_paging(operation: &mut Value) {
