@@ -17,6 +17,7 @@ mod console;
 mod crashes;
 mod decisions;
 mod demo;
+mod deploy;
 mod escrow;
 mod events;
 mod evidence;
