@@ -10,9 +10,9 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use crate::database_server::DatabaseServer;
 use crate::http::{Client, free_address};
 use crate::node::{Node, Sales};
-use crate::postgres::Postgres;
 use crate::progress::{Progress, wait_for};
 use crate::{Database, Run};
 
@@ -27,8 +27,7 @@ pub struct Install {
     binary: PathBuf,
     /// Dotted keys, with values in TOML.
     settings: BTreeMap<&'static str, String>,
-    // Stopped before the folder goes.
-    _postgres: Option<Postgres>,
+    server: Option<DatabaseServer>,
     folder: tempfile::TempDir,
 }
 
@@ -37,14 +36,15 @@ impl Install {
     pub fn new(run: &Run, name: &str, node: &Node) -> Result<Self> {
         let parent = run.options.keep.clone().unwrap_or_else(std::env::temp_dir);
         fs::create_dir_all(&parent)?;
+        let is_kept = run.options.keep.is_some();
         let folder = tempfile::Builder::new()
             .prefix(&format!("settlewatch-{name}-{}-{}-", run.database.name(), run.scale))
-            .disable_cleanup(run.options.keep.is_some())
+            .disable_cleanup(is_kept)
             .tempdir_in(parent.canonicalize()?)?;
-        let postgres = (run.database == Database::Postgres).then(|| Postgres::start(folder.path())).transpose()?;
-        let url = postgres.as_ref().map_or("sqlite://settlewatch.db".to_owned(), Postgres::url);
+        let server = (run.database == Database::Postgres).then(|| DatabaseServer::start(is_kept)).transpose()?;
+        let url = server.as_ref().map_or("sqlite://settlewatch.db", |server| &server.url).to_owned();
         let mut install =
-            Self { binary: run.options.binary.canonicalize()?, settings: BTreeMap::new(), _postgres: postgres, folder };
+            Self { binary: run.options.binary.canonicalize()?, settings: BTreeMap::new(), server, folder };
         install.set("database.url", url);
         install.set("chain.rpc_urls", [format!("http://{}", node.server.address)]);
         install.set("chain.requests_per_second", 1_000_000);
@@ -73,7 +73,7 @@ impl Install {
 
     /// The database, with its write-ahead log.
     pub fn gigabytes(&self) -> f64 {
-        bytes_under(self.folder.path()) as f64 / 1e9
+        bytes_under(self.server.as_ref().map_or(self.folder.path(), |server| &server.data_folder)) as f64 / 1e9
     }
 
     /// Starts the daemon, and returns once `probe` succeeds.
@@ -107,12 +107,6 @@ fn bytes_under(path: &Path) -> u64 {
         Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
         Err(_) => fs::metadata(path).map_or(0, |file| file.len()),
     }
-}
-
-/// Sends a signal to a child, and waits for it to end.
-pub fn end(child: &mut Child, signal: &str) -> Result<()> {
-    Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, signal, &child.id().to_string()]).status()?;
-    wait_for("a process to end", || Ok(child.try_wait()?.is_none().then(|| "it still runs".to_owned())))
 }
 
 /// If it is dropped and not stopped, the measure has failed, so the end of its log is shown.
@@ -175,7 +169,8 @@ impl Daemon {
     }
 
     pub fn stop(mut self) -> Result<()> {
-        end(&mut self.child, "TERM")?;
+        Command::new("sh").args(["-c", r#"kill -TERM "$0""#, &self.child.id().to_string()]).status()?;
+        wait_for("the daemon to stop", || Ok(self.child.try_wait()?.is_none().then(|| "it still runs".to_owned())))?;
         self.has_stopped = true;
         Ok(())
     }

@@ -1,10 +1,13 @@
 //! The daemon's speed and memory at production size: `cargo bench --bench scale -- --help`.
 
 mod daemon;
+mod database_server;
 mod http;
 mod load;
 mod measures;
 mod node;
+#[allow(dead_code, reason = "the end-to-end tests use the rest")]
+#[path = "../../tests/e2e/support/postgres.rs"]
 mod postgres;
 mod progress;
 
@@ -28,7 +31,7 @@ struct Options {
     scale: Vec<f64>,
     #[arg(long, value_name = "PATH", default_value = env!("CARGO_BIN_EXE_settlewatch"))]
     binary: PathBuf,
-    /// Keep each database, config and log in this folder. Otherwise they go under TMPDIR, and are deleted
+    /// Delete nothing, and put each config, log and SQLite file in this folder and not under TMPDIR
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
     /// How many of the history's orders are paid. The others are posted as cancelled
