@@ -217,3 +217,12 @@ CREATE TABLE escrow_watches (address TEXT PRIMARY KEY, record TEXT NOT NULL);
 
 -- What each block did to a channel that a voucher names. The id is the channel's and the block's number.
 CREATE TABLE channel_blocks (id TEXT PRIMARY KEY, record TEXT NOT NULL);
+
+-- With several instances on PostgreSQL: who leads, and who delivers for each channel.
+CREATE TABLE leases (
+    name TEXT PRIMARY KEY,
+    term BIGINT NOT NULL,
+    holder TEXT NOT NULL,
+    expires_ms BIGINT NOT NULL,
+    notice TEXT NOT NULL
+);

@@ -5,13 +5,16 @@ use std::time::Duration;
 use url::Url;
 
 pub fn new(url: &Url) -> anyhow::Result<reqwest::Client> {
+    Ok(if is_loopback(url) { builder().no_proxy() } else { builder() }.build()?)
+}
+
+pub fn builder() -> reqwest::ClientBuilder {
     // An error means that one is installed already.
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = reqwest::Client::builder()
+    reqwest::Client::builder()
         .user_agent(concat!("settlewatch/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none());
-    Ok(if is_loopback(url) { builder.no_proxy() } else { builder }.build()?)
+        .redirect(reqwest::redirect::Policy::none())
 }
 
 pub fn is_loopback(url: &Url) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use prometheus::core::Collector;
+use prometheus::proto::MetricType;
 use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     Registry, TextEncoder,
@@ -14,6 +15,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 pub struct Metrics {
     registry: Registry,
+    leader: IntGauge,
     pub head_block: IntGauge,
     pub scanned_block: IntGauge,
     pub final_block: IntGauge,
@@ -60,6 +62,7 @@ impl Metrics {
             HistogramOpts::new("time_to_refund_seconds", "From a refund's approval to the transfer that settled it.");
         let delivery_delay = Opts::new("delivery_delay_seconds", "The age of the oldest delivery in a queue.");
         Self {
+            leader: gauge("leader", "Whether this instance leads."),
             head_block: gauge("head_block", "The newest block that a node has reported."),
             scanned_block: gauge("scanned_block", "The newest block that has been read."),
             final_block: gauge("final_block", "The newest block that has been read and is final."),
@@ -89,8 +92,20 @@ impl Metrics {
         }
     }
 
-    pub fn render(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    /// Forgets the series of an earlier term, which a new engine may never set.
+    pub fn begin_term(&self) {
+        self.alerts_open.reset();
+        self.node_up.reset();
+    }
+
+    /// Gauges describe the installation, so only the leader gives them: summed over instances, they are still right.
+    pub fn render(&self, is_leader: bool) -> String {
+        self.leader.set(is_leader.into());
+        let mut families = self.registry.gather();
+        families.retain(|family| {
+            is_leader || family.get_field_type() != MetricType::GAUGE || family.name() == "settlewatch_leader"
+        });
+        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
     }
 }
 

@@ -9,6 +9,7 @@ use axum::response::Response;
 use subtle::ConstantTimeEq;
 use url::Url;
 
+use super::keyring::Keyring;
 use super::rates::{Requests, SignIns};
 use super::{Answer, Problem};
 use crate::config::Config;
@@ -90,6 +91,7 @@ pub struct Gate {
     pub(super) store: Store,
     pub(super) config: Config,
     pub(super) sign_ins: SignIns,
+    pub(super) keyring: Keyring,
     requests: Requests,
 }
 
@@ -97,8 +99,8 @@ pub type Gated = State<Arc<Gate>>;
 
 impl Gate {
     pub fn new(config: &Config, store: &Store) -> Arc<Self> {
-        let (store, config) = (store.clone(), config.clone());
-        Arc::new(Self { store, config, sign_ins: SignIns::default(), requests: Requests::default() })
+        let (store, config, keyring) = (store.clone(), config.clone(), Keyring::new(store.clone()));
+        Arc::new(Self { store, config, keyring, sign_ins: SignIns::default(), requests: Requests::default() })
     }
 
     /// Identifies the caller, and counts the request against their key's rate.
@@ -116,14 +118,14 @@ impl Gate {
 
     pub(super) async fn identify(&self, headers: &HeaderMap) -> Answer<Visitor> {
         let (key, session) = match (bearer_token(headers), session_token(headers)) {
-            (Some(token), _) => (self.store.key_of_token(token).await?, None),
+            (Some(token), _) => (self.keyring.key_of(token).await?, None),
             (None, Some(session)) => (self.store.key_of_session(session).await?, Some(session.to_owned())),
             (None, None) => (None, None),
         };
         if key.is_some() {
             return Ok(Visitor { key, session });
         }
-        if !self.config.listen.ip().is_loopback() || self.store.has_keys().await? {
+        if !self.config.listen.ip().is_loopback() || !self.keyring.is_empty().await? {
             return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid key as \"Authorization: Bearer …\""));
         }
         check_origin(headers)?;

@@ -9,6 +9,7 @@ mod deliveries;
 mod events;
 #[cfg(test)]
 mod fuzz;
+mod keyring;
 mod lists;
 mod matches;
 mod openapi;
@@ -22,6 +23,7 @@ mod sending;
 mod server;
 mod service;
 mod sessions;
+mod standby;
 mod transfers;
 mod wallets;
 mod x402;
@@ -40,10 +42,12 @@ use crate::config::Config;
 use crate::matching::Policy;
 use crate::metrics::METRICS;
 use crate::store::Store;
+use crate::store::lease::Lease;
 use crate::watcher::Watcher;
 pub use access::Gate;
 use problem::Problem;
 pub use server::serve;
+pub use standby::{Leadership, Seat};
 
 pub struct Context {
     pub watcher: Watcher,
@@ -51,6 +55,8 @@ pub struct Context {
     pub config: Config,
     pub policy: Policy,
     pub gate: Arc<Gate>,
+    pub lease: Lease,
+    /// Cancelled when the daemon stops, or stops leading.
     pub stopping: CancellationToken,
 }
 
@@ -59,7 +65,7 @@ type Routes = Router<Arc<Context>>;
 type Answer<T> = Result<T, Problem>;
 
 pub fn router(context: Context) -> Router {
-    let gate = context.gate.clone();
+    let (gate, context) = (context.gate.clone(), Arc::new(context));
     let routes = Router::new()
         .route("/v1/orders", post(records::post_orders).get(records::list_orders))
         .route("/v1/orders/{id}", get(records::get_order).patch(records::patch_order))
@@ -88,8 +94,9 @@ pub fn router(context: Context) -> Router {
         // Every route above this line needs the role that `access::role_needed` gives it.
         .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit))
         .merge(cases::signed_routes())
+        .route_layer(middleware::from_fn_with_state(context.clone(), standby::vouch))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"));
-    complete(routes.with_state(Arc::new(context)), gate)
+    complete(routes.with_state(context), gate)
 }
 
 /// Adds the routes that need no engine, and what all routes share.

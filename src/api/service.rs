@@ -2,19 +2,36 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::access::Gated;
+use super::standby::FORWARDED;
 use super::{Answer, Problem, Shared};
 use crate::domain::Timestamp;
 use crate::engine::Status;
 use crate::metrics::METRICS;
 
+named_enum! {
+    /// A standby passes requests on to the leader.
+    InstanceRole { Leader = "leader", Standby = "standby" }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct InstanceStatus {
+    #[serde(flatten)]
+    status: Status,
+    /// Of the instance that was asked. The other fields are the leader's.
+    role: InstanceRole,
+}
+
 /// How far the chain has been read
-#[utoipa::path(get, path = "/v1/status", responses((status = 200, body = Status)))]
-pub async fn status(State(context): Shared) -> Json<Status> {
-    Json(context.watcher.engine.status().borrow().clone())
+#[utoipa::path(get, path = "/v1/status", responses((status = 200, body = InstanceStatus)))]
+pub async fn status(State(context): Shared, headers: HeaderMap) -> Json<InstanceStatus> {
+    let role = if headers.contains_key(FORWARDED) { InstanceRole::Standby } else { InstanceRole::Leader };
+    Json(InstanceStatus { status: context.watcher.engine.status().borrow().clone(), role })
 }
 
 /// Prometheus metrics
@@ -25,7 +42,11 @@ pub async fn metrics(State(context): Shared) -> impl IntoResponse {
     if let Err(error) = crate::notify::measure(&context.config.alerts, &context.store).await {
         tracing::warn!("the delivery metrics are out of date: {error:#}");
     }
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render())
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(true))
+}
+
+pub async fn standby_metrics() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(false))
 }
 
 /// The process is up

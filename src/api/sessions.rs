@@ -69,7 +69,7 @@ async fn sign_in(
     let token = bearer_token(&headers).ok_or_else(unknown)?;
     (gate.sign_ins.begin(peer.ip(), gate.config.api.limits.failed_sign_ins_per_minute))
         .map_err(|wait| Problem::too_many(format!("too many wrong keys; wait {} s", wait.as_secs() + 1), wait))?;
-    let key = gate.store.key_of_token(token).await?.ok_or_else(unknown)?;
+    let key = gate.keyring.key_of(token).await?.ok_or_else(unknown)?;
     gate.sign_ins.succeeded(peer.ip());
     gate.count_request(Some(&key))?;
     let session = gate.store.open_session(token).await?;

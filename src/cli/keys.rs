@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 
 use crate::config::Config;
 use crate::store::Store;
-use crate::store::keys::KeyRole;
+use crate::store::keys::{KEYS_KEPT_FOR, KeyRole};
 
 #[derive(Args)]
 pub struct Keys {
@@ -38,7 +38,12 @@ impl Keys {
             Action::Create { name, role } => {
                 let is_plain = (1..=64).contains(&name.chars().count()) && !name.chars().any(char::is_control);
                 ensure!(is_plain, "a key's name has 1 to 64 characters, and no control character");
-                say!("{}", Store::open_or_announce(&config).await?.create_key(&name, role).await?);
+                let store = Store::open_or_announce(&config).await?;
+                let is_first = !store.has_keys().await?;
+                say!("{}", store.create_key(&name, role).await?);
+                if is_first {
+                    wait_for_daemons().await;
+                }
             }
             Action::List => {
                 for key in Store::open_existing(&config).await?.keys().await? {
@@ -48,6 +53,7 @@ impl Keys {
             Action::Revoke { name } => {
                 let store = Store::open_existing(&config).await?;
                 store.revoke_key(&name).await?;
+                wait_for_daemons().await;
                 if !store.has_keys().await? {
                     eprintln!(
                         "That was the last key. On loopback the API now needs none; on any other address it refuses everyone."
@@ -57,4 +63,9 @@ impl Keys {
         }
         Ok(())
     }
+}
+
+/// Once the command has returned, no instance admits anyone by an older copy of the keys.
+async fn wait_for_daemons() {
+    tokio::time::sleep(KEYS_KEPT_FOR).await;
 }

@@ -1,6 +1,6 @@
 //! `check-refund` and `wallet`. A running daemon answers them; with none, this process catches up and does.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -56,7 +56,7 @@ pub struct ShowWallet {
 }
 
 enum Source {
-    Daemon(SocketAddr),
+    Daemon(Url),
     Here(Watcher),
 }
 
@@ -65,17 +65,25 @@ async fn source(settings: &Settings) -> Result<Source> {
     let store = Store::open_existing(&config).await?;
     config.watch = store.reader().await?.watch_list().await?;
     let Some(watcher) = take_over(&config).await? else {
-        return Ok(Source::Daemon(store.api_address().await?.context("the daemon is still starting")?));
+        return Ok(Source::Daemon(daemon_url(&store).await?.context("the daemon is still starting")?));
     };
     watcher.catch_up().await?;
     Ok(Source::Here(watcher))
 }
 
-async fn call(mut address: SocketAddr, method: Method, path: &str, body: Option<&CheckRequest>) -> Result<Value> {
+async fn daemon_url(store: &Store) -> Result<Option<Url>> {
+    if let Some(leader) = store.leader().await? {
+        return Ok(leader.notice.url.map(|url| url.parse()).transpose()?);
+    }
+    let Some(mut address) = store.api_address().await? else { return Ok(None) };
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
-    let url = Url::parse(&format!("http://{address}{path}"))?;
+    Ok(Some(format!("http://{address}").parse()?))
+}
+
+async fn call(daemon: Url, method: Method, path: &str, body: Option<&CheckRequest>) -> Result<Value> {
+    let (url, address) = (daemon.join(path)?, daemon.authority());
     let mut request = http_client::new(&url)?.request(method, url).timeout(PATIENCE);
     if let Ok(token) = std::env::var(KEY_VARIABLE) {
         request = request.bearer_auth(token.trim());

@@ -13,6 +13,7 @@ use crate::config::destinations::Destination;
 use crate::domain::Timestamp;
 use crate::metrics::METRICS;
 use crate::retry;
+use crate::store::lease::Lease;
 use crate::store::outbox::{Case, DeliveryState, Stage, Verdict};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(3_600);
@@ -25,18 +26,15 @@ const REPEAT_RESOLUTIONS_FOR: Duration = Duration::from_secs(300);
 
 pub struct Courier {
     post: Arc<Post>,
-    service: Service,
+    lease: Lease,
+    service: Arc<Service>,
     failures: u32,
     next_resend: Instant,
 }
 
 impl Courier {
-    pub fn new(post: Arc<Post>, service: Service) -> Self {
-        // A series that starts at zero shows its first failure as an increase.
-        for result in ["delivered", "failed"] {
-            METRICS.deliveries.with_label_values(&[&post.channel.name, result]);
-        }
-        Self { post, service, failures: 0, next_resend: Instant::now() }
+    pub fn new(post: Arc<Post>, lease: Lease, service: Arc<Service>) -> Self {
+        Self { post, lease, service, failures: 0, next_resend: Instant::now() }
     }
 
     pub async fn run(mut self) {
@@ -72,7 +70,7 @@ impl Courier {
                 notices.push(notice);
             }
         }
-        if notices.is_empty() {
+        if notices.is_empty() || !self.lease.is_sure() {
             return Ok(None);
         }
 
@@ -132,7 +130,7 @@ impl Courier {
     async fn resend(&mut self) -> Result<()> {
         let Post { channel, store, .. } = &*self.post;
         let Destination::Alertmanager(alertmanager) = &channel.destination else { return Ok(()) };
-        if Instant::now() < self.next_resend {
+        if Instant::now() < self.next_resend || !self.lease.is_sure() {
             return Ok(());
         }
         self.next_resend = Instant::now() + alertmanager.resend_interval;

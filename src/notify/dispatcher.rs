@@ -18,6 +18,7 @@ use crate::config::destinations::Destination;
 use crate::domain::{AlertView, Timestamp};
 use crate::engine::Status;
 use crate::store::Event;
+use crate::store::lease::Lease;
 use crate::store::outbox::{Case, Dispatch, Marks, NewDelivery, Standing};
 
 /// Rounds take at most a twentieth of the time, however many alerts are open.
@@ -26,6 +27,7 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 
 pub struct Dispatcher {
     post: Arc<Post>,
+    lease: Lease,
     commits: watch::Receiver<Status>,
     next_round: Instant,
     /// The newest alert that waits to be summed up, and since when it has been the newest.
@@ -46,8 +48,8 @@ struct Findings {
 }
 
 impl Dispatcher {
-    pub fn new(post: Arc<Post>, commits: watch::Receiver<Status>) -> Self {
-        Self { post, commits, next_round: Instant::now(), newest_history: None }
+    pub fn new(post: Arc<Post>, lease: Lease, commits: watch::Receiver<Status>) -> Self {
+        Self { post, lease, commits, next_round: Instant::now(), newest_history: None }
     }
 
     pub async fn run(mut self) {
@@ -183,7 +185,7 @@ impl Dispatcher {
             return Ok(false);
         }
         let Post { channel, store, queued, .. } = &*self.post;
-        store.dispatch(&channel.id, &channel.name, dispatch).await?;
+        store.dispatch(&channel.id, &channel.name, dispatch, &self.lease).await?;
         queued.notify_one();
         Ok(true)
     }

@@ -1,4 +1,4 @@
-//! Tells people of alerts. Each channel has two tasks of its own, so that a dead one holds up no other: a dispatcher
+//! Tells people of alerts. Each channel has two loops of its own, so that a dead one holds up no other: a dispatcher
 //! decides what it hears, and a courier takes that there, at least once.
 
 mod courier;
@@ -14,8 +14,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 pub use routing::Routing;
 
@@ -25,6 +27,7 @@ use crate::domain::Timestamp;
 use crate::engine::Status;
 use crate::metrics::METRICS;
 use crate::store::Store;
+use crate::store::lease::Lease;
 use crate::store::outbox::DeliveryState;
 use courier::Courier;
 use dispatcher::Dispatcher;
@@ -34,7 +37,7 @@ use services::Service;
 const IDLE_PAUSE: Duration = Duration::from_secs(1);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(3_600);
 
-/// What a channel's two tasks share.
+/// What a channel's two loops share.
 struct Post {
     channel: Channel,
     settings: Arc<AlertsConfig>,
@@ -42,19 +45,19 @@ struct Post {
     queued: Notify,
 }
 
+/// The workers end once `stopping`.
 pub async fn start(
-    workers: &mut JoinSet<()>,
     config: &Config,
     commits: watch::Receiver<Status>,
     store: &Store,
-) -> Result<()> {
-    let settings = Arc::new(config.alerts.clone());
+    stopping: &CancellationToken,
+) -> Result<JoinSet<()>> {
+    let (settings, mut workers) = (Arc::new(config.alerts.clone()), JoinSet::new());
     for channel in &settings.channels {
-        let service = connect(channel, &settings)?;
+        let service = Arc::new(connect(channel, &settings)?);
         let (channel, settings, store) = (channel.clone(), settings.clone(), store.clone());
         let post = Arc::new(Post { channel, settings, store, queued: Notify::new() });
-        workers.spawn(Dispatcher::new(post.clone(), commits.clone()).run());
-        workers.spawn(Courier::new(post, service).run());
+        workers.spawn(serve(post, service, commits.clone(), stopping.clone()));
     }
     for (endpoint, backlog) in store.backlogs(DeliveryState::Waiting).await? {
         if !settings.channels.iter().any(|channel| channel.id == endpoint) {
@@ -64,8 +67,36 @@ pub async fn start(
             );
         }
     }
-    workers.spawn(prune(store.clone()));
-    Ok(())
+    workers.spawn(stopping.clone().run_until_cancelled_owned(prune(store.clone())).map(drop));
+    Ok(workers)
+}
+
+/// Works for a channel whenever this instance has its lease. One instance at a time keeps its news in order.
+async fn serve(post: Arc<Post>, service: Arc<Service>, commits: watch::Receiver<Status>, stopping: CancellationToken) {
+    // A series that starts at zero shows its first failure as an increase.
+    for result in ["delivered", "failed"] {
+        METRICS.deliveries.with_label_values(&[&post.channel.name, result]);
+    }
+    while let Some(lease) = stopping.run_until_cancelled(wait_for_lease(&post)).await {
+        tokio::select! {
+            () = Dispatcher::new(post.clone(), lease.clone(), commits.clone()).run() => {}
+            () = Courier::new(post.clone(), lease.clone(), service.clone()).run() => {}
+            () = lease.lost() => tracing::warn!("{}: another instance has taken over", post.channel.name),
+            () = stopping.cancelled() => {}
+        }
+        lease.release().await;
+    }
+}
+
+async fn wait_for_lease(Post { channel, store, .. }: &Post) -> Lease {
+    loop {
+        match store.lease_channel(&channel.id).await {
+            Ok(Some(lease)) => return lease,
+            Ok(None) => {}
+            Err(error) => tracing::error!("{}: its lease will be asked for again: {error:#}", channel.name),
+        }
+        tokio::time::sleep(IDLE_PAUSE).await;
+    }
 }
 
 fn connect(channel: &Channel, settings: &AlertsConfig) -> Result<Service> {

@@ -10,6 +10,8 @@ use super::Store;
 use super::sql::query;
 use crate::domain::{Timestamp, quote};
 
+/// How long an instance may go by its copy of the keys.
+pub const KEYS_KEPT_FOR: Duration = Duration::from_millis(500);
 pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3_600);
 /// One more ends the key's oldest.
 const MAX_SESSIONS_PER_KEY: i64 = 20;
@@ -71,12 +73,12 @@ impl Store {
         query("SELECT 1 FROM api_keys LIMIT 1").exists(&self.pool).await
     }
 
-    /// The look-up is by digest, so its timing says nothing about any token.
-    pub async fn key_of_token(&self, token: &str) -> Result<Option<Key>> {
-        let select = query("SELECT name, role, created_ms FROM api_keys WHERE digest = $1");
-        select.bind(digest(token)).fetch_optional(&self.pool).await?.map(key).transpose()
+    pub async fn keys_by_digest(&self) -> Result<Vec<(String, Key)>> {
+        let rows = query("SELECT digest, name, role, created_ms FROM api_keys").fetch_all(&self.pool).await?;
+        rows.into_iter().map(|(digest, name, role, millis)| Ok((digest, key((name, role, millis))?))).collect()
     }
 
+    /// The look-up is by digest, so its timing says nothing about any token.
     pub async fn key_of_session(&self, session: &str) -> Result<Option<Key>> {
         let select = query(
             "SELECT name, role, created_ms FROM sessions JOIN api_keys ON api_keys.digest = key_digest \

@@ -2,6 +2,7 @@
 
 pub mod accounting;
 pub mod keys;
+pub mod lease;
 pub mod outbox;
 pub mod overview;
 mod queries;

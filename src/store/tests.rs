@@ -96,7 +96,7 @@ async fn channels_that_dispatch_at_once_get_numbers_of_their_own() {
     let dispatch = async |channel: u32| {
         let new = |_| NewDelivery { subject: "alert".into(), kind: "alert.opened".into(), body: String::new() };
         let dispatch = Dispatch { deliveries: (0..10).map(new).collect(), ..Dispatch::default() };
-        store.dispatch(&channel.to_string(), "slack", dispatch).await.unwrap();
+        store.dispatch(&channel.to_string(), "slack", dispatch, &Default::default()).await.unwrap();
     };
     join_all((0..6).map(dispatch)).await;
     let all = store.deliveries(&DeliveryFilter::default(), 0, 100).await.unwrap().rows;

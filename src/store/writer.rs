@@ -7,7 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::sql::{Connection, Dialect, Location, Pool, Pooled};
+use super::lease::Lease;
+use super::sql::{Connection, Location, Pool, Pooled};
 use super::{connect, location};
 use crate::config::Config;
 
@@ -17,8 +18,9 @@ pub struct Writer {
     pool: Pool,
     /// SQLite's lock.
     _lock_file: Option<File>,
-    /// The connection that took PostgreSQL's lock, which ends with it.
-    locked_session: Option<u64>,
+    lease: Lease,
+    /// The connection that has made sure that no earlier one's transaction can still commit.
+    cleared_session: Option<u64>,
 }
 
 /// The writer's connection. A transaction on it that is not committed is rolled back.
@@ -43,26 +45,35 @@ impl Writer {
     async fn at(location: Location, config: &Config) -> Result<Self> {
         let lock_file = location.path().map(lock_beside).transpose()?;
         let connection = connect(&location, config).await?;
-        let mut writer = Self { pool: Pool::new(location, 1, connection), _lock_file: lock_file, locked_session: None };
+        let pool = Pool::new(location, 1, connection);
+        let lease = match pool.location().is_server() {
+            true => Lease::to_lead(&pool).await?.ok_or_else(|| InUse(pool.location().to_string()))?,
+            false => Lease::default(),
+        };
+        let mut writer = Self { pool, _lock_file: lock_file, lease, cleared_session: None };
         writer.connection().await?;
         Ok(writer)
+    }
+
+    pub fn lease(&self) -> Lease {
+        self.lease.clone()
     }
 
     /// For reads outside a transaction: nobody else changes what the writer owns.
     pub(super) async fn connection(&mut self) -> Result<Lent<'_>> {
         let mut db = self.pool.get().await?;
-        if db.dialect() == Dialect::Postgres && self.locked_session != Some(db.session) {
-            if !db.hold("writer").await? {
-                return Err(InUse(self.pool.location().to_string()).into());
-            }
-            self.locked_session = Some(db.session);
+        if self.cleared_session != Some(db.session) {
+            self.lease.evict(&mut db).await?;
+            self.cleared_session = Some(db.session);
         }
         Ok(Lent(db, PhantomData))
     }
 
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
+        let lease = self.lease();
         let mut db = self.connection().await?;
         db.begin_writing().await?;
+        lease.fence(&mut db).await?;
         Ok(db)
     }
 }

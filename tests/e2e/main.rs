@@ -21,6 +21,7 @@ mod deploy;
 mod escrow;
 mod events;
 mod evidence;
+mod failover;
 mod http_faults;
 mod lifecycle;
 mod match_api;

@@ -218,7 +218,12 @@ mod tests {
             body: String::new(),
         });
         store
-            .dispatch("e", "slack 1", Dispatch { deliveries: deliveries.into(), ..Dispatch::default() })
+            .dispatch(
+                "e",
+                "slack 1",
+                Dispatch { deliveries: deliveries.into(), ..Dispatch::default() },
+                &Default::default(),
+            )
             .await
             .unwrap();
         store.record_attempt(&[2, 4, 5], &Verdict::Delivered, at(0)).await.unwrap();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub use deliveries::{Delivery, DeliveryFilter, DeliveryState, Verdict};
 
+use super::lease::Lease;
 use super::{Event, Store, decode};
 use crate::domain::{AlertView, Severity, Timestamp};
 use crate::store::sql::query;
@@ -121,10 +122,11 @@ impl Store {
         record.as_deref().map_or_else(|| Ok(Marks::default()), decode)
     }
 
-    pub async fn dispatch(&self, endpoint: &str, channel: &str, dispatch: Dispatch) -> Result<()> {
+    pub async fn dispatch(&self, endpoint: &str, channel: &str, dispatch: Dispatch, lease: &Lease) -> Result<()> {
         let mut transaction = self.pool.get().await?;
         // Each new delivery is numbered after the last, of whichever channel.
         transaction.begin_in_turn("deliveries").await?;
+        lease.fence(&mut transaction).await?;
         let take = query("DELETE FROM outbox WHERE endpoint = $1 AND event_seq <= $2");
         take.bind(endpoint).bind(dispatch.through_event).execute(&mut transaction).await?;
         for (alert_id, standing) in dispatch.standings {

@@ -143,7 +143,11 @@ impl Connection {
 
     /// For writing that depends on what it reads: transactions of one name take turns.
     pub async fn begin_in_turn(&mut self, name: &'static str) -> Result<()> {
-        let postgres = format!("BEGIN; SELECT pg_advisory_xact_lock({})", advisory_key(name));
+        // An instance that is paused during its turn must not hold up the others.
+        let postgres = format!(
+            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '4s'; SELECT pg_advisory_xact_lock({})",
+            advisory_key(name)
+        );
         self.begin_with("BEGIN IMMEDIATE", &postgres).await
     }
 
@@ -157,16 +161,6 @@ impl Connection {
         // SQLite objects if it has rolled back by itself, as on a full disk. Any other failure breaks the connection.
         _ = self.brief_script("ROLLBACK").await;
         self.is_in_transaction = false;
-    }
-
-    /// Takes a lock of PostgreSQL's until this connection ends, and says whether it was free. It waits a moment,
-    /// since a server lets go of a closed connection's locks a little later.
-    pub async fn hold(&mut self, name: &'static str) -> Result<bool> {
-        const LOCK_NOT_AVAILABLE: &str = "55P03";
-        let lock = format!("SET LOCAL lock_timeout = '500ms'; SELECT pg_advisory_lock({})", advisory_key(name));
-        let Err(error) = self.brief_script(&lock).await else { return Ok(true) };
-        let code = error.downcast_ref().and_then(sqlx::Error::as_database_error).and_then(|error| error.code());
-        if code.is_some_and(|code| code == LOCK_NOT_AVAILABLE) { Ok(false) } else { Err(error) }
     }
 
     pub async fn close(self) {

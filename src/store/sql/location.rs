@@ -68,6 +68,18 @@ impl Location {
         }
     }
 
+    /// Its host and port.
+    pub fn server(&self) -> Option<(&str, u16)> {
+        match self {
+            Self::Server { options, .. } => Some((options.get_host(), options.get_port())),
+            Self::File(_) | Self::Memory => None,
+        }
+    }
+
+    pub fn is_server(&self) -> bool {
+        self.server().is_some()
+    }
+
     /// Such as "at settlewatch.db".
     pub fn place(&self) -> String {
         if self.path().is_some() { format!("at {self}") } else { self.to_string() }

@@ -35,8 +35,14 @@ pub struct Pooled {
 impl Pool {
     /// Starts with one connection, and makes the others as they are needed.
     pub fn new(location: Location, size: u32, first: Connection) -> Self {
+        let pool = Self::empty(location, size);
+        pool.take_back(first);
+        pool
+    }
+
+    pub fn empty(location: Location, size: u32) -> Self {
         let turns = Arc::new(Semaphore::new(size as usize));
-        Self(Arc::new(Shared { location, size, turns, idle: Mutex::new(vec![(first, Instant::now())]) }))
+        Self(Arc::new(Shared { location, size, turns, idle: Mutex::default() }))
     }
 
     pub fn location(&self) -> &Location {

@@ -1,0 +1,196 @@
+//! An instance that does not lead passes requests on to the one that does.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::get;
+use futures_util::{StreamExt, stream};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tower_service::Service;
+use url::Url;
+
+use super::{Answer, Gate, Problem, Shared, access, complete, service};
+use crate::http_client;
+use crate::store::lease::{LEASE_LIFE, Lease};
+
+/// Marks a request that has been passed on, which never is again.
+pub const FORWARDED: &str = "x-settlewatch-forwarded";
+const TIME_FOR_AN_ELECTION: Duration = LEASE_LIFE.saturating_add(Duration::from_secs(3));
+const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Default)]
+pub enum Seat {
+    #[default]
+    Vacant,
+    Here(Router, Lease),
+    /// A term, and its leader's URL.
+    Elsewhere(i64, Url),
+}
+
+/// Who leads, as far as this instance knows.
+#[derive(Clone)]
+pub struct Leadership {
+    seat: watch::Sender<Seat>,
+    client: reqwest::Client,
+    stopping: CancellationToken,
+}
+
+impl Leadership {
+    pub fn new(gate: &Gate, stopping: CancellationToken) -> anyhow::Result<Self> {
+        // The leader hangs up on an idle connection, and a request must not be on its way just then.
+        let idle = gate.config.api.limits.client_timeout / 2;
+        let client = http_client::builder().no_proxy().no_gzip().pool_idle_timeout(idle).build()?;
+        Ok(Self { seat: watch::Sender::default(), client, stopping })
+    }
+
+    pub fn set(&self, seat: Seat) {
+        self.seat.send_replace(seat);
+    }
+
+    /// Gives the router for each request: the term's while this instance leads, and otherwise a standby's.
+    pub fn routers(&self, gate: Arc<Gate>) -> impl Fn() -> Router + Clone + Send + use<> {
+        let (for_relay, for_choice) = ((self.clone(), gate.clone()), self.clone());
+        let routes = Router::new()
+            .route("/metrics", get(service::standby_metrics))
+            .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit))
+            .fallback(async move |request| for_relay.0.relay(&for_relay.1, request).await);
+        let standby = complete(routes, gate);
+        move || for_choice.own_router().unwrap_or_else(|| standby.clone())
+    }
+
+    fn own_router(&self) -> Option<Router> {
+        match &*self.seat.borrow() {
+            Seat::Here(router, lease) if lease.is_sure() => Some(router.clone()),
+            _ => None,
+        }
+    }
+
+    async fn relay(&self, gate: &Gate, request: Request) -> Answer<Response> {
+        let (head, body) = request.into_parts();
+        // The leader checks the caller too, but may trust loopback where this instance does not.
+        if head.uri.path() != "/v1/stripe" {
+            gate.identify(&head.headers).await?;
+        }
+        let (body, deadline) = (Unsent::new(body), Instant::now() + TIME_FOR_AN_ELECTION);
+        while Instant::now() < deadline && body.is_whole() && !self.stopping.is_cancelled() {
+            if let Some(mut router) = self.own_router() {
+                let Ok(response) = router.call(Request::from_parts(head, body.take())).await;
+                return Ok(response);
+            }
+            let seat = self.seat.borrow().clone();
+            if let (Seat::Elsewhere(term, mut url), false) = (seat, head.headers.contains_key(FORWARDED)) {
+                url.set_path(head.uri.path());
+                url.set_query(head.uri.query());
+                let mut headers = end_to_end(head.headers.clone());
+                headers.insert(FORWARDED, HeaderValue::from_static("1"));
+                let request = self.client.request(head.method.clone(), url).headers(headers).body(body.lend());
+                // A paused leader takes connections, and never answers.
+                let outcome = tokio::select! {
+                    sent = request.send() => sent.map_err(|error| error.is_connect()),
+                    () = end_of(term, self.seat.subscribe()) => Err(false),
+                };
+                match outcome {
+                    Ok(response) => return Ok(self.stream(response, term)),
+                    Err(never_arrived) if never_arrived || head.method.is_safe() => {}
+                    Err(_) => break,
+                }
+            }
+            sleep(PAUSE_BETWEEN_TRIES).await;
+        }
+        Err(no_leader())
+    }
+
+    /// A body that outlasts its term ends in an error, so that a part of a download never passes for all of it.
+    fn stream(&self, response: reqwest::Response, term: i64) -> Response {
+        let (mut head, body) = axum::http::Response::from(response).into_parts();
+        head.headers = end_to_end(head.headers);
+        let is_endless = head.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream");
+        let stopping = if is_endless { self.stopping.clone() } else { CancellationToken::new() };
+        let start = (Body::new(body).into_data_stream(), Box::pin(end_of(term, self.seat.subscribe())));
+        let chunks = stream::try_unfold(start, async |(mut chunks, mut ended)| {
+            tokio::select! {
+                biased;
+                chunk = chunks.next() => Ok(chunk.transpose()?.map(|chunk| (chunk, (chunks, ended)))),
+                () = &mut ended => Err(axum::Error::new("the leader has changed")),
+            }
+        });
+        Response::from_parts(head, Body::from_stream(chunks.take_until(stopping.cancelled_owned())))
+    }
+}
+
+async fn end_of(term: i64, mut seat: watch::Receiver<Seat>) {
+    _ = seat.wait_for(|seat| !matches!(seat, Seat::Elsewhere(current, _) if *current == term)).await;
+}
+
+fn no_leader() -> Problem {
+    let detail = "no leader answered, as happens while the lead changes hands; it is safe to send this again";
+    Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+}
+
+/// Drops the headers that concern one connection only.
+fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
+    for name in ["connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"] {
+        headers.remove(name);
+    }
+    headers
+}
+
+/// A request's body, which stays whole for another try until a leader starts to read it.
+#[derive(Clone)]
+struct Unsent {
+    body: Arc<Mutex<Option<Body>>>,
+    is_empty: bool,
+}
+
+impl Unsent {
+    fn new(body: Body) -> Self {
+        Self { is_empty: body.is_end_stream(), body: Arc::new(Mutex::new(Some(body))) }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.body.lock().is_ok_and(|body| body.is_some())
+    }
+
+    fn take(&self) -> Body {
+        let body = self.body.lock().unwrap_or_else(PoisonError::into_inner).take();
+        body.unwrap_or_else(|| Body::from_stream(stream::iter([Err::<&[u8], _>("the body has been sent")])))
+    }
+
+    fn lend(&self) -> reqwest::Body {
+        if self.is_empty {
+            return Vec::new().into();
+        }
+        let this = self.clone();
+        let chunks = stream::once(async move { this.take().into_data_stream() }).flatten();
+        reqwest::Body::wrap(Shareable(Mutex::new(Body::from_stream(chunks))))
+    }
+}
+
+/// reqwest wants a body that is `Sync`.
+struct Shareable(Mutex<Body>);
+
+impl HttpBody for Shareable {
+    type Data = axum::body::Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        self: std::pin::Pin<&mut Self>,
+        context: &mut std::task::Context<'_>,
+    ) -> std::task::Poll<Option<Result<hyper::body::Frame<Self::Data>, Self::Error>>> {
+        std::pin::Pin::new(self.get_mut().0.get_mut().unwrap_or_else(PoisonError::into_inner)).poll_frame(context)
+    }
+}
+
+/// An answer counts only if the lease outlasted its making: after that, the books may have moved on elsewhere.
+pub async fn vouch(State(context): Shared, request: Request, next: Next) -> Answer<Response> {
+    let response = next.run(request).await;
+    if context.lease.is_sure() { Ok(response) } else { Err(no_leader()) }
+}

@@ -1,0 +1,132 @@
+//! Starts every part, and stops them together.
+
+mod election;
+mod term;
+mod workers;
+
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use crate::api::{self, Gate, Leadership};
+use crate::chain::{Fault, Pool, Priority};
+use crate::config::Config;
+use crate::notify;
+use crate::store::{self, Store};
+use crate::watcher::reach_back;
+use election::{Instance, stand_for_election};
+use term::Term;
+
+const ONE_SECOND: Duration = Duration::from_secs(1);
+const TIME_TO_FINISH_REQUESTS: Duration = Duration::from_secs(5);
+
+pub struct Daemon {
+    pub address: SocketAddr,
+    instance: Instance,
+    term: Option<Term>,
+    channels: JoinSet<()>,
+    server: JoinHandle<()>,
+}
+
+impl Daemon {
+    pub async fn start(config: &Config) -> Result<Self> {
+        let writer = stand_for_election(config).await?;
+        let store = Store::open(config).await?;
+        if !config.listen.ip().is_loopback() && !store.has_keys().await? {
+            bail!(
+                "api.listen: {} is not loopback, and the API has no key; make one with `settlewatch keys create NAME`",
+                config.listen
+            );
+        }
+        let listener = TcpListener::bind(config.listen)
+            .await
+            .with_context(|| format!("api.listen: cannot listen on {}", config.listen))?;
+        let pool = Arc::new(Pool::new(&config.chain)?);
+        refuse_other_chains(&pool).await?;
+        let mut config = config.clone();
+        let reach = reach_back(&store, &pool, config.since).await?;
+        config.alerts.since = config.alerts.since.or(reach.map(|reach| reach.first_start));
+
+        let (address, stopping, gate) = (listener.local_addr()?, CancellationToken::new(), Gate::new(&config, &store));
+        let leadership = Leadership::new(&gate, stopping.clone())?;
+        let (url, commits) = (advertised_url(&config, address)?, watch::Sender::default());
+        let instance = Instance { config, store, pool, gate, leadership, address, url, commits, stopping };
+        let term = match writer {
+            Some(writer) => Some(Term::start(&instance, writer).await?),
+            None => None,
+        };
+
+        let Instance { config, store, gate, leadership, commits, stopping, .. } = &instance;
+        let channels = notify::start(config, commits.subscribe(), store, stopping).await?;
+        let server = api::serve(listener, config.api.limits, leadership.routers(gate.clone()), stopping.clone());
+        tracing::info!("listening on http://{address}");
+        Ok(Self { address, term, channels, server: tokio::spawn(server), instance })
+    }
+
+    /// Runs until `stop` ends, or a worker does, which none should.
+    pub async fn run_until(mut self, stop: impl Future<Output = Result<()>>) -> Result<()> {
+        let outcome = tokio::select! {
+            outcome = stop => outcome,
+            error = self.instance.take_part(&mut self.term) => Err(error),
+            ended = self.channels.join_next() => Err(anyhow!("a worker failed: {ended:?}")),
+        };
+        self.instance.stopping.cancel();
+        let requests = timeout(TIME_TO_FINISH_REQUESTS, self.server);
+        match self.term {
+            Some(term) => term.end_after(requests).await,
+            None => _ = requests.await,
+        }
+        let _ = timeout(ONE_SECOND, async { while self.channels.join_next().await.is_some() {} }).await;
+        let _ = timeout(ONE_SECOND, self.instance.store.close()).await;
+        tracing::info!("stopped");
+        outcome
+    }
+}
+
+/// Where it listens on every address, the one that faces the database is likely to face the other instances too.
+fn advertised_url(config: &Config, mut address: SocketAddr) -> Result<Url> {
+    if let Some(url) = &config.api.advertise_url {
+        return Ok(url.clone());
+    }
+    if let Some(server) = store::location(config)?.server().filter(|_| address.ip().is_unspecified()) {
+        // Connecting a UDP socket only chooses a route, and sends nothing.
+        let facing =
+            UdpSocket::bind((address.ip(), 0)).and_then(|socket| socket.connect(server).and(socket.local_addr()));
+        address.set_ip(facing.map_or(address.ip(), |facing| facing.ip().to_canonical()));
+    }
+    Url::parse(&format!("http://{address}")).context("api.advertise_url: is needed with this api.listen")
+}
+
+/// A node that is down may come back, but with every node on another chain there is nothing to wait for.
+async fn refuse_other_chains(pool: &Pool) -> Result<()> {
+    let mut faults = Vec::new();
+    for node in &pool.nodes {
+        match timeout(2 * ONE_SECOND, node.session(Priority::Head)).await {
+            Ok(Err(fault @ Fault::WrongChain { .. })) => faults.push(format!("{} {fault}", node.label)),
+            _ => return Ok(()),
+        }
+    }
+    bail!("{}; correct chain.rpc_urls or chain.chain_id", faults.join(", "))
+}
+
+/// Listens for Ctrl-C and SIGTERM from now on, and ends at the first.
+pub fn stop_signal() -> Result<impl Future<Output = Result<()>>> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        Ok(async move {
+            tokio::select! { _ = terminate.recv() => Ok(()), _ = interrupt.recv() => Ok(()) }
+        })
+    }
+    #[cfg(not(unix))]
+    Ok(async { Ok(tokio::signal::ctrl_c().await?) })
+}

@@ -1,0 +1,73 @@
+//! One spell as the leader: an engine, its watchers and its API.
+
+use anyhow::{Result, bail};
+use tokio::task::JoinSet;
+use tokio_util::sync::DropGuard;
+
+use super::election::Instance;
+use super::workers::spawn_watchers;
+use crate::api::{self, Seat};
+use crate::engine::Engine;
+use crate::metrics::METRICS;
+use crate::store::Writer;
+use crate::store::lease::{Lease, Notice};
+use crate::watcher::Watcher;
+
+/// Dropping it stops its watchers, and the requests that wait on its engine.
+pub struct Term {
+    engine: Engine,
+    lease: Lease,
+    workers: JoinSet<()>,
+    _ending: DropGuard,
+}
+
+impl Term {
+    pub async fn start(instance: &Instance, writer: Writer) -> Result<Self> {
+        let Instance { config, store, .. } = instance;
+        let (lease, stopping) = (writer.lease(), instance.stopping.child_token());
+        store.set_api_address(instance.address).await?;
+        METRICS.begin_term();
+        let engine = Engine::start(config, writer).await?;
+        let watcher = Watcher { engine: engine.clone(), pool: instance.pool.clone(), config: config.chain.clone() };
+        let mut workers = JoinSet::new();
+        spawn_watchers(&mut workers, &watcher, store);
+
+        let router = api::router(api::Context {
+            watcher,
+            store: store.clone(),
+            config: config.clone(),
+            policy: config.policy,
+            gate: instance.gate.clone(),
+            lease: lease.clone(),
+            stopping: stopping.clone(),
+        });
+        instance.leadership.set(Seat::Here(router, lease.clone()));
+        if store.is_shared() {
+            tracing::info!("leading; other instances reach this one at {}", instance.url.authority());
+        }
+        Ok(Self { engine, lease, workers, _ending: stopping.drop_guard() })
+    }
+
+    /// Passes on word of each commit, until the lease is lost or a worker fails.
+    pub async fn serve(&mut self, instance: &Instance) -> Result<()> {
+        let mut commits = self.engine.status();
+        loop {
+            let status = commits.borrow_and_update().clone();
+            self.lease.announce(Notice { url: Some(instance.url.to_string()), caught_up: status.caught_up });
+            instance.commits.send_replace(status);
+            tokio::select! {
+                changed = commits.changed() => changed?,
+                () = self.lease.lost() => return Ok(()),
+                ended = self.workers.join_next() => bail!("a worker failed: {ended:?}"),
+            }
+        }
+    }
+
+    /// Lets the requests under way finish, and then hands over.
+    pub async fn end_after(mut self, requests: impl Future) {
+        self.workers.shutdown().await;
+        requests.await;
+        self.engine.drain().await;
+        self.lease.release().await;
+    }
+}
