@@ -11,7 +11,7 @@ use axum::http::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -93,9 +93,10 @@ async fn refuse(mut stream: TcpStream, limit: usize) {
         body.len()
     );
     // Clients take an answer that comes before their request for a broken connection.
-    let _ = timeout(TIME_TO_READ_A_REFUSAL, stream.readable()).await;
-    let _ = stream.write_all(response.as_bytes()).await;
-    close_gently(stream).await;
+    if let Ok(Ok(_)) = timeout(TIME_TO_READ_A_REFUSAL, stream.read_u8()).await {
+        let _ = stream.write_all(response.as_bytes()).await;
+        close_gently(stream).await;
+    }
 }
 
 /// Closing with bytes unread resets the connection, and a client that is still sending would never see its answer.

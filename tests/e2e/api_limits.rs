@@ -87,8 +87,14 @@ fn a_client_that_never_reads_holds_its_connection_only_for_a_while() {
     // The answers are far more than the sockets' buffers hold.
     let _unread = send(&daemon, &"GET /openapi.json HTTP/1.1\r\nhost: localhost\r\n\r\n".repeat(500));
 
-    let refused = daemon.try_get("/healthz");
+    let wait_for = |status| {
+        eventually(&format!("a {status}"), || match http::try_send(daemon.request(Method::GET, "/healthz")) {
+            Ok(reply) if reply.status == status => Ok(reply),
+            other => Err(format!("{other:?}")),
+        })
+    };
+    let refused = wait_for(503);
     assert!(refused.problem(503)["detail"].to_string().contains("api.max_connections"));
     assert!(refused.headers.contains_key("retry-after"));
-    eventually("room", || Some(daemon.try_get("/healthz")).filter(|reply| reply.is_success()).ok_or("503".into()));
+    wait_for(200);
 }
