@@ -1,7 +1,5 @@
 //! A backfill through many transfers, which it reads ahead and commits in bounded steps.
 
-use std::ops::Range;
-
 use super::node::Quirks;
 use super::rig::{Rig, transfer};
 use crate::testing::{START_BLOCK, order};
@@ -10,17 +8,16 @@ use crate::testing::{START_BLOCK, order};
 const LARGEST_STEP: usize = 400;
 const BACKFILL: u8 = 1;
 
-fn pay(rig: &Rig, payments: Range<u32>) {
-    payments.for_each(|payment| rig.world().chain.include(transfer(payment, "ann", "shop", 1)));
-}
-
-/// The daemon meets the chain as it now is, and starts to watch the shop.
-async fn arrive(rig: &mut Rig) {
-    rig.pass(1).await;
+/// A daemon that starts to watch the shop this long after the last of its 1,200 payments, one a block.
+async fn arriving_after(seconds: u64) -> Rig {
+    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
+    (0..1_200).for_each(|payment| rig.world().chain.include(transfer(payment, "ann", "shop", 1)));
+    rig.pass(seconds).await;
     rig.post(vec![order("o", "bob", "shop", 10, 10)], vec![], vec![]).await;
     for _ in 0..4 {
         rig.step(0).await;
     }
+    rig
 }
 
 async fn stored(rig: &Rig) -> usize {
@@ -29,10 +26,7 @@ async fn stored(rig: &Rig) -> usize {
 
 #[tokio::test(start_paused = true)]
 async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
-    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
-    pay(&rig, 0..1_200);
-    rig.pass(100).await;
-    arrive(&mut rig).await;
+    let mut rig = arriving_after(100).await;
     let mut before = 0;
     for _ in 0..12 {
         rig.step(BACKFILL).await;
@@ -46,9 +40,7 @@ async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
 
 #[tokio::test(start_paused = true)]
 async fn the_next_step_is_read_during_a_commit_and_not_again() {
-    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
-    pay(&rig, 0..1_200);
-    arrive(&mut rig).await;
+    let mut rig = arriving_after(1).await;
     rig.step(BACKFILL).await;
     let first = stored(&rig).await;
 
@@ -66,9 +58,7 @@ async fn the_next_step_is_read_during_a_commit_and_not_again() {
 
 #[tokio::test(start_paused = true)]
 async fn what_was_read_ahead_of_a_reorg_is_not_stored() {
-    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
-    pay(&rig, 0..1_200);
-    arrive(&mut rig).await;
+    let mut rig = arriving_after(1).await;
     rig.step(BACKFILL).await;
 
     let depth = rig.world().chain.head() - (START_BLOCK + 100);

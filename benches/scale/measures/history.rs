@@ -44,9 +44,10 @@ pub fn measure(run: &Run) -> Result<()> {
     let open = Sales { payers: history.payers, ..Sales::new("open", run.sized(OPEN_ORDERS), PRESENT + 1) };
     node.set_sales(&[history, open]);
     node.jump_to(PRESENT);
-    daemon.catch_up(PRESENT)?;
+    daemon.wait_for_final(PRESENT)?;
     daemon.post_orders(&open, 0..open.count)?;
-    daemon.catch_up(PRESENT)?;
+    // A failed check fails the measure, but the other figures are still worth their load.
+    let mut outcome = daemon.catch_up(PRESENT);
     let took = began.elapsed();
 
     let count =
@@ -55,14 +56,13 @@ pub fn measure(run: &Run) -> Result<()> {
     let size = format!("{} orders, {paid} paid, {refunded} refunds, {} wallets", history.count, history.payers);
     run.row(format!("Load a history of {size}"), format!("{took:.0?}, {:.2} GB on disk", install.gigabytes()));
     memory(run, &daemon, &format!("after the load, with {} open orders", open.count))?;
-    // A wrong count fails the measure, but the other figures are still worth their load.
-    let mut outcome =
-        daemon.expect_count("orders", "paid", paid).and(daemon.expect_count("refunds", "settled", refunded));
+    outcome = outcome.and(daemon.expect_count("orders", "paid", paid));
+    outcome = outcome.and(daemon.expect_count("refunds", "settled", refunded));
 
     install.unset("wallets.watch_for");
     install.unset("chain.poll_interval");
     let daemon = restart(run, &mut install, daemon)?;
-    daemon.catch_up(PRESENT)?;
+    outcome = outcome.and_then(|()| daemon.catch_up(PRESENT));
     memory(run, &daemon, "after a restart")?;
 
     node.run();

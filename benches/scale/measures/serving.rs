@@ -1,8 +1,9 @@
 //! The match API and the intake of orders, on a daemon that holds the history and follows the chain.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
 use super::history::REFUND_EVERY;
@@ -36,15 +37,21 @@ pub fn matches(run: &Run, daemon: &Daemon, history: &Sales) -> Result<()> {
         longest: Duration::from_secs(2 * seconds),
         per_second: Some(QUESTIONS_PER_SECOND),
     };
+    let first_wrong = OnceLock::new();
     for (seed, how, question) in [(0, "refund_id", by_id), (load.requests, "description", Sales::description)] {
         let outcome = load.run(|client, number| {
             let question = question(history, refunded[fastrand::Rng::with_seed(seed + number).usize(..refunded.len())]);
             let Answer { verdict } = serde_json::from_slice(client.post("/v1/match", &question)?)?;
-            ensure!(verdict == "found", "{question} is {verdict}");
+            if verdict != "found" {
+                first_wrong.get_or_init(|| format!("{question} is {verdict}"));
+            }
             Ok(())
         })?;
         let figure = format!("{}, at {:.0} a second", outcome.times.summary(), outcome.per_second());
         run.row(format!("`POST /v1/match` by {how}, while following"), figure);
+    }
+    if let Some(wrong) = first_wrong.get() {
+        bail!("{wrong}");
     }
     Ok(())
 }
