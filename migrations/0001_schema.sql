@@ -1,11 +1,12 @@
--- docs/architecture.md describes each table. Only types that SQLite and PostgreSQL share are used.
+-- docs/architecture.md describes each table. Every column is TEXT or BIGINT, and src/store/schema.rs adapts
+-- the few words in which SQLite and PostgreSQL differ. src/store/stretches.rs explains the indexes that divide `seq`.
 -- Amounts live in JSON as decimal strings: no column type of both holds them exactly.
 
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE orders (
-    id TEXT PRIMARY KEY,
-    seq BIGINT NOT NULL UNIQUE,
+    id TEXT NOT NULL UNIQUE,
+    seq BIGINT PRIMARY KEY,
     status TEXT NOT NULL,
     payer TEXT,
     payee TEXT NOT NULL,
@@ -19,13 +20,14 @@ CREATE TABLE orders (
 -- Of two indexes that fit a list's filters, SQLite takes the newer, so those that narrow least come first.
 CREATE INDEX orders_by_origin ON orders (origin, seq);
 CREATE INDEX orders_by_payee ON orders (payee, seq);
-CREATE INDEX orders_by_amount ON orders (amount, seq);
+CREATE INDEX orders_by_amount ON orders ((seq / 16384), amount, seq);
+CREATE INDEX orders_expired ON orders (amount, seq) WHERE status = 'expired';
 CREATE INDEX orders_by_status ON orders (status, seq);
-CREATE INDEX orders_by_payer ON orders (payer, seq);
+CREATE INDEX orders_by_payer ON orders ((seq / 16384), payer, seq);
 
 CREATE TABLE refunds (
-    id TEXT PRIMARY KEY,
-    seq BIGINT NOT NULL UNIQUE,
+    id TEXT NOT NULL UNIQUE,
+    seq BIGINT PRIMARY KEY,
     status TEXT NOT NULL,
     order_id TEXT NOT NULL REFERENCES orders (id),
     amount TEXT NOT NULL,
@@ -42,8 +44,8 @@ CREATE INDEX refunds_by_order ON refunds (order_id, seq);
 CREATE INDEX refunds_by_amount ON refunds (amount, seq);
 
 CREATE TABLE wallets (
-    address TEXT PRIMARY KEY,
-    seq BIGINT NOT NULL UNIQUE,
+    address TEXT NOT NULL UNIQUE,
+    seq BIGINT PRIMARY KEY,
     status TEXT NOT NULL,
     role TEXT NOT NULL,
     record TEXT NOT NULL
@@ -54,8 +56,8 @@ CREATE INDEX wallets_by_role ON wallets (role, seq);
 CREATE TABLE decisions (seq BIGINT PRIMARY KEY, record TEXT NOT NULL);
 
 CREATE TABLE transfers (
-    id TEXT PRIMARY KEY,
-    seq BIGINT NOT NULL UNIQUE,
+    id TEXT NOT NULL UNIQUE,
+    seq BIGINT PRIMARY KEY,
     tx_hash TEXT NOT NULL,
     from_address TEXT NOT NULL,
     to_address TEXT NOT NULL,
@@ -65,7 +67,7 @@ CREATE TABLE transfers (
 );
 CREATE INDEX transfers_by_tx ON transfers (tx_hash);
 CREATE INDEX transfers_by_receiver ON transfers (to_address, time_ms);
-CREATE INDEX transfers_by_amount ON transfers (amount, seq);
+CREATE INDEX transfers_by_amount ON transfers ((seq / 65536), amount, seq);
 CREATE INDEX transfers_received ON transfers (to_address, seq);
 CREATE INDEX transfers_by_sender ON transfers (from_address, seq);
 
@@ -75,7 +77,7 @@ CREATE TABLE allocations (
     transfer_id TEXT NOT NULL,
     record TEXT NOT NULL,
     PRIMARY KEY (owner, place)
-);
+) WITHOUT ROWID;
 CREATE INDEX allocations_by_transfer ON allocations (transfer_id);
 
 CREATE TABLE receipts (tx_hash TEXT PRIMARY KEY, record TEXT NOT NULL);
@@ -130,7 +132,7 @@ CREATE TABLE classifications (
 CREATE INDEX classifications_by_subject ON classifications (subject, seq);
 
 CREATE TABLE events (seq BIGINT PRIMARY KEY, subject TEXT NOT NULL, record TEXT NOT NULL);
-CREATE INDEX events_by_subject ON events (subject, seq);
+CREATE INDEX events_by_subject ON events ((seq / 65536), subject, seq);
 
 CREATE TABLE outbox (
     endpoint TEXT NOT NULL,
@@ -139,7 +141,7 @@ CREATE TABLE outbox (
     attempts BIGINT NOT NULL,
     next_attempt_ms BIGINT NOT NULL,
     PRIMARY KEY (endpoint, event_seq)
-);
+) WITHOUT ROWID;
 CREATE INDEX outbox_by_subject ON outbox (endpoint, subject, event_seq);
 
 CREATE TABLE api_keys (

@@ -5,6 +5,7 @@ mod alerts;
 mod check;
 mod completions;
 mod conventions;
+mod copy;
 mod evidence;
 mod keys;
 mod questions;
@@ -76,6 +77,10 @@ enum Command {
     Verify(verify::Verify),
     /// Check an order's evidence package against a node. Needs no database. Exits 1 if it fails
     VerifyEvidence(evidence::VerifyEvidence),
+    /// Copy the whole database into an empty one, such as from SQLite to PostgreSQL. Stop the daemon first
+    Migrate(copy::Migrate),
+    /// Save the database to a file, whether or not the daemon is running
+    Backup(copy::Backup),
     /// Make, list and revoke API keys
     Keys(keys::Keys),
     /// Test the channels that alerts are sent to
@@ -149,6 +154,8 @@ async fn carry_out(command: Command) -> Result<bool> {
         Command::Accounting(command) => command.run().await,
         Command::Alerts(alerts) => alerts.run().await,
         Command::Completions(completions) => completions.run().map(|()| true),
+        Command::Migrate(migrate) => migrate.run().await.map(|()| true),
+        Command::Backup(backup) => backup.run().await.map(|()| true),
         Command::Keys(keys) => keys.run().await.map(|()| true),
     }
 }

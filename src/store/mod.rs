@@ -1,6 +1,7 @@
 //! All SQL. It keeps to what SQLite and PostgreSQL share; `sql` covers where they differ.
 
 pub mod accounting;
+pub mod copy;
 pub mod keys;
 pub mod lease;
 pub mod outbox;
@@ -13,6 +14,7 @@ mod schema;
 mod settings;
 mod snapshot;
 mod sql;
+mod stretches;
 pub mod stripe;
 #[cfg(test)]
 mod tests;
@@ -77,6 +79,12 @@ pub async fn exists(location: &Location) -> Result<bool> {
     Ok(version.await.map_err(|error| cannot_open(location, &error))? > 0)
 }
 
+async fn existing(config: &Config) -> Result<Location> {
+    let location = location(config)?;
+    ensure!(exists(&location).await?, "there is no database {}; check database.url", location.place());
+    Ok(location)
+}
+
 fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json).context("the database holds a damaged row")
 }
@@ -98,8 +106,7 @@ impl Store {
     }
 
     pub async fn open_existing(config: &Config) -> Result<Self> {
-        let location = location(config)?;
-        ensure!(exists(&location).await?, "there is no database {}; check database.url", location.place());
+        existing(config).await?;
         Self::open(config).await
     }
 

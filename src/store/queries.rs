@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 
-use super::sql::query;
+use super::sql::{Json, Query, query};
 use super::{Allocation, Reader, decode};
 use crate::domain::{Address, Hash, Timestamp, Transfer, TransferId};
 
@@ -21,18 +21,22 @@ pub enum Listing {
 }
 
 impl Listing {
-    fn select(self) -> &'static str {
+    fn table(self) -> &'static str {
         match self {
-            Self::Orders => "SELECT seq, '[' || record || ',' || book || ']' FROM orders",
-            Self::Refunds => "SELECT seq, '[' || record || ',' || book || ']' FROM refunds",
-            Self::Wallets => "SELECT seq, record FROM wallets",
-            Self::Decisions => "SELECT seq, record FROM decisions",
-            Self::Transfers => "SELECT seq, record FROM transfers",
-            Self::Alerts => "SELECT seq, record FROM alerts",
-            Self::Events => "SELECT seq, record FROM events",
-            Self::WriteOffs => "SELECT seq, record FROM write_offs",
-            Self::Classifications => "SELECT seq, record FROM classifications",
+            Self::Orders => "orders",
+            Self::Refunds => "refunds",
+            Self::Wallets => "wallets",
+            Self::Decisions => "decisions",
+            Self::Transfers => "transfers",
+            Self::Alerts => "alerts",
+            Self::Events => "events",
+            Self::WriteOffs => "write_offs",
+            Self::Classifications => "classifications",
         }
+    }
+
+    fn value(self) -> &'static str {
+        if matches!(self, Self::Orders | Self::Refunds) { "'[' || record || ',' || book || ']'" } else { "record" }
     }
 }
 
@@ -68,16 +72,7 @@ impl Reader {
         let alternatives = filters.iter().flatten().map(|Filter(columns, ..)| columns.len()).max().unwrap_or(1);
         let mut rows: Vec<(i64, String)> = Vec::new();
         for alternative in 0..alternatives {
-            let mut select = query(listing.select());
-            select.push(" WHERE seq > ").push_bind(after);
-            for Filter(columns, comparison, value) in filters.iter().flatten() {
-                select
-                    .push(" AND ")
-                    .push(columns[alternative % columns.len()])
-                    .push(comparison)
-                    .push_bind(value.as_str());
-            }
-            select.push(" ORDER BY seq LIMIT ").push_bind(i64::try_from(limit)? + 1);
+            let select = self.select_page(listing, filters, alternative, after, limit).await?;
             rows.extend(select.fetch_all(&mut self.0).await?);
         }
         rows.sort_unstable();
@@ -88,9 +83,41 @@ impl Reader {
         Ok(Page { rows: rows.iter().map(|(_, json)| decode(json)).collect::<Result<_>>()?, next })
     }
 
+    pub(super) async fn select_page(
+        &mut self,
+        listing: Listing,
+        filters: &[Option<Filter>],
+        alternative: usize,
+        after: i64,
+        limit: usize,
+    ) -> Result<Query> {
+        let mut select = query(format!("SELECT seq, {} FROM {} WHERE seq > ", listing.value(), listing.table()));
+        select.push_bind(after);
+        let conditions = filters
+            .iter()
+            .flatten()
+            .map(|Filter(columns, comparison, value)| (columns[alternative % columns.len()], comparison, value));
+        let conditions = Vec::from_iter(conditions);
+        let (mut order, mut indexed) = ("seq".to_owned(), None);
+        for &(column, ..) in &conditions {
+            if let Some(stretches) = self.stretches(listing.table(), column).await? {
+                stretches.push_condition(select.push(" AND "), after, i64::MAX);
+                (order, indexed) = (stretches.order("ASC"), Some(column));
+            }
+        }
+        for (column, comparison, value) in conditions {
+            // The others stand in expressions, or SQLite would rather use their indexes, which narrow far less.
+            let disguise = if indexed.is_some_and(|indexed| indexed != column) { " || ''" } else { "" };
+            select.push(format_args!(" AND {column}{disguise}{comparison}")).push_bind(value);
+        }
+        select.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(i64::try_from(limit)? + 1);
+        Ok(select)
+    }
+
     pub async fn one<T: DeserializeOwned>(&mut self, listing: Listing, id: impl ToString) -> Result<Option<T>> {
-        let key: &[&str] = if matches!(listing, Listing::Wallets) { &["address"] } else { &["id"] };
-        Ok(self.page(listing, &[Filter::on(key, Some(id))], 0, 1).await?.rows.pop())
+        let key = if matches!(listing, Listing::Wallets) { "address" } else { "id" };
+        let select = query(format!("SELECT {} FROM {} WHERE {key} = $1", listing.value(), listing.table()));
+        Ok(select.bind(id.to_string()).fetch_optional(&mut self.0).await?.map(|Json(record)| record))
     }
 
     pub async fn allocations(&mut self, transfer: TransferId) -> Result<Vec<Allocation>> {

@@ -14,6 +14,7 @@ mod cases;
 mod channels;
 mod check;
 mod console;
+mod copies;
 mod crashes;
 mod decisions;
 mod demo;

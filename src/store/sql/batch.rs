@@ -17,7 +17,31 @@ pub struct Insert {
     pub rows: Vec<Vec<Value>>,
 }
 
+/// The rows whose column is among the keys.
+pub struct Delete {
+    pub table: &'static str,
+    pub column: &'static str,
+    pub keys: Value,
+}
+
 impl Connection {
+    pub async fn delete(&mut self, deletes: Vec<Delete>) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite || deletes.is_empty() {
+            for Delete { table, column, keys } in deletes {
+                query(format!("DELETE FROM {table} WHERE {column}")).among(keys).execute(&mut *self).await?;
+            }
+            return Ok(());
+        }
+        let mut statement = query("WITH ");
+        for (part, Delete { table, column, keys }) in deletes.into_iter().enumerate() {
+            let comma = if part == 0 { "" } else { ", " };
+            statement.push(format_args!("{comma}part{part} AS (DELETE FROM {table} WHERE {column}"));
+            statement.push_among(keys).push(")");
+        }
+        statement.push(" SELECT");
+        statement.execute(self).await.map(drop)
+    }
+
     /// In their order, as far as foreign keys can tell. Runs within a transaction.
     pub async fn insert(&mut self, inserts: Vec<Insert>) -> Result<()> {
         match self.dialect() {

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::{AssertSqlSafe, Connection as _, PgConnection, SqliteConnection};
 
@@ -11,6 +12,10 @@ use super::{Query, Row, query, value, within};
 
 /// A server that says nothing for this long is taken to be gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+/// 32 MB of pages, where readers keep SQLite's 2 MB: every commit empties their caches anyway. What a statement needs
+/// to undo itself stays in memory, where it would otherwise double the bytes written.
+const WRITER_SETTINGS: &str = "PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -28,6 +33,8 @@ pub struct Connection {
     /// Tells it from the connections that came before it.
     pub session: u64,
     pub(super) is_in_transaction: bool,
+    /// It has been used for the books.
+    pub(super) is_writer: bool,
     /// A statement was abandoned, or the server did not answer it.
     is_unanswered: bool,
 }
@@ -41,6 +48,30 @@ async fn patiently<T>(answer: impl Future<Output = sqlx::Result<T>>) -> sqlx::Re
     within(SILENCE_LIMIT, answer).await.ok_or_else(|| std::io::Error::from(std::io::ErrorKind::TimedOut))?
 }
 
+fn answered<T>(outcome: sqlx::Result<T>, is_unanswered: &mut bool) -> Result<T> {
+    *is_unanswered = outcome.as_ref().is_err_and(|error| {
+        // Classes 08 and 57 are how a server says that it is going away.
+        let code = error.as_database_error().and_then(|error| error.code());
+        code.is_none_or(|code| code.starts_with("08") || code.starts_with("57"))
+    });
+    Ok(outcome?)
+}
+
+/// A statement's rows, as they arrive.
+pub struct Rows<'c> {
+    stream: BoxStream<'c, sqlx::Result<Row>>,
+    is_unanswered: &'c mut bool,
+}
+
+impl Rows<'_> {
+    pub async fn next(&mut self) -> Result<Option<Row>> {
+        match patiently(self.stream.try_next()).await {
+            Ok(Some(row)) => Ok(Some(row)),
+            end => answered(end, self.is_unanswered),
+        }
+    }
+}
+
 impl Connection {
     pub(super) fn new(driver: Driver) -> Self {
         static SESSIONS: AtomicU64 = AtomicU64::new(1);
@@ -48,6 +79,7 @@ impl Connection {
             driver,
             session: SESSIONS.fetch_add(1, Ordering::Relaxed),
             is_in_transaction: false,
+            is_writer: false,
             is_unanswered: false,
         }
     }
@@ -63,15 +95,6 @@ impl Connection {
         self.is_unanswered && self.dialect() == Dialect::Postgres
     }
 
-    fn ended<T>(&mut self, outcome: sqlx::Result<T>) -> Result<T> {
-        self.is_unanswered = outcome.as_ref().is_err_and(|error| {
-            // Classes 08 and 57 are how a server says that it is going away.
-            let code = error.as_database_error().and_then(|error| error.code());
-            code.is_none_or(|code| code.starts_with("08") || code.starts_with("57"))
-        });
-        Ok(outcome?)
-    }
-
     pub(super) async fn execute(&mut self, query: Query) -> Result<u64> {
         let (sql, values) = query.into_parts(self.dialect());
         self.is_unanswered = true;
@@ -85,13 +108,13 @@ impl Connection {
                 patiently(statement.execute(db)).await.map(|done| done.rows_affected())
             }
         };
-        self.ended(outcome)
+        answered(outcome, &mut self.is_unanswered)
     }
 
-    pub(super) async fn each(&mut self, query: Query, mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
+    pub fn rows(&mut self, query: Query) -> Result<Rows<'_>> {
         let (sql, values) = query.into_parts(self.dialect());
         self.is_unanswered = true;
-        let mut rows = match &mut self.driver {
+        let stream = match &mut self.driver {
             Driver::Sqlite(db) => {
                 sqlx::query_with(AssertSqlSafe(sql), value::for_sqlite(values)?).fetch(db).map_ok(Row::Sqlite).boxed()
             }
@@ -100,14 +123,15 @@ impl Connection {
                 statement.fetch(db).map_ok(Row::Postgres).boxed()
             }
         };
-        let outcome = loop {
-            match patiently(rows.try_next()).await {
-                Ok(Some(row)) => visit(row)?,
-                end => break end.map(drop),
-            }
-        };
-        drop(rows);
-        self.ended(outcome)
+        Ok(Rows { stream, is_unanswered: &mut self.is_unanswered })
+    }
+
+    pub(super) async fn each(&mut self, query: Query, mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
+        let mut rows = self.rows(query)?;
+        while let Some(row) = rows.next().await? {
+            visit(row)?;
+        }
+        Ok(())
     }
 
     /// Runs statements that take no values, in one round trip, for however long they need.
@@ -118,7 +142,7 @@ impl Connection {
             Driver::Sqlite(db) => script.execute(db).await.map(drop),
             Driver::Postgres(db) => script.execute(db).await.map(drop),
         };
-        self.ended(outcome)
+        answered(outcome, &mut self.is_unanswered)
     }
 
     async fn begin_with(&mut self, sqlite: &str, postgres: &str) -> Result<()> {
@@ -138,6 +162,10 @@ impl Connection {
 
     /// SQLite takes its write lock at once, so that a locked database fails before anything has changed.
     pub async fn begin_writing(&mut self) -> Result<()> {
+        if !self.is_writer && self.dialect() == Dialect::Sqlite {
+            self.script(WRITER_SETTINGS).await?;
+        }
+        self.is_writer = true;
         self.begin_with("BEGIN IMMEDIATE", "BEGIN").await
     }
 

@@ -16,6 +16,8 @@ use super::connection::{Connection, Driver};
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const CONNECT_WAIT: Duration = Duration::from_secs(5);
 const PREPARED_STATEMENTS: usize = 200;
+/// The pool empties SQLite's log behind the commits. Only once it has grown this long does a commit stop to do so.
+const LOG_PAGES: u32 = 16_000;
 
 const PARAMETERS: &[&str] = &[
     "sslmode",
@@ -59,6 +61,12 @@ impl Location {
                  or a PostgreSQL database, such as postgres://USER:PASSWORD@HOST/NAME"
             ),
         }
+    }
+
+    /// A file that counts for nothing until it is whole, and so needs no log.
+    pub fn draft(path: &Path) -> Self {
+        let options = SqliteConnectOptions::new().filename(path).disable_statement_logging();
+        Self::File(Box::new(options.journal_mode(SqliteJournalMode::Off).synchronous(SqliteSynchronous::Off)))
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -129,6 +137,8 @@ fn file(url: &str) -> Result<Location> {
     let options = SqliteConnectOptions::from_str(url)?
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
+        .pragma("wal_autocheckpoint", LOG_PAGES.to_string())
+        .pragma("journal_size_limit", (2 * LOG_PAGES * 4_096).to_string())
         .busy_timeout(LOCK_WAIT)
         .statement_cache_capacity(PREPARED_STATEMENTS)
         .disable_statement_logging();

@@ -10,7 +10,7 @@ mod value;
 
 use std::time::Duration;
 
-pub use batch::{Insert, columns};
+pub use batch::{Delete, Insert, columns};
 pub use connection::{Connection, Dialect};
 pub use location::Location;
 pub use pool::{Pool, Pooled};

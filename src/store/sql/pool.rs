@@ -14,6 +14,7 @@ const WAIT_LIMIT: Duration = Duration::from_secs(30);
 /// A server may have restarted under a connection that has lain idle for longer.
 const TRUSTED_FOR: Duration = Duration::from_millis(250);
 const PING_LIMIT: Duration = Duration::from_secs(2);
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
@@ -24,6 +25,7 @@ struct Shared {
     turns: Arc<Semaphore>,
     /// The last to be used comes first, since its caches are warm.
     idle: Mutex<Vec<(Connection, Instant)>>,
+    checkpointed_at: Mutex<Instant>,
 }
 
 /// Goes back to its pool when dropped. A transaction that is still open is rolled back.
@@ -42,7 +44,8 @@ impl Pool {
 
     pub fn empty(location: Location, size: u32) -> Self {
         let turns = Arc::new(Semaphore::new(size as usize));
-        Self(Arc::new(Shared { location, size, turns, idle: Mutex::default() }))
+        let checkpointed_at = Mutex::new(Instant::now());
+        Self(Arc::new(Shared { location, size, turns, idle: Mutex::default(), checkpointed_at }))
     }
 
     pub fn location(&self) -> &Location {
@@ -75,9 +78,27 @@ impl Pool {
     }
 
     fn take_back(&self, connection: Connection) {
+        if connection.is_writer && self.0.location.path().is_some() {
+            self.checkpoint_if_due();
+        }
         if !connection.is_broken() {
             self.idle().push((connection, Instant::now()));
         }
+    }
+
+    /// Moves SQLite's log into its file on another connection, so that no commit waits for that.
+    fn checkpoint_if_due(&self) {
+        let mut last = self.0.checkpointed_at.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(runtime) = Handle::try_current().ok().filter(|_| last.elapsed() >= CHECKPOINT_EVERY) else { return };
+        *last = Instant::now();
+        let location = self.0.location.clone();
+        runtime.spawn(async move {
+            // A failure only lets the log grow, until a commit does this itself or fails in its turn.
+            if let Ok(mut connection) = location.connect().await {
+                _ = connection.script("PRAGMA wal_checkpoint(PASSIVE)").await;
+                connection.close().await;
+            }
+        });
     }
 
     /// Waits for those in use.

@@ -67,8 +67,12 @@ impl Query {
     /// Follows a column's name, and keeps the rows in which it has one of a list of texts or of integers.
     /// The statement is the same for a list of any length, so it is prepared once.
     pub fn among(mut self, list: impl Into<Value>) -> Self {
-        self.push(AMONG).push_bind(list).push(")");
+        self.push_among(list);
         self
+    }
+
+    pub fn push_among(&mut self, list: impl Into<Value>) -> &mut Self {
+        self.push(AMONG).push_bind(list).push(")")
     }
 
     pub(super) fn into_parts(self, dialect: Dialect) -> (String, Vec<Value>) {
@@ -124,6 +128,15 @@ impl Query {
 
     pub async fn fetch_one<'c, T: FromRow>(self, target: impl Into<Target<'c>>) -> Result<T> {
         self.fetch_optional(target).await?.context("the database lacks a row")
+    }
+
+    /// The steps that the database would take.
+    #[cfg(test)]
+    pub async fn plan(mut self, db: &mut Connection) -> Vec<String> {
+        let (explain, column) =
+            if db.dialect() == Dialect::Sqlite { ("EXPLAIN QUERY PLAN ", 3) } else { ("EXPLAIN ", 0) };
+        self.sql.insert_str(0, explain);
+        self.fetch_all::<Row>(db).await.unwrap().iter().map(|row| row.get(column).unwrap()).collect()
     }
 
     pub async fn exists<'c>(self, target: impl Into<Target<'c>>) -> Result<bool> {

@@ -39,6 +39,8 @@ fn optional_json(value: Option<&impl Serialize>) -> Value {
 #[derive(Default)]
 struct Change {
     clears: bool,
+    /// The table is known not to have the key, which spares the look for it.
+    is_new: bool,
     rows: Vec<Vec<Value>>,
 }
 
@@ -69,7 +71,7 @@ impl Writes {
     }
 
     fn delete(&mut self, table: Table, key: Value) {
-        *self.change(table, key) = Change { clears: true, rows: Vec::new() };
+        *self.change(table, key) = Change { clears: true, ..Change::default() };
     }
 
     fn put_or_delete(&mut self, table: Table, key: Value, value: Option<&impl Serialize>) {

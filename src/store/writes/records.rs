@@ -1,11 +1,12 @@
 //! What people record, and the books that are made of it.
 
-use super::{Change, Table, Writes, json, number, optional, optional_json, text};
+use super::{Table, Writes, json, number, optional, optional_json, text};
 use crate::domain::{Match, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Wallet};
 use crate::matching::check::Reservation;
 use crate::store::{Allocation, Ruling, Stored};
 
 impl Writes {
+    /// Here and for a refund, `stored` has the book as it was last written, if it ever was.
     pub fn order(&mut self, seq: usize, stored: &Stored<Order, OrderBook>, book: &OrderBook) {
         let order = &stored.record;
         let payer = optional(order.payer.or(book.paying_address()));
@@ -24,7 +25,9 @@ impl Writes {
             json(book),
         ];
         self.put(Table::Orders, row);
-        self.allocations(&order.id, None, book.matches.iter().chain(&book.undeclared_refunds));
+        self.change(Table::Orders, text(&order.id)).is_new |= stored.book.is_none();
+        let had_any = stored.book.as_ref().is_some_and(|old| old.matches.len() + old.undeclared_refunds.len() > 0);
+        self.allocations(&order.id, None, had_any, book.matches.iter().chain(&book.undeclared_refunds));
     }
 
     pub fn refund(&mut self, seq: usize, stored: &Stored<Refund, RefundBook>, book: &RefundBook) {
@@ -43,10 +46,21 @@ impl Writes {
             json(book),
         ];
         self.put(Table::Refunds, row);
-        self.allocations(&refund.order_id, Some(&refund.id), book.matches.iter());
+        let had_any = stored.book.as_ref().is_some_and(|old| !old.matches.is_empty());
+        self.allocations(&refund.order_id, Some(&refund.id), had_any, book.matches.iter());
     }
 
-    fn allocations<'m>(&mut self, order_id: &str, refund_id: Option<&str>, matches: impl Iterator<Item = &'m Match>) {
+    fn allocations<'m>(
+        &mut self,
+        order_id: &str,
+        refund_id: Option<&str>,
+        had_any: bool,
+        matches: impl Iterator<Item = &'m Match>,
+    ) {
+        let mut matches = matches.peekable();
+        if !had_any && matches.peek().is_none() {
+            return;
+        }
         let owner = text(refund_id.map_or_else(|| format!("order {order_id}"), |id| format!("refund {id}")));
         let rows = matches.enumerate().map(|(place, &Match { transfer_id, amount, rule, outcome, is_final, .. })| {
             let (order_id, refund_id) = (order_id.to_owned(), refund_id.map(str::to_owned));
@@ -54,7 +68,8 @@ impl Writes {
             vec![owner.clone(), number(place), text(transfer_id), json(&allocation)]
         });
         let rows = rows.collect();
-        *self.change(Table::Allocations, owner) = Change { clears: true, rows };
+        let change = self.change(Table::Allocations, owner);
+        (change.clears, change.is_new, change.rows) = (change.clears || had_any, true, rows);
     }
 
     pub fn wallet(&mut self, wallet: &Wallet) {

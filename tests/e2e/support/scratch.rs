@@ -22,7 +22,7 @@ impl Scratch {
         std::env::var(SERVER_VARIABLE).ok().filter(|url| !url.is_empty()).map_or_else(Self::file, |url| Self::on(&url))
     }
 
-    fn file() -> Self {
+    pub fn file() -> Self {
         let folder = TempDir::new().unwrap();
         let url = format!("sqlite://{}", folder.path().join("settlewatch.db").display());
         Self { url, place: Place::Folder { _kept: folder } }
