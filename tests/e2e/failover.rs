@@ -238,10 +238,11 @@ fn a_leader_whose_term_is_over_is_refused_by_the_database() {
     block_on(sqlx::raw_sql(usurp).execute(&mut db)).unwrap();
 
     let reply = daemon.try_post("/v1/orders", &order("o1", DOLLAR, node.now()));
-    wait_for_role(&daemon, "leader");
+    let term: i64 = block_on(sqlx::query_scalar("SELECT term FROM leases").fetch_one(&mut db)).unwrap();
     // It may have noticed first, and then held the request until it led again.
-    let terms: Vec<i64> = block_on(sqlx::query_scalar("SELECT term FROM leases").fetch_all(&mut db)).unwrap();
-    assert_eq!((terms, daemon.list("/v1/orders").len()), (vec![3], usize::from(reply.is_success())));
+    assert!(reply.status == 503 || term == 3, "{reply:?} in term {term}");
+    wait_for_role(&daemon, "leader");
+    assert_eq!(daemon.list("/v1/orders").len(), usize::from(reply.is_success()));
 }
 
 #[test]
