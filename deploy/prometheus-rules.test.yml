@@ -12,7 +12,7 @@ tests:
       - alertname: SettlewatchDown
         eval_time: 13m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: critical}
+          - exp_labels: {job: settlewatch, severity: critical}
             exp_annotations:
               summary: settlewatch cannot be scraped, so refunds may be going unwatched.
               runbook: docs/runbook.md#settlewatchdown
@@ -39,7 +39,7 @@ tests:
       - alertname: SettlewatchLagging
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: critical}
+          - exp_labels: {job: settlewatch, severity: critical}
             exp_annotations:
               summary: settlewatch is more than five minutes behind the chain, or has never read it.
               runbook: docs/runbook.md#settlewatchlagging
@@ -53,7 +53,7 @@ tests:
       - alertname: SettlewatchLagging
         eval_time: 5m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: critical}
+          - exp_labels: {job: settlewatch, severity: critical}
             exp_annotations:
               summary: settlewatch is more than five minutes behind the chain, or has never read it.
               runbook: docs/runbook.md#settlewatchlagging
@@ -69,7 +69,7 @@ tests:
       - alertname: SettlewatchNodeDown
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: warning, node: node 2}
+          - exp_labels: {job: settlewatch, severity: warning, node: node 2}
             exp_annotations:
               summary: node 2 has been failing for ten minutes.
               runbook: docs/runbook.md#settlewatchnodedown
@@ -99,7 +99,7 @@ tests:
       - alertname: SettlewatchHistoryUnknown
         eval_time: 70m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: warning}
+          - exp_labels: {job: settlewatch, severity: warning}
             exp_annotations:
               summary: No node serves the history of some addresses, so their refunds cannot be judged.
               runbook: docs/runbook.md#settlewatchhistoryunknown
@@ -129,7 +129,7 @@ tests:
       - alertname: SettlewatchCriticalAlertsOpen
         eval_time: 24h
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: warning, kind: refund_missing}
+          - exp_labels: {job: settlewatch, severity: warning, kind: refund_missing}
             exp_annotations:
               summary: Critical refund_missing alerts have been open for a day.
               runbook: docs/runbook.md#settlewatchcriticalalertsopen
@@ -143,7 +143,7 @@ tests:
       - alertname: SettlewatchRefundsLost
         eval_time: 70m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: warning, asset: USDC}
+          - exp_labels: {job: settlewatch, severity: warning, asset: USDC}
             exp_annotations:
               summary: More refunded USDC is stranded or misdirected than an hour ago.
               runbook: docs/runbook.md#settlewatchrefundslost
@@ -159,7 +159,7 @@ tests:
       - alertname: SettlewatchDeliveriesDelayed
         eval_time: 16m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: critical, channel: slack 1}
+          - exp_labels: {job: settlewatch, severity: critical, channel: slack 1}
             exp_annotations:
               summary: Alerts for slack 1 have waited for over ten minutes.
               runbook: docs/runbook.md#settlewatchdeliveriesdelayed
@@ -173,7 +173,7 @@ tests:
       - alertname: SettlewatchDeliveriesFailed
         eval_time: 5m
         exp_alerts:
-          - exp_labels: {job: settlewatch, instance: a, severity: critical, channel: slack 1}
+          - exp_labels: {job: settlewatch, severity: critical, channel: slack 1}
             exp_annotations:
               summary: slack 1 has refused alerts, which wait for a replay.
               runbook: docs/runbook.md#settlewatchdeliveriesfailed
@@ -193,3 +193,62 @@ tests:
             exp_annotations:
               summary: Over a twentieth of API requests fail on the server.
               runbook: docs/runbook.md#settlewatchapierrors
+
+  # Two instances. One of them is down, and the other takes over.
+  - interval: 1m
+    input_series:
+      - series: 'up{job="settlewatch",instance="a",pod="one"}'
+        values: 1x4 0x20
+      - series: 'up{job="settlewatch",instance="b",pod="two"}'
+        values: 1x25
+      - series: 'settlewatch_leader{job="settlewatch",instance="a",pod="one"}'
+        values: 1x4 stale
+      - series: 'settlewatch_leader{job="settlewatch",instance="b",pod="two"}'
+        values: 0x5 1x13 0x5
+    alert_rule_test:
+      - {alertname: SettlewatchDown, eval_time: 15m, exp_alerts: []}
+      - {alertname: SettlewatchInstanceDown, eval_time: 14m, exp_alerts: []}
+      - alertname: SettlewatchInstanceDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: settlewatch, instance: a, pod: one, severity: warning}
+            exp_annotations:
+              summary: a cannot be scraped, while another instance can.
+              runbook: docs/runbook.md#settlewatchinstancedown
+      - {alertname: SettlewatchNoLeader, eval_time: 4m, exp_alerts: []}
+      - {alertname: SettlewatchNoLeader, eval_time: 21m, exp_alerts: []}
+      - alertname: SettlewatchNoLeader
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {job: settlewatch, severity: critical}
+            exp_annotations:
+              summary: No instance leads, so the chain is not being followed.
+              runbook: docs/runbook.md#settlewatchnoleader
+
+  # The leader changes at 60m, and one scrape finds none. Waits go on, and comparisons reach across.
+  - interval: 15s
+    input_series:
+      - series: 'settlewatch_history_unknown_addresses{job="settlewatch",instance="a"}'
+        values: 0x159 2x79 stale
+      - series: 'settlewatch_history_unknown_addresses{job="settlewatch",instance="b"}'
+        values: _x241 2x60
+      - series: 'settlewatch_refunds_lost_tokens{job="settlewatch",instance="a",asset="USDC"}'
+        values: 250x239 stale
+      - series: 'settlewatch_refunds_lost_tokens{job="settlewatch",instance="b",asset="USDC"}'
+        values: _x241 250x19 300x40
+    alert_rule_test:
+      - alertname: SettlewatchHistoryUnknown
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {job: settlewatch, severity: warning}
+            exp_annotations:
+              summary: No node serves the history of some addresses, so their refunds cannot be judged.
+              runbook: docs/runbook.md#settlewatchhistoryunknown
+      - {alertname: SettlewatchRefundsLost, eval_time: 64m, exp_alerts: []}
+      - alertname: SettlewatchRefundsLost
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {job: settlewatch, severity: warning, asset: USDC}
+            exp_annotations:
+              summary: More refunded USDC is stranded or misdirected than an hour ago.
+              runbook: docs/runbook.md#settlewatchrefundslost

@@ -1,18 +1,39 @@
 # docs/runbook.md has an entry for each rule. prometheus-rules.test.yml tests them.
+# Only the leader gives gauges. Rules on them drop `instance` and `pod`, and look back over the gap that a change of
+# leader leaves, so that an alert lasts through it.
 groups:
   - name: settlewatch
     rules:
       - alert: SettlewatchDown
-        expr: up{job="settlewatch"} == 0 or absent(up{job="settlewatch"})
+        expr: max without (instance, pod) (up{job="settlewatch"}) == 0 or absent(up{job="settlewatch"})
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "settlewatch cannot be scraped, so refunds may be going unwatched."
           runbook: docs/runbook.md#settlewatchdown
 
+      - alert: SettlewatchInstanceDown
+        expr: up{job="settlewatch"} == 0 and ignoring (instance, pod) up{job="settlewatch"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped, while another instance can."
+          runbook: docs/runbook.md#settlewatchinstancedown
+
+      - alert: SettlewatchNoLeader
+        expr: max without (instance, pod) (settlewatch_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No instance leads, so the chain is not being followed."
+          runbook: docs/runbook.md#settlewatchnoleader
+
       - alert: SettlewatchLagging
         # The lag is NaN, which differs from itself, until a first block has been read.
-        expr: settlewatch_lag_seconds > 300 or settlewatch_lag_seconds != settlewatch_lag_seconds
+        expr: |
+          max without (instance, pod) (
+            last_over_time(settlewatch_lag_seconds[1m]) > 300 or settlewatch_lag_seconds != settlewatch_lag_seconds
+          )
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -20,7 +41,7 @@ groups:
           runbook: docs/runbook.md#settlewatchlagging
 
       - alert: SettlewatchNodeDown
-        expr: settlewatch_node_up == 0
+        expr: max without (instance, pod) (last_over_time(settlewatch_node_up[1m])) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -38,7 +59,7 @@ groups:
           runbook: docs/runbook.md#settlewatchnodeerrors
 
       - alert: SettlewatchHistoryUnknown
-        expr: settlewatch_history_unknown_addresses > 0
+        expr: max without (instance, pod) (last_over_time(settlewatch_history_unknown_addresses[1m])) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -53,7 +74,7 @@ groups:
           runbook: docs/runbook.md#settlewatchtransfersrepaired
 
       - alert: SettlewatchCriticalAlertsOpen
-        expr: settlewatch_alerts_open{severity="critical"} > 0
+        expr: max without (instance, pod) (last_over_time(settlewatch_alerts_open{severity="critical"}[1m])) > 0
         for: 1d
         labels: {severity: warning}
         annotations:
@@ -61,14 +82,16 @@ groups:
           runbook: docs/runbook.md#settlewatchcriticalalertsopen
 
       - alert: SettlewatchRefundsLost
-        expr: settlewatch_refunds_lost_tokens > settlewatch_refunds_lost_tokens offset 1h
+        expr: |
+          max without (instance, pod) (last_over_time(settlewatch_refunds_lost_tokens[1m]))
+          > max without (instance, pod) (last_over_time(settlewatch_refunds_lost_tokens[1m] offset 1h))
         labels: {severity: warning}
         annotations:
           summary: "More refunded {{ $labels.asset }} is stranded or misdirected than an hour ago."
           runbook: docs/runbook.md#settlewatchrefundslost
 
       - alert: SettlewatchDeliveriesDelayed
-        expr: settlewatch_delivery_delay_seconds > 600
+        expr: max without (instance, pod) (last_over_time(settlewatch_delivery_delay_seconds[1m])) > 600
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -76,7 +99,7 @@ groups:
           runbook: docs/runbook.md#settlewatchdeliveriesdelayed
 
       - alert: SettlewatchDeliveriesFailed
-        expr: settlewatch_deliveries_failed > 0
+        expr: max without (instance, pod) (last_over_time(settlewatch_deliveries_failed[1m])) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.channel }} has refused alerts, which wait for a replay."

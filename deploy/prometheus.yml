@@ -6,6 +6,7 @@ scrape_configs:
   # The rule SettlewatchDown looks for this job name.
   - job_name: settlewatch
     scrape_interval: 15s
+    # List every instance, and never a load balancer.
     static_configs:
       - targets: ["127.0.0.1:8402"]
     # Once the API has keys, give Prometheus its own: settlewatch keys create prometheus
