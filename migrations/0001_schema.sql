@@ -13,6 +13,7 @@ CREATE TABLE orders (
     amount TEXT NOT NULL,
     created_ms BIGINT NOT NULL,
     origin TEXT NOT NULL,
+    payment_id TEXT,
     record TEXT NOT NULL,
     first_record TEXT,
     book TEXT NOT NULL
@@ -24,6 +25,7 @@ CREATE INDEX orders_by_amount ON orders ((seq / 16384), amount, seq);
 CREATE INDEX orders_expired ON orders (amount, seq) WHERE status = 'expired';
 CREATE INDEX orders_by_status ON orders (status, seq);
 CREATE INDEX orders_by_payer ON orders ((seq / 16384), payer, seq);
+CREATE INDEX orders_by_payment ON orders (payment_id) WHERE payment_id IS NOT NULL;
 
 CREATE TABLE refunds (
     id TEXT NOT NULL UNIQUE,
@@ -63,8 +65,11 @@ CREATE TABLE transfers (
     to_address TEXT NOT NULL,
     amount TEXT NOT NULL,
     time_ms BIGINT NOT NULL,
+    block BIGINT NOT NULL,
+    nonce TEXT,
     record TEXT NOT NULL
 );
+CREATE INDEX transfers_by_block ON transfers (block);
 CREATE INDEX transfers_by_tx ON transfers (tx_hash);
 CREATE INDEX transfers_by_receiver ON transfers (to_address, time_ms);
 CREATE INDEX transfers_by_amount ON transfers ((seq / 65536), amount, seq);
@@ -80,12 +85,16 @@ CREATE TABLE allocations (
 ) WITHOUT ROWID;
 CREATE INDEX allocations_by_transfer ON allocations (transfer_id);
 
-CREATE TABLE receipts (tx_hash TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE checked_blocks (hash TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE receipts (tx_hash TEXT PRIMARY KEY, time_ms BIGINT NOT NULL, record TEXT NOT NULL);
+CREATE INDEX receipts_by_time ON receipts (time_ms);
+CREATE TABLE checked_blocks (hash TEXT PRIMARY KEY, number BIGINT NOT NULL) WITHOUT ROWID;
+CREATE INDEX checked_blocks_by_number ON checked_blocks (number);
+CREATE TABLE clearances (transfer_id TEXT PRIMARY KEY, cleared_ms BIGINT NOT NULL) WITHOUT ROWID;
 CREATE TABLE proofs (refund_id TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE watches (address TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE observations (address TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE nominations (seq BIGINT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE nominations (seq BIGINT PRIMARY KEY, nominator TEXT NOT NULL, record TEXT NOT NULL);
+CREATE INDEX nominations_by_nominator ON nominations (nominator);
 CREATE TABLE reservations (order_id TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE anchors (number BIGINT PRIMARY KEY, is_milestone BIGINT NOT NULL, record TEXT NOT NULL);
 
@@ -112,6 +121,8 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_state ON alerts (state, seq, kind, severity, owner, counterparty, snoozed_until_ms, amount_rank, due_rank);
 CREATE INDEX alerts_of_order ON alerts (order_id, state, seq);
 CREATE INDEX alerts_of_refund ON alerts (refund_id, state, seq);
+CREATE INDEX alerts_dealt_with ON alerts (subject) WHERE state = 'resolved' AND subject IS NOT NULL;
+CREATE INDEX alerts_with_notes ON alerts (seq) WHERE subject IS NULL AND (owner IS NOT NULL OR note_count > 0);
 
 CREATE TABLE write_offs (
     id TEXT PRIMARY KEY,
@@ -228,3 +239,9 @@ CREATE TABLE leases (
     expires_ms BIGINT NOT NULL,
     notice TEXT NOT NULL
 );
+
+-- What lets closed books leave memory. A start reads the open facts, and dossiers lead to all others.
+CREATE TABLE open_facts (fact BIGINT PRIMARY KEY, since_event BIGINT NOT NULL);
+CREATE TABLE dossiers (link BIGINT NOT NULL, place BIGINT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (link, place)) WITHOUT ROWID;
+CREATE TABLE dealings (address TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE activity (slot TEXT PRIMARY KEY, record TEXT NOT NULL);

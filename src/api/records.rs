@@ -14,7 +14,7 @@ use crate::domain::{
     Address, Delivery, FieldError, Fields, Network, Order, OrderStatus, OrderView, Origin, Record, Refund,
     RefundStatus, RefundView,
 };
-use crate::engine::{Refusal, State as Books};
+use crate::engine::{Ahead, Refusal, State as Books};
 use crate::store::{Filter, Listing};
 
 const ORDER_AMENDMENTS: &[&str] = &[
@@ -55,30 +55,28 @@ pub fn stored<V: Serialize>(status: StatusCode, mut views: Vec<V>, is_array: boo
     }
 }
 
-async fn post<R: Record + Send + 'static, V: Serialize>(
+async fn post<R: Record + Send + 'static, V: Serialize + Send + 'static>(
     context: &Context,
     Caller(key): Caller,
     body: &Body,
-    id: fn(&R) -> &String,
+    ahead: fn(&[R]) -> Ahead,
     add: fn(&mut Books, &[R]) -> Result<usize, Refusal>,
-    view: fn(&Books, &str) -> Option<V>,
+    view: fn(&mut Books, &R) -> Option<V>,
 ) -> Answer<Response> {
     let (records, is_array) = body.records::<R>(context.watcher.config.network)?;
-    let ids: Vec<String> = records.iter().map(|record| id(record).clone()).collect();
-    let added = context.watcher.engine.change(move |books| add(books.called_by(key), &records)).await?;
-    let status = if added.map_err(|refusal| Problem::refused(refusal, is_array))? > 0 {
-        StatusCode::CREATED
-    } else {
-        StatusCode::OK
-    };
-    let views = context.watcher.engine.view(|books| ids.iter().filter_map(|id| view(books, id)).collect()).await?;
-    Ok(stored(status, views, is_array))
+    let added = context.watcher.engine.change_with(ahead(&records), move |books| {
+        let count = add(books.called_by(key), &records)?;
+        books.settle();
+        Ok((count, records.iter().filter_map(|record| view(books, record)).collect()))
+    });
+    let (count, views) = added.await?.map_err(|refusal| Problem::refused(refusal, is_array))?;
+    Ok(stored(if count > 0 { StatusCode::CREATED } else { StatusCode::OK }, views, is_array))
 }
 
 /// Store one order, or an array of them, all or nothing
 #[utoipa::path(post, path = "/v1/orders", request_body = Order, responses((status = 201, body = OrderView), (status = 200, description = "Stored before", body = OrderView)))]
 pub async fn post_orders(State(context): Shared, Extension(caller): Extension<Caller>, body: Body) -> Answer<Response> {
-    post(&context, caller, &body, |order: &Order| &order.id, Books::add_orders, Books::order_view).await
+    post(&context, caller, &body, Ahead::of_orders, Books::add_orders, |books, order| books.order_view(&order.id)).await
 }
 
 /// Store one refund, or an array of them, all or nothing
@@ -88,7 +86,15 @@ pub async fn post_refunds(
     Extension(caller): Extension<Caller>,
     body: Body,
 ) -> Answer<Response> {
-    post(&context, caller, &body, |refund: &Refund| &refund.id, Books::add_refunds, Books::refund_view).await
+    post(
+        &context,
+        caller,
+        &body,
+        |_| Ahead::default(),
+        Books::add_refunds,
+        |books, refund| books.refund_view(&refund.id),
+    )
+    .await
 }
 
 /// List orders, oldest first

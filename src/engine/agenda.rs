@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
-use super::graph::Fact;
+use super::links::Fact;
 use crate::domain::{Address, Hash, Timestamp};
 use crate::matching::{Need, ProofRequest};
 
@@ -89,6 +89,10 @@ impl Agenda {
                 }
             }
         }
+    }
+
+    pub fn has(&self, fact: Fact) -> bool {
+        self.entries.contains_key(&fact)
     }
 
     pub fn due_by(&self, clock: Timestamp) -> impl Iterator<Item = Fact> {

@@ -13,24 +13,26 @@ use crate::config::Config;
 use crate::domain::{Alert, AlertKind, AlertState, AlertView, Handling, Severity, Subject, Timestamp};
 use crate::metrics::METRICS;
 use crate::notify::Routing;
-use crate::store::Writes;
+use crate::store::{StoredAlerts, Writes};
 
 /// Past this many in one commit, the log gives a count instead.
 const MAX_LOGGED_AT_ONCE: usize = 50;
 
-/// The alerts whose condition holds, whether or not a person has resolved them.
+/// The open alerts, and those that a person has resolved while their subject is in memory and their condition holds.
 pub struct Alerts {
     by_subject: HashMap<Subject, Vec<(i64, AlertView)>>,
     subject_of: HashMap<String, Subject>,
     /// By id, those whose condition has ended and whose owner or notes must outlast that.
     ended: HashMap<String, (i64, AlertView)>,
     open: BTreeMap<(AlertKind, Severity), i64>,
+    /// Whether the database has any whose condition holds that memory lacks.
+    pub has_some_at_rest: bool,
     pub routing: Routing,
     news: Vec<(&'static str, Alert)>,
 }
 
 impl Alerts {
-    pub fn restore(config: &Config, stored: Vec<(Subject, i64, AlertView)>, ended: Vec<(i64, AlertView)>) -> Self {
+    pub fn restore(config: &Config, StoredAlerts { standing, ended }: StoredAlerts, has_some_at_rest: bool) -> Self {
         let mut alerts = Self {
             by_subject: HashMap::default(),
             subject_of: HashMap::default(),
@@ -39,12 +41,31 @@ impl Alerts {
                 .iter()
                 .flat_map(|&kind| Severity::ALL.iter().map(move |&severity| ((kind, severity), 0)))
                 .collect(),
+            has_some_at_rest,
             routing: Routing::new(config),
             news: Vec::new(),
         };
 
-        stored.into_iter().for_each(|(subject, seq, view)| alerts.keep(&subject, seq, view));
+        alerts.recall(standing);
         alerts
+    }
+
+    pub fn recall(&mut self, stored: Vec<(Subject, i64, AlertView)>) {
+        for (subject, seq, view) in stored {
+            if !self.subject_of.contains_key(&view.alert.id) {
+                self.keep(&subject, seq, view);
+            }
+        }
+    }
+
+    /// Those that a person has resolved rest with their subject.
+    pub fn let_go(&mut self, subject: &Subject) {
+        for (seq, view) in self.take(subject) {
+            match view.state {
+                AlertState::Open => self.keep(subject, seq, view),
+                AlertState::Resolved => self.has_some_at_rest = true,
+            }
+        }
     }
 
     pub fn subjects(&self) -> impl Iterator<Item = &Subject> {

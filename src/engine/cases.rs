@@ -29,7 +29,8 @@ impl State {
         amount: Option<Amount>,
         handling: Handling,
     ) -> Result<(), Refusal> {
-        let entry = self.stock.refunds.get(id).ok_or(Refusal::NotFound)?;
+        let seq = self.recall_refund(id).ok_or(Refusal::NotFound)?;
+        let entry = &self.stock.refunds[seq];
         let mut refund = entry.record.clone();
         let conflict = |cause: String| Err(Refusal::Conflict(0, FieldError::new("id", cause)));
         // A refund that is only requested takes no transfer, so money sent for it stands as undeclared.

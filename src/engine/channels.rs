@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::State;
-use super::graph::Link;
+use super::links::Key;
 use crate::domain::{Address, Amount, Asset, ChannelBlock, ChannelStep, Hash, History, Side};
 
 /// A `batch-settlement` channel. Its parties and asset are those of its first voucher.
@@ -43,7 +43,7 @@ impl State {
         self.writes.channel_block(channel, number, Some(&block));
         blocks.insert(number, block);
         self.escrows.channel_blocks.insert((number, channel));
-        self.mark_dirty(Link::Nonce(channel));
+        self.mark_dirty(Key::nonce(channel));
         true
     }
 
@@ -51,7 +51,7 @@ impl State {
     pub(super) fn review_channels(&mut self, first: u64, last: u64) {
         let later = self.escrows.channel_blocks.range((first, Hash::default())..);
         for (_, channel) in Vec::from_iter(later.copied().take_while(|&(number, _)| number <= last)) {
-            self.mark_dirty(Link::Nonce(channel));
+            self.mark_dirty(Key::nonce(channel));
         }
     }
 
@@ -59,14 +59,14 @@ impl State {
         for (number, channel) in self.escrows.channel_blocks.split_off(&(fork + 1, Hash::default())) {
             self.evidence.channels.entry(channel).or_default().remove(&number);
             self.writes.channel_block(channel, number, None);
-            self.mark_dirty(Link::Nonce(channel));
+            self.mark_dirty(Key::nonce(channel));
         }
     }
 
     /// In the order of their first vouchers.
     pub fn channels(&self) -> Vec<ChannelView> {
         let (mut views, mut places) = (Vec::new(), HashMap::default());
-        for (order, book) in self.booked_orders() {
+        for (order, book) in self.stock.orders.booked(|order, _| order.voucher().is_some()) {
             let Some(voucher) = order.voucher() else { continue };
             let place = *places.entry(voucher.channel).or_insert(views.len());
             if place == views.len() {

@@ -2,11 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::graph::{Fact, Facts, Link};
+use super::links::{Fact, Key};
 use super::{Refusal, State};
-use crate::domain::{
-    AlertKind, FieldError, Order, OrderBook, Refund, RefundBook, Side, Subject, Timestamp, Transfer, quote,
-};
+use crate::domain::{AlertKind, FieldError, Order, OrderBook, Refund, RefundBook, Subject, Timestamp, Transfer, quote};
 use crate::matching::Need;
 use crate::matching::check::{Case, CheckAnswer, CheckRequest, CheckVerdict, Reservation, check};
 
@@ -23,12 +21,12 @@ impl State {
     }
 
     fn refunds_of(&self, order: &Order, ids: &[String]) -> Vec<(&Refund, &RefundBook)> {
-        let facts = ids.iter().flat_map(|id| self.graph.facts_at(Link::Order(id)));
-        let mut indexes: Vec<u32> =
+        let facts = ids.iter().flat_map(|id| self.graph.facts_at(Key::order(id)));
+        let mut indexes: Vec<u64> =
             facts.filter_map(|fact| if let Fact::Refund(index) = fact { Some(*index) } else { None }).collect();
         indexes.sort_unstable();
         indexes.dedup();
-        let entries = indexes.into_iter().map(|index| &self.stock.refunds.entries[index as usize]);
+        let entries = indexes.into_iter().map(|index| &self.stock.refunds[index]);
         (entries.filter_map(|entry| Some((&entry.record, entry.book.as_ref()?))))
             .filter(|(refund, book)| *book.taken_over_by.as_ref().unwrap_or(&refund.order_id) == order.id)
             .collect()
@@ -36,16 +34,12 @@ impl State {
 
     fn strays(&self, order: &Order, book: &OrderBook) -> Vec<(&Transfer, bool)> {
         let by_voucher = book.claim.as_ref().and(order.payer).map(|payer| (payer, order.created_at.whole_second()));
-        let paid = book.matches.first().map(|paid| (paid.from, paid.timestamp));
+        let paid = book.paying_address().zip(book.matches.first().map(|paid| paid.timestamp));
         let Some((payer, paid_at)) = paid.or(by_voucher) else { return Vec::new() };
-        let is_from_seller = |from| {
-            from == order.payee
-                || self.parties.is_guarantor(from)
-                || (order.side == Side::Sale && self.parties.is_ours(from))
-        };
+        let is_from_seller = |from| self.parties.may_refund(order, from);
         let mut strays = Vec::new();
         for to in [payer].into_iter().chain(order.refund_to).flat_map(|root| self.parties.kin(root)) {
-            let transfers = self.graph.facts_at(Link::party(to)).iter().filter_map(|&fact| self.stock.transfer(fact));
+            let transfers = self.graph.facts_at(Key::party(to)).iter().filter_map(|&fact| self.stock.transfer(fact));
             let mut back: HashMap<_, _> = transfers
                 .filter(|sent| sent.to == to && sent.timestamp >= paid_at && is_from_seller(sent.from))
                 .filter_map(|sent| self.stock.transfers.get(sent.id).filter(|sent| self.classes.of(sent).is_none()))
@@ -135,7 +129,14 @@ impl State {
     }
 
     /// The answer for each refund that the request covers.
-    fn check_each(&self, request: &CheckRequest, is_node_up: bool) -> Result<Vec<(CheckRequest, Checked)>, Refusal> {
+    fn check_each(
+        &mut self,
+        request: &CheckRequest,
+        is_node_up: bool,
+    ) -> Result<Vec<(CheckRequest, Checked)>, Refusal> {
+        let seq = self.recall_order(&request.order_id).ok_or(Refusal::NotFound)?;
+        self.recall_groups(&[Fact::Order(seq)]);
+        self.recall_wallets(request.destination);
         let (is_batch, requests) =
             self.batch_requests(request).map_or_else(|| (false, vec![request.clone()]), |members| (true, members));
         requests
@@ -145,7 +146,7 @@ impl State {
     }
 
     /// `is_node_up` is the caller's to know. Also returns what must be read for a better answer.
-    pub fn check_refund(&self, request: &CheckRequest, is_node_up: bool) -> Result<Checked, Refusal> {
+    pub fn check_refund(&mut self, request: &CheckRequest, is_node_up: bool) -> Result<Checked, Refusal> {
         let each = self.check_each(request, is_node_up)?.into_iter().map(|(_, checked)| checked);
         let whole = each.reduce(|(answer, needs), (other, more)| (answer.and(other), [needs, more].concat()));
         whole.ok_or(Refusal::NotFound)

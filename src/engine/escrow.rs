@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::State;
-use super::graph::{Fact, Link};
+use super::links::{Fact, Key};
 use crate::chain::{Anchor, Found};
-use crate::domain::{Address, Followed, Hash, History, Timestamp, Transfer};
+use crate::domain::{Address, Followed, Hash, History, Order, Timestamp, Transfer};
 use crate::matching::{Coverage, Evidence, Scope};
 
 /// The reader follows the head by one step. Further behind than this, it is catching up.
@@ -17,7 +17,7 @@ pub struct Escrows {
     /// Events are read up to this block, and no later one is final. `None` until an order needs them.
     cursor: Option<Anchor>,
     /// The orders whose events have not been read far enough back.
-    behind: BTreeMap<Followed, Vec<u32>>,
+    behind: BTreeMap<Followed, Vec<u64>>,
     /// Addresses whose loose transfers may have begun or ceased to wait for that reading.
     stirred: BTreeSet<Address>,
     /// The blocks on record, each with its channel.
@@ -58,13 +58,24 @@ impl State {
 
     /// Those that are behind, each with the time from which it must be read.
     pub fn escrow_gaps(&self) -> BTreeMap<Followed, Timestamp> {
-        let since = |&index: &u32| self.policy.opens_at(&self.stock.orders.entries[index as usize].record);
+        let since = |&index: &u64| self.policy.opens_at(&self.stock.orders[index].record);
         let gaps = self.escrows.behind.iter();
         gaps.filter_map(|(&followed, orders)| Some((followed, orders.iter().map(since).min()?))).collect()
     }
 
+    pub(super) fn is_behind_on_escrow(&self, order: &Order) -> bool {
+        order.followed().is_some_and(|followed| self.escrows.behind.contains_key(&followed))
+    }
+
+    pub fn recall_escrows(&mut self, payments: impl IntoIterator<Item = Hash>) {
+        let keys = Vec::from_iter(payments.into_iter().map(Key::nonce));
+        self.ask(keys.iter().copied());
+        self.wake(keys);
+    }
+
+    /// The payment must have been recalled.
     pub fn escrow_legs(&self, payment: Hash) -> impl Iterator<Item = &Transfer> {
-        let transfers = self.graph.facts_at(Link::Nonce(payment)).iter().filter_map(|fact| match fact {
+        let transfers = self.graph.facts_at(Key::nonce(payment)).iter().filter_map(|fact| match fact {
             Fact::Transfer(index) => self.stock.transfers.current(*index),
             _ => None,
         });
@@ -72,8 +83,8 @@ impl State {
     }
 
     /// Notes what the order needs read, if it is an escrow's or a channel's.
-    pub(super) fn want_escrow(&mut self, index: u32) {
-        let order = &self.stock.orders.entries[index as usize].record;
+    pub(super) fn want_escrow(&mut self, index: u64) {
+        let order = &self.stock.orders[index].record;
         let Some(followed) = order.followed() else { return };
         if self.evidence.escrow_history(followed, self.policy.opens_at(order)) == History::Scanning {
             self.escrows.behind.entry(followed).or_default().push(index);
@@ -83,7 +94,7 @@ impl State {
 
     pub(super) fn review_escrows(&mut self) {
         for address in std::mem::take(&mut self.escrows.stirred) {
-            self.mark_dirty(Link::party(address));
+            self.stir(address);
         }
     }
 
@@ -131,7 +142,7 @@ impl State {
         for (followed, read) in later.map(|(followed, read)| (*followed, *read)).collect::<Vec<_>>() {
             self.set_escrow_coverage(followed, Coverage { after_block: fork.number, after_time: fork.time, ..read });
             // Orders that were behind may no longer be.
-            self.mark_all_dirty();
+            self.review_all();
         }
     }
 }

@@ -1,175 +1,175 @@
 //! Which facts can affect each other.
 //!
-//! Facts meet at keys: a payer, a claimed transaction, an amount that a payerless order waits for.
-//! A key joins its facts only once some record depends on it, so a shop's own address, which every
-//! transfer shares, joins nothing. Links are never removed: a group that is too large costs time,
-//! while one that is too small would give wrong books.
+//! A key joins its facts only once some record depends on it, so a shop's own address, which every transfer shares,
+//! joins nothing. A key that has joined stays so: a group that is too large costs time, while one that is too small
+//! would give wrong books.
 
-use std::hash::BuildHasher;
-
-use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use crate::domain::{Address, Amount, Hash, Order, Refund, Transfer};
+use super::archive::Dossier;
+use super::links::{Fact, Key, Link};
+use super::stock::Stock;
+use crate::domain::Address;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Fact {
-    Order(u32),
-    Refund(u32),
-    Transfer(u32),
-    Ruling(u32),
+#[derive(Default)]
+pub struct Node {
+    /// Those in memory.
+    pub facts: SmallVec<[Fact; 1]>,
+    pub joins: bool,
+    /// Whether the database has been asked for its dossier.
+    pub is_asked: bool,
+    /// Whether all that the dossier lists is in memory.
+    pub is_whole: bool,
+    pub dossier: Option<Box<Dossier>>,
 }
 
-#[derive(Clone, Copy, Hash)]
-pub enum Link<'a> {
-    /// By its looks, so that a lookalike falls in with the address that it imitates.
-    Party([u8; 4]),
-    Order(&'a str),
-    Transaction(Hash),
-    Nonce(Hash),
-    Amount(Address, Amount),
-}
+impl Node {
+    pub fn successors(&self) -> &[Key] {
+        self.dossier.as_ref().map_or(&[], |dossier| &dossier.successors)
+    }
 
-impl Link<'_> {
-    pub fn party(address: Address) -> Self {
-        Self::Party(address.looks())
+    pub fn predecessors(&self) -> &[Key] {
+        self.dossier.as_ref().map_or(&[], |dossier| &dossier.predecessors)
+    }
+
+    /// Its dossier, if that lists facts which are not in memory.
+    pub fn at_rest(&self) -> Option<&Dossier> {
+        self.dossier.as_deref().filter(|dossier| !self.is_whole && dossier.count > 0)
     }
 }
 
-/// A hashed [`Link`]. A collision only joins two groups.
-type Key = u64;
-pub type Links<'a> = SmallVec<[Link<'a>; 6]>;
-
-pub fn order_links(order: &Order) -> Links<'_> {
-    let parties = [order.payer, order.refund_to].into_iter().flatten().map(Link::party);
-    let mut links: Links<'_> =
-        parties.chain([Link::Order(&order.id)]).chain(order.tx_hash.map(Link::Transaction)).collect();
-    links.extend(order.voucher().map(|voucher| Link::Nonce(voucher.channel)));
-    if order.payer.is_none() {
-        links.extend(order.nonce.map(Link::Nonce).into_iter().chain([Link::Amount(order.payee, order.amount)]));
-    }
-    links
-}
-
-pub fn refund_links(refund: &Refund) -> Links<'_> {
-    [Some(Link::Order(&refund.order_id)), refund.destination.map(Link::party), refund.tx_hash.map(Link::Transaction)]
-        .into_iter()
-        .flatten()
-        .collect()
-}
-
-pub fn transfer_links(transfer: &Transfer) -> Links<'_> {
-    let &Transfer { from, to, amount, tx_hash, nonce, .. } = transfer;
-    let terms = transfer.escrow.as_ref().map(|leg| &leg.terms);
-    [Link::party(from), Link::party(to), Link::Transaction(tx_hash), Link::Amount(to, amount)]
-        .into_iter()
-        .chain(nonce.map(Link::Nonce))
-        .chain(
-            terms
-                .into_iter()
-                .flat_map(|terms| [Link::party(terms.payer), Link::Nonce(terms.nonce), Link::Nonce(terms.payment)]),
-        )
-        .collect()
-}
-
-/// What the graph needs to know of the facts that it indexes.
-pub trait Facts {
-    fn links(&self, fact: Fact) -> Links<'_>;
-    fn transfer(&self, fact: Fact) -> Option<&Transfer>;
+/// Facts in memory that can affect each other, and the keys that join them.
+#[derive(Default)]
+pub struct Group {
+    pub facts: Vec<Fact>,
+    pub keys: SmallVec<[Key; 2]>,
 }
 
 #[derive(Default)]
 pub struct Graph {
-    hasher: RandomState,
-    facts_at: HashMap<Key, SmallVec<[Fact; 2]>>,
-    joining: HashSet<Key>,
-    /// Keys at which an order with no payer waits for money to this payee. Whoever sends it may become the payer.
-    adopting: HashSet<(Key, Address)>,
-    successors: HashMap<Key, SmallVec<[Key; 1]>>,
-    predecessors: HashMap<Key, SmallVec<[Key; 1]>>,
+    pub nodes: HashMap<Key, Node>,
+    /// The payees to which orders with no payer await money at each key. Whoever sends it may become the payer.
+    adopting: HashMap<Key, SmallVec<[Address; 1]>>,
 }
 
 impl Graph {
-    fn key(&self, link: Link<'_>) -> Key {
-        self.hasher.hash_one(link)
+    pub fn node(&mut self, key: Key) -> &mut Node {
+        self.nodes.entry(key).or_default()
     }
 
-    pub fn add(&mut self, fact: Fact, links: &[Link<'_>]) {
-        for &link in links {
-            let key = self.key(link);
-            self.facts_at.entry(key).or_default().push(fact);
-            if !matches!(fact, Fact::Transfer(_)) {
-                self.joining.insert(key);
+    pub fn add(&mut self, fact: Fact, stock: &Stock) {
+        let waiting_payee = stock.order(fact).filter(|order| order.record.payer.is_none()).map(|one| one.record.payee);
+        for Link { key, joins } in stock.links(fact) {
+            let node = self.node(key);
+            if node.facts.last() != Some(&fact) {
+                node.facts.push(fact);
+            }
+            if joins && !node.joins {
+                self.join(key);
+            }
+            if let Some(payee) = waiting_payee.filter(|_| !key.is_party() && !key.is_order()) {
+                let payees = self.adopting.entry(key).or_default();
+                payees.extend((!payees.contains(&payee)).then_some(payee));
             }
         }
     }
 
-    /// An escrow payment's transfers belong together, with an order or without.
-    pub fn join_at(&mut self, link: Link<'_>) {
-        self.joining.insert(self.key(link));
-    }
-
-    pub fn add_order(&mut self, fact: Fact, order: &Order) {
-        let links = order_links(order);
-        self.add(fact, &links);
-        if order.payer.is_none() {
-            for link in links.into_iter().filter(|link| !matches!(link, Link::Party(_) | Link::Order(_))) {
-                self.adopting.insert((self.key(link), order.payee));
+    /// Returns the keys that they were at.
+    pub fn remove(&mut self, facts: &HashSet<Fact>, stock: &Stock) -> HashSet<Key> {
+        let keys: HashSet<Key> = facts.iter().flat_map(|&fact| stock.links(fact)).map(|link| link.key).collect();
+        for &key in &keys {
+            let node = self.node(key);
+            node.facts.retain(|fact| !facts.contains(fact));
+            if node.facts.len() < node.facts.capacity() / 4 {
+                node.facts.shrink_to_fit();
             }
         }
+        keys
     }
 
-    pub fn add_succession(&mut self, from: Address, to: Address) {
-        let (from, to) = (self.key(Link::party(from)), self.key(Link::party(to)));
-        self.successors.entry(from).or_default().push(to);
-        self.predecessors.entry(to).or_default().push(from);
+    pub fn forget(&mut self, key: Key) -> Option<Node> {
+        self.adopting.remove(&key);
+        self.nodes.remove(&key)
     }
 
-    pub fn facts_at(&self, link: Link<'_>) -> &[Fact] {
-        self.facts_at.get(&self.key(link)).map_or(&[], |facts| facts)
-    }
-
-    /// The facts of the wallets that this one replaces, however many rotations back.
-    pub fn facts_of_predecessors(&self, address: Address) -> Vec<Fact> {
-        let (mut facts, mut seen) = (Vec::new(), HashSet::default());
-        let mut keys = vec![self.key(Link::party(address))];
+    /// A refund may go to any successor, so those join too.
+    pub fn join(&mut self, key: Key) {
+        let mut keys: SmallVec<[Key; 2]> = SmallVec::new();
+        let node = self.node(key);
+        node.joins = true;
+        keys.extend_from_slice(node.successors());
         while let Some(key) = keys.pop() {
-            for &earlier in self.predecessors.get(&key).into_iter().flatten().filter(|&&earlier| seen.insert(earlier)) {
-                facts.extend(self.facts_at.get(&earlier).into_iter().flatten());
-                keys.push(earlier);
+            let node = self.node(key);
+            if !std::mem::replace(&mut node.joins, true) {
+                keys.extend_from_slice(node.successors());
             }
         }
-        facts
     }
 
-    /// The seeds, and every fact that they can affect or be affected by, in order.
-    pub fn group(&mut self, seeds: Vec<Fact>, facts: &impl Facts) -> Vec<Fact> {
-        let (mut group, mut seen_keys) = (HashSet::default(), HashSet::default());
-        let (mut new_facts, mut new_keys) = (seeds, Vec::new());
+    pub fn facts_at(&self, key: Key) -> &[Fact] {
+        self.nodes.get(&key).map_or(&[], |node| &node.facts)
+    }
+
+    /// The key, and those that `next` leads to, however many steps on.
+    pub fn reach<'g, N: Iterator<Item = &'g Key>>(&'g self, key: Key, next: impl Fn(&'g Node) -> N) -> Vec<Key> {
+        let (mut keys, mut seen, mut place) = (vec![key], HashSet::default(), 0);
+        while let Some(node) = keys.get(place).map(|key| self.nodes.get(key)) {
+            keys.extend(node.into_iter().flat_map(&next).filter(|&&other| other != key && seen.insert(other)));
+            place += 1;
+        }
+        keys
+    }
+
+    /// The group of each seed that is still in memory. Facts are in order.
+    pub fn groups(&mut self, seeds: &[Fact], stock: &Stock) -> Vec<Group> {
         loop {
-            if let Some(fact) = new_facts.pop() {
-                if !group.insert(fact) {
+            let (mut seen_facts, mut seen_keys) = (HashSet::default(), HashSet::default());
+            let (mut groups, mut senders) = (Vec::new(), Vec::new());
+            for &seed in seeds {
+                if !seen_facts.contains(&seed) && stock.has(seed) {
+                    groups.push(self.group(seed, stock, (&mut seen_facts, &mut seen_keys), &mut senders));
+                }
+            }
+            if senders.is_empty() {
+                return groups;
+            }
+            senders.into_iter().for_each(|sender| self.join(sender));
+        }
+    }
+
+    /// Adds to `senders` the keys that must now join, since they may become payers.
+    fn group(
+        &self,
+        seed: Fact,
+        stock: &Stock,
+        (seen_facts, seen_keys): (&mut HashSet<Fact>, &mut HashSet<Key>),
+        senders: &mut Vec<Key>,
+    ) -> Group {
+        let joins = |key: &Key| self.nodes.get(key).is_some_and(|node| node.joins);
+        seen_facts.insert(seed);
+        let (mut group, mut place) = (Group { facts: vec![seed], keys: SmallVec::new() }, 0);
+        let mut new_keys: SmallVec<[Key; 8]> = SmallVec::new();
+        while let Some(&fact) = group.facts.get(place) {
+            place += 1;
+            new_keys.extend(stock.links(fact).iter().map(|link| link.key));
+            if let Some(transfer) = stock.transfer(fact).filter(|_| !self.adopting.is_empty())
+                && new_keys.iter().any(|key| self.adopting.get(key).is_some_and(|payees| payees.contains(&transfer.to)))
+            {
+                senders.extend(Some(Key::party(transfer.from)).filter(|sender| !joins(sender)));
+            }
+            while let Some(key) = new_keys.pop() {
+                let Some(node) = self.nodes.get(&key).filter(|node| node.joins) else { continue };
+                // Most orders have no refund, and their keys lead nowhere.
+                if (key.is_order() && node.facts.len() == 1) || !seen_keys.insert(key) {
                     continue;
                 }
-                let keys: SmallVec<[Key; 6]> = facts.links(fact).into_iter().map(|link| self.key(link)).collect();
-                if let Some(transfer) = facts.transfer(fact)
-                    && keys.iter().any(|&key| self.adopting.contains(&(key, transfer.to)))
-                {
-                    self.joining.insert(self.key(Link::party(transfer.from)));
-                }
-                new_keys.extend(keys.into_iter().filter(|key| self.joining.contains(key) && seen_keys.insert(*key)));
-            } else if let Some(key) = new_keys.pop() {
-                new_facts.extend(self.facts_at.get(&key).into_iter().flatten());
-                let successors = self.successors.get(&key).into_iter().flatten();
-                self.joining.extend(successors.clone());
-                let kin = successors.chain(self.predecessors.get(&key).into_iter().flatten());
-                new_keys.extend(kin.filter(|key| self.joining.contains(key) && seen_keys.insert(**key)));
-            } else {
-                let mut group = Vec::from_iter(group);
-                group.sort_unstable();
-                return group;
+                group.keys.extend((!key.is_order()).then_some(key));
+                group.facts.extend(node.facts.iter().filter(|&&other| seen_facts.insert(other)));
+                new_keys.extend(node.successors().iter().chain(node.predecessors()).copied());
             }
         }
+        group.facts.sort_unstable();
+        group
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::State;
-use super::graph::{Fact, Facts, Link};
-use crate::domain::{Address, Asset, Hash, Transfer, TransferId};
+use super::links::Key;
+use crate::domain::{Address, Hash, Transfer, TransferId};
 use crate::store::Position;
 
 const MAX_ERRANDS_AT_ONCE: usize = 90;
@@ -18,46 +18,28 @@ impl State {
         self.epoch
     }
 
+    /// Of those in memory.
     pub fn transfer(&self, id: TransferId) -> Option<&Transfer> {
         self.stock.transfers.get(id)
     }
 
-    pub fn transfers_between(&self, first: u64, last: u64) -> Vec<Transfer> {
-        self.stock.transfers.between(first, last).map(|(_, transfer)| transfer.clone()).collect()
+    /// In block order. `None` if some in these blocks may be at rest.
+    pub(super) fn recent_transfers(&self, first: u64, last: u64, most: usize) -> Option<Vec<Transfer>> {
+        let transfers = self.stock.transfers.between(first, last).take(most);
+        (first > self.archive.newest.0).then(|| transfers.map(|(_, transfer)| transfer.clone()).collect())
     }
 
-    pub fn transfers_of(&self, address: Address) -> impl Iterator<Item = &Transfer> {
-        // A transfer between lookalikes is listed twice.
-        let transfers = self.graph.facts_at(Link::party(address)).iter().collect::<BTreeSet<_>>().into_iter();
-        (transfers.filter_map(|fact| {
-            if let Fact::Transfer(index) = fact { self.stock.transfers.current(*index) } else { None }
-        }))
-        .filter(move |transfer| transfer.from == address || transfer.to == address)
-    }
-
-    /// The address, and those that look like it and have been sent something.
-    pub fn lookalikes(&self, address: Address) -> BTreeSet<Address> {
-        let transfers = self.graph.facts_at(Link::party(address)).iter().filter_map(|&fact| self.stock.transfer(fact));
-        transfers.map(|transfer| transfer.to).filter(|to| to.looks() == address.looks()).chain([address]).collect()
+    /// The address, and those on record that look like it.
+    pub fn lookalikes(&mut self, address: Address) -> BTreeSet<Address> {
+        self.recall_wallets([address]);
+        let node = &self.graph.nodes[&Key::party(address)];
+        let sent_to = node.facts.iter().filter_map(|&fact| self.stock.transfer(fact)).map(|transfer| transfer.to);
+        let at_rest = node.dossier.iter().flat_map(|dossier| &dossier.addresses).copied();
+        sent_to.filter(|to| to.looks() == address.looks()).chain(at_rest).chain([address]).collect()
     }
 
     pub fn receipts_to_find(&self) -> BTreeSet<Hash> {
         self.agenda.receipts.iter().take(MAX_ERRANDS_AT_ONCE).map(|(hash, _)| *hash).collect()
-    }
-
-    /// The newest proven blocks that hold a transfer of the address and that no header has vouched for.
-    pub fn unchecked_blocks(&self, address: Address, asset: Asset, most: usize) -> Vec<u64> {
-        let proven = self.position.map(|position| position.proven.number);
-        let unchecked = self
-            .transfers_of(address)
-            .filter(|transfer| transfer.asset == asset && !self.evidence.is_checked(transfer));
-        let blocks: BTreeSet<u64> =
-            unchecked.filter_map(|transfer| transfer.block_number).filter(|&block| Some(block) <= proven).collect();
-        blocks.into_iter().rev().take(most).collect()
-    }
-
-    pub fn awaits_receipt(&self, hash: Hash) -> bool {
-        !self.evidence.receipts.contains_key(&hash)
     }
 
     pub fn headers_to_check(&self) -> BTreeSet<u64> {

@@ -1,26 +1,32 @@
-//! The loop: a change comes in, the part that it can touch is matched again, and all of it commits at once.
+//! The loop: changes come in, the parts that they can touch are matched again, and all of it commits at once.
 
 mod agenda;
 mod alerts;
+mod archive;
 mod cases;
 mod channels;
 mod checks;
 mod compare;
 mod escrow;
 mod graph;
+mod links;
 mod lookups;
 mod nominations;
 mod observed;
 mod queue;
 mod readings;
 mod records;
+mod rematch;
 mod reorgs;
 pub mod settlements;
 mod sightings;
 mod state;
+mod stock;
 pub mod totals;
 mod transfers;
+mod turns;
 pub mod wallet_view;
+mod wallets;
 mod watches;
 mod x402;
 
@@ -28,7 +34,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{oneshot, watch};
 use utoipa::ToSchema;
 
 pub use alerts::AlertAction;
@@ -38,12 +44,14 @@ pub use queue::{Prospect, UnexplainedFilter, UnexplainedTotal};
 pub use readings::{Backfilled, HeadReading};
 pub use records::Refusal;
 pub use state::State;
+pub use turns::Ahead;
 pub use watches::Gap;
 
 use crate::chain::Anchor;
 use crate::config::Config;
-use crate::domain::Timestamp;
+use crate::domain::{Address, Hash, Timestamp, Transfer};
 use crate::store::{Snapshot, Writer};
+use turns::{Job, Shared};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Status {
@@ -63,94 +71,103 @@ pub struct Status {
 }
 
 #[derive(Clone)]
-pub struct Engine {
-    core: Arc<Mutex<Core>>,
-    status: watch::Sender<Status>,
-}
-
-struct Core {
-    config: Config,
-    writer: Writer,
-    /// `None` after a failed commit: memory was then ahead of the database, and is read from it again.
-    state: Option<State>,
-    /// How many states there have been, so that work planned on an earlier one is known for it.
-    loads: u64,
-}
+pub struct Engine(Arc<Shared>);
 
 impl Engine {
-    /// Reads the store and matches everything, which also applies any change of settings.
+    /// Reads the open work and matches it. After a change of settings, the closed books follow in the background.
     pub async fn start(config: &Config, writer: Writer) -> Result<Self> {
-        let core = Core { config: config.clone(), writer, state: None, loads: 0 };
-        let engine = Self { core: Arc::new(Mutex::new(core)), status: watch::Sender::default() };
+        let engine = Self(Arc::new(Shared::new(config, writer)));
         engine.change(|_| ()).await?;
         Ok(engine)
     }
 
     /// Applies a change, matches what it touched and commits, or else changes nothing.
     pub async fn change<T: Send + 'static>(&self, change: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T> {
-        let engine = self.clone();
-        // On a task of its own, so that a caller who hangs up cannot leave it half done.
-        let work = tokio::spawn(async move {
-            let core = &mut *engine.core.lock().await;
-            core.load().await?;
-            let transaction = core.writer.begin().await?;
-            let mut state = core.state.take().context("the books are not loaded")?;
-            let outcome = change(&mut state);
-            state.settle();
-            state.writes.commit(transaction).await?;
-            state.announce();
-            engine.status.send_replace(state.status());
-            core.state = Some(state);
-            Ok(outcome)
-        });
-        work.await
-            .context("matching failed")?
-            .map_err(|error: anyhow::Error| anyhow::anyhow!("the database failed: {}", error.root_cause()))
+        self.change_with(Ahead::default(), change).await
     }
 
+    /// As `change`. What `ahead` names is read together with what the changes beside it name.
+    pub async fn change_with<T: Send + 'static>(
+        &self,
+        ahead: Ahead,
+        change: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.submit(ahead, true, change).await
+    }
+
+    /// A look that may need closed books. It wakes nobody who waits for a commit.
+    pub async fn consult<T: Send + 'static>(&self, look: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T> {
+        self.submit(Ahead::default(), false, look).await
+    }
+
+    async fn submit<T: Send + 'static>(
+        &self,
+        ahead: Ahead,
+        is_news: bool,
+        work: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T> {
+        let ((give, outcome), (done, committed)) = (oneshot::channel(), oneshot::channel());
+        self.0.push(Job { ahead, is_news, work: Box::new(move |state| _ = give.send(work(state))) }, Some(done));
+        committed.await.context("matching failed")?.map_err(anyhow::Error::msg)?;
+        outcome.await.context("matching failed")
+    }
+
+    /// A look at the open work.
     pub async fn view<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
-        if let Some(state) = &self.core.lock().await.state {
+        if let Some(state) = &self.0.core.lock().await.state {
             return Ok(look(state));
         }
         self.change(|_| ()).await?;
-        self.core.lock().await.state.as_ref().map(look).context("the books are not loaded")
+        self.0.core.lock().await.state.as_deref().map(look).context("the books are not loaded")
+    }
+
+    /// Reads between two commits.
+    async fn read<T>(&self, read: impl AsyncFnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        let _between_commits = self.0.core.lock().await;
+        read(&mut *self.0.writer.lock().await).await
     }
 
     pub async fn anchors(&self) -> Result<Vec<Anchor>> {
-        self.core.lock().await.writer.anchors().await
+        self.read(async |db| db.anchors().await).await
     }
 
-    /// What the database holds.
+    /// The first `most` on record in these blocks, in block order.
+    pub async fn transfers_between(&self, first: u64, last: u64, most: usize) -> Result<Vec<Transfer>> {
+        match self.view(|state| state.recent_transfers(first, last, most)).await? {
+            Some(transfers) => Ok(transfers),
+            None => self.read(async |db| db.transfers_between(first, last, most).await).await,
+        }
+    }
+
+    /// An address's transfers after a block: all of them, or else `most` of the newest.
+    pub async fn transfers_of(&self, address: Address, after: u64, most: usize) -> Result<Vec<Transfer>> {
+        self.read(async |db| db.transfers_of(address, after, most).await).await
+    }
+
+    /// Those of these blocks that a header has vouched for.
+    pub async fn checked_among(&self, blocks: &[Hash]) -> Result<Vec<(Hash, u64)>> {
+        self.read(async |db| db.checked(blocks).await).await
+    }
+
+    /// All that the database holds.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let core = &mut *self.core.lock().await;
-        core.writer.snapshot(core.config.chain.start_block).await
+        self.read(async |db| db.snapshot(self.0.config.chain.start_block).await).await
     }
 
     /// Signalled at every commit.
     pub fn status(&self) -> watch::Receiver<Status> {
-        self.status.subscribe()
+        self.0.status.subscribe()
     }
 
     /// Drops all that is in memory, as a restart does.
     #[cfg(test)]
     pub async fn forget(&self) {
-        self.core.lock().await.state = None;
+        self.0.core.lock().await.state = None;
     }
 
     /// Returns once any commit under way has ended.
     pub async fn drain(&self) {
-        drop(self.core.lock().await);
-    }
-}
-
-impl Core {
-    async fn load(&mut self) -> Result<()> {
-        if self.state.is_none() {
-            let snapshot = self.writer.snapshot(self.config.chain.start_block).await?;
-            self.loads += 1;
-            self.state = Some(State::restore(&self.config, snapshot, self.loads << 32));
-        }
-        Ok(())
+        drop(self.0.core.lock().await);
     }
 }
 

@@ -1,6 +1,6 @@
 //! New addresses for refunds: who named each and when, and its proof or approval.
 
-use super::graph::{Fact, Link};
+use super::links::{Fact, Key};
 use super::{Refusal, State};
 use crate::domain::{
     Address, Confirmation, FieldError, Nomination, Nominator, Purpose, Timestamp, Wallet, WalletStatus,
@@ -37,27 +37,18 @@ impl State {
         self.writes.nomination(event, &nomination);
         match &nomination.of {
             Nominator::Wallet(wallet) => {
-                self.mark_dirty(Link::party(*wallet));
+                self.file_wallet(*wallet);
+                self.add_succession(*wallet, nomination.address);
+                self.stir(*wallet);
                 self.observe_in_place_of(*wallet, nomination.address);
             }
             Nominator::Order(id) => {
-                self.mark_dirty(Link::Order(id));
+                self.mark_dirty(Key::order(id));
                 let payer = self.stock.orders.get(id).and_then(|order| order.book.as_ref()?.paying_address());
                 payer.inspect(|&payer| self.observe_in_place_of(payer, nomination.address));
             }
-            Nominator::Refund(id) => {
-                self.dirty.extend(self.stock.refunds.by_id.get(id).map(|&index| Fact::Refund(index)))
-            }
+            Nominator::Refund(id) => self.dirty.extend(self.stock.refunds.seq_of(id).map(Fact::Refund)),
         }
-        self.shelve_nomination(nomination);
-    }
-
-    pub(super) fn shelve_nomination(&mut self, nomination: Nomination) {
-        if let (&Nominator::Wallet(wallet), Purpose::RefundTo) = (&nomination.of, nomination.purpose) {
-            self.graph.add_succession(wallet, nomination.address);
-        }
-        self.used_nonces
-            .extend(nomination.confirmed.as_ref().and_then(|proof| Some((nomination.of.clone(), proof.nonce?))));
         self.parties.nominations.insert(nomination);
     }
 
@@ -69,8 +60,9 @@ impl State {
         address: Address,
         proof: Confirmation,
     ) -> Result<Nomination, Refusal> {
+        self.recall_wallets([wallet]);
         let of = Nominator::Wallet(wallet);
-        if proof.nonce.is_some_and(|nonce| self.used_nonces.contains(&(of.clone(), nonce))) {
+        if proof.nonce.is_some_and(|nonce| self.parties.nominations.has_used(&of, nonce)) {
             return Err(Refusal::Conflict(
                 0,
                 FieldError::new("nonce", "has been used by this wallet before; have a new message signed"),
@@ -95,6 +87,11 @@ impl State {
     }
 
     pub fn approve(&mut self, of: &Nominator, address: Address, approval: Confirmation) -> Result<Nomination, Refusal> {
+        match of {
+            Nominator::Wallet(wallet) => self.recall_wallets([*wallet]),
+            Nominator::Order(id) => _ = self.recall_order(id),
+            Nominator::Refund(id) => _ = self.recall_refund(id),
+        }
         let refuse = |cause: &str| Err(Refusal::Invalid(0, FieldError::new("address", cause)));
         match self.parties.nominations.find(of, address).cloned() {
             None => refuse(

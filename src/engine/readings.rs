@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::State;
-use super::graph::{Fact, Link};
+use super::links::{Fact, Key};
 use crate::chain::{Anchor, Found, Watched};
 use crate::domain::{AbsenceProof, Hash, Receipt, Subject, Timestamp, Transfer, TransferId};
 use crate::matching::{Coverage, Proof};
@@ -48,6 +48,7 @@ impl State {
         let Some(mut position) = self.position else { return };
         let mut found = reading.found;
         if let Some(fork) = reading.fork {
+            self.recall_blocks(fork.number + 1, u64::MAX);
             found.gone.extend(self.stock.transfers.between(fork.number + 1, u64::MAX).map(|(_, transfer)| transfer.id));
         }
         self.apply_found(found);
@@ -89,6 +90,7 @@ impl State {
 
     /// Returns how many transfers and channel blocks were added or removed.
     pub fn apply_found(&mut self, found: Found) -> u64 {
+        self.recall_transfers(found.transfers.iter().map(|transfer| transfer.id).chain(found.gone.iter().copied()));
         let staying: BTreeSet<TransferId> = found.transfers.iter().map(|transfer| transfer.id).collect();
         let mut changes = 0;
         for id in found.gone.into_iter().filter(|id| !staying.contains(id)) {
@@ -111,27 +113,31 @@ impl State {
                     transfer.nonce = transfer.nonce.or(old.nonce);
                     transfer.escrow = transfer.escrow.or_else(|| old.escrow.clone());
                 }
-                self.dirty.extend(self.stock.transfers.remove(transfer.id).map(Fact::Transfer));
+                self.take_off_record(transfer.id);
             } else {
                 changes += 1;
             }
-            self.writes.transfer(&transfer);
-            self.shelve_transfer(transfer);
+            let seq = self.writes.transfer(&transfer);
+            self.stock.transfers.insert(seq, transfer);
+            self.link(Fact::Transfer(seq));
         }
         changes
     }
 
-    pub(super) fn shelve_transfer(&mut self, transfer: Transfer) {
-        transfer.escrow.as_ref().inspect(|leg| self.graph.join_at(Link::party(leg.terms.payer)));
-        let fact = Fact::Transfer(self.stock.transfers.insert(transfer));
-        self.link(fact);
+    fn take_off_record(&mut self, id: TransferId) -> Option<u64> {
+        let seq = self.stock.transfers.remove(id)?;
+        if self.evidence.cleared.remove(&id) {
+            self.writes.clearance(id, false);
+        }
+        self.dirty.push(Fact::Transfer(seq));
+        Some(seq)
     }
 
     fn remove_transfer(&mut self, id: TransferId) -> bool {
-        let Some(index) = self.stock.transfers.remove(id) else { return false };
+        let Some(index) = self.take_off_record(id) else { return false };
         let transfer = self.stock.transfers.ever(index).clone();
         self.writes.remove_transfer(&transfer);
-        self.dirty.push(Fact::Transfer(index));
+
         if self.evidence.is_final(transfer.block_number) {
             let alert = self.reorged_alert(index, &transfer);
             alert.inspect(|alert| self.alerts.sync(&Subject::Reorged(id), vec![alert.clone()], &mut self.writes));
@@ -170,14 +176,15 @@ impl State {
         self.apply_found(Found { transfers, ..Found::default() });
         self.writes.receipt(hash, Some(&receipt));
         self.evidence.receipts.insert(hash, receipt);
-        self.mark_dirty(Link::Transaction(hash));
+        self.mark_dirty(Key::transaction(hash));
     }
 
     /// Vouches for the transfers in this block, and removes any that name another hash for it.
     pub fn apply_header(&mut self, block: Anchor) {
         let mut gone = Vec::new();
-        for (fact, transfer) in self.stock.transfers.between(block.number, block.number) {
-            self.dirty.push(fact);
+        self.dirty.extend(self.stock.transfers.between(block.number, block.number).map(|(fact, _)| fact));
+        self.recall_blocks(block.number, block.number);
+        for (_, transfer) in self.stock.transfers.between(block.number, block.number) {
             gone.extend((transfer.block_hash != Some(block.hash)).then_some(transfer.id));
         }
         self.evidence.checked_blocks.insert(block.hash, block.number);
@@ -186,7 +193,8 @@ impl State {
     }
 
     pub fn apply_proof(&mut self, refund_id: String, method: AbsenceProof, through: Timestamp) {
-        self.dirty.extend(self.stock.refunds.by_id.get(&refund_id).map(|&index| Fact::Refund(index)));
+        let seq = self.recall_refund(&refund_id);
+        self.dirty.extend(seq.map(Fact::Refund));
         let proof = Proof { method, through };
         self.writes.proof(&refund_id, Some(&proof));
         self.evidence.proofs.insert(refund_id, proof);

@@ -1,12 +1,19 @@
 //! Taking back what was read from a branch that the chain has left.
 
 use super::State;
-use super::graph::{Fact, Link};
+use super::links::{Fact, Key};
 use crate::chain::Anchor;
 use crate::domain::{Alert, AlertKind, Match, Receipt, Severity, Subject, Transfer};
 use crate::matching::Coverage;
 use crate::metrics::METRICS;
 use crate::store::Position;
+
+pub fn undoes(fork: Anchor, receipt: &Receipt) -> bool {
+    match *receipt {
+        Receipt::Mined { block_number, .. } => block_number > Some(fork.number),
+        Receipt::Absent { as_of, .. } => as_of >= fork.time,
+    }
+}
 
 impl State {
     pub(super) fn undo_to(&mut self, fork: Anchor, position: &mut Position) {
@@ -27,13 +34,10 @@ impl State {
         self.undo_lives_to(fork.moment());
         self.undo_escrows_to(fork);
 
-        let is_undone = |receipt: &Receipt| match *receipt {
-            Receipt::Mined { block_number, .. } => block_number > Some(fork.number),
-            Receipt::Absent { as_of, .. } => as_of >= fork.time,
-        };
-        for (hash, _) in self.evidence.receipts.extract_if(|_, receipt| is_undone(receipt)).collect::<Vec<_>>() {
+        self.recall_evidence_above(fork);
+        for (hash, _) in self.evidence.receipts.extract_if(|_, receipt| undoes(fork, receipt)).collect::<Vec<_>>() {
             self.writes.receipt(hash, None);
-            self.mark_dirty(Link::Transaction(hash));
+            self.mark_dirty(Key::transaction(hash));
         }
         for (hash, _) in self.evidence.checked_blocks.extract_if(|_, number| *number > fork.number) {
             self.writes.checked_block(hash, None);
@@ -59,22 +63,34 @@ impl State {
         (position.head, position.proven) = (fork.number, fork);
         if position.finality.is_some_and(|(block, _)| block > fork.number) {
             position.finality = Some((fork.number, fork.time));
-            self.mark_all_dirty();
+            self.review_all();
         }
     }
 
+    fn recall_evidence_above(&mut self, fork: Anchor) {
+        let (receipts, blocks, proofs) = self.archive.source.read(async |db| db.evidence_above(fork).await);
+        for (hash, receipt) in receipts.into_iter().filter(|(_, receipt)| undoes(fork, receipt)) {
+            self.evidence.receipts.entry(hash).or_insert(receipt);
+        }
+        self.evidence.checked_blocks.extend(blocks);
+        // Memory has the last word on a refund that is in it.
+        let at_rest = proofs.into_iter().filter(|(id, _)| self.stock.refunds.seq_of(id).is_none());
+        at_rest.for_each(|(id, proof)| _ = self.evidence.proofs.entry(id).or_insert(proof));
+        self.archive.turn.fork = self.archive.turn.fork.into_iter().chain([fork]).min_by_key(|fork| fork.number);
+    }
+
     /// `None` unless some record had counted the transfer as final.
-    pub(super) fn reorged_alert(&mut self, index: u32, transfer: &Transfer) -> Option<Alert> {
+    pub(super) fn reorged_alert(&mut self, index: u64, transfer: &Transfer) -> Option<Alert> {
         let counted = |matches: &[Match]| matches.iter().any(|part| part.transfer_id == transfer.id && part.is_final);
         let (order_id, refund_id) =
-            self.graph.group(vec![Fact::Transfer(index)], &self.stock).into_iter().find_map(|fact| match fact {
+            self.recall_groups(&[Fact::Transfer(index)]).into_iter().find_map(|fact| match fact {
                 Fact::Order(index) => {
-                    let entry = &self.stock.orders.entries[index as usize];
+                    let entry = &self.stock.orders[index];
                     let book = entry.book.as_ref()?;
                     (counted(&book.matches) || counted(&book.undeclared_refunds)).then_some((&entry.record.id, None))
                 }
                 Fact::Refund(index) => {
-                    let entry = &self.stock.refunds.entries[index as usize];
+                    let entry = &self.stock.refunds[index];
                     counted(&entry.book.as_ref()?.matches).then_some((&entry.record.order_id, Some(&entry.record.id)))
                 }
                 Fact::Transfer(_) | Fact::Ruling(_) => None,

@@ -30,7 +30,8 @@ pub struct RefundBatch {
 impl State {
     /// Returns whether it was new.
     pub fn add_settlement(&mut self, id: &str, settlement: Settlement) -> Result<bool, Refusal> {
-        let refund = &self.stock.refunds.get(id).ok_or(Refusal::NotFound)?.record;
+        let seq = self.recall_refund(id).ok_or(Refusal::NotFound)?;
+        let refund = &self.stock.refunds[seq].record;
         let conflict = |field, cause: String| Err(Refusal::Conflict(0, FieldError::new(field, cause)));
         let left = refund.amount - refund.settled_elsewhere();
         match refund
@@ -60,10 +61,8 @@ impl State {
         &self,
         keep: fn(&Refund, &RefundBook) -> bool,
     ) -> impl Iterator<Item = (&Refund, &RefundBook, &Order)> {
-        self.stock.refunds.entries.iter().filter_map(move |entry| {
-            let book = entry.book.as_ref().filter(|book| keep(&entry.record, book))?;
-            Some((&entry.record, book, &self.stock.orders.get(&entry.record.order_id)?.record))
-        })
+        let refunds = self.stock.refunds.booked(keep);
+        refunds.filter_map(|(refund, book)| Some((refund, book, &self.stock.orders.get(&refund.order_id)?.record)))
     }
 
     /// The earliest due first. All that is ready for one destination is one batch.

@@ -1,18 +1,19 @@
-//! The transfers on record, by id and by block.
+//! The transfers in memory, by id and by block.
 
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::graph::Fact;
+use super::links::Fact;
 use crate::domain::{Transfer, TransferId};
 
-/// A removed transfer keeps its slot, so that the facts around it can still be found and matched again.
+/// A removed transfer keeps its slot until the commit, so that the facts around it are found and matched again.
 #[derive(Default)]
 pub struct Transfers {
-    slots: Vec<Transfer>,
-    by_id: HashMap<TransferId, u32>,
-    by_block: BTreeSet<(u64, u32)>,
+    slots: HashMap<u64, Box<Transfer>>,
+    by_id: HashMap<TransferId, u64>,
+    by_block: BTreeSet<(u64, u64)>,
+    pub removed: Vec<Fact>,
 }
 
 fn block(transfer: &Transfer) -> u64 {
@@ -20,42 +21,57 @@ fn block(transfer: &Transfer) -> u64 {
 }
 
 impl Transfers {
-    pub fn ever(&self, index: u32) -> &Transfer {
-        &self.slots[index as usize]
+    pub fn has(&self, seq: u64) -> bool {
+        self.slots.contains_key(&seq)
     }
 
-    pub fn current(&self, index: u32) -> Option<&Transfer> {
-        let transfer = self.ever(index);
-        (self.by_id.get(&transfer.id) == Some(&index)).then_some(transfer)
+    pub fn ever(&self, seq: u64) -> &Transfer {
+        &self.slots[&seq]
+    }
+
+    pub fn current(&self, seq: u64) -> Option<&Transfer> {
+        let transfer = self.ever(seq);
+        (self.seq_of(transfer.id) == Some(seq)).then_some(transfer)
     }
 
     /// Whether the same transfer has since come back, in another slot.
-    pub fn is_superseded(&self, index: u32) -> bool {
-        self.by_id.get(&self.ever(index).id).is_some_and(|&current| current != index)
+    pub fn is_superseded(&self, seq: u64) -> bool {
+        self.seq_of(self.ever(seq).id).is_some_and(|current| current != seq)
+    }
+
+    pub fn seq_of(&self, id: TransferId) -> Option<u64> {
+        self.by_id.get(&id).copied()
     }
 
     pub fn get(&self, id: TransferId) -> Option<&Transfer> {
-        self.by_id.get(&id).map(|&index| self.ever(index))
+        self.seq_of(id).map(|seq| self.ever(seq))
     }
 
-    pub fn insert(&mut self, transfer: Transfer) -> u32 {
-        let index = self.slots.len() as u32;
-        self.by_id.insert(transfer.id, index);
-        self.by_block.insert((block(&transfer), index));
-        self.slots.push(transfer);
-        index
+    pub fn insert(&mut self, seq: u64, transfer: Transfer) {
+        self.by_id.insert(transfer.id, seq);
+        self.by_block.insert((block(&transfer), seq));
+        self.slots.insert(seq, Box::new(transfer));
     }
 
-    pub fn remove(&mut self, id: TransferId) -> Option<u32> {
-        let index = self.by_id.remove(&id)?;
-        self.by_block.remove(&(block(&self.slots[index as usize]), index));
-        Some(index)
+    pub fn remove(&mut self, id: TransferId) -> Option<u64> {
+        let seq = self.by_id.remove(&id)?;
+        self.by_block.remove(&(block(self.ever(seq)), seq));
+        self.removed.push(Fact::Transfer(seq));
+        Some(seq)
+    }
+
+    pub fn drop_slot(&mut self, seq: u64) {
+        if let Some(transfer) = self.slots.remove(&seq)
+            && self.by_block.remove(&(block(&transfer), seq))
+        {
+            self.by_id.remove(&transfer.id);
+        }
     }
 
     /// In block order.
     pub fn between(&self, first: u64, last: u64) -> impl Iterator<Item = (Fact, &Transfer)> {
         (self.by_block.range((first, 0)..).take_while(move |(block, _)| *block <= last))
-            .map(|&(_, index)| (Fact::Transfer(index), self.ever(index)))
+            .map(|&(_, seq)| (Fact::Transfer(seq), self.ever(seq)))
     }
 
     pub fn above(&self, block: Option<u64>) -> impl Iterator<Item = Fact> {

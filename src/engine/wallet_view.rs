@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::State;
-use super::graph::{Fact, Facts, Link};
+use super::links::{Fact, Key};
 use crate::domain::{Address, Amount, Asset, Hash, History, Match, Nomination, Nominator, Outcome, Timestamp, Wallet};
 use crate::health::{Signal, WalletVerdict};
 use crate::matching::Need;
@@ -12,6 +12,8 @@ use crate::matching::Need;
 const MAX_STRANDED_LISTED: usize = 100;
 /// Wallets judged for one page of a filtered list.
 const MAX_EXAMINED: usize = 20_000;
+/// Closed books only tell when a wallet that is not observed last paid, which is not worth a longer wait.
+const MAX_RECALLED: usize = 2_000;
 
 #[derive(Serialize, ToSchema)]
 pub struct WalletStanding {
@@ -70,10 +72,10 @@ impl State {
         let paid_at = observation.map(|known| known.paid.map_or(known.since, |paid| paid.time));
         let last_seen = || {
             self.graph
-                .facts_at(Link::party(address))
+                .facts_at(Key::party(address))
                 .iter()
-                .rev()
-                .find_map(|&fact| self.stock.transfer(fact).filter(|transfer| transfer.from == address))
+                .filter_map(|&fact| self.stock.transfer(fact).filter(|transfer| transfer.from == address))
+                .max_by_key(|transfer| transfer.timestamp)
         };
         let paid_at = paid_at.or_else(|| last_seen().map(|transfer| transfer.timestamp)).unwrap_or(now);
         let health = self.examiner().now(address, paid_at, now.max(Timestamp::now()));
@@ -93,16 +95,16 @@ impl State {
 
     /// Refunded money that went to the address, with its order and, if that is recorded, its refund.
     pub(super) fn refunded_to(&self, address: Address) -> impl Iterator<Item = (&String, Option<&String>, &Match)> {
-        let recorded = self.stock.refunds.entries.iter().flat_map(|entry| {
+        let recorded = self.stock.refunds.all().flat_map(|(_, entry)| {
             let parts = entry.book.iter().flat_map(|book| &book.matches);
             parts.map(|part| (&entry.record.order_id, Some(&entry.record.id), part))
         });
-        let facts = self.lineage(address).into_iter().flat_map(|kin| self.graph.facts_at(Link::party(kin)));
-        let mut orders: Vec<u32> =
+        let facts = self.lineage(address).into_iter().flat_map(|kin| self.graph.facts_at(Key::party(kin)));
+        let mut orders: Vec<u64> =
             facts.filter_map(|fact| if let Fact::Order(index) = fact { Some(*index) } else { None }).collect();
         orders.sort_unstable();
         orders.dedup();
-        let undeclared = orders.into_iter().map(|index| &self.stock.orders.entries[index as usize]).flat_map(|entry| {
+        let undeclared = orders.into_iter().map(|index| &self.stock.orders[index]).flat_map(|entry| {
             entry.book.iter().flat_map(|book| &book.undeclared_refunds).map(|part| (&entry.record.id, None, part))
         });
         recorded.chain(undeclared).filter(move |(.., part)| part.to == address)
@@ -128,7 +130,7 @@ impl State {
                 }
             },
         ));
-        stranded.sort_by_key(|money| std::cmp::Reverse(money.timestamp));
+        stranded.sort_by_cached_key(|money| (std::cmp::Reverse(money.timestamp), money.refund_id.clone()));
         stranded.truncate(MAX_STRANDED_LISTED);
         stranded
     }
@@ -141,14 +143,27 @@ impl State {
         lineage
     }
 
+    /// Returns whether a fact at rest names the address.
+    fn recall_party(&mut self, address: Address) -> bool {
+        let key = Key::party(address);
+        self.ask([key]);
+        let dossier = self.graph.nodes[&key].dossier.as_ref();
+        let is_named = dossier.is_some_and(|dossier| dossier.addresses.contains(&address));
+        if dossier.is_some_and(|dossier| dossier.count <= MAX_RECALLED) {
+            self.wake([key]);
+        }
+        is_named
+    }
+
     /// What must be read for a verdict. `None` for an address that nothing on record names.
-    pub fn wallet_needs(&self, address: Address) -> Option<Vec<Need>> {
+    pub fn wallet_needs(&mut self, address: Address) -> Option<Vec<Need>> {
+        let is_at_rest = self.recall_party(address);
         let is_named = |fact: &Fact| match *fact {
             Fact::Order(index) => {
-                let order = &self.stock.orders.entries[index as usize].record;
+                let order = &self.stock.orders[index].record;
                 [order.payer, order.refund_to].contains(&Some(address))
             }
-            Fact::Refund(index) => self.stock.refunds.entries[index as usize].record.destination == Some(address),
+            Fact::Refund(index) => self.stock.refunds[index].record.destination == Some(address),
             Fact::Transfer(index) => self
                 .stock
                 .transfers
@@ -156,16 +171,18 @@ impl State {
                 .is_some_and(|transfer| [transfer.from, transfer.to].contains(&address)),
             Fact::Ruling(_) => false,
         };
-        let is_known = self.evidence.wallets.contains_key(&address)
+        let is_known = is_at_rest
+            || self.evidence.wallets.contains_key(&address)
             || self.parties.wallet(address).is_some()
             || self.parties.predecessor(address).is_some()
-            || self.graph.facts_at(Link::party(address)).iter().any(is_named);
+            || self.graph.facts_at(Key::party(address)).iter().any(is_named);
         // No refund goes to the address that is paid, and its transfers are many.
         let is_till = self.parties.is_ours(address) && self.parties.is_payee(address);
         is_known.then(|| if is_till { Vec::new() } else { self.standing(address, true).1 })
     }
 
-    pub fn wallet_report(&self, address: Address, is_node_up: bool) -> WalletReport {
+    pub fn wallet_report(&mut self, address: Address, is_node_up: bool) -> WalletReport {
+        self.recall_party(address);
         WalletReport {
             wallet: self.parties.wallet(address).cloned().unwrap_or_else(|| Wallet::bare(address)),
             standing: self.standing(address, is_node_up).0,
@@ -178,15 +195,17 @@ impl State {
 
     /// Observed payers in the order of their addresses, and where the next page starts.
     pub fn payers(
-        &self,
+        &mut self,
         verdict: Option<WalletVerdict>,
         from: Option<Address>,
         limit: usize,
         is_node_up: bool,
     ) -> (Vec<Payer>, Option<Address>) {
-        let mut payers = Vec::new();
-        for (examined, (&address, known)) in self.evidence.wallets.range(from.unwrap_or(Address([0; 20]))..).enumerate()
-        {
+        let (mut payers, from) = (Vec::new(), from.unwrap_or(Address([0; 20])));
+        let paid = self.evidence.wallets.range(from..).take(MAX_EXAMINED).filter(|(_, known)| known.paid.is_some());
+        let most = if verdict.is_some() { MAX_EXAMINED } else { limit };
+        self.recall_wallets(Vec::from_iter(paid.map(|(&address, _)| address).take(most)));
+        for (examined, (&address, known)) in self.evidence.wallets.range(from..).enumerate() {
             if payers.len() == limit || examined == MAX_EXAMINED {
                 return (payers, Some(address));
             }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Observation;
 use crate::domain::{
     AbsenceProof, Address, Asset, ChannelBlock, ChannelStep, Followed, Hash, History, Receipt, Timestamp, Transfer,
+    TransferId,
 };
 use crate::health::Moment;
 
@@ -67,6 +68,8 @@ pub struct Evidence {
     pub checked_blocks: HashMap<Hash, u64>,
     /// By refund id.
     pub proofs: HashMap<String, Proof>,
+    /// Refunds that reached a wallet which was in no doubt, then or for `matching.refund_window` after.
+    pub cleared: HashSet<TransferId>,
     pub wallets: BTreeMap<Address, Observation>,
     /// How far those wallets have been followed.
     pub observed: Option<Moment>,

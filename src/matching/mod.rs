@@ -19,7 +19,7 @@ mod write_offs;
 use std::time::Duration;
 
 pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest, Scope};
-pub use parties::Parties;
+pub use parties::{Dealings, Parties};
 pub use tallies::{DeliveryPolicy, Limits, Share, Tallies};
 pub use unmatched::{Unexplained, UnmatchedDays};
 pub use wallet_health::{Examiner, Observation, WalletHealth, WalletPolicy};
@@ -27,7 +27,7 @@ pub use write_offs::WriteOffs;
 
 use crate::domain::{
     Alert, Amount, Classes, Decision, Order, OrderBook, OrderView, Refund, RefundBook, RefundView, Report, Side,
-    Subject, Timestamp, Transfer,
+    Subject, Timestamp, Transfer, TransferId,
 };
 
 /// The settings that matching depends on.
@@ -111,6 +111,8 @@ pub struct Finding {
     pub shares: Vec<Share>,
     /// A refund that the settings call for. The daemon records it.
     pub refund_to_open: Option<Box<Refund>>,
+    /// Refunds whose wallets have been in no doubt for long enough. The daemon records them, and observes no more.
+    pub cleared: Vec<TransferId>,
 }
 
 /// Books line up with the records in [`Facts`].

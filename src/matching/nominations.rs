@@ -1,22 +1,37 @@
 //! Addresses that were named for refunds, with who named each and who has vouched for it since.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::domain::{Address, Nomination, Nominator, Purpose};
+use crate::domain::{Address, Hash, Nomination, Nominator, Purpose};
 
 #[derive(Clone, Default)]
-pub struct Nominations(HashMap<Nominator, Vec<Nomination>>);
+pub struct Nominations {
+    lists: HashMap<Nominator, Vec<Nomination>>,
+    used_nonces: HashMap<Nominator, HashSet<Hash>>,
+}
 
 impl Nominations {
     /// Replaces any nomination of the same address for the same purpose. The newest stands last.
     pub fn insert(&mut self, nomination: Nomination) {
-        let list = self.0.entry(nomination.of.clone()).or_default();
+        if let Some(nonce) = nomination.confirmed.as_ref().and_then(|proof| proof.nonce) {
+            self.used_nonces.entry(nomination.of.clone()).or_default().insert(nonce);
+        }
+        let list = self.lists.entry(nomination.of.clone()).or_default();
         list.retain(|old| (old.address, old.purpose) != (nomination.address, nomination.purpose));
         list.push(nomination);
     }
 
+    pub fn forget(&mut self, nominator: &Nominator) {
+        self.lists.remove(nominator);
+        self.used_nonces.remove(nominator);
+    }
+
+    pub fn has_used(&self, nominator: &Nominator, nonce: Hash) -> bool {
+        self.used_nonces.get(nominator).is_some_and(|nonces| nonces.contains(&nonce))
+    }
+
     pub fn of(&self, nominator: &Nominator) -> &[Nomination] {
-        self.0.get(nominator).map_or(&[], Vec::as_slice)
+        self.lists.get(nominator).map_or(&[], Vec::as_slice)
     }
 
     pub fn find(&self, nominator: &Nominator, address: Address) -> Option<&Nomination> {

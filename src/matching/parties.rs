@@ -1,27 +1,39 @@
 //! Who is who: which addresses are ours, which are stale, and which replace which.
 
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::nominations::Nominations;
-use crate::domain::{Address, Direction, Order, Role, Scheme, Side, Timestamp, Transfer, Wallet, WalletStatus};
+use crate::domain::{
+    Address, Direction, Nominator, Order, Role, Scheme, Side, Timestamp, Transfer, Wallet, WalletStatus,
+};
 
 pub type Lineage = SmallVec<[Address; 2]>;
+
+/// What orders say of an address.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dealings {
+    /// It is a sale's payee.
+    is_till: bool,
+    is_buyer: bool,
+    /// It is a purchase's payee.
+    is_seller: bool,
+    /// It is a voucher's payer or payee.
+    has_channel: bool,
+    /// When it had its first `auth-capture` order, if it is ours.
+    escrowed_since: Option<Timestamp>,
+}
 
 #[derive(Clone, Default)]
 pub struct Parties {
     wallets: HashMap<Address, Wallet>,
-    /// Sales' payees and `watch.addresses`: money in or out of them must be explained.
-    tills: HashSet<Address>,
-    buyers: HashSet<Address>,
-    sellers: HashSet<Address>,
+    /// `watch.addresses`, which count as tills: money in or out of them must be explained.
+    watched: HashSet<Address>,
+    dealings: HashMap<Address, Dealings>,
     ours: HashSet<Address>,
-    /// When each address of ours had its first `auth-capture` order.
-    escrowed: HashMap<Address, Timestamp>,
-    /// The payers and payees of vouchers.
-    in_channels: HashSet<Address>,
     guarantors: HashSet<Address>,
-    /// The wallets that have named each as their successor, now or before.
+    /// The wallets that name each as their successor.
     predecessors: HashMap<Address, Lineage>,
     pub nominations: Nominations,
 }
@@ -32,18 +44,24 @@ impl Parties {
         wallets: impl IntoIterator<Item = Wallet>,
         orders: impl IntoIterator<Item = &'a Order>,
     ) -> Self {
-        let mut parties = Self { tills: watched.iter().copied().collect(), ..Self::default() };
-        parties.wallets = wallets.into_iter().map(|wallet| (wallet.address, wallet)).collect();
-        for wallet in parties.wallets.values() {
-            wallet
-                .successor
-                .inspect(|&successor| parties.predecessors.entry(successor).or_default().push(wallet.address));
-        }
+        let mut parties = Self::with_dealings(watched, HashMap::default());
+        wallets.into_iter().for_each(|wallet| _ = parties.recall_wallet(wallet));
         parties.derive_roles();
         for order in orders {
             parties.add_order(order);
         }
         parties
+    }
+
+    /// Roles must be derived again once the wallets of `ours`, and those with roles, have been recalled.
+    pub fn with_dealings(watched: &[Address], dealings: HashMap<Address, Dealings>) -> Self {
+        let mut parties = Self { watched: watched.iter().copied().collect(), dealings, ..Self::default() };
+        parties.derive_roles();
+        parties
+    }
+
+    pub fn dealings(&self, address: Address) -> Dealings {
+        self.dealings.get(&address).copied().unwrap_or_default()
     }
 
     /// Returns the addresses whose standing changed.
@@ -54,31 +72,59 @@ impl Parties {
             return changed;
         }
         let us = order.our_address();
+        let ours = self.dealings.entry(us).or_default();
         if order.scheme == Scheme::AuthCapture {
-            let first = self.escrowed.entry(us).or_insert(order.created_at);
-            *first = order.created_at.min(*first);
+            ours.escrowed_since = ours.escrowed_since.into_iter().chain([order.created_at]).min();
         }
-        if let Some(voucher) = order.voucher() {
-            changed.extend([voucher.payer, order.payee].into_iter().filter(|&party| self.in_channels.insert(party)));
-        }
-        let our_kind = if order.side == Side::Sale { &mut self.tills } else { &mut self.buyers };
-        if our_kind.insert(us) {
+        let was_known = match order.side {
+            Side::Sale => std::mem::replace(&mut ours.is_till, true) || self.watched.contains(&us),
+            Side::Purchase => std::mem::replace(&mut ours.is_buyer, true),
+        };
+        if !was_known {
             let lineage = self.lineage(us);
             self.ours.extend(&lineage);
             changed.extend(lineage);
         }
-        if order.side == Side::Purchase && self.sellers.insert(order.payee) {
-            changed.push(order.payee);
+        let mut note = |party, flag: fn(&mut Dealings) -> &mut bool| {
+            let was_set = std::mem::replace(flag(self.dealings.entry(party).or_default()), true);
+            changed.extend((!was_set).then_some(party));
+        };
+        for party in order.voucher().into_iter().flat_map(|voucher| [voucher.payer, order.payee]) {
+            note(party, |dealings| &mut dealings.has_channel);
+        }
+        if order.side == Side::Purchase {
+            note(order.payee, |dealings| &mut dealings.is_seller);
         }
         changed
+    }
+
+    /// Keeps a wallet, and derives nothing from it. Returns the record that it replaces.
+    pub fn recall_wallet(&mut self, wallet: Wallet) -> Option<Wallet> {
+        let before = self.take_wallet(wallet.address);
+        wallet.successor.inspect(|&successor| self.predecessors.entry(successor).or_default().push(wallet.address));
+        self.wallets.insert(wallet.address, wallet);
+        before
+    }
+
+    pub fn forget_wallet(&mut self, address: Address) {
+        self.take_wallet(address);
+        self.nominations.forget(&Nominator::Wallet(address));
+    }
+
+    fn take_wallet(&mut self, address: Address) -> Option<Wallet> {
+        let wallet = self.wallets.remove(&address)?;
+        if let Some((successor, mut others)) = wallet.successor.and_then(|next| self.predecessors.remove_entry(&next)) {
+            others.retain(|other| *other != address);
+            self.predecessors.extend((!others.is_empty()).then_some((successor, others)));
+        }
+        Some(wallet)
     }
 
     /// Returns the addresses whose standing may have changed.
     pub fn set_wallet(&mut self, wallet: Wallet) -> Vec<Address> {
         let (address, role, successor) = (wallet.address, wallet.role, wallet.successor);
         let mut changed = self.lineage(address).to_vec();
-        let before = self.wallets.insert(address, wallet);
-        successor.inspect(|&successor| self.predecessors.entry(successor).or_default().push(address));
+        let before = self.recall_wallet(wallet);
         changed.extend(self.lineage(address));
 
         let takes_back = before.is_some_and(|before| {
@@ -96,9 +142,11 @@ impl Parties {
         changed
     }
 
-    fn derive_roles(&mut self) {
+    pub fn derive_roles(&mut self) {
         let with_role = |role| self.wallets.values().filter(move |w| w.role == role).map(|w| w.address);
-        let roots = self.tills.iter().chain(&self.buyers).copied().chain(with_role(Role::Ours));
+        let in_orders = self.dealings.iter().filter(|(_, dealings)| dealings.is_till || dealings.is_buyer);
+        let roots =
+            self.watched.iter().chain(in_orders.map(|(address, _)| address)).copied().chain(with_role(Role::Ours));
         let ours = roots.flat_map(|root| self.lineage(root)).collect();
         self.guarantors = with_role(Role::Guarantor).collect();
         self.ours = ours;
@@ -145,8 +193,12 @@ impl Parties {
             .is_some_and(|wallet| wallet.status == WalletStatus::Active && wallet.effective_at.is_some())
     }
 
+    fn is_till(&self, address: Address) -> bool {
+        self.dealings(address).is_till || self.watched.contains(&address)
+    }
+
     pub fn is_payee(&self, address: Address) -> bool {
-        self.tills.contains(&address) || self.is_seller(address)
+        self.is_till(address) || self.is_seller(address)
     }
 
     /// The first wallet of the lineage with no end declared.
@@ -155,12 +207,7 @@ impl Parties {
     }
 
     pub fn predecessor(&self, address: Address) -> Option<Address> {
-        self.predecessors
-            .get(&address)?
-            .iter()
-            .copied()
-            .filter(|&earlier| self.successor(earlier) == Some(address))
-            .min()
+        self.predecessors.get(&address)?.iter().copied().min()
     }
 
     fn successor(&self, address: Address) -> Option<Address> {
@@ -179,12 +226,26 @@ impl Parties {
         self.ours.contains(&address)
     }
 
+    pub fn ours(&self) -> impl Iterator<Item = Address> {
+        self.ours.iter().copied()
+    }
+
+    /// Whether it bears on records that do not name it.
+    pub fn has_role(&self, address: Address) -> bool {
+        self.is_ours(address) || self.wallet(address).is_some_and(|wallet| wallet.role != Role::Counterparty)
+    }
+
+    /// Whether any refund of the order is accepted from this sender.
+    pub fn may_refund(&self, order: &Order, sender: Address) -> bool {
+        sender == order.payee || self.is_guarantor(sender) || (order.side == Side::Sale && self.is_ours(sender))
+    }
+
     pub fn escrowed_since(&self, address: Address) -> Option<Timestamp> {
-        self.escrowed.get(&address).copied()
+        self.dealings(address).escrowed_since
     }
 
     pub fn has_channel(&self, address: Address) -> bool {
-        self.in_channels.contains(&address)
+        self.dealings(address).has_channel
     }
 
     pub fn is_guarantor(&self, address: Address) -> bool {
@@ -197,7 +258,7 @@ impl Parties {
 
     /// Whether it is the payee of some purchase.
     pub fn is_seller(&self, address: Address) -> bool {
-        self.sellers.contains(&address)
+        self.dealings(address).is_seller
     }
 
     /// The side of a transfer that is not ours, if the other is.
@@ -216,7 +277,7 @@ impl Parties {
 
     /// Whether money that crosses this address in this direction must be explained.
     pub fn must_explain(&self, address: Address, direction: Direction) -> bool {
-        self.tills.contains(&address) || (direction == Direction::Out && self.buyers.contains(&address))
+        self.is_till(address) || (direction == Direction::Out && self.dealings(address).is_buyer)
     }
 
     /// Our addresses and the guarantors.

@@ -47,7 +47,7 @@ impl Checks {
 }
 
 /// A transfer that is described, not recorded as a refund. It needs `since` or `tx_hash`.
-#[derive(Debug, ToSchema)]
+#[derive(Clone, Debug, ToSchema)]
 pub struct Description {
     pub destination: Address,
     pub amount: Amount,

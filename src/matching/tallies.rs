@@ -98,6 +98,10 @@ impl Tallies {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.shares.is_empty()
+    }
+
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.keys()
     }

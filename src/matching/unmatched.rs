@@ -53,6 +53,10 @@ impl UnmatchedDays {
         }
     }
 
+    pub fn has(&self, id: TransferId) -> bool {
+        self.transfers.contains_key(&id)
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Unexplained> {
         self.transfers.values()
     }

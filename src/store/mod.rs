@@ -2,6 +2,7 @@
 
 pub mod accounting;
 pub mod copy;
+mod archive;
 pub mod keys;
 pub mod lease;
 pub mod outbox;
@@ -24,6 +25,7 @@ mod writes;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
+pub use archive::{StoredAlerts, StoredFacts};
 pub use queries::{Filter, Listing, Page};
 pub use rows::{Allocation, Event, Position, Ruling, Stored};
 pub use settings::Reach;

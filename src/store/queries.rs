@@ -144,6 +144,12 @@ impl Reader {
         select.records(&mut self.0).await
     }
 
+    /// Whether a claimed transaction has yet to be looked up.
+    pub async fn lacks_receipt(&mut self, claim: Option<Hash>) -> Result<bool> {
+        let Some(hash) = claim else { return Ok(false) };
+        Ok(!query("SELECT 1 FROM receipts WHERE tx_hash = $1").bind(hash.to_string()).exists(&mut self.0).await?)
+    }
+
     pub async fn is_checked(&mut self, block: Hash) -> Result<bool> {
         let select = query("SELECT 1 FROM checked_blocks WHERE hash = $1").bind(block.to_string());
         select.exists(&mut self.0).await

@@ -38,6 +38,8 @@ pub struct Ruling {
     pub tx_hash: Hash,
     /// The transfer's sender for an order, its receiver for a refund.
     pub counterparty: Address,
+    /// Its own, or its refund's.
+    pub order_id: String,
 }
 
 /// A match, seen from its transfer.

@@ -1,21 +1,20 @@
-//! Reads back all facts and books, for the engine's start and for `verify`.
+//! Reads back all facts and books, for `verify` and for a reading that ends with its command.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
 
-use super::sql::{Json, query};
+use super::sql::{Json, Parsed, Query, query};
 use super::{Connection, Position, Reader, Ruling, Stored, Writer, decode, setting};
 use crate::chain::Anchor;
 use crate::domain::{
     Address, AlertView, ChannelBlock, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook,
     Subject, Transfer, Wallet, WriteOff,
 };
-use crate::matching::check::Reservation;
 use crate::matching::{AllFacts, Evidence, Parties, WriteOffs};
 
 pub struct Snapshot {
     pub position: Option<Position>,
-    pub escrow_cursor: Option<Anchor>,
+
     pub orders: Vec<Stored<Order, OrderBook>>,
     pub refunds: Vec<Stored<Refund, RefundBook>>,
     pub wallets: Vec<Wallet>,
@@ -26,12 +25,9 @@ pub struct Snapshot {
     pub evidence: Evidence,
     /// Oldest first.
     pub nominations: Vec<Nomination>,
-    pub reservations: foldhash::HashMap<String, Vec<Reservation>>,
+
     /// Those whose condition holds, with their place in lists.
     pub alerts: Vec<(Subject, i64, AlertView)>,
-    /// Those whose condition has ended, and that have an owner or notes.
-    pub ended_alerts: Vec<(i64, AlertView)>,
-    pub last_event: i64,
 }
 
 impl Snapshot {
@@ -94,66 +90,88 @@ async fn position(connection: &mut Connection) -> Result<Option<Position>> {
     setting(connection, "position").await?.as_deref().map(decode).transpose()
 }
 
-async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot> {
+/// What is never at rest, and so is read whole by a start too.
+pub struct Common {
+    pub position: Option<Position>,
+    /// The block that the settings ask to have explained from.
+    pub chosen_start: Option<u64>,
+    /// Without its receipts, checked blocks, proofs and clearances.
+    pub evidence: Evidence,
+    pub write_offs: Vec<WriteOff>,
+    pub classifications: Vec<Classification>,
+}
+
+pub(super) async fn common(db: &mut Connection, start_block: Option<u64>) -> Result<Common> {
     let position = position(db).await?;
     let finality = position.and_then(|position| position.finality);
     let reach = super::settings::reach(db).await?.map(|reach| reach.start_block);
+    let chosen_start = start_block.into_iter().chain(reach).min();
     let mut evidence = Evidence {
-        is_complete: false,
         clock: finality.map(|(_, time)| time),
         final_block: finality.map(|(block, _)| block),
-        start_block: start_block.into_iter().chain(reach).min().or(position.map(|position| position.first_block)),
+        start_block: chosen_start.or(position.map(|position| position.first_block)),
         coverage: keyed(db, "SELECT address, record FROM watches").await?,
         escrows: keyed(db, "SELECT address, record FROM escrow_watches").await?,
-        channels: Default::default(),
-        receipts: keyed(db, "SELECT tx_hash, record FROM receipts").await?,
-        checked_blocks: keyed(db, "SELECT hash, record FROM checked_blocks").await?,
-        proofs: keyed(db, "SELECT refund_id, record FROM proofs").await?,
         wallets: keyed(db, "SELECT address, record FROM observations").await?,
         observed: setting(db, "observed").await?.as_deref().map(decode).transpose()?,
+        ..Evidence::default()
     };
     for block in values::<ChannelBlock>(db, "SELECT record FROM channel_blocks").await? {
         evidence.channels.entry(block.channel).or_default().insert(block.number, block);
     }
-    let alerts: Vec<(String, i64, String)> =
-        query("SELECT subject, seq, record FROM alerts WHERE subject IS NOT NULL ORDER BY seq")
-            .fetch_all(&mut *db)
-            .await?;
-    let ended = "SELECT seq, record FROM alerts WHERE subject IS NULL AND (owner IS NOT NULL OR note_count > 0)";
-    let ended: Vec<(i64, String)> = query(ended).fetch_all(&mut *db).await?;
+    Ok(Common {
+        position,
+        chosen_start,
+        evidence,
+        write_offs: values(db, "SELECT record FROM write_offs ORDER BY seq").await?,
+        classifications: values(db, "SELECT record FROM classifications ORDER BY seq").await?,
+    })
+}
+
+async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot> {
+    let Common { position, mut evidence, write_offs, classifications, .. } = common(db, start_block).await?;
+    evidence.receipts = keyed(db, "SELECT tx_hash, record FROM receipts").await?;
+    evidence.checked_blocks = keyed(db, "SELECT hash, CAST(number AS TEXT) FROM checked_blocks").await?;
+    evidence.proofs = keyed(db, "SELECT refund_id, record FROM proofs").await?;
+    let cleared = query("SELECT transfer_id FROM clearances").fetch_all(&mut *db).await?;
+    evidence.cleared = cleared.into_iter().map(|Parsed(id)| id).collect();
     Ok(Snapshot {
         position,
-        escrow_cursor: setting(db, "escrow").await?.as_deref().map(decode).transpose()?,
         orders: records(db, "SELECT seq, record, first_record, book FROM orders ORDER BY seq").await?,
         refunds: records(db, "SELECT seq, record, first_record, book FROM refunds ORDER BY seq").await?,
         wallets: values(db, "SELECT record FROM wallets ORDER BY seq").await?,
         rulings: values(db, "SELECT record FROM decisions ORDER BY seq").await?,
-        write_offs: values(db, "SELECT record FROM write_offs ORDER BY seq").await?,
-        classifications: values(db, "SELECT record FROM classifications ORDER BY seq").await?,
+        write_offs,
+        classifications,
         transfers: values(db, "SELECT record FROM transfers ORDER BY seq").await?,
         evidence,
         nominations: values(db, "SELECT record FROM nominations ORDER BY seq").await?,
-        reservations: keyed(db, "SELECT order_id, record FROM reservations").await?,
-        alerts: alerts
-            .iter()
-            .map(|(subject, seq, view)| Ok((decode(subject)?, *seq, decode(view)?)))
-            .collect::<Result<_>>()?,
-        ended_alerts: ended.iter().map(|(seq, view)| Ok((*seq, decode(view)?))).collect::<Result<_>>()?,
-        last_event: query("SELECT COALESCE(MAX(seq), 0) FROM events").fetch_one(db).await?,
+        alerts: alerts(db, query("SELECT subject, seq, record FROM alerts WHERE subject IS NOT NULL")).await?,
     })
 }
 
-async fn values<T: DeserializeOwned>(db: &mut Connection, sql: &'static str) -> Result<Vec<T>> {
+/// Oldest first.
+pub(super) async fn alerts(db: &mut Connection, select: Query) -> Result<Vec<(Subject, i64, AlertView)>> {
+    let mut rows: Vec<(Json<Subject>, i64, Json<AlertView>)> = select.fetch_all(db).await?;
+    rows.sort_unstable_by_key(|(_, seq, _)| *seq);
+    Ok(rows.into_iter().map(|(Json(subject), seq, Json(view))| (subject, seq, view)).collect())
+}
+
+pub(super) async fn values<T: DeserializeOwned>(db: &mut Connection, sql: &'static str) -> Result<Vec<T>> {
     query(sql).records(db).await
 }
 
-async fn keyed<K: std::str::FromStr, V: DeserializeOwned, C: Default + Extend<(K, V)> + IntoIterator<Item = (K, V)>>(
+pub(super) async fn keyed<
+    K: std::str::FromStr,
+    V: DeserializeOwned,
+    C: Default + Extend<(K, V)> + IntoIterator<Item = (K, V)>,
+>(
     db: &mut Connection,
     sql: &'static str,
 ) -> Result<C> {
     let mut all = C::default();
-    let keep = |(key, Json(value)): (String, Json<V>)| {
-        all.extend([(key.parse().map_err(|_| anyhow!("the database holds a damaged key"))?, value)]);
+    let keep = |(Parsed(key), Json(value)): (Parsed<K>, Json<V>)| {
+        all.extend([(key, value)]);
         Ok(())
     };
     query(sql).each(db, keep).await?;

@@ -16,6 +16,8 @@ use crate::metrics::METRICS;
 const FEW_ADDRESSES: usize = 8;
 /// Balances are also compared at approvals, lest a missed payment and its missed refund cancel out.
 const MAX_APPROVAL_POINTS: usize = 4;
+/// A balance is compared with fewer transfers than this, since they are held in memory meanwhile.
+const MAX_AUDITED: usize = 20_000;
 const ADDRESSES_PER_ROUND: usize = 50;
 const HEADERS_IN_PLACE_OF_BALANCE: usize = 180;
 
@@ -153,11 +155,7 @@ impl Auditor {
                     // Headers can still show up a transfer that is not on the chain, and today's
                     // balance lets the next round do without old state.
                     Balance::Disagrees | Balance::Unavailable => {
-                        let blocks = self
-                            .watcher
-                            .engine
-                            .view(|state| state.unchecked_blocks(address, asset, HEADERS_IN_PLACE_OF_BALANCE));
-                        self.watcher.check_headers(basis, blocks.await?).await?;
+                        self.watcher.check_headers(basis, self.unchecked_blocks(basis, address, asset).await?).await?;
                         self.audit(basis, address, asset, Vec::new()).await?
                     }
                 };
@@ -169,6 +167,18 @@ impl Auditor {
         Ok(())
     }
 
+    /// The newest proven blocks that hold a transfer of the address and that no header has vouched for.
+    async fn unchecked_blocks(&self, basis: Basis, address: Address, asset: Asset) -> Result<Vec<u64>> {
+        let engine = &self.watcher.engine;
+        let mut transfers = engine.transfers_of(address, 0, 10 * HEADERS_IN_PLACE_OF_BALANCE).await?;
+        transfers.retain(|transfer| transfer.asset == asset && transfer.block_number <= Some(basis.proven.number));
+        let hashes = Vec::from_iter(transfers.iter().filter_map(|transfer| transfer.block_hash));
+        let checked = BTreeMap::from_iter(engine.checked_among(&hashes).await?);
+        transfers.retain(|transfer| transfer.block_hash.is_none_or(|hash| !checked.contains_key(&hash)));
+        let blocks: BTreeSet<u64> = transfers.iter().filter_map(|transfer| transfer.block_number).collect();
+        Ok(blocks.into_iter().rev().take(HEADERS_IN_PLACE_OF_BALANCE).collect())
+    }
+
     async fn audit(
         &self,
         basis: Basis,
@@ -176,7 +186,11 @@ impl Auditor {
         asset: Asset,
         points: Vec<(u64, Option<Amount>)>,
     ) -> Result<Balance> {
-        let recorded = self.watcher.engine.view(|state| state.transfers_of(address).cloned().collect()).await?;
+        let after = points.first().map_or(basis.proven.number, |(block, _)| *block);
+        let recorded = self.watcher.engine.transfers_of(address, after, MAX_AUDITED).await?;
+        if recorded.len() >= MAX_AUDITED {
+            return Ok(Balance::Unavailable);
+        }
         let request = AuditRequest { address, asset, points, witness: basis.proven, recorded };
         let audit = match self
             .watcher

@@ -40,17 +40,13 @@ impl Watcher {
     pub(super) async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<()> {
         let headers = self.headers(&blocks, basis.proven).await?;
         // A log that names the wrong block may have displaced the true copy of its transfer.
-        let misplaced = self.engine.view(|state| {
-            let in_blocks =
-                headers.iter().map(|block| (block.hash, state.transfers_between(block.number, block.number)));
-            let strays = in_blocks.flat_map(|(hash, transfers)| {
-                transfers.into_iter().filter(move |found| found.block_hash != Some(hash))
-            });
-            strays.map(|stray| stray.tx_hash).collect::<Vec<_>>()
-        });
         let mut receipts = Vec::new();
-        for hash in misplaced.await? {
-            receipts.extend(self.transaction(hash, basis.proven).await.ok().flatten().map(|found| (hash, found)));
+        for block in &headers {
+            let in_block = self.engine.transfers_between(block.number, block.number, usize::MAX).await?;
+            for stray in in_block.into_iter().filter(|found| found.block_hash != Some(block.hash)) {
+                let found = self.transaction(stray.tx_hash, basis.proven).await.ok().flatten();
+                receipts.extend(found.map(|found| (stray.tx_hash, found)));
+            }
         }
         let applied = self.commit(basis, move |state| {
             receipts.into_iter().for_each(|(hash, found)| state.apply_receipt(hash, Some(found), basis.proven.time));
@@ -62,22 +58,25 @@ impl Watcher {
     /// A node's index may hold a transfer twice: in its block, and in one that a reorg removed. Where
     /// a reading would move a transfer to another block, a header decides.
     pub(super) async fn drop_impostors(&self, found: &mut Found, witness: Anchor) -> Result<()> {
-        let moved = self.engine.view(|state| {
-            let (mut places, mut blocks) = (HashMap::default(), BTreeSet::new());
-            for new in &found.transfers {
-                let first = *places.entry(new.id).or_insert_with(|| state.transfer(new.id).unwrap_or(new));
-                if first.block_hash != new.block_hash {
-                    blocks.extend(
-                        [new.block_number, first.block_number]
-                            .into_iter()
-                            .flatten()
-                            .filter(|&block| block <= witness.number),
-                    );
-                }
-            }
-            Vec::from_iter(blocks)
+        if found.transfers.is_empty() {
+            return Ok(());
+        }
+        let ids = Vec::from_iter(found.transfers.iter().map(|new| new.id));
+        let place = |transfer: &Transfer| (transfer.block_number, transfer.block_hash);
+        let on_record = self.engine.consult(move |state| {
+            state.recall_transfers(ids.iter().copied());
+            HashMap::from_iter(ids.into_iter().filter_map(|id| Some((id, place(state.transfer(id)?)))))
         });
-        let moved = moved.await?;
+        let (mut places, mut moved) = (on_record.await?, BTreeSet::new());
+        for new in &found.transfers {
+            let (first_block, first_hash) = *places.entry(new.id).or_insert(place(new));
+            if first_hash != new.block_hash {
+                moved.extend(
+                    [new.block_number, first_block].into_iter().flatten().filter(|&block| block <= witness.number),
+                );
+            }
+        }
+        let moved = Vec::from_iter(moved);
         if !moved.is_empty() {
             let hashes: HashMap<_, _> = self
                 .headers(&moved, witness)

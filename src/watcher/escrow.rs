@@ -140,12 +140,14 @@ impl Watcher {
         let mut steps: Vec<_> =
             logs.iter().filter_map(|log| channels::read(log, network).map(|step| (log.clone(), step))).collect();
         let events = Event::read_all(logs, network);
-        let ours = self.engine.view(|state| {
-            let is_read = |what| state.follows_escrow(what) || joining.is_some_and(|wanted| wanted.contains_key(&what));
+        let joining = joining.cloned().unwrap_or_default();
+        let ours = self.engine.consult(move |state| {
+            state.recall_escrows(events.iter().map(|(_, event)| event.payment));
+            let is_read = |what| state.follows_escrow(what) || joining.contains_key(&what);
             steps.retain(|(_, (channel, _))| is_read(Followed::Channel(*channel)));
-            unread(state, events, is_read)
+            (unread(state, events, is_read), steps)
         });
-        let (mut operations, payments) = ours.await?;
+        let ((mut operations, payments), mut steps) = ours.await?;
         let too_many = [operations.get(OPERATIONS_PER_STEP), steps.get(OPERATIONS_PER_STEP).map(|(log, _)| log)];
         for log in too_many.into_iter().flatten() {
             last = last.min(log.block_number.0.max(first + 1));

@@ -19,7 +19,7 @@ impl Watcher {
 
         // Anchors thin out with age. The transfers between two of them narrow the search.
         let next = anchors.get(kept).unwrap_or(&lost).number;
-        let transfers = self.engine.view(|state| state.transfers_between(fork.number + 1, next - 1)).await?;
+        let transfers = self.engine.transfers_between(fork.number + 1, next - 1, usize::MAX).await?;
         let blocks: Vec<Anchor> = (transfers.iter())
             .filter_map(|transfer| {
                 Some(Anchor { number: transfer.block_number?, hash: transfer.block_hash?, time: transfer.timestamp })

@@ -145,7 +145,7 @@ impl Follower {
         let mut at_hand = vec![tips.ancestor, tips.latest];
         if fork.is_some() {
             // A node's index may still hold the old branch's logs. These headers show them up.
-            let old = self.watcher.engine.view(|state| state.transfers_between(base.number + 1, latest.number)).await?;
+            let old = self.watcher.engine.transfers_between(base.number + 1, latest.number, usize::MAX).await?;
             let blocks: BTreeSet<u64> = old.iter().filter_map(|transfer| transfer.block_number).collect();
             at_hand.extend(session.headers_on(&[latest], &Vec::from_iter(blocks)).await?);
         }
@@ -210,8 +210,7 @@ impl Follower {
         at_hand: &[Header],
         known_after: u64,
     ) -> Result<Found> {
-        let known =
-            self.watcher.engine.view(|state| state.transfers_between(known_after.saturating_add(1), last)).await?;
+        let known = self.watcher.engine.transfers_between(known_after.saturating_add(1), last, usize::MAX).await?;
         let request = RangeRequest {
             watched: &view.watched,
             first,

@@ -66,20 +66,25 @@ impl Watcher {
         request: CheckRequest,
         key: Option<String>,
     ) -> Result<Result<CheckAnswer, Refusal>> {
-        let is_node_up = match self.engine.view(|state| state.check_refund(&request, true)).await? {
+        let asked = request.clone();
+        let is_node_up = match self.engine.consult(move |state| state.check_refund(&asked, true)).await? {
             Ok((answer, needs)) => self.refresh(answer.destination, needs).await?,
             Err(refusal) => return Ok(Err(refusal)),
         };
         match request.reserve {
             true => self.engine.change(move |state| state.called_by(key).check_and_reserve(&request, is_node_up)).await,
-            false => self.engine.view(|state| state.check_refund(&request, is_node_up).map(|(answer, _)| answer)).await,
+            false => {
+                self.engine
+                    .consult(move |state| state.check_refund(&request, is_node_up).map(|(answer, _)| answer))
+                    .await
+            }
         }
     }
 
     pub async fn wallet_report(&self, address: Address) -> Result<Option<WalletReport>> {
-        let Some(needs) = self.engine.view(|state| state.wallet_needs(address)).await? else { return Ok(None) };
+        let Some(needs) = self.engine.consult(move |state| state.wallet_needs(address)).await? else { return Ok(None) };
         let is_node_up = self.refresh(Some(address), needs).await?;
-        self.engine.view(|state| Some(state.wallet_report(address, is_node_up))).await
+        self.engine.consult(move |state| Some(state.wallet_report(address, is_node_up))).await
     }
 
     /// By ERC-1271.
@@ -98,13 +103,14 @@ impl Watcher {
         let read = async {
             loop {
                 commits.mark_unchanged();
-                let judge = |state: &State| {
+                let judge = move |state: &mut State| {
+                    state.recall_wallets([address]);
                     state
                         .examiner()
                         .on_arrival(address, paid_at, at)
                         .map(|health| (state.lacks_any(&health.needs), health))
                 };
-                let (is_lacking, needs) = match self.engine.view(judge).await? {
+                let (is_lacking, needs) = match self.engine.consult(judge).await? {
                     None => return anyhow::Ok(false),
                     Some((_, health)) if health.is_in_doubt() || health.history != History::Scanning => {
                         return Ok(health.is_in_doubt());

@@ -6,10 +6,12 @@ use anyhow::Result;
 
 use super::{Basis, Watcher};
 use crate::chain::{Depth, Fault, Found, Priority, RangeRequest, Watched};
+use crate::engine::State;
 use crate::retry;
 use crate::store::Store;
 
 const MAX_FAILURES: u32 = 6;
+const MAX_KNOWN_IN_A_STEP: usize = 10_000;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 impl Watcher {
@@ -32,10 +34,9 @@ impl Watcher {
         last: u64,
         priority: Priority,
     ) -> Result<(u64, Found)> {
-        let known = self
-            .engine
-            .view(|state| state.transfers_between(first, last.min(first.saturating_add(10_000_000))))
-            .await?;
+        let known = self.engine.transfers_between(first, last, MAX_KNOWN_IN_A_STEP).await?;
+        let cut = known.get(MAX_KNOWN_IN_A_STEP - 1).and_then(|transfer| transfer.block_number);
+        let last = cut.map_or(last, |block| block.saturating_sub(1).max(first));
         let input = (watched, known);
         let read = || {
             self.pool.attempt(priority, &input, |session, (watched, known)| {
@@ -98,6 +99,9 @@ impl Watcher {
                 }
                 Err(fault) => rescan.error = Some(format!("the node {fault}")),
             }
+        }
+        if rescan.next_block > rescan.last_block {
+            self.engine.change(State::review_all).await?;
         }
         store.save_rescan(&rescan).await.map(|()| true)
     }

@@ -98,7 +98,9 @@ impl LimitsQuestion {
         }
         let recent =
             earlier().take_while(|&(at, _)| limits.repeat_window.is_some_and(|window| now.since(at) <= window));
-        if let Some(order) = recent.filter_map(|(_, id)| books.order(id)).find(|order| self.repeats(order)) {
+        if let Some(order) =
+            recent.filter_map(|(_, id)| Some(books.tallied_order(id)?.0)).find(|order| self.repeats(order))
+        {
             let message = format!("Order {} was signed for the same resource just before.", order.id);
             reasons.push(LimitsReason { code: AlertKind::ResourcePaidTwice, message });
         }

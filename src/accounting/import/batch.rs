@@ -39,6 +39,7 @@ impl Batch {
 
     /// Storing a batch twice is harmless, as it must be if a daemon stops before it has said that it is done.
     fn apply(self, books: &mut State) -> Outcome {
+        books.recall_wallets(self.wallets.iter().map(|change| change.wallet.address));
         let is_overtaken = |change: &&WalletChange| {
             let now = books.parties().wallet(change.wallet.address);
             now != change.before.as_ref() && now != Some(&change.wallet)

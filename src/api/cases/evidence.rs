@@ -13,7 +13,6 @@ use crate::api::access::text;
 use crate::api::lists::{Id, MAX_LIMIT, Params};
 use crate::api::{Answer, Context, Problem, Shared};
 use crate::domain::{Address, Amount, Decision, Order, OrderView, RefundView, Timestamp, Transfer, TransferId, quote};
-use crate::engine::State as Books;
 use crate::evidence::{CitedTransfer, Evidence, MAX_OF_EACH, VERSION, WalletHistory, page};
 use crate::store::{Event, Filter, Listing, Reader, Ruling};
 
@@ -111,10 +110,12 @@ async fn cited_transfers(
         *matched.entry(part.transfer_id).or_default() += part.amount;
     }
     if let Some(escrow) = &order.book.escrow {
-        let add_legs = |books: &Books| {
-            books.escrow_legs(escrow.terms.payment).for_each(|leg| _ = matched.entry(leg.id).or_default())
-        };
-        context.watcher.engine.view(add_legs).await?;
+        let payment = escrow.terms.payment;
+        let legs = context.watcher.engine.consult(move |books| {
+            books.recall_escrows([payment]);
+            Vec::from_iter(books.escrow_legs(payment).map(|leg| leg.id))
+        });
+        legs.await?.into_iter().for_each(|leg| _ = matched.entry(leg).or_default());
     }
     if matched.len() > MAX_OF_EACH {
         return Err(too_many("transfers"));

@@ -3,7 +3,7 @@
 use super::{MAX_SHOWN, MatchAnswer, clock};
 use crate::api::transfers::{TransferView, views};
 use crate::api::{Answer, Context};
-use crate::domain::{Address, Amount, Order, Rule, Side, Timestamp, Transfer};
+use crate::domain::{Address, Amount, Order, Rule, Timestamp, Transfer};
 use crate::engine::State as Books;
 use crate::health::Moment;
 use crate::matching::question::{Description, Standing, Verdict};
@@ -33,16 +33,20 @@ fn is_scanned(books: &Books, asked: &Description, order: Option<&Order>) -> bool
 
 pub async fn about_description(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<MatchAnswer> {
     let engine = &context.watcher.engine;
-    let (is_scanned, addresses, position) = engine
-        .view(|books| (is_scanned(books, asked, order), books.lookalikes(asked.destination), books.position()))
-        .await?;
+    let (question, its_order) = (asked.clone(), order.cloned());
+    let first_look = engine.consult(move |books| {
+        (is_scanned(books, &question, its_order.as_ref()), books.lookalikes(question.destination), books.position())
+    });
+    let (is_scanned, addresses, position) = first_look.await?;
     let (transfers, is_whole) = candidates(context, asked, addresses, position).await?;
     let transfers = views(&mut context.store.reader().await?, transfers).await?;
-
     let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
-    let checked = engine.view(|books| {
+    let (question, its_order) = (asked.clone(), order.cloned());
+    let checked = engine.consult(move |books| {
+        books.recall_wallets(transfers.iter().map(|view| view.transfer.to));
         let check = |view: TransferView| {
-            Some((asked.check(asset, &view.transfer, &standing(books.parties(), asked, order, &view))?, view))
+            let standing = standing(books.parties(), &question, its_order.as_ref(), &view);
+            Some((question.check(asset, &view.transfer, &standing)?, view))
         };
         transfers.into_iter().filter_map(check).collect::<Vec<_>>()
     });
@@ -124,9 +128,7 @@ fn standing(parties: &Parties, asked: &Description, order: Option<&Order>, view:
     });
     let is_from_accepted_sender = match (asked.sender, order) {
         (Some(sender), _) => from == sender,
-        (None, Some(order)) if own.is_empty() => {
-            from == order.payee || parties.is_guarantor(from) || (order.side == Side::Sale && parties.is_ours(from))
-        }
+        (None, Some(order)) if own.is_empty() => parties.may_refund(order, from),
         // Our own top-up is nobody's refund.
         (None, _) => !(own.is_empty() && parties.is_ours(from) && parties.is_ours(to)),
     };

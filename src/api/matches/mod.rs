@@ -130,9 +130,7 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
     let is_current = position.is_some_and(|position| position.cursor.number >= position.head);
-    let awaits_receipt =
-        context.watcher.engine.view(|books| view.refund.tx_hash.is_some_and(|hash| books.awaits_receipt(hash)));
-    if verdict == Verdict::NotFound && (!is_current || awaits_receipt.await?) {
+    if verdict == Verdict::NotFound && (!is_current || reader.lacks_receipt(view.refund.tx_hash).await?) {
         verdict = Verdict::Unknown;
     }
     Ok(Some(MatchAnswer { verdict, checks, transfers: views(&mut reader, transfers).await?, as_of: clock(position) }))

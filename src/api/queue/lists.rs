@@ -35,7 +35,7 @@ pub async fn groups(State(context): Shared, params: Params) -> Answer<Json<List<
     params.allow(FILTERS)?;
     let filter = alert_filter(&params, Some(false))?;
     let (after, limit) = (params.read("cursor", str::parse)?, params.limit()?);
-    let (data, next) = context.watcher.engine.view(|books| books.alert_groups(&filter, after, limit)).await?;
+    let (data, next) = context.watcher.engine.consult(move |books| books.alert_groups(&filter, after, limit)).await?;
     Ok(Json(List { data, next: next.map(|cursor| cursor.to_string()) }))
 }
 
@@ -89,6 +89,7 @@ pub async fn unexplained(State(context): Shared, params: Params) -> Answer<Json<
 /// The orders and refunds that a transfer might belong to: the best 20, and any with a decision
 #[utoipa::path(get, path = "/v1/transfers/{id}/candidates", operation_id = "get_candidates", params(("id" = String, Path)), responses((status = 200, body = List<Prospect>)))]
 pub async fn candidates(State(context): Shared, Id(id): Id) -> Answer<Json<List<Prospect>>> {
-    let found = context.watcher.engine.view(|books| books.candidates(id.parse().ok()?)).await?;
+    let asked = id.parse().ok();
+    let found = context.watcher.engine.consult(move |books| books.candidates(asked?)).await?;
     Ok(Json(List { data: found.ok_or_else(|| Problem::not_found("transfer", &id))?, next: None }))
 }

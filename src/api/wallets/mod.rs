@@ -87,6 +87,7 @@ pub async fn post_wallets(
 ) -> Answer<Response> {
     let (posted, is_array) = body.records::<PostedWallet>(context.watcher.config.network)?;
     let stored_now = context.watcher.engine.change(|books| {
+        books.recall_wallets(posted.iter().map(|new| new.wallet.address));
         if let Some(index) = posted.iter().position(|new| new.revives_by_omission(books)) {
             let cause =
                 "is required, since this wallet is rotated, retired or expiring; PATCH changes other fields alone";
@@ -167,6 +168,7 @@ pub async fn list_payers(State(context): Shared, params: Params) -> Answer<Json<
     let (verdict, from, limit) =
         (params.read("verdict", str::parse)?, params.read("cursor", str::parse)?, params.limit()?);
     let is_node_up = !context.watcher.pool.is_down();
-    let (data, next) = context.watcher.engine.view(|books| books.payers(verdict, from, limit, is_node_up)).await?;
+    let (data, next) =
+        context.watcher.engine.consult(move |books| books.payers(verdict, from, limit, is_node_up)).await?;
     Ok(Json(List { data, next: next.map(|address| address.to_string()) }))
 }

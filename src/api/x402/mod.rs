@@ -40,7 +40,8 @@ async fn report_payment(
     body: Body,
 ) -> Answer<(StatusCode, Json<OrderView>)> {
     let report: PaymentReport = body.record(context.watcher.config.network)?;
-    let stored = context.watcher.engine.change(move |books| books.called_by(key).report_payment(&report));
+    let ahead = engine::Ahead::of_orders(std::slice::from_ref(&report.order));
+    let stored = context.watcher.engine.change_with(ahead, move |books| books.called_by(key).report_payment(&report));
     let (id, is_new) = stored.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, records::get_order(context, Id(id)).await?))
 }
@@ -64,7 +65,8 @@ async fn list_undelivered(State(context): Shared, params: Params) -> Answer<Json
         let tallies = books.tallies();
         let mut orders: Vec<_> = tallies.groups().filter(is_listed).flat_map(|group| tallies.members(group)).collect();
         orders.sort_unstable();
-        params.page_of(orders.into_iter().filter_map(|(_, id)| books.order_view(id)))
+        let orders = orders.into_iter().filter_map(|(_, id)| books.tallied_order(id));
+        params.page_of(orders.map(|(order, book)| context.policy.order_view(order.clone(), book.clone())))
     });
     page.await?
 }

@@ -72,6 +72,11 @@ impl State {
         action: &AlertAction,
         by: &Handling,
     ) -> Result<(), Refusal> {
+        for (_, AlertView { alert, .. }) in stored.iter().filter(|(_, view)| view.state == AlertState::Resolved) {
+            alert.order_id.as_ref().inspect(|id| _ = self.recall_order(id));
+            alert.refund_id.as_ref().inspect(|id| _ = self.recall_refund(id));
+            self.recall_transfers(alert.transfer_id);
+        }
         let Self { alerts, writes, .. } = self;
         let outlasts_alert = matches!(action, AlertAction::Assign(_) | AlertAction::Note(_));
         let is_out_of_date = |AlertView { alert, state, .. }: &AlertView| {

@@ -12,8 +12,11 @@ use crate::domain::{
     Transfer, TransferId, page_after,
 };
 use crate::engine::State;
+use crate::engine::links::Fact;
 
 const MAX_CANDIDATES: usize = 20;
+/// The newest expired orders of the transfer's amount are hints too, whoever was to pay them.
+const MAX_EXPIRED_RECALLED: usize = 200;
 
 /// A record that a transfer might belong to.
 #[derive(Serialize, ToSchema)]
@@ -122,11 +125,23 @@ impl Fit {
 
 impl State {
     /// Best first. `None` if there is no such transfer.
-    pub fn candidates(&self, id: TransferId) -> Option<Vec<Prospect>> {
+    pub fn candidates(&mut self, id: TransferId) -> Option<Vec<Prospect>> {
+        self.recall_transfers([id]);
+        let seq = self.stock.transfers.seq_of(id)?;
+        self.recall_groups(&[Fact::Transfer(seq)]);
+        let amount = self.stock.transfers.ever(seq).amount;
+        let expired = self.archive.source.read(async |db| db.expired_orders(amount, MAX_EXPIRED_RECALLED).await);
+        self.recall(expired.into_iter().map(Fact::Order).collect());
+
         let transfer = self.transfer(id)?;
-        let decisions = self.stock.rulings.iter().map(|ruling| &ruling.decision).filter(|made| made.transfer_id == id);
-        let mut standing: HashMap<_, _> =
-            decisions.map(|made| ((made.order_id.as_deref(), made.refund_id.as_deref()), made)).collect();
+        let mut decisions =
+            Vec::from_iter(self.stock.rulings.iter().filter(|(_, made)| made.decision.transfer_id == id));
+        decisions.sort_unstable_by_key(|(seq, _)| **seq);
+        let mut standing: HashMap<_, _> = decisions
+            .into_iter()
+            .map(|(_, ruling)| &ruling.decision)
+            .map(|made| ((made.order_id.as_deref(), made.refund_id.as_deref()), made))
+            .collect();
         standing.retain(|_, made| made.action != Action::Clear);
         let decision_on = |record: &Owing<'_>| {
             let pair = (record.refund_id.is_none().then_some(record.order_id), record.refund_id);
@@ -135,7 +150,7 @@ impl State {
         let subject = Subject::Transfer(id);
         let named: Vec<_> = self.alerts.of(&subject).flat_map(|alert| &alert.candidates).collect();
 
-        let ranked = self.owings(transfer).enumerate().filter_map(|(place, record)| {
+        let ranked = self.owings(transfer).filter_map(|(place, record)| {
             let action = decision_on(&record).map(|made| made.action);
             let fit = Fit {
                 is_matched_by_hand: action == Some(Action::Match),
@@ -178,13 +193,13 @@ impl State {
     }
 
     /// The records that are not cancelled, less the orders that the transfer runs away from.
-    fn owings<'a>(&'a self, transfer: &'a Transfer) -> impl Iterator<Item = Owing<'a>> {
-        let orders = (self.stock.orders.entries.iter())
-            .filter(|entry| !entry.record.cancelled && entry.record.payee != transfer.from)
-            .filter_map(|entry| Some(Owing::order(&entry.record, entry.book.as_ref()?)));
-        let refunds = (self.stock.refunds.entries.iter())
-            .filter(|entry| entry.record.is_owed())
-            .filter_map(|entry| Some(Owing::refund(&entry.record, entry.book.as_ref()?)));
+    fn owings<'a>(&'a self, transfer: &'a Transfer) -> impl Iterator<Item = (Fact, Owing<'a>)> {
+        let orders = (self.stock.orders.all())
+            .filter(|(_, entry)| !entry.record.cancelled && entry.record.payee != transfer.from)
+            .filter_map(|(seq, entry)| Some((Fact::Order(seq), Owing::order(&entry.record, entry.book.as_ref()?))));
+        let refunds = (self.stock.refunds.all())
+            .filter(|(_, entry)| entry.record.is_owed())
+            .filter_map(|(seq, entry)| Some((Fact::Refund(seq), Owing::refund(&entry.record, entry.book.as_ref()?))));
         orders.chain(refunds)
     }
 

@@ -2,13 +2,14 @@
 
 use super::{id_of, index_of};
 use crate::domain::{AlertKind, ClassRule, Classification, FieldError, Handling, Subject};
-use crate::engine::graph::Link;
+use crate::engine::links::Fact;
 use crate::engine::{Refusal, State};
 
 const PREFIX: &str = "cl_";
 
 impl State {
     pub fn classify(&mut self, rule: ClassRule, made: Handling) -> Result<Classification, Refusal> {
+        self.recall_transfers(rule.transfer_id);
         if let Some(id) = rule.transfer_id {
             if self.transfer(id).is_none() {
                 return Err(Refusal::Invalid(0, FieldError::new("transfer_id", "names no transfer on record")));
@@ -41,8 +42,9 @@ impl State {
         let classification = self.classes.all()[index].clone();
         self.writes.classification(index + 1, &classification);
         let ClassRule { transfer_id, counterparty, .. } = classification.rule;
-        let transaction = transfer_id.and_then(|id| self.transfer(id)).map(|sent| Link::Transaction(sent.tx_hash));
-        transaction.into_iter().chain(counterparty.map(Link::party)).for_each(|link| self.mark_dirty(link));
+        self.recall_transfers(transfer_id);
+        self.dirty.extend(transfer_id.and_then(|id| self.stock.transfers.seq_of(id)).map(Fact::Transfer));
+        counterparty.inspect(|&address| self.stir(address));
         classification
     }
 }

@@ -37,7 +37,7 @@ pub struct UnexplainedPage {
 impl State {
     /// Open alerts by counterparty, kind and asset, the largest total first.
     pub fn alert_groups(
-        &self,
+        &mut self,
         filter: &AlertFilter,
         after: Option<Cursor<u128, i64>>,
         limit: usize,
@@ -68,6 +68,7 @@ impl State {
         }
         let ranked = groups.into_values().map(|(seq, group)| (Cursor(u128::MAX - group.total.units(), seq), group));
         let (mut page, next) = page_after(ranked, after, limit);
+        self.recall_wallets(page.iter().filter_map(|group| group.counterparty));
         for group in &mut page {
             group.label = group.counterparty.and_then(|address| self.parties.wallet(address)?.label.clone());
         }

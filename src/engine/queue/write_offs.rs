@@ -4,7 +4,7 @@ use super::{id_of, index_of};
 use crate::domain::{
     FieldError, Handling, History, Match, Outcome, RefundStatus, Timestamp, WriteOff, WriteOffRequest, WrittenOff,
 };
-use crate::engine::graph::Link;
+use crate::engine::links::Fact;
 use crate::engine::{Refusal, State};
 
 const PREFIX: &str = "wo_";
@@ -82,7 +82,8 @@ impl State {
     fn record_write_off(&mut self, index: usize) -> WriteOff {
         let write_off = self.write_offs.all()[index].clone();
         self.writes.write_off(index + 1, &write_off);
-        self.mark_dirty(Link::Order(&write_off.order_id));
+        let seq = self.recall_order(&write_off.order_id);
+        self.dirty.extend(seq.map(Fact::Order));
         write_off
     }
 }

@@ -5,7 +5,7 @@ mod activity;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use activity::REFUND_TIME_CLASSES;
@@ -13,11 +13,11 @@ pub use activity::REFUND_TIME_CLASSES;
 use super::State;
 use crate::domain::{Amount, Asset, Match, OrderBook, OrderStatus, Outcome, Refund, RefundBook, RefundStatus};
 use crate::metrics::{METRICS, whole_tokens};
-use crate::store::Position;
+use crate::store::{Position, Writes};
 use activity::Activity;
 
 /// A sum, and how many records or transfers make it up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Tally {
     pub amount: Amount,
     pub count: i64,
@@ -38,7 +38,7 @@ impl Tally {
 }
 
 /// Where refunds stand, in one token.
-#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Standing {
     /// Approved, and not yet received.
     pub outstanding: Tally,
@@ -56,14 +56,18 @@ impl Standing {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Totals {
     pub orders: BTreeMap<OrderStatus, i64>,
     pub refunds: BTreeMap<RefundStatus, i64>,
     /// It has each token that has been paid or is owed.
     pub standing: BTreeMap<Asset, Standing>,
+    #[serde(skip)]
     pub activity: Activity,
+    #[serde(skip)]
     times_to_refund: Vec<Duration>,
+    #[serde(skip)]
+    is_unsaved: bool,
 }
 
 fn is_received(part: &&Match) -> bool {
@@ -77,7 +81,19 @@ fn settlement<'b>(refund: &Refund, book: &'b RefundBook) -> Option<(&'b Match, D
 }
 
 impl Totals {
+    pub(super) fn restore(stored: Self, slots: Vec<activity::Slot>) -> Self {
+        Self { activity: Activity::of(slots), ..stored }
+    }
+
+    pub(super) fn save(&mut self, writes: &mut Writes) {
+        if std::mem::take(&mut self.is_unsaved) {
+            writes.totals(self);
+            self.activity.save(writes);
+        }
+    }
+
     pub fn order_changed(&mut self, before: Option<&OrderBook>, after: Option<&OrderBook>) {
+        self.is_unsaved = true;
         for (book, step) in [(before, -1), (after, 1)] {
             let Some(book) = book else { continue };
             *self.orders.entry(book.status).or_default() += step;
@@ -97,6 +113,7 @@ impl Totals {
     }
 
     pub fn refund_changed(&mut self, refund: &Refund, before: Option<&RefundBook>, after: Option<&RefundBook>) {
+        self.is_unsaved = true;
         for (book, step) in [(before, -1), (after, 1)] {
             let Some(book) = book else { continue };
             *self.refunds.entry(book.status).or_default() += step;

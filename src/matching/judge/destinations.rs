@@ -44,6 +44,9 @@ impl Verdict<'_> {
         for part in parts.iter().filter(|part| part.outcome == Some(Outcome::Received)) {
             let transfer = self.ledger.transfers[part.position];
             let at = Moment { block: transfer.block_number.unwrap_or(0), time: transfer.timestamp };
+            if self.ledger.facts.evidence.cleared.contains(&transfer.id) {
+                continue;
+            }
             let paid_at = self.paid_at(slot).min(at.time);
             let Some(mut health) = self.ledger.examiner().on_arrival(transfer.to, paid_at, at) else { continue };
             self.take_needs(&mut health);
@@ -55,6 +58,9 @@ impl Verdict<'_> {
                 risk.health = Some(health);
             } else if health.history == History::Scanning {
                 risk.history = History::Scanning;
+            } else if health.history == History::Scanned && self.has_reached(at.time + self.ledger.policy.refund_window)
+            {
+                self.finding.cleared.push(transfer.id);
             }
         }
         risk

@@ -15,7 +15,7 @@ pub use connection::{Connection, Dialect};
 pub use location::Location;
 pub use pool::{Pool, Pooled};
 pub use query::{Query, query};
-pub use row::{Json, Row};
+pub use row::{FromRow, Json, Parsed, Row};
 pub use value::Value;
 
 /// `None` if it takes longer. Unit tests have no limit, since their paused clock would leap to it at the first wait.

@@ -39,6 +39,9 @@ impl Row {
 /// A column of JSON, parsed where it lies.
 pub struct Json<T>(pub T);
 
+/// A column of text, as what it spells.
+pub struct Parsed<T>(pub T);
+
 pub trait Column: Sized {
     fn nullable(row: &Row, index: usize) -> Result<Option<Self>>;
 
@@ -62,6 +65,14 @@ impl Column for String {
 impl<T: DeserializeOwned> Column for Json<T> {
     fn nullable(row: &Row, index: usize) -> Result<Option<Self>> {
         row.text(index)?.map(|json| decode(json).map(Json)).transpose()
+    }
+}
+
+impl<T: std::str::FromStr> Column for Parsed<T> {
+    fn nullable(row: &Row, index: usize) -> Result<Option<Self>> {
+        row.text(index)?
+            .map(|text| text.parse().map(Parsed).ok().context("the database holds a damaged key"))
+            .transpose()
     }
 }
 

@@ -1,8 +1,8 @@
 //! What has been read from the chain.
 
-use super::{Table, Writes, json, number, text};
+use super::{Table, Writes, json, number, optional, text};
 use crate::chain::Anchor;
-use crate::domain::{Address, ChannelBlock, Followed, Hash, Receipt, Transfer};
+use crate::domain::{Address, ChannelBlock, Followed, Hash, Receipt, Timestamp, Transfer, TransferId};
 use crate::health::Moment;
 use crate::matching::{Coverage, Observation, Proof};
 
@@ -10,7 +10,8 @@ use crate::matching::{Coverage, Observation, Proof};
 const DENSE_ANCHOR_BLOCKS: i64 = 20_000;
 
 impl Writes {
-    pub fn transfer(&mut self, transfer: &Transfer) {
+    /// Returns its `seq`.
+    pub fn transfer(&mut self, transfer: &Transfer) -> u64 {
         let seq = self.event("transfer.seen", transfer.id, transfer);
         let &Transfer { id, tx_hash, from, to, timestamp, .. } = transfer;
         let row = vec![
@@ -21,9 +22,12 @@ impl Writes {
             text(to),
             text(transfer.amount),
             number(timestamp.millis()),
+            number(transfer.block_number.unwrap_or(0)),
+            optional(transfer.nonce),
             json(transfer),
         ];
         self.put(Table::Transfers, row);
+        seq.unsigned_abs()
     }
 
     pub fn remove_transfer(&mut self, transfer: &Transfer) {
@@ -32,11 +36,26 @@ impl Writes {
     }
 
     pub fn receipt(&mut self, tx_hash: Hash, receipt: Option<&Receipt>) {
-        self.put_or_delete(Table::Receipts, text(tx_hash), receipt);
+        match receipt {
+            Some(Receipt::Mined { timestamp: time, .. } | Receipt::Absent { as_of: time, .. }) => {
+                self.put(Table::Receipts, vec![text(tx_hash), number(time.millis()), json(&receipt)])
+            }
+            None => self.delete(Table::Receipts, text(tx_hash)),
+        }
     }
 
-    pub fn checked_block(&mut self, hash: Hash, number: Option<&u64>) {
-        self.put_or_delete(Table::CheckedBlocks, text(hash), number);
+    pub fn checked_block(&mut self, hash: Hash, block: Option<&u64>) {
+        match block {
+            Some(&block) => self.put(Table::CheckedBlocks, vec![text(hash), number(block)]),
+            None => self.delete(Table::CheckedBlocks, text(hash)),
+        }
+    }
+
+    pub fn clearance(&mut self, id: TransferId, is_cleared: bool) {
+        match is_cleared {
+            true => self.put(Table::Clearances, vec![text(id), number(Timestamp::now().millis())]),
+            false => self.delete(Table::Clearances, text(id)),
+        }
     }
 
     pub fn proof(&mut self, refund_id: &str, proof: Option<&Proof>) {

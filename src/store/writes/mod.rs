@@ -1,5 +1,6 @@
 //! Everything that one change writes, gathered so that it commits together.
 
+mod archive;
 mod chain;
 mod commit;
 mod queue;
@@ -59,6 +60,10 @@ impl Writes {
 
     pub fn last_event(&self) -> i64 {
         self.last_event
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty()
     }
 
     fn change(&mut self, table: Table, key: Value) -> &mut Change {

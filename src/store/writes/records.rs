@@ -7,7 +7,7 @@ use crate::store::{Allocation, Ruling, Stored};
 
 impl Writes {
     /// Here and for a refund, `stored` has the book as it was last written, if it ever was.
-    pub fn order(&mut self, seq: usize, stored: &Stored<Order, OrderBook>, book: &OrderBook) {
+    pub fn order(&mut self, seq: u64, stored: &Stored<Order, OrderBook>, book: &OrderBook) {
         let order = &stored.record;
         let payer = optional(order.payer.or(book.paying_address()));
         let first = optional_json(stored.first_record.as_ref());
@@ -20,6 +20,7 @@ impl Writes {
             text(order.amount),
             number(order.created_at.millis()),
             text(book.origin(order)),
+            optional(order.x402.as_ref().map(|x402| &x402.payment_id)),
             json(order),
             first,
             json(book),
@@ -30,7 +31,7 @@ impl Writes {
         self.allocations(&order.id, None, had_any, book.matches.iter().chain(&book.undeclared_refunds));
     }
 
-    pub fn refund(&mut self, seq: usize, stored: &Stored<Refund, RefundBook>, book: &RefundBook) {
+    pub fn refund(&mut self, seq: u64, stored: &Stored<Refund, RefundBook>, book: &RefundBook) {
         let refund = &stored.record;
         let first = optional_json(stored.first_record.as_ref());
         let row = vec![
@@ -80,9 +81,11 @@ impl Writes {
         );
     }
 
-    pub fn ruling(&mut self, ruling: &Ruling) {
+    /// Returns its `seq`.
+    pub fn ruling(&mut self, ruling: &Ruling) -> u64 {
         let seq = self.event("decision.recorded", ruling.decision.transfer_id, &ruling.decision);
         self.put(Table::Decisions, vec![number(seq), json(ruling)]);
+        seq.unsigned_abs()
     }
 
     pub fn nomination(&mut self, event: &str, nomination: &Nomination) {
@@ -90,7 +93,7 @@ impl Writes {
             Nominator::Wallet(address) => self.event(event, address, nomination),
             Nominator::Order(id) | Nominator::Refund(id) => self.event(event, id, nomination),
         };
-        self.put(Table::Nominations, vec![number(seq), json(nomination)]);
+        self.put(Table::Nominations, vec![number(seq), json(&nomination.of), json(nomination)]);
     }
 
     pub fn reservations(&mut self, order_id: &str, live: Option<&Vec<Reservation>>) {

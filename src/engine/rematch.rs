@@ -1,0 +1,239 @@
+//! Brings the books up to date with the facts that have changed.
+
+use foldhash::{HashMap, HashSet};
+
+use super::State;
+use super::archive::{Horizon, Part};
+use super::graph::Group;
+use super::links::Fact;
+use crate::domain::{Order, OrderBook, Refund, RefundBook, Subject};
+use crate::matching::{self, Books, Finding, Need};
+
+/// Small groups are matched together, up to about this many facts.
+const FACTS_AT_ONCE: usize = 2_000;
+
+/// What matching has left to be done once every group has had its turn, since it changes the groups.
+#[derive(Default)]
+struct Afterwards {
+    /// They may meet facts that are at rest.
+    entangled: Vec<Group>,
+    orders: Vec<Order>,
+    refunds: Vec<Refund>,
+}
+
+impl State {
+    /// Matches what has changed. That may change what is watched, and so what counts as scanned.
+    pub fn settle(&mut self) {
+        self.caller = None;
+        self.review_escrows();
+        self.dirty.extend(self.evidence.clock.into_iter().flat_map(|clock| self.agenda.due_by(clock)));
+        loop {
+            self.wake_stirred();
+            self.rematch();
+            self.review_watches();
+            self.review_observed();
+            if self.dirty.is_empty() && self.archive.turn.stirred.is_empty() {
+                break;
+            }
+        }
+        self.has_settled = true;
+        for (subject, finding) in
+            self.unmatched.take_changed(&self.policy).into_iter().chain(self.tallies.take_changed(&self.policy))
+        {
+            self.alerts.sync(&subject, finding.alerts, &mut self.writes);
+        }
+    }
+
+    fn rematch(&mut self) {
+        self.meet_arrivals();
+        let seeds = std::mem::take(&mut self.dirty);
+        let (mut afterwards, mut batch, mut size) = (Afterwards::default(), Vec::new(), 0);
+        for group in self.graph.groups(&seeds, &self.stock) {
+            size += group.facts.len();
+            batch.push(group);
+            if size >= FACTS_AT_ONCE {
+                self.match_groups(std::mem::take(&mut batch), &mut afterwards);
+                size = 0;
+            }
+        }
+        if !batch.is_empty() {
+            self.match_groups(batch, &mut afterwards);
+        }
+
+        let seeds = Vec::from_iter(afterwards.entangled.iter().map(|group| group.facts[0]));
+        self.recall_groups(&seeds);
+        self.dirty.extend(seeds);
+        afterwards.orders.into_iter().for_each(|order| self.shelve_order(order));
+        self.look_up_refunds(afterwards.refunds.iter().map(|refund| &*refund.id));
+        for refund in afterwards.refunds {
+            // Refused only if another order's refund has its id. The alert stands either way.
+            _ = self.add_refunds(&[refund]);
+        }
+    }
+
+    fn books_of(&self, groups: &[Group]) -> Books {
+        let Self { stock, parties, evidence, policy, write_offs, classes, .. } = self;
+        let (orders, refunds, transfers, decisions) = Default::default();
+        let mut facts =
+            matching::Facts { orders, refunds, transfers, decisions, write_offs, classes, parties, evidence, policy };
+        for &fact in groups.iter().flat_map(|group| &group.facts) {
+            match fact {
+                Fact::Order(seq) => facts.orders.push(&stock.orders[seq].record),
+                Fact::Refund(seq) => facts.refunds.push(&stock.refunds[seq].record),
+                Fact::Transfer(seq) => facts.transfers.extend(stock.transfers.current(seq)),
+                Fact::Ruling(seq) => facts.decisions.push(&stock.rulings[&seq].decision),
+            }
+        }
+        matching::settle(&facts)
+    }
+
+    fn match_groups(&mut self, groups: Vec<Group>, afterwards: &mut Afterwards) {
+        let books = self.books_of(&groups);
+        let needs = books.findings.iter().flat_map(|(_, finding)| &finding.needs);
+        let unchecked: HashSet<u64> =
+            needs.filter_map(|need| if let Need::Header(block) = need { Some(*block) } else { None }).collect();
+        let mut findings: HashMap<Subject, Finding> = books.findings.into_iter().collect();
+        let mut unexplained: HashMap<_, _> =
+            books.unexplained.into_iter().map(|money| (money.transfer_id, money)).collect();
+        self.look_up_orders(books.adoptable.iter().map(|order| &*order.id));
+        let mut adoptable: HashMap<String, Order> = HashMap::default();
+        let is_new = |order: &Order| self.stored_order(&order.id).is_none();
+        adoptable.extend(books.adoptable.into_iter().filter(is_new).map(|order| (order.id.clone(), order)));
+        let (mut orders, mut refunds) = (books.orders.into_iter(), books.refunds.into_iter());
+
+        for group in groups {
+            let count = |is_kind: fn(&Fact) -> bool| group.facts.iter().copied().filter(is_kind).count();
+            let order_books = Vec::from_iter(orders.by_ref().take(count(|fact| matches!(fact, Fact::Order(_)))));
+            let refund_books = Vec::from_iter(refunds.by_ref().take(count(|fact| matches!(fact, Fact::Refund(_)))));
+            if self.horizon_of(&group).is_some_and(|horizon| !self.is_beyond(&horizon, &group, &order_books, &findings))
+            {
+                afterwards.entangled.push(group);
+                continue;
+            }
+            if !adoptable.is_empty() {
+                let (before, transfers) = (afterwards.orders.len(), group.facts.iter());
+                let ids = transfers.filter_map(|&fact| self.stock.transfer(fact)).map(Order::adopted_id);
+                afterwards.orders.extend(ids.filter_map(|id| adoptable.remove(&id)));
+                // These books call the payments unexplained, so none of them is kept.
+                if afterwards.orders.len() > before {
+                    self.dirty.push(group.facts[0]);
+                    continue;
+                }
+            }
+            let (mut order_books, mut refund_books) = (order_books.into_iter(), refund_books.into_iter());
+            for &fact in &group.facts {
+                match fact {
+                    Fact::Order(seq) => self.book_order(seq, order_books.next().expect("a book for each order")),
+                    Fact::Refund(seq) => self.book_refund(seq, refund_books.next().expect("a book for each refund")),
+                    Fact::Transfer(seq) if self.stock.transfers.is_superseded(seq) => {
+                        self.agenda.set(fact, Vec::new(), None, 0);
+                        continue;
+                    }
+                    Fact::Transfer(seq) => {
+                        let (id, back) = (self.stock.transfers.ever(seq).id, self.stock.transfers.current(seq));
+                        self.unmatched.set(id, unexplained.remove(&id));
+                        if back.is_some_and(|back| self.evidence.is_final(back.block_number)) {
+                            self.alerts.sync(&Subject::Reorged(id), Vec::new(), &mut self.writes);
+                        }
+                    }
+                    Fact::Ruling(_) => {}
+                }
+                if let Some(subject) = self.stock.subject(fact) {
+                    let mut finding = findings.remove(&subject).unwrap_or_default();
+                    afterwards.refunds.extend(finding.refund_to_open.take().map(|refund| *refund));
+                    self.take_finding(fact, &subject, finding, &unchecked);
+                }
+            }
+            self.archive.turn.touched.extend(&group.facts);
+            // A removed transfer is gone by the time that the group may rest.
+            self.archive
+                .turn
+                .closed
+                .extend(Vec::from_iter(group.facts.into_iter().filter(|&fact| self.is_closed(fact))));
+        }
+    }
+
+    /// Whether the books that a group got alone are those that it would get with the facts at rest.
+    fn is_beyond(
+        &self,
+        horizon: &Horizon,
+        group: &Group,
+        books: &[OrderBook],
+        findings: &HashMap<Subject, Finding>,
+    ) -> bool {
+        let (mut part, mut books) = (Part::default(), books.iter());
+        for &fact in &group.facts {
+            match fact {
+                Fact::Order(seq) => part.orders.extend(books.next().map(|book| (&self.stock.orders[seq].record, book))),
+                Fact::Transfer(seq) => match self.stock.transfers.current(seq) {
+                    Some(transfer) => part.transfers.push(transfer),
+                    None => part.removed.push(self.stock.transfers.ever(seq)),
+                },
+                Fact::Refund(_) | Fact::Ruling(_) => part.has_refunds_or_rulings = true,
+            }
+        }
+        // An alert counts its order's twins.
+        let has_alerts = |order: &Order| {
+            findings.get(&Subject::Order(order.id.clone())).is_some_and(|found| !found.alerts.is_empty())
+        };
+        horizon.is_before(&part, group.keys.len() == 1, &self.policy)
+            && !part.orders.iter().any(|(order, _)| has_alerts(order))
+    }
+
+    fn take_finding(&mut self, fact: Fact, subject: &Subject, mut finding: Finding, unchecked: &HashSet<u64>) {
+        // A reorg that only moves a transfer must not resolve its alert and then open it again.
+        let ended = self.alerts.of(subject).filter(|old| !finding.alerts.iter().any(|new| new.id == old.id));
+        for old in Vec::from_iter(ended) {
+            let block = old.transfer_id.and_then(|id| self.stock.transfers.get(id)?.block_number);
+            if block.is_some_and(|block| !self.evidence.is_final(Some(block)) || unchecked.contains(&block)) {
+                finding.alerts.push(old.clone());
+            }
+        }
+        for id in finding.cleared {
+            self.evidence.cleared.insert(id);
+            self.writes.clearance(id, true);
+            self.dirty.push(fact);
+        }
+        self.tallies.set(subject, finding.shares);
+        self.agenda.set(fact, finding.needs, finding.wake_at, self.watches.added);
+        if !finding.on_hold {
+            self.alerts.sync(subject, finding.alerts, &mut self.writes);
+        }
+    }
+
+    fn book_order(&mut self, seq: u64, book: OrderBook) {
+        let is_changed = self.stock.orders[seq].book.as_ref() != Some(&book);
+        if is_changed || !self.has_settled || self.is_reviewing() {
+            self.observe_payers(&book, self.stock.orders[seq].record.refund_to);
+        }
+        if is_changed {
+            self.archive.outdate(Fact::Order(seq));
+            let entry = &mut self.stock.orders[seq];
+            let kind = if entry.book.is_none() { "order.recorded" } else { "order.changed" };
+            let view = self.policy.order_view(entry.record.clone(), book.clone());
+            self.writes.event(kind, &entry.record.id, &view);
+            self.writes.order(seq, entry, &book);
+            self.totals.order_changed(entry.book.as_ref(), Some(&book));
+            if let Some(before) = entry.book.replace(book).filter(|before| before.status != view.book.status) {
+                self.order_status_changed(&view, before.status);
+            }
+        }
+    }
+
+    fn book_refund(&mut self, seq: u64, book: RefundBook) {
+        let entry = &mut self.stock.refunds[seq];
+        if entry.book.as_ref() != Some(&book) {
+            self.archive.outdate(Fact::Refund(seq));
+            let kind = if entry.book.is_none() { "refund.recorded" } else { "refund.changed" };
+            let view = self.policy.refund_view(entry.record.clone(), book.clone());
+            self.writes.event(kind, &entry.record.id, &view);
+            self.writes.refund(seq, entry, &book);
+            self.totals.refund_changed(&entry.record, entry.book.as_ref(), Some(&book));
+            self.totals.time_refund(&entry.record, entry.book.as_ref(), &book);
+            let before = entry.book.replace(book).map(|before| before.status);
+            if before != Some(view.book.status) {
+                self.refund_status_changed(&view, before);
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What has been read of the chain about particular records.
+
+use anyhow::Result;
+
+use super::{integer, texts};
+use crate::chain::Anchor;
+use crate::domain::{Hash, Receipt, TransferId};
+use crate::matching::Proof;
+use crate::store::Writer;
+use crate::store::sql::{Json, Parsed, query};
+
+type Receipts = Vec<(Hash, Receipt)>;
+type Blocks = Vec<(Hash, u64)>;
+type Proofs = Vec<(String, Proof)>;
+
+fn pairs<K, V>(rows: Vec<(Parsed<K>, Json<V>)>) -> Vec<(K, V)> {
+    rows.into_iter().map(|(Parsed(key), Json(value))| (key, value)).collect()
+}
+
+fn blocks(rows: Vec<(Parsed<Hash>, i64)>) -> Blocks {
+    rows.into_iter().map(|(Parsed(hash), number)| (hash, number.unsigned_abs())).collect()
+}
+
+impl Writer {
+    pub async fn receipts(&mut self, transactions: &[Hash]) -> Result<Receipts> {
+        Ok(pairs(self.among("SELECT tx_hash, record FROM receipts WHERE tx_hash", texts(transactions)).await?))
+    }
+
+    pub async fn checked(&mut self, hashes: &[Hash]) -> Result<Blocks> {
+        Ok(blocks(self.among("SELECT hash, number FROM checked_blocks WHERE hash", texts(hashes)).await?))
+    }
+
+    pub async fn proofs(&mut self, refund_ids: &[String]) -> Result<Proofs> {
+        Ok(pairs(self.among("SELECT refund_id, record FROM proofs WHERE refund_id", refund_ids.to_vec()).await?))
+    }
+
+    pub async fn cleared(&mut self, ids: &[TransferId]) -> Result<Vec<TransferId>> {
+        let rows = self.among("SELECT transfer_id FROM clearances WHERE transfer_id", texts(ids)).await?;
+        Ok(rows.into_iter().map(|Parsed(id)| id).collect())
+    }
+
+    /// At least all that a reorg to this block takes back.
+    pub async fn evidence_above(&mut self, fork: Anchor) -> Result<(Receipts, Blocks, Proofs)> {
+        let db = &mut *self.connection().await?;
+        let receipts = query("SELECT tx_hash, record FROM receipts WHERE time_ms >= $1").bind(fork.time.millis());
+        let checked = query("SELECT hash, number FROM checked_blocks WHERE number > $1").bind(integer(fork.number));
+        let mut proofs: Proofs = pairs(query("SELECT refund_id, record FROM proofs").fetch_all(&mut *db).await?);
+        proofs.retain(|(_, proof)| proof.through > fork.time);
+        Ok((pairs(receipts.fetch_all(&mut *db).await?), blocks(checked.fetch_all(db).await?), proofs))
+    }
+}

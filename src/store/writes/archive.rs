@@ -1,0 +1,41 @@
+//! What lets closed books leave memory.
+
+use serde::Serialize;
+
+use super::{Table, Writes, json, number, text};
+use crate::domain::Address;
+use crate::matching::Dealings;
+
+impl Writes {
+    pub fn open_fact(&mut self, fact: u64, is_open: bool) {
+        match is_open {
+            true => self.put(Table::OpenFacts, vec![number(fact), number(self.last_event)]),
+            false => self.delete(Table::OpenFacts, number(fact)),
+        }
+    }
+
+    /// Once for each row in a commit.
+    pub fn dossier(&mut self, link: u64, place: u64, row: &impl Serialize) {
+        self.change(Table::Dossiers, number(link)).rows.push(vec![number(link), number(place), json(row)]);
+    }
+
+    pub fn clear_dossier(&mut self, link: u64) {
+        self.delete(Table::Dossiers, number(link));
+    }
+
+    pub fn dealings(&mut self, address: Address, dealings: &Dealings) {
+        self.put(Table::Dealings, vec![text(address), json(dealings)]);
+    }
+
+    pub fn review(&mut self, review: &impl Serialize) {
+        self.put(Table::Settings, vec![text("review"), json(review)]);
+    }
+
+    pub fn totals(&mut self, totals: &impl Serialize) {
+        self.put(Table::Settings, vec![text("totals"), json(totals)]);
+    }
+
+    pub fn activity(&mut self, slot: impl ToString, record: &impl Serialize) {
+        self.put(Table::Activity, vec![text(slot), json(record)]);
+    }
+}
