@@ -112,7 +112,7 @@ impl Teller {
     /// What people, and the chain, do to old records.
     fn meddle(&mut self, state: &mut State, orders: usize) {
         let (refund_id, second) = (format!("{}.0", self.0.usize(..orders)), DAYS[self.0.usize(..DAYS.len())] * DAY);
-        let transfers = state.transfers_between(0, u64::MAX);
+        let transfers = state.all_transfers();
         let transfer_id = self.0.choice(&transfers).map(|transfer| transfer.id);
         let by_hand = Handling { at: at(second), who: Some("a".into()), key: None, why: None };
         match self.0.u8(..11) {

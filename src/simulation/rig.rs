@@ -159,7 +159,8 @@ impl Rig {
     }
 
     pub async fn refund(&self, id: &str) -> RefundBook {
-        self.engine.view(|state| state.refund_view(id)).await.unwrap().unwrap().book
+        let id = id.to_owned();
+        self.engine.consult(move |state| state.refund_view(&id)).await.unwrap().unwrap().book
     }
 
     pub async fn open_alerts(&self, kind: AlertKind) -> Vec<crate::domain::Alert> {

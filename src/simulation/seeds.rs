@@ -106,7 +106,9 @@ async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mu
     };
 
     for id in newly_missing {
-        let due_at = rig.engine.view(|state| state.refund_view(&id)).await.unwrap().unwrap().refund.due_at.unwrap();
+        let asked = id.clone();
+        let due_at =
+            rig.engine.consult(move |state| state.refund_view(&asked)).await.unwrap().unwrap().refund.due_at.unwrap();
         let is_overdue = |report: Report| {
             report.refunds.iter().any(|view| view.refund.id == id && view.book.status == RefundStatus::Overdue)
         };

@@ -72,7 +72,9 @@ impl State {
         action: &AlertAction,
         by: &Handling,
     ) -> Result<(), Refusal> {
-        for (_, AlertView { alert, .. }) in stored.iter().filter(|(_, view)| view.state == AlertState::Resolved) {
+        // A resolved alert rests with its subject.
+        let may_rest = |view: &AlertView| view.state == AlertState::Resolved || matches!(action, AlertAction::Resolve);
+        for (_, AlertView { alert, .. }) in stored.iter().filter(|(_, view)| may_rest(view)) {
             alert.order_id.as_ref().inspect(|id| _ = self.recall_order(id));
             alert.refund_id.as_ref().inspect(|id| _ = self.recall_refund(id));
             self.recall_transfers(alert.transfer_id);

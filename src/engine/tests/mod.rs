@@ -1,0 +1,151 @@
+//! Whatever arrives, in whatever order, the stored books equal those of the pure function.
+
+mod changes;
+mod chaos;
+mod resting;
+mod streams;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config as Runs, RngAlgorithm, TestRng, TestRunner};
+
+use super::totals::Totals;
+use super::*;
+use crate::domain::*;
+use crate::testing::*;
+use changes::{Change, apply, block_at};
+
+const SETTINGS: &str = "
+[chain]
+start_block = 70000000
+[matching]
+payment_window = '200s'
+refund_window = '150s'
+refund_lookback = '300s'
+late_window = '200s'
+skew = '20s'
+grace = '30s'";
+
+const OTHER_SETTINGS: &str = "
+    oldest_first = true
+    [watch]
+    adopt = 'sales'
+    [refunds]
+    minimum = '2'
+    batch_window = '100s'
+    [x402]
+    delivery_window = '60s'
+    refund_undelivered = ['purchases']
+    review_claims = true
+    [limits]
+    per_payment = '2'
+    per_run = '2'
+    per_day = '3'
+    per_merchant = '2'
+    new_merchant = true
+    repeat_window = '100s'";
+
+const WRITE_OFFS: [&str; 2] = ["a refund written off", "a loss written off"];
+
+const APART: &str = "a payer's newer facts matched without its older";
+
+fn is_matching_apart(state: &State) -> bool {
+    state.graph.nodes.values().any(|node| node.joins && node.facts.len() > 1 && node.at_rest().is_some())
+}
+
+/// The stored totals are those of all the books.
+fn check_totals(stored: &Totals, snapshot: &Snapshot) -> Result<(), TestCaseError> {
+    let mut whole = Totals::default();
+    snapshot.orders.iter().for_each(|order| whole.order_changed(None, order.book.as_ref()));
+    snapshot.refunds.iter().for_each(|refund| whole.refund_changed(&refund.record, None, refund.book.as_ref()));
+    let essence = |totals: &Totals| {
+        let orders = Vec::from_iter(OrderStatus::ALL.iter().map(|status| *totals.orders.get(status).unwrap_or(&0)));
+        let standing = totals.standing.get(&Asset::Usdc).copied().unwrap_or_default();
+        (orders, standing, totals.activity.during(Asset::Usdc, Timestamp::MIN..Timestamp::MAX))
+    };
+    prop_assert_eq!(essence(stored), essence(&whole));
+    Ok(())
+}
+
+/// Returns the rules that matched something and the kinds of write-off in the books, to show that the cases reach them.
+async fn play(changes: Vec<Change>) -> Result<Vec<&'static str>, TestCaseError> {
+    let database = crate::testing::Scratch::new();
+    let config =
+        database.config(&format!("{SETTINGS}\n{}", if changes.len().is_multiple_of(3) { OTHER_SETTINGS } else { "" }));
+    let engine = Engine::start(&config, database.sole_writer(&config).await).await.unwrap();
+    engine.change(|state| state.begin_at(block_at(0), START_BLOCK)).await.unwrap();
+    let mut reached = Vec::new();
+    let ending = [Change::Advance(1_000), Change::Serve, Change::Serve, Change::Serve];
+    for (change, step) in changes.into_iter().chain(ending).zip(0..) {
+        if matches!(change, Change::Restart) {
+            engine.forget().await;
+        }
+        engine.change(move |state| apply(state, change, step)).await.unwrap();
+        reached.extend(engine.view(is_matching_apart).await.unwrap().then_some(APART));
+        prop_assert_eq!(
+            differences(engine.snapshot().await.unwrap(), &config),
+            Vec::<String>::new(),
+            "after step {}",
+            step
+        );
+    }
+
+    let snapshot = engine.snapshot().await.unwrap();
+    engine.forget().await;
+    engine.view(|state| check_totals(state.totals(), &snapshot)).await.unwrap()?;
+    let orders = snapshot
+        .orders
+        .iter()
+        .flat_map(|order| &order.book)
+        .flat_map(|book| book.matches.iter().chain(&book.undeclared_refunds));
+    let matches: Vec<&Match> =
+        orders.chain(snapshot.refunds.iter().flat_map(|refund| &refund.book).flat_map(|book| &book.matches)).collect();
+    let mut allocated: BTreeMap<TransferId, Amount> = BTreeMap::new();
+    matches.iter().for_each(|part| *allocated.entry(part.transfer_id).or_default() += part.amount);
+    for transfer in &snapshot.transfers {
+        prop_assert!(
+            allocated.remove(&transfer.id).unwrap_or_default() <= transfer.amount,
+            "{transfer:?} is spent twice"
+        );
+    }
+    prop_assert!(allocated.is_empty(), "matches of transfers that are gone: {allocated:?}");
+    reached.extend(matches.iter().map(|part| part.rule.name()));
+    reached.extend(matches.iter().any(|part| part.at_risk).then_some("at_risk"));
+    for (refund, book) in snapshot.refunds.iter().filter_map(|entry| Some((&entry.record, entry.book.as_ref()?))) {
+        prop_assert!(
+            book.written_off <= refund.amount - book.received && book.loss_written_off <= book.loss,
+            "{book:?}"
+        );
+        reached.extend((!book.written_off.is_zero()).then_some(WRITE_OFFS[0]));
+        reached.extend((!book.loss_written_off.is_zero()).then_some(WRITE_OFFS[1]));
+    }
+    Ok(reached)
+}
+
+/// Returns all that the cases reached.
+fn run(cases: impl Strategy<Value = Vec<Change>>) -> BTreeSet<&'static str> {
+    let count = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(100);
+    let runs = Runs { cases: count, failure_persistence: None, max_shrink_iters: 600, ..Runs::default() };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let reached = std::cell::RefCell::new(BTreeSet::new());
+    let outcome = TestRunner::new_with_rng(runs, TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]))
+        .run(&cases, |changes| runtime.block_on(play(changes)).map(|rules| reached.borrow_mut().extend(rules)));
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    reached.into_inner()
+}
+
+#[test]
+fn the_engine_equals_the_pure_function() {
+    let reached = run(chaos::changes());
+    assert!(
+        reached.len() >= 12 && WRITE_OFFS.iter().chain(&["at_risk", "adopted"]).all(|kind| reached.contains(kind)),
+        "the cases reach only {reached:?}"
+    );
+}
+
+#[test]
+fn the_engine_equals_the_pure_function_while_books_rest() {
+    let reached = run(streams::changes());
+    assert!([APART, "surplus", "late", "undeclared"].iter().all(|kind| reached.contains(kind)), "only {reached:?}");
+}
