@@ -28,11 +28,14 @@ impl State {
         self.review_escrows();
         self.dirty.extend(self.evidence.clock.into_iter().flat_map(|clock| self.agenda.due_by(clock)));
         loop {
-            self.wake_stirred();
-            self.rematch();
+            // After a start, what is watched would be dropped if it were reviewed before every record has asked for it.
+            while !(self.dirty.is_empty() && self.archive.turn.stirred.is_empty()) {
+                self.wake_stirred();
+                self.rematch();
+            }
             self.review_watches();
             self.review_observed();
-            if self.dirty.is_empty() && self.archive.turn.stirred.is_empty() {
+            if self.dirty.is_empty() {
                 break;
             }
         }

@@ -1,8 +1,8 @@
 //! All SQL. It keeps to what SQLite and PostgreSQL share; `sql` covers where they differ.
 
 pub mod accounting;
-pub mod copy;
 mod archive;
+pub mod copy;
 pub mod keys;
 pub mod lease;
 pub mod outbox;

@@ -54,6 +54,14 @@ fn is_matching_apart(state: &State) -> bool {
     state.graph.nodes.values().any(|node| node.joins && node.facts.len() > 1 && node.at_rest().is_some())
 }
 
+/// A restart changes no book and no alert.
+async fn restart(engine: &Engine) -> Result<(), TestCaseError> {
+    let before = engine.status().borrow().last_event;
+    engine.forget().await;
+    prop_assert_eq!(engine.view(|state| state.status().last_event).await.unwrap(), before, "events at a restart");
+    Ok(())
+}
+
 /// The stored totals are those of all the books.
 fn check_totals(stored: &Totals, snapshot: &Snapshot) -> Result<(), TestCaseError> {
     let mut whole = Totals::default();
@@ -79,7 +87,7 @@ async fn play(changes: Vec<Change>) -> Result<Vec<&'static str>, TestCaseError> 
     let ending = [Change::Advance(1_000), Change::Serve, Change::Serve, Change::Serve];
     for (change, step) in changes.into_iter().chain(ending).zip(0..) {
         if matches!(change, Change::Restart) {
-            engine.forget().await;
+            restart(&engine).await?;
         }
         engine.change(move |state| apply(state, change, step)).await.unwrap();
         reached.extend(engine.view(is_matching_apart).await.unwrap().then_some(APART));
@@ -92,7 +100,7 @@ async fn play(changes: Vec<Change>) -> Result<Vec<&'static str>, TestCaseError> 
     }
 
     let snapshot = engine.snapshot().await.unwrap();
-    engine.forget().await;
+    restart(&engine).await?;
     engine.view(|state| check_totals(state.totals(), &snapshot)).await.unwrap()?;
     let orders = snapshot
         .orders
