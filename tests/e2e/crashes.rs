@@ -144,7 +144,14 @@ fn kill_9_under_load_loses_nothing_and_sends_no_alert_under_two_ids() {
     let rounds: u32 = std::env::var("SETTLEWATCH_KILL_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap());
     let (anvil, receiver) = (Anvil::with_usdc(), Receiver::start());
     let install = receiver.subscribe(Install::new(&anvil.url()));
-    install.start().post("/v1/wallets", &rotation(anvil.now()));
+    let rotated = rotation(anvil.now());
+    // On PostgreSQL it takes no record until its predecessor's lease has run out.
+    let start = || {
+        let daemon = install.start();
+        eventually("it to lead", || acknowledges(&daemon.url, "wallets", &rotated).then_some(()).ok_or(String::new()));
+        daemon
+    };
+    drop(start());
 
     let mut trader = Trader { anvil: &anvil, steps: 0, unacknowledged_at: None };
     let mut importer = Importer { created_at: anvil.now(), sent: Vec::new() };
@@ -154,7 +161,7 @@ fn kill_9_under_load_loses_nothing_and_sends_no_alert_under_two_ids() {
         std::thread::sleep(Duration::from_millis(fastrand::u64(0..100)));
         drop(starting);
 
-        let Daemon { mut process, url } = install.start();
+        let Daemon { mut process, url } = start();
         std::thread::scope(|scope| {
             scope.spawn(|| keep_up(|| trader.step(&url)));
             scope.spawn(|| keep_up(|| importer.step(&url)));
@@ -165,7 +172,7 @@ fn kill_9_under_load_loses_nothing_and_sends_no_alert_under_two_ids() {
     }
     assert!(trader.steps > 0 && importer.sent.contains(&true), "there was no load");
 
-    let daemon = install.start();
+    let daemon = start();
     let stored = order_ids(&daemon);
     for (array, acknowledged) in importer.sent.iter().enumerate() {
         let present = Importer::ids(array).filter(|id| stored.contains(id)).count();

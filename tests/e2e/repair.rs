@@ -45,12 +45,14 @@ fn verify_sees_a_missed_transfer_in_the_balance() {
 
 #[test]
 fn verify_sees_a_book_that_was_tampered_with() {
-    assert_verify_names_the_order_after("UPDATE orders SET book = json_set(book, '$.paid', '11')");
+    assert_verify_names_the_order_after(r#"UPDATE orders SET book = replace(book, '"paid":"10"', '"paid":"11"')"#);
 }
 
 #[test]
 fn verify_sees_a_transfer_that_was_tampered_with() {
-    assert_verify_names_the_order_after("UPDATE transfers SET record = json_set(record, '$.amount', '9')");
+    assert_verify_names_the_order_after(
+        r#"UPDATE transfers SET record = replace(record, '"amount":"10"', '"amount":"9"')"#,
+    );
 }
 
 #[track_caller]

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{ConnectOptions, SqliteConnection};
 use url::Url;
 
 use super::connection::{Connection, Driver};
@@ -103,7 +103,7 @@ impl Location {
 
     pub async fn connect(&self) -> Result<Connection> {
         match self {
-            Self::File(options) => Ok(Connection::new(Driver::Sqlite(options.connect().await?))),
+            Self::File(options) => Ok(Connection::new(Driver::Sqlite(open_file(options).await?))),
             Self::Memory => {
                 let options = SqliteConnectOptions::from_str("sqlite::memory:")?.disable_statement_logging();
                 Ok(Connection::new(Driver::Sqlite(options.connect().await?)))
@@ -128,6 +128,22 @@ impl fmt::Display for Location {
             Self::File(options) => options.get_filename().display().fmt(f),
             Self::Memory => f.write_str("in memory"),
             Self::Server { .. } => f.write_str("on PostgreSQL"),
+        }
+    }
+}
+
+/// When two programs turn a new file's log on at once, SQLite refuses one of them without waiting.
+async fn open_file(options: &SqliteConnectOptions) -> sqlx::Result<SqliteConnection> {
+    const BUSY: &str = "5";
+    let started = Instant::now();
+    loop {
+        match options.connect().await {
+            Err(sqlx::Error::Database(error))
+                if error.code().as_deref() == Some(BUSY) && started.elapsed() < LOCK_WAIT =>
+            {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            outcome => return outcome,
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -18,13 +19,14 @@ pub struct Install {
     folder: TempDir,
     /// Dotted keys, with values in TOML.
     settings: BTreeMap<&'static str, String>,
-    scratch: Scratch,
+    scratch: Arc<Scratch>,
 }
 
 impl Install {
     /// Takes the node's URL first of all, since the default is the public endpoint.
     pub fn new(rpc_url: &str) -> Self {
-        let install = Self { folder: TempDir::new().unwrap(), settings: BTreeMap::new(), scratch: Scratch::new() };
+        let install =
+            Self { folder: TempDir::new().unwrap(), settings: BTreeMap::new(), scratch: Scratch::new().into() };
         let schema = install.scratch.is_postgres().then(|| install.scratch.url.clone());
         let install = install
             .set("chain.rpc_urls", [rpc_url])
@@ -88,7 +90,9 @@ impl Install {
 
     /// Starts a subcommand with the config file.
     pub fn spawn(&self, args: &[&str]) -> Process {
-        Process::spawn(self.command(BINARY).args(args).args(["--config", "config.toml"]))
+        let mut process = Process::spawn(self.command(BINARY).args(args).args(["--config", "config.toml"]));
+        process.database = Some(self.scratch.clone());
+        process
     }
 
     /// Runs a subcommand with the config file, to its end.

@@ -6,12 +6,15 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use super::runtime::eventually;
+use super::scratch::Scratch;
 
 /// Killed when dropped. If a test is failing, the end of its log is printed.
 pub struct Process {
     child: Child,
     stdout: Capture,
     stderr: Capture,
+    /// Lasts as long as the process, even if its `Install` does not.
+    pub(super) database: Option<Arc<Scratch>>,
 }
 
 #[derive(Debug)]
@@ -28,7 +31,7 @@ impl Process {
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let stdout = Capture::of(child.stdout.take().unwrap());
         let stderr = Capture::of(child.stderr.take().unwrap());
-        Self { child, stdout, stderr }
+        Self { child, stdout, stderr, database: None }
     }
 
     pub fn id(&self) -> u32 {
