@@ -152,8 +152,8 @@ mod tests {
             ),
             (
                 "transfers",
-                "id, tx_hash, from_address, to_address, amount, time_ms",
-                format!("'t' || n, 'h' || n, {payer}, '{shop}', {amount}, 0"),
+                "id, tx_hash, from_address, to_address, amount, time_ms, block",
+                format!("'t' || n, 'h' || n, {payer}, '{shop}', {amount}, 0, 0"),
             ),
             ("events", "subject", payer.clone()),
         ] {
