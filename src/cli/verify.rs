@@ -49,7 +49,7 @@ impl Verify {
         match found.len() {
             0 => say!("No differences."),
             count => say!(
-                "Differences: {count}. `settlewatch rescan` mends transfers, and restarting the daemon rebuilds the books."
+                "Differences: {count}. `settlewatch rescan` mends transfers, and matches every book again."
             ),
         }
         Ok(found.is_empty())

@@ -91,12 +91,15 @@ pub fn spawn_watchers(workers: &mut JoinSet<()>, watcher: &Watcher, store: &Stor
 async fn follow(watcher: Watcher, new_head: Arc<Notify>, has_subscription: bool) {
     let interval = watcher.config.poll_interval;
     let mut follower = Follower::new(watcher);
-    let mut failures = 0;
+    let (mut failures, mut was_hastened) = (0, false);
     loop {
         let started = Instant::now();
         let pace = follower.poll().await;
+        // Whoever polls this often wants speed, so a glance is proved at once.
+        was_hastened = matches!(pace, Ok(Pace::Unproven)) && interval < ONE_SECOND && !was_hastened;
         match &pace {
             Ok(Pace::CatchingUp) => continue,
+            Ok(_) if was_hastened => continue,
             Ok(_) => failures = 0,
             // The pool has logged it, and rests its nodes.
             Err(error) if error.is::<Fault>() => {}

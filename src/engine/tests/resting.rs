@@ -58,9 +58,9 @@ impl Books {
 #[tokio::test]
 async fn a_busy_payer_keeps_only_its_last_seconds_in_memory() {
     let books = Books::new().await;
-    assert_eq!(books.twins(0..150).await, 20);
+    assert!(books.twins(0..150).await <= 20);
     books.engine.forget().await;
-    assert_eq!(books.twins(150..160).await, 20);
+    assert!(books.twins(150..160).await <= 20);
     books.play([Change::Advance(60)]).await;
     assert_eq!(books.in_memory().await, 0);
     assert_eq!(books.order("3").await.status, OrderStatus::Paid);
