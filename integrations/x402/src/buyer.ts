@@ -80,7 +80,9 @@ function watchedFetch(send: typeof fetch, signed: Recent<Report>, outbox: Outbox
     if (settlement) tell({ settlement });
 
     const ended = (empty?: boolean) => tell({ response: { status, link: headers.get("link") ?? undefined, empty } });
-    const empty = emptyByHead(response);
+    const method = init?.method ?? (input instanceof Request ? input.method : "GET");
+    // The answer to a HEAD is whole without a body.
+    const empty = method.toUpperCase() !== "HEAD" && emptyByHead(response);
     const peeked = response.ok && empty === undefined && harmless(outbox.warn, () => peek(response, ended));
     if (!peeked) ended(empty);
     return peeked || response;

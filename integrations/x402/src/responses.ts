@@ -32,7 +32,8 @@ function follow(header: string, response: ServerResponse): void {
 }
 
 function endOf(response: ServerResponse): Promise<Outcome> {
-  let empty = true;
+  // The answer to a HEAD is whole without a body.
+  let empty = response.req.method !== "HEAD";
   for (const method of ["write", "end"] as const) {
     const original = response[method].bind(response) as (...args: unknown[]) => never;
     response[method] = (...args: unknown[]) => {

@@ -81,6 +81,13 @@ for (const [name, answer, text] of bodies) {
   });
 }
 
+test("the answer to a HEAD is not empty", async (t) => {
+  const { daemon, pay } = await buyer(t);
+  await pay(`${await shop(t, resourceServer(), deliver)}/authorization`, { method: "HEAD" });
+  const { response } = await daemon.outcome();
+  assert.deepEqual([response?.status, response?.empty], [200, false]);
+});
+
 test("a slow stream is handed over at once, and cancelling it closes the connection", async (t) => {
   const { daemon, watch, pay } = await buyer(t);
   let closed: Promise<unknown> | undefined;

@@ -41,6 +41,12 @@ for (const flow of ["authorization", "upfront"]) {
   }
 }
 
+test("the answer to a HEAD is not empty", async (t) => {
+  const { daemon, url, pay } = await seller(t, deliver);
+  await pay(`${url}/authorization`, { method: "HEAD" });
+  assert.deepEqual((await daemon.outcome()).response, { status: 200, empty: false });
+});
+
 test("a buyer who hangs up after paying got no response", async (t) => {
   const hangUp = new AbortController();
   const { daemon, url, pay } = await seller(t, (request) => {

@@ -125,6 +125,7 @@ export function shop(scope: Scope, server: x402ResourceServer, handler: express.
   const accepts = { scheme: "exact", network: NETWORK, payTo: PAYEE, price: "$0.25" } as const;
   const routes = {
     "GET /authorization": { accepts },
+    "HEAD /authorization": { accepts },
     "GET /upfront": { accepts: { ...accepts, extra: { paymentFlow: "upfront" } } },
   };
   const offer: express.RequestHandler = (request, response, next) => {
