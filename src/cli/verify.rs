@@ -48,9 +48,7 @@ impl Verify {
         say!("Rebuilt the books of {counts}. {balances}");
         match found.len() {
             0 => say!("No differences."),
-            count => say!(
-                "Differences: {count}. `settlewatch rescan` mends transfers, and matches every book again."
-            ),
+            count => say!("Differences: {count}. `settlewatch rescan` mends transfers, and matches every book again."),
         }
         Ok(found.is_empty())
     }

@@ -149,6 +149,10 @@ impl Engine {
         self.read(async |db| db.checked(blocks).await).await
     }
 
+    pub async fn first_receipt_block(&self) -> Result<Option<u64>> {
+        self.read(async |db| db.first_receipt_block().await).await
+    }
+
     /// All that the database holds.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         self.read(async |db| db.snapshot(self.0.config.chain.start_block).await).await

@@ -335,6 +335,27 @@ async fn a_month_of_downtime_skips_no_block_and_undoes_its_reorg() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reorg_below_the_first_block_seen_undoes_a_receipt_from_there() {
+    let mut rig = Rig::new(0, "confirmations = 1", vec![sound()]).await;
+    rig.pass(12).await;
+    rig.world().chain.include(payment());
+    rig.pass(60).await;
+    rig.world().chain.include(transfer("routed", "router", "ann", 10));
+    rig.pass(20).await;
+    let claimed = Refund { tx_hash: Some(hash("routed")), ..refund("r", "o", 10, 60) };
+    rig.post(vec![order("o", "ann", "shop", 10, 10)], vec![claimed], vec![]).await;
+    // The receipt and its header are read before any backfill has left an anchor below them.
+    for worker in [0, 0, 0, 2, 2] {
+        rig.step(worker).await;
+    }
+    assert_eq!(transfers_on_record(&rig).await, 1);
+    assert_eq!(rig.reorg(150).len(), 1);
+    rig.run(30, 10).await;
+    assert_eq!(rig.refund("r").await.status, RefundStatus::Overdue);
+    assert_eq!(rig.open_alerts(AlertKind::RefundMissing).await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn rate_limits_are_waited_out() {
     let mut rig = arriving_late(vec![Quirks { rate_limit_percent: 50, ..sound() }], [repayment()]).await;
     assert_settles_with_no_alarm(&mut rig, 25).await;

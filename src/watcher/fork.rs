@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::Watcher;
 use crate::chain::{Anchor, Session};
+use crate::matching::Evidence;
 
 impl Watcher {
     /// The newest block on record that is still on the node's chain. `lost` is known not to be.
@@ -12,9 +13,15 @@ impl Watcher {
         let oldest = *anchors.first().context("the database holds no block to compare with")?;
         anchors.retain(|anchor| anchor.number < lost.number);
         let kept = count_on_chain(session, &anchors).await?;
-        let Some(&fork) = anchors[..kept].last() else {
-            // Nothing that has been read is left, and nothing was read before this block.
-            return Ok(session.header(oldest.number).await?.anchor);
+        let fork = match anchors[..kept].last() {
+            Some(&fork) => fork,
+            // No anchor is left, so all that was read is in doubt, and some of it may lie below the oldest.
+            None => {
+                let floor = self.engine.view(|state| last_unread_block(state.examiner().evidence)).await?;
+                let floor =
+                    self.engine.first_receipt_block().await?.map_or(floor, |block| floor.min(block.saturating_sub(1)));
+                session.header(floor.min(oldest.number)).await?.anchor
+            }
         };
 
         // Anchors thin out with age. The transfers between two of them narrow the search.
@@ -28,6 +35,12 @@ impl Watcher {
         let kept = count_on_chain(session, &blocks).await?;
         Ok(blocks[..kept].last().copied().unwrap_or(fork))
     }
+}
+
+/// The block before all that was read with no anchor of its own: wallets' lives and escrows' events.
+fn last_unread_block(evidence: &Evidence) -> u64 {
+    let histories = evidence.wallets.values().map(|known| &known.coverage).chain(evidence.escrows.values());
+    histories.map(|read| read.after_block).min().unwrap_or(u64::MAX)
 }
 
 /// How many of these blocks of one branch, oldest first, the node has.

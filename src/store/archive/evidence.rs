@@ -39,6 +39,18 @@ impl Writer {
         Ok(rows.into_iter().map(|Parsed(id)| id).collect())
     }
 
+    pub async fn first_receipt_block(&mut self) -> Result<Option<u64>> {
+        let mut first = None;
+        let keep = |Json(receipt)| {
+            if let Receipt::Mined { block_number, .. } = receipt {
+                first = first.into_iter().chain(block_number).min();
+            }
+            Ok(())
+        };
+        query("SELECT record FROM receipts").each(&mut *self.connection().await?, keep).await?;
+        Ok(first)
+    }
+
     /// At least all that a reorg to this block takes back.
     pub async fn evidence_above(&mut self, fork: Anchor) -> Result<(Receipts, Blocks, Proofs)> {
         let db = &mut *self.connection().await?;
