@@ -241,7 +241,8 @@ CREATE TABLE leases (
 );
 
 -- What lets closed books leave memory. A start reads the open facts, and dossiers lead to all others.
-CREATE TABLE open_facts (fact BIGINT PRIMARY KEY, since_event BIGINT NOT NULL);
+-- An order that waits for nothing but a time has it in `waits_until_ms`, and a start need not match it.
+CREATE TABLE open_facts (fact BIGINT PRIMARY KEY, waits_until_ms BIGINT);
 CREATE TABLE dossiers (link BIGINT NOT NULL, place BIGINT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (link, place)) WITHOUT ROWID;
 CREATE TABLE dealings (address TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE activity (slot TEXT PRIMARY KEY, record TEXT NOT NULL);

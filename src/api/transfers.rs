@@ -11,7 +11,7 @@ use super::body::Body;
 use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Shared};
 use crate::domain::{Address, Amount, Class, Decision, Hash, Transfer};
-use crate::store::{Allocation, Listing, Page, Reader, Ruling};
+use crate::store::{Allocation, Listing, Page, Reader, Ruling, TransferFacts};
 
 #[derive(Serialize, ToSchema)]
 pub struct TransferView {
@@ -32,14 +32,17 @@ impl TransferView {
 }
 
 pub async fn views(reader: &mut Reader, transfers: Vec<Transfer>) -> anyhow::Result<Vec<TransferView>> {
-    let final_block = reader.position().await?.and_then(|position| position.finality).map(|(block, _)| block);
-    let classes = reader.classes_of(&transfers).await?;
+    if transfers.is_empty() {
+        return Ok(Vec::new());
+    }
+    let TransferFacts { position, allocations, classes } = reader.transfer_facts(&transfers).await?;
+    let final_block = position.and_then(|position| position.finality).map(|(block, _)| block);
     let mut views = Vec::with_capacity(transfers.len());
     for transfer in transfers {
-        let allocations = reader.allocations(transfer.id).await?;
+        let allocations = allocations.get(&transfer.id).cloned().unwrap_or_default();
         let is_final = transfer.block_number <= final_block && allocations.iter().all(|part| part.is_final);
         let view = TransferView { transfer, is_final, allocations, class: None };
-        let class = classes.get(&view.transfer.id).copied().filter(|_| !view.is_all_matched());
+        let class = classes.of(&view.transfer).filter(|_| !view.is_all_matched());
         views.push(TransferView { class, ..view });
     }
     Ok(views)
@@ -56,7 +59,7 @@ pub async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Tr
         params.filter::<Hash>(&["tx_hash"])?,
     ];
     let Page { rows, next } = params.page(&context, Listing::Transfers, &filters).await?;
-    Ok(List::of(Page { rows: views(&mut context.store.reader().await?, rows).await?, next }, |view| view))
+    Ok(List::of(Page { rows: views(&mut context.store.glance().await?, rows).await?, next }, |view| view))
 }
 
 /// A transfer with the records that have it

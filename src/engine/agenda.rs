@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::links::Fact;
 use crate::domain::{Address, Hash, Timestamp};
@@ -26,6 +26,8 @@ pub struct Agenda {
     observed_timers: BTreeSet<(Timestamp, Fact)>,
     /// Wallets whose needs have changed.
     pub changed_wallets: Vec<Address>,
+    /// Facts whose entries have changed since the last commit.
+    pub retimed: HashSet<Fact>,
 }
 
 fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, is_in: bool) {
@@ -52,6 +54,7 @@ impl Agenda {
         if self.entries.get(&fact).map_or(entry == (Vec::new(), None), |old| *old == entry) {
             return;
         }
+        self.retimed.insert(fact);
         let first_asked = self.proofs.remove(&fact).map_or(watches_added, |(_, first_asked)| first_asked);
         if let Some(old) = self.entries.remove(&fact) {
             self.index(fact, &old, None);
@@ -89,6 +92,11 @@ impl Agenda {
                 }
             }
         }
+    }
+
+    /// The time at which it is to be judged again, if it needs nothing else.
+    pub fn only_wake(&self, fact: Fact) -> Option<Timestamp> {
+        self.entries.get(&fact).filter(|(needs, _)| needs.is_empty())?.1
     }
 
     pub fn has(&self, fact: Fact) -> bool {

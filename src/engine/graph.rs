@@ -88,9 +88,16 @@ impl Graph {
         keys
     }
 
-    pub fn forget(&mut self, key: Key) -> Option<Node> {
-        self.adopting.remove(&key);
-        self.nodes.remove(&key)
+    /// Drops a key's dossier, and the key too if it has no facts.
+    pub fn forget(&mut self, key: Key) -> Option<Box<Dossier>> {
+        let node = self.nodes.get_mut(&key)?;
+        if node.facts.is_empty() {
+            self.adopting.remove(&key);
+            return self.nodes.remove(&key)?.dossier;
+        }
+        let dossier = node.dossier.take()?;
+        (node.is_asked, node.is_whole) = (false, false);
+        Some(dossier)
     }
 
     /// A refund may go to any successor, so those join too.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::State;
 use super::links::Key;
-use crate::domain::{Address, Hash, Transfer, TransferId};
+use crate::domain::{Address, Hash, Timestamp, Transfer, TransferId};
 use crate::store::Position;
 
 const MAX_ERRANDS_AT_ONCE: usize = 90;
@@ -36,6 +36,19 @@ impl State {
         let sent_to = node.facts.iter().filter_map(|&fact| self.stock.transfer(fact)).map(|transfer| transfer.to);
         let at_rest = node.dossier.iter().flat_map(|dossier| &dossier.addresses).copied();
         sent_to.filter(|to| to.looks() == address.looks()).chain(at_rest).chain([address]).collect()
+    }
+
+    /// When the receiver first paid, as far as is known. `None` if nothing need be inferred of this transfer's arrival.
+    pub fn first_paid_if_inferred(&mut self, transfer: &Transfer) -> Option<Timestamp> {
+        let &Transfer { id, to, timestamp, .. } = transfer;
+        self.recall_wallets([to]);
+        let is_cleared = || {
+            self.evidence.cleared.contains(&id)
+                || !self.archive.source.read(async |db| db.cleared(&[id]).await).is_empty()
+        };
+        let paid = self.evidence.wallets.get(&to).and_then(|known| known.paid);
+        (self.examiner().infers_arrival(to, timestamp) && !is_cleared())
+            .then(|| paid.map_or(timestamp, |paid| paid.time.min(timestamp)))
     }
 
     pub fn receipts_to_find(&self) -> BTreeSet<Hash> {

@@ -97,7 +97,15 @@ impl Engine {
 
     /// A look that may need closed books. It wakes nobody who waits for a commit.
     pub async fn consult<T: Send + 'static>(&self, look: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T> {
-        self.submit(Ahead::default(), false, look).await
+        self.consult_with(Ahead::default(), look).await
+    }
+
+    pub async fn consult_with<T: Send + 'static>(
+        &self,
+        ahead: Ahead,
+        look: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.submit(ahead, false, look).await
     }
 
     async fn submit<T: Send + 'static>(

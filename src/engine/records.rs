@@ -167,7 +167,7 @@ impl State {
     fn unlink(&mut self, fact: Fact) {
         let group = match self.archive.residences[&fact].is_listed {
             true => self.recall_groups(&[fact]),
-            false => self.graph.groups(&[fact], &self.stock).remove(0).facts,
+            false => self.groups(&[fact]).remove(0).facts,
         };
         self.dirty.extend(group);
         self.archive.turn.idle.extend(self.graph.remove(&HashSet::from_iter([fact]), &self.stock));

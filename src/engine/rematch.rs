@@ -49,9 +49,10 @@ impl State {
 
     fn rematch(&mut self) {
         self.meet_arrivals();
-        let seeds = std::mem::take(&mut self.dirty);
+        let mut seeds = std::mem::take(&mut self.dirty);
+        seeds.sort_unstable();
         let (mut afterwards, mut batch, mut size) = (Afterwards::default(), Vec::new(), 0);
-        for group in self.graph.groups(&seeds, &self.stock) {
+        for group in self.groups(&seeds) {
             size += group.facts.len();
             batch.push(group);
             if size >= FACTS_AT_ONCE {
@@ -104,10 +105,12 @@ impl State {
         adoptable.extend(books.adoptable.into_iter().filter(is_new).map(|order| (order.id.clone(), order)));
         let (mut orders, mut refunds) = (books.orders.into_iter(), books.refunds.into_iter());
 
+        let (mut facts, mut new_orders, mut new_refunds) = (Vec::new(), Vec::new(), Vec::new());
         for group in groups {
-            let count = |is_kind: fn(&Fact) -> bool| group.facts.iter().copied().filter(is_kind).count();
-            let order_books = Vec::from_iter(orders.by_ref().take(count(|fact| matches!(fact, Fact::Order(_)))));
-            let refund_books = Vec::from_iter(refunds.by_ref().take(count(|fact| matches!(fact, Fact::Refund(_)))));
+            let of_orders = group.facts.iter().filter(|fact| matches!(fact, Fact::Order(_)));
+            let of_refunds = group.facts.iter().filter(|fact| matches!(fact, Fact::Refund(_)));
+            let order_books = Vec::from_iter(of_orders.copied().zip(orders.by_ref()));
+            let refund_books = Vec::from_iter(of_refunds.copied().zip(refunds.by_ref()));
             if self.horizon_of(&group).is_some_and(|horizon| !self.is_beyond(&horizon, &group, &order_books, &findings))
             {
                 afterwards.entangled.push(group);
@@ -123,36 +126,42 @@ impl State {
                     continue;
                 }
             }
-            let (mut order_books, mut refund_books) = (order_books.into_iter(), refund_books.into_iter());
-            for &fact in &group.facts {
-                match fact {
-                    Fact::Order(seq) => self.book_order(seq, order_books.next().expect("a book for each order")),
-                    Fact::Refund(seq) => self.book_refund(seq, refund_books.next().expect("a book for each refund")),
-                    Fact::Transfer(seq) if self.stock.transfers.is_superseded(seq) => {
-                        self.agenda.set(fact, Vec::new(), None, 0);
-                        continue;
-                    }
-                    Fact::Transfer(seq) => {
-                        let (id, back) = (self.stock.transfers.ever(seq).id, self.stock.transfers.current(seq));
-                        self.unmatched.set(id, unexplained.remove(&id));
-                        if back.is_some_and(|back| self.evidence.is_final(back.block_number)) {
-                            self.alerts.sync(&Subject::Reorged(id), Vec::new(), &mut self.writes);
-                        }
-                    }
-                    Fact::Ruling(_) => {}
+            facts.extend(group.facts);
+            new_orders.extend(order_books);
+            new_refunds.extend(refund_books);
+        }
+
+        // Events and alerts come in the order of their records, whatever the groups.
+        facts.sort_unstable();
+        new_orders.sort_by_cached_key(|(fact, _)| *fact);
+        new_refunds.sort_by_cached_key(|(fact, _)| *fact);
+        let (mut orders, mut refunds) = (new_orders.into_iter(), new_refunds.into_iter());
+        for fact in facts {
+            match fact {
+                Fact::Order(seq) => self.book_order(seq, orders.next().expect("a book for each order").1),
+                Fact::Refund(seq) => self.book_refund(seq, refunds.next().expect("a book for each refund").1),
+                Fact::Transfer(seq) if self.stock.transfers.is_superseded(seq) => {
+                    self.agenda.set(fact, Vec::new(), None, 0);
+                    continue;
                 }
-                if let Some(subject) = self.stock.subject(fact) {
-                    let mut finding = findings.remove(&subject).unwrap_or_default();
-                    afterwards.refunds.extend(finding.refund_to_open.take().map(|refund| *refund));
-                    self.take_finding(fact, &subject, finding, &unchecked);
+                Fact::Transfer(seq) => {
+                    let (id, back) = (self.stock.transfers.ever(seq).id, self.stock.transfers.current(seq));
+                    self.unmatched.set(id, unexplained.remove(&id));
+                    if back.is_some_and(|back| self.evidence.is_final(back.block_number)) {
+                        self.alerts.sync(&Subject::Reorged(id), Vec::new(), &mut self.writes);
+                    }
                 }
+                Fact::Ruling(_) => {}
             }
-            self.archive.turn.touched.extend(&group.facts);
-            // A removed transfer is gone by the time that the group may rest.
-            self.archive
-                .turn
-                .closed
-                .extend(Vec::from_iter(group.facts.into_iter().filter(|&fact| self.is_closed(fact))));
+            if let Some(subject) = self.stock.subject(fact) {
+                let mut finding = findings.remove(&subject).unwrap_or_default();
+                afterwards.refunds.extend(finding.refund_to_open.take().map(|refund| *refund));
+                self.take_finding(fact, &subject, finding, &unchecked);
+            }
+            self.archive.turn.touched.push(fact);
+            if self.is_closed(fact) {
+                self.archive.turn.closed.push(fact);
+            }
         }
     }
 
@@ -161,13 +170,15 @@ impl State {
         &self,
         horizon: &Horizon,
         group: &Group,
-        books: &[OrderBook],
+        books: &[(Fact, OrderBook)],
         findings: &HashMap<Subject, Finding>,
     ) -> bool {
         let (mut part, mut books) = (Part::default(), books.iter());
         for &fact in &group.facts {
             match fact {
-                Fact::Order(seq) => part.orders.extend(books.next().map(|book| (&self.stock.orders[seq].record, book))),
+                Fact::Order(seq) => {
+                    part.orders.extend(books.next().map(|(_, book)| (&self.stock.orders[seq].record, book)))
+                }
                 Fact::Transfer(seq) => match self.stock.transfers.current(seq) {
                     Some(transfer) => part.transfers.push(transfer),
                     None => part.removed.push(self.stock.transfers.ever(seq)),

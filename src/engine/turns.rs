@@ -20,6 +20,10 @@ pub struct Ahead {
 }
 
 impl Ahead {
+    pub fn of_wallet(address: Address) -> Self {
+        Self { addresses: vec![address], ..Self::default() }
+    }
+
     pub fn of_orders(orders: &[Order]) -> Self {
         let addresses = orders.iter().flat_map(|order| order.payer.into_iter().chain([order.payee]));
         Self { order_ids: orders.iter().map(|order| order.id.clone()).collect(), addresses: addresses.collect() }

@@ -111,10 +111,14 @@ impl Examiner<'_> {
         health
     }
 
+    /// What is declared goes before what is inferred.
+    pub fn infers_arrival(&self, address: Address, at: Timestamp) -> bool {
+        self.infers() && !self.parties.is_declared_active(address) && !self.parties.is_stale(address, at)
+    }
+
     /// How the wallet stood when money reached it. `None` where inference has no say.
     pub fn on_arrival(&self, address: Address, paid_at: Timestamp, at: Moment) -> Option<WalletHealth> {
-        let is_declared = self.parties.is_declared_active(address) || self.parties.is_stale(address, at.time);
-        if is_declared || !self.infers() {
+        if !self.infers_arrival(address, at.time) {
             return None;
         }
         let mut health = self.infer(address, paid_at, Some(at));

@@ -1,6 +1,7 @@
 //! All SQL. It keeps to what SQLite and PostgreSQL share; `sql` covers where they differ.
 
 pub mod accounting;
+mod answers;
 mod archive;
 pub mod copy;
 pub mod keys;
@@ -25,6 +26,7 @@ mod writes;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
+pub use answers::{RefundFacts, TransferFacts};
 pub use archive::{StoredAlerts, StoredFacts};
 pub use queries::{Filter, Listing, Page};
 pub use rows::{Allocation, Event, Position, Ruling, Stored};

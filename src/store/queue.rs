@@ -49,6 +49,12 @@ impl AlertQuery {
     }
 }
 
+/// What a classification of any of these could be about.
+pub(super) fn class_subjects<'t>(transfers: impl Iterator<Item = &'t Transfer> + Clone) -> Vec<String> {
+    let parties: BTreeSet<_> = transfers.clone().flat_map(|transfer| [transfer.from, transfer.to]).collect();
+    parties.iter().map(ToString::to_string).chain(transfers.map(|transfer| transfer.id.to_string())).collect()
+}
+
 impl Reader {
     /// A page of alerts, and where the next starts.
     pub async fn alerts(&mut self, asked: &AlertQuery) -> Result<(Vec<AlertView>, Option<Cursor<String, i64>>)> {
@@ -86,9 +92,7 @@ impl Reader {
         transfers: impl IntoIterator<Item = &'t Transfer>,
     ) -> Result<HashMap<TransferId, Class>> {
         let transfers = Vec::from_iter(transfers);
-        let parties: BTreeSet<_> = transfers.iter().flat_map(|transfer| [transfer.from, transfer.to]).collect();
-        let mut subjects: Vec<String> = parties.iter().map(ToString::to_string).collect();
-        subjects.extend(transfers.iter().map(|transfer| transfer.id.to_string()));
+        let subjects = class_subjects(transfers.iter().copied());
         let found = self.rows_among("SELECT seq, record FROM classifications WHERE subject", &subjects).await?;
         let classes = Classes::new(found.into_values());
         Ok(transfers.into_iter().filter_map(|transfer| Some((transfer.id, classes.of(transfer)?))).collect())

@@ -12,6 +12,9 @@ use crate::domain::{
 };
 use crate::matching::{AllFacts, Evidence, Parties, WriteOffs};
 
+/// `seq`, `record`, `first_record` and `book`.
+pub(super) type BookedRow<R, B> = (i64, Json<R>, Option<Json<Box<R>>>, Json<B>);
+
 pub struct Snapshot {
     pub position: Option<Position>,
 
@@ -183,7 +186,7 @@ async fn records<R: DeserializeOwned, B: DeserializeOwned>(
     sql: &'static str,
 ) -> Result<Vec<Stored<R, B>>> {
     let mut records = Vec::new();
-    let keep = |(seq, Json(record), first, Json(book)): (i64, Json<R>, Option<Json<Box<R>>>, Json<B>)| {
+    let keep = |(seq, Json(record), first, Json(book)): BookedRow<R, B>| {
         ensure!(
             usize::try_from(seq) == Ok(records.len() + 1),
             "the database lacks the record numbered {}",

@@ -1,12 +1,14 @@
 //! A question about a transfer that is described, not recorded as a refund.
 
+use std::collections::BTreeSet;
+
 use super::{MAX_SHOWN, MatchAnswer, clock};
 use crate::api::transfers::{TransferView, views};
 use crate::api::{Answer, Context};
 use crate::domain::{Address, Amount, Order, Rule, Timestamp, Transfer};
-use crate::engine::State as Books;
+use crate::engine::{Ahead, State as Books};
 use crate::health::Moment;
-use crate::matching::question::{Description, Standing, Verdict};
+use crate::matching::question::{Checks, Description, Standing, Verdict};
 use crate::matching::{Parties, Scope};
 use crate::store::{Filter, Listing, Position};
 
@@ -31,41 +33,63 @@ fn is_scanned(books: &Books, asked: &Description, order: Option<&Order>) -> bool
     is_reached && (has(asked.destination, Scope::All) || has_senders)
 }
 
-pub async fn about_description(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<MatchAnswer> {
-    let engine = &context.watcher.engine;
-    let (question, its_order) = (asked.clone(), order.cloned());
-    let first_look = engine.consult(move |books| {
-        (is_scanned(books, &question, its_order.as_ref()), books.lookalikes(question.destination), books.position())
-    });
-    let (is_scanned, addresses, position) = first_look.await?;
+/// What is near enough to be shown, nearest first.
+struct Search {
+    near: Vec<(Checks, TransferView)>,
+    /// Whether those were all, where that does not depend on what has been scanned.
+    is_whole: Option<bool>,
+    /// Set if only inference can say whether the nearest reached somebody: when its wallet first paid.
+    paid_at: Option<Timestamp>,
+    lookalikes: BTreeSet<Address>,
+}
+
+async fn search(
+    context: &Context,
+    (asked, order): (&Description, Option<&Order>),
+    addresses: BTreeSet<Address>,
+    position: Option<Position>,
+) -> Answer<Search> {
     let (transfers, is_whole) = candidates(context, asked, addresses, position).await?;
-    let transfers = views(&mut context.store.reader().await?, transfers).await?;
+    let transfers = views(&mut context.store.glance().await?, transfers).await?;
     let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
-    let (question, its_order) = (asked.clone(), order.cloned());
-    let checked = engine.consult(move |books| {
+    let (ahead, asked, order) = (Ahead::of_wallet(asked.destination), asked.clone(), order.cloned());
+    let checked = context.watcher.engine.consult_with(ahead, move |books| {
         books.recall_wallets(transfers.iter().map(|view| view.transfer.to));
         let check = |view: TransferView| {
-            let standing = standing(books.parties(), &question, its_order.as_ref(), &view);
-            Some((question.check(asset, &view.transfer, &standing)?, view))
+            let standing = standing(books.parties(), &asked, order.as_ref(), &view);
+            Some((asked.check(asset, &view.transfer, &standing)?, view))
         };
-        transfers.into_iter().filter_map(check).collect::<Vec<_>>()
+        let mut near = Vec::from_iter(transfers.into_iter().filter_map(check));
+        near.sort_by_key(|(checks, _)| (checks.failures(), !checks.confirmation));
+        near.truncate(MAX_SHOWN);
+        let paid_at = near.first().and_then(|(_, best)| books.first_paid_if_inferred(&best.transfer));
+        Search { near, is_whole, paid_at, lookalikes: books.lookalikes(asked.destination) }
     });
-    let mut near = checked.await?;
-    near.sort_by_key(|(checks, _)| (checks.failures(), !checks.confirmation));
-    near.truncate(MAX_SHOWN);
+    Ok(checked.await?)
+}
+
+pub async fn about_description(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<MatchAnswer> {
+    let first_look = context.watcher.engine.view(|books| (is_scanned(books, asked, order), books.position()));
+    let (is_scanned, position) = first_look.await?;
+    let mut found = search(context, (asked, order), BTreeSet::new(), position).await?;
+    if found.lookalikes.len() > 1 && asked.tx_hash.is_none() {
+        found = search(context, (asked, order), found.lookalikes, position).await?;
+    }
+    let Search { mut near, is_whole, paid_at, .. } = found;
     if let Some((checks, best)) = near.first_mut().filter(|(checks, _)| checks.verdict() == Verdict::Found) {
-        let Transfer { to, timestamp, block_number, .. } = best.transfer;
-        let at = Moment { block: block_number.unwrap_or(0), time: timestamp };
-        let paid_at = engine
-            .view(|books| {
-                books
-                    .observations()
-                    .get(&to)
-                    .and_then(|known| known.paid)
-                    .map_or(timestamp, |paid| paid.time.min(timestamp))
-            })
-            .await?;
-        let was_at_risk = context.watcher.was_at_risk(to, paid_at, at).await?;
+        let was_at_risk = match paid_at {
+            Some(paid_at) => {
+                context
+                    .watcher
+                    .was_at_risk(
+                        best.transfer.to,
+                        paid_at,
+                        Moment { block: best.transfer.block_number.unwrap_or(0), time: best.transfer.timestamp },
+                    )
+                    .await?
+            }
+            None => Some(false),
+        };
         checks.staleness = was_at_risk != Some(true);
         checks.confirmation = was_at_risk.is_some() && is_on_chain(context, &best.transfer, position).await?;
     }
@@ -93,12 +117,10 @@ async fn candidates(
     addresses: impl IntoIterator<Item = Address>,
     position: Option<Position>,
 ) -> Answer<(Vec<Transfer>, Option<bool>)> {
-    let mut reader = context.store.reader().await?;
+    let mut reader = context.store.glance().await?;
     let Some(hash) = asked.tx_hash else {
         let mut transfers = Vec::new();
-        for address in
-            addresses.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<std::collections::BTreeSet<_>>()
-        {
+        for address in addresses.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<BTreeSet<_>>() {
             let (since, until) = (asked.since.unwrap_or(Timestamp::MIN), asked.until.unwrap_or(Timestamp::MAX));
             transfers.extend(reader.transfers_to(address, since, until, MAX_EXAMINED).await?);
         }
@@ -147,7 +169,7 @@ async fn is_on_chain(context: &Context, transfer: &Transfer, position: Option<Po
     let (Some(number), Some(hash), Some(position)) = (transfer.block_number, transfer.block_hash, position) else {
         return Ok(false);
     };
-    let is_checked = context.store.reader().await?.is_checked(hash).await?;
+    let is_checked = context.store.glance().await?.is_checked(hash).await?;
     Ok(is_checked
         || context.watcher.headers(&[number], position.proven).await.is_ok_and(|headers| headers[0].hash == hash))
 }

@@ -15,9 +15,9 @@ use super::lists::Params;
 use super::records::stored;
 use super::transfers::{TransferView, views};
 use super::{Answer, Context, Problem, Shared};
-use crate::domain::{FieldError, Order, OrderBook, Timestamp, Transfer, quote};
+use crate::domain::{FieldError, Order, OrderBook, Timestamp, quote};
 use crate::matching::question::{Checks, Description, Question, RefundQuestion, Verdict, judge_refund};
-use crate::store::{Listing, Position};
+use crate::store::{Listing, Position, RefundFacts};
 use described::about_description;
 
 const MAX_QUESTIONS: usize = 100;
@@ -105,7 +105,7 @@ impl Batch<'_> {
             Question::Described(asked) => {
                 let mut order: Option<(Order, OrderBook)> = None;
                 if let Some(id) = &asked.order_id {
-                    let found = self.context.store.reader().await?.one(Listing::Orders, id).await?;
+                    let found = self.context.store.glance().await?.one(Listing::Orders, id).await?;
                     order = Some(found.ok_or_else(|| unknown("order", id))?);
                 }
                 about_description(self.context, asked, order.as_ref().map(|(order, _)| order)).await
@@ -119,14 +119,16 @@ fn clock(position: Option<Position>) -> Option<Timestamp> {
 }
 
 async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>> {
-    let mut reader = context.store.reader().await?;
-    let Some((refund, book)) = reader.one(Listing::Refunds, id).await? else { return Ok(None) };
-    let view = context.policy.refund_view(refund, book);
-    let mut transfers = Vec::new();
-    for part in view.book.matches.iter().take(MAX_SHOWN) {
-        transfers.extend(reader.one::<Transfer>(Listing::Transfers, part.transfer_id).await?);
+    let mut reader = context.store.glance().await?;
+    let mut facts = reader.refund_facts(id, MAX_SHOWN).await?;
+    // Whether its claim has been looked up must be read at the same moment as its book.
+    if facts.as_ref().is_some_and(|facts| facts.refund.tx_hash.is_some() && facts.transfers.is_empty()) {
+        drop(reader);
+        reader = context.store.reader().await?;
+        facts = reader.refund_facts(id, MAX_SHOWN).await?;
     }
-    let position = reader.position().await?;
+    let Some(RefundFacts { refund, book, position, transfers }) = facts else { return Ok(None) };
+    let view = context.policy.refund_view(refund, book);
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
     let is_current = position.is_some_and(|position| position.cursor.number >= position.head);

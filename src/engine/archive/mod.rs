@@ -11,6 +11,7 @@ mod rest;
 mod review;
 mod split;
 mod tidy;
+mod waiting;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -37,6 +38,8 @@ pub struct Residence {
     pub is_listed: bool,
     /// They do so as it now is.
     pub is_filed: bool,
+    /// It is stored as an order that waits for a time and nothing else.
+    pub is_waiting: bool,
 }
 
 /// The database, for code that runs on a blocking thread.

@@ -14,7 +14,7 @@ use crate::store::{Stored, StoredFacts};
 const FACTS_AT_ONCE: usize = 5_000;
 /// A recalled group stays for a second of chain time for each this many of its facts.
 const FACTS_PER_SECOND_STAYED: usize = 200;
-const RECALLED: Residence = Residence { is_open: false, is_listed: true, is_filed: true };
+const RECALLED: Residence = Residence { is_open: false, is_listed: true, is_filed: true, is_waiting: false };
 
 impl State {
     /// Reads the wallets of these addresses and of all their kin.
@@ -133,7 +133,7 @@ impl State {
         self.read_facts(facts, RECALLED);
     }
 
-    pub(in crate::engine) fn read_facts(&mut self, mut facts: Vec<Fact>, residence: Residence) {
+    pub(super) fn read_facts(&mut self, mut facts: Vec<Fact>, residence: Residence) {
         facts.sort_unstable();
         facts.dedup();
         facts.retain(|&fact| !self.stock.has(fact));
@@ -170,7 +170,7 @@ impl State {
     pub(in crate::engine) fn recall_groups(&mut self, seeds: &[Fact]) -> Vec<Fact> {
         loop {
             self.meet_arrivals();
-            let groups = self.graph.groups(seeds, &self.stock);
+            let groups = self.groups(seeds);
             let keys = groups.iter().flat_map(|group| &group.keys);
             let at_rest = Vec::from_iter(keys.copied().filter(|key| self.graph.nodes[key].at_rest().is_some()));
             if at_rest.is_empty() {
@@ -213,6 +213,9 @@ impl State {
         for &fact in &facts {
             self.graph.add(fact, &self.stock);
             self.archive.residences.insert(fact, residence);
+        }
+        if residence.is_waiting {
+            return;
         }
         let parents = Vec::from_iter(facts.iter().filter_map(|&fact| self.stock.parent(fact)).map(str::to_owned));
         self.recall_orders(&Vec::from_iter(parents.iter().map(String::as_str)));

@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
+use super::Horizon;
 use super::horizon::is_plainly_paid;
-use super::{Horizon, Residence};
 use crate::domain::{Address, Timestamp};
 use crate::engine::State;
 use crate::engine::graph::Group;
@@ -27,15 +27,7 @@ impl State {
         leaving.into_iter().for_each(|leaving| self.file(&leaving, &facts));
         self.let_go(&facts);
 
-        for fact in std::mem::take(&mut self.archive.turn.touched) {
-            let Some(&Residence { is_open: false, is_filed, .. }) = self.archive.residences.get(&fact) else {
-                continue;
-            };
-            if !(is_filed && self.is_closed(fact)) {
-                self.archive.residences.entry(fact).or_default().is_open = true;
-                self.writes.open_fact(fact.into(), true);
-            }
-        }
+        self.write_open_facts();
         self.write_dossiers();
         self.tidy();
     }
@@ -48,7 +40,7 @@ impl State {
         }
         self.archive.lingering.retain(|_, until| *until > clock);
         let mut leaving = Vec::new();
-        for group in self.graph.groups(&seeds, &self.stock) {
+        for group in self.groups(&seeds) {
             if let Some(&until) = group.keys.iter().filter_map(|key| self.archive.lingering.get(key)).max() {
                 self.archive.timers.insert((until, group.facts[0]));
                 continue;
@@ -158,7 +150,7 @@ impl State {
         }
         for &fact in facts {
             if self.archive.residences.remove(&fact).is_some_and(|residence| residence.is_open) {
-                self.writes.open_fact(fact.into(), false);
+                self.writes.close_fact(fact.into());
             }
             self.agenda.set(fact, Vec::new(), None, 0);
             self.forget_past_of(fact);

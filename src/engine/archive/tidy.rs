@@ -1,4 +1,4 @@
-//! Drops the wallets and the evidence that no fact in memory rests on.
+//! Drops the wallets and the evidence that no fact in memory needs for now.
 
 use foldhash::HashSet;
 
@@ -8,6 +8,9 @@ use crate::engine::links::{Fact, Key};
 
 /// Evidence is sifted when it has doubled and grown by this, so that sifting costs little for each item.
 const EVIDENCE_TO_SPARE: usize = if cfg!(test) { 0 } else { 5_000 };
+
+/// A payer with more unpaid orders is likely to pay one soon, so its dossier stays.
+const MOST_WAITING: usize = 8;
 
 impl State {
     pub(super) fn forget_past_of(&mut self, fact: Fact) {
@@ -29,7 +32,7 @@ impl State {
     pub(super) fn tidy(&mut self) {
         let mut seen = HashSet::default();
         for key in std::mem::take(&mut self.archive.turn).idle {
-            if self.graph.nodes.get(&key).is_some_and(|node| node.facts.is_empty()) && !seen.contains(&key) {
+            if self.graph.nodes.contains_key(&key) && self.is_idle(key) && !seen.contains(&key) {
                 let family = self.graph.reach(key, |node| node.successors().iter().chain(node.predecessors()));
                 match family.iter().all(|&key| self.is_idle(key)) {
                     true => family.into_iter().for_each(|key| self.forget_key(key)),
@@ -44,12 +47,14 @@ impl State {
     fn is_idle(&self, key: Key) -> bool {
         self.graph.nodes.get(&key).is_none_or(|node| {
             let mut wallets = node.dossier.iter().flat_map(|dossier| &dossier.wallets);
-            node.facts.is_empty() && !wallets.any(|&wallet| self.parties.has_role(wallet))
+            let only_waits = node.facts.len() <= MOST_WAITING
+                && node.facts.iter().all(|fact| self.archive.residences[fact].is_waiting);
+            only_waits && !wallets.any(|&wallet| self.parties.has_role(wallet))
         })
     }
 
     fn forget_key(&mut self, key: Key) {
-        let dossier = self.graph.forget(key).and_then(|node| node.dossier);
+        let dossier = self.graph.forget(key);
         dossier.iter().flat_map(|dossier| &dossier.wallets).for_each(|&wallet| self.parties.forget_wallet(wallet));
     }
 

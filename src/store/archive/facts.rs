@@ -8,7 +8,7 @@ use super::{integer, integers, jsons, texts};
 use crate::domain::{
     Address, AlertView, Amount, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Subject, Transfer, Wallet,
 };
-use crate::store::snapshot::alerts;
+use crate::store::snapshot::{BookedRow, alerts};
 use crate::store::sql::{Json, Value, query};
 use crate::store::{Ruling, Stored, Writer};
 
@@ -35,7 +35,7 @@ impl Writer {
         Vec<V>: Into<Value>,
     {
         let rows = self.among(&format!("SELECT seq, record, first_record, book FROM {from}"), values).await?;
-        let stored = |(seq, Json(record), first, Json(book)): (i64, Json<R>, Option<Json<Box<R>>>, Json<B>)| {
+        let stored = |(seq, Json(record), first, Json(book)): BookedRow<R, B>| {
             (seq.unsigned_abs(), Stored { record, first_record: first.map(|Json(first)| first), book: Some(book) })
         };
         Ok(rows.into_iter().map(stored).collect())

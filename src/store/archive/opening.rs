@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 
 use crate::chain::Anchor;
-use crate::domain::{Address, AlertView, Subject};
+use crate::domain::{Address, AlertView, Subject, Timestamp};
 use crate::matching::Dealings;
 use crate::matching::check::Reservation;
 use crate::store::snapshot::{Common, alerts, common, keyed, values};
@@ -26,7 +26,8 @@ pub struct StoredAlerts {
 
 pub struct Opening {
     pub common: Common,
-    pub open_facts: Vec<u64>,
+    /// Each with the time that it waits for, if it waits for nothing else.
+    pub open_facts: Vec<(u64, Option<Timestamp>)>,
     pub dealings: HashMap<Address, Dealings>,
     pub wallets_with_roles: Vec<Address>,
     pub escrow_cursor: Option<Anchor>,
@@ -59,10 +60,12 @@ impl Writer {
         let last = "SELECT (SELECT COALESCE(MAX(seq), 0) FROM orders), (SELECT COALESCE(MAX(seq), 0) FROM refunds), \
                     (SELECT COALESCE(MAX(seq), 0) FROM events)";
         let (last_order, last_refund, last_event): (i64, i64, i64) = query(last).fetch_one(&mut *db).await?;
-        let open_facts = query("SELECT fact FROM open_facts").fetch_all(&mut *db).await?;
+        let open_facts = query("SELECT fact, waits_until_ms FROM open_facts").fetch_all(&mut *db).await?;
+        let open_fact =
+            |(fact, until): (i64, Option<i64>)| (fact.unsigned_abs(), until.and_then(Timestamp::from_millis));
         Ok(Opening {
             common: common(db, start_block).await?,
-            open_facts: open_facts.into_iter().map(i64::unsigned_abs).collect(),
+            open_facts: open_facts.into_iter().map(open_fact).collect(),
             dealings: keyed(db, "SELECT address, record FROM dealings").await?,
             wallets_with_roles: with_roles.fetch_all(&mut *db).await?.into_iter().map(|Parsed(one)| one).collect(),
             escrow_cursor,

@@ -3,15 +3,16 @@
 use serde::Serialize;
 
 use super::{Table, Writes, json, number, text};
-use crate::domain::Address;
+use crate::domain::{Address, Timestamp};
 use crate::matching::Dealings;
 
 impl Writes {
-    pub fn open_fact(&mut self, fact: u64, is_open: bool) {
-        match is_open {
-            true => self.put(Table::OpenFacts, vec![number(fact), number(self.last_event)]),
-            false => self.delete(Table::OpenFacts, number(fact)),
-        }
+    pub fn open_fact(&mut self, fact: u64, waits_until: Option<Timestamp>) {
+        self.put(Table::OpenFacts, vec![number(fact), waits_until.map(Timestamp::millis).into()]);
+    }
+
+    pub fn close_fact(&mut self, fact: u64) {
+        self.delete(Table::OpenFacts, number(fact));
     }
 
     /// Once for each row in a commit.

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::Writes;
 use super::tables::Layout;
+use super::{Change, Writes};
 use crate::store::Transaction;
 use crate::store::sql::{Delete, Insert, Value, columns, query};
 
@@ -22,14 +22,19 @@ impl Writes {
         let (mut deletes, mut inserts) = (Vec::new(), Vec::new());
         for (table, changes) in tables {
             let layout = table.layout();
-            let (mut cleared, mut new, mut replacing) = (Vec::new(), Vec::new(), Vec::new());
+            let (mut cleared, mut new, mut rebooked, mut replacing) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
             for (key, change) in changes {
                 cleared.extend(change.clears.then_some([key]));
-                if layout.is_log || change.is_new { &mut new } else { &mut replacing }.extend(change.rows);
+                match change {
+                    Change { is_new, rows, .. } if is_new || layout.is_log => new.extend(rows),
+                    Change { is_book_only: true, rows, .. } => rebooked.extend(rows),
+                    Change { rows, .. } => replacing.extend(rows),
+                }
             }
             let column = layout.key.split(',').next().unwrap_or_default();
             deletes.extend(columns(cleared.into_iter()).pop().map(|keys| Delete { table: layout.name, column, keys }));
-            inserts.extend(insert(&layout, replacing, true).into_iter().chain(insert(&layout, new, false)));
+            let kinds = [(replacing, Some(layout.rest)), (rebooked, Some("status, book")), (new, None)];
+            inserts.extend(kinds.into_iter().filter_map(|(rows, updated)| insert(&layout, rows, updated)));
         }
         db.delete(deletes).await?;
         db.insert(inserts).await?;
@@ -37,7 +42,12 @@ impl Writes {
     }
 }
 
-fn insert(&Layout { name, key, rest, .. }: &Layout, mut rows: Vec<Vec<Value>>, replaces: bool) -> Option<Insert> {
+/// `updated` names the columns that change in a row which is there already.
+fn insert(
+    &Layout { name, key, rest, .. }: &Layout,
+    mut rows: Vec<Vec<Value>>,
+    updated: Option<&str>,
+) -> Option<Insert> {
     if rows.is_empty() {
         return None;
     }
@@ -46,8 +56,8 @@ fn insert(&Layout { name, key, rest, .. }: &Layout, mut rows: Vec<Vec<Value>>, r
         rows.sort_unstable_by(|a, b| a[1].cmp(&b[1]));
     }
     let mut ending = String::new();
-    if replaces {
-        let updates: Vec<String> = rest.split(", ").map(|column| format!("{column} = excluded.{column}")).collect();
+    if let Some(updated) = updated {
+        let updates: Vec<String> = updated.split(", ").map(|column| format!("{column} = excluded.{column}")).collect();
         ending = format!("ON CONFLICT ({key}) DO UPDATE SET {}", updates.join(", "));
     }
     Some(Insert { into: format!("{name} ({key}, {rest})"), ending, rows })

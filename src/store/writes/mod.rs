@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::Position;
 use super::sql::Value;
-use super::{Event, Position};
 use crate::domain::{Address, Timestamp};
 use tables::Table;
 
@@ -42,7 +42,19 @@ struct Change {
     clears: bool,
     /// The table is known not to have the key, which spares the look for it.
     is_new: bool,
+    /// Its row differs from the stored one in `status` and `book` alone, so other indexes can be left as they are.
+    is_book_only: bool,
     rows: Vec<Vec<Value>>,
+}
+
+/// It is read back as an [`Event`](super::Event).
+#[derive(Serialize)]
+struct NewEvent<'e, D> {
+    id: i64,
+    #[serde(rename = "type")]
+    kind: &'e str,
+    timestamp: Timestamp,
+    data: &'e D,
 }
 
 #[derive(Default)]
@@ -89,9 +101,9 @@ impl Writes {
     /// Appends to the event log, and returns the event's number.
     pub fn event(&mut self, kind: &str, subject: impl ToString, data: &impl Serialize) -> i64 {
         self.last_event += 1;
-        let data = serde_json::value::to_raw_value(data).expect("stored types have string keys");
-        let event = Event { id: self.last_event, kind: kind.to_owned(), timestamp: Timestamp::now(), data };
-        self.put(Table::Events, vec![number(event.id), text(subject), json(&event)]);
+        let event = NewEvent { id: self.last_event, kind, timestamp: Timestamp::now(), data };
+        let row = vec![number(event.id), text(subject), json(&event)];
+        self.change(Table::Events, number(0)).rows.push(row);
         event.id
     }
 

@@ -25,8 +25,12 @@ impl Writes {
             first,
             json(book),
         ];
-        self.put(Table::Orders, row);
-        self.change(Table::Orders, text(&order.id)).is_new |= stored.book.is_none();
+        let change = self.change(Table::Orders, row[0].clone());
+        // An amendment is written with the book as it was.
+        let is_book_only =
+            order.payer.is_some() && !order.adopted && stored.book.as_ref().is_some_and(|old| old != book);
+        change.is_book_only = is_book_only && (change.is_book_only || change.rows.is_empty());
+        (change.is_new, change.rows) = (change.is_new || stored.book.is_none(), vec![row]);
         let had_any = stored.book.as_ref().is_some_and(|old| old.matches.len() + old.undeclared_refunds.len() > 0);
         self.allocations(&order.id, None, had_any, book.matches.iter().chain(&book.undeclared_refunds));
     }

@@ -48,7 +48,7 @@ tables! {
     Anchors = "anchors" ("number") "is_milestone, record",
     Alerts = "alerts" ("id") "seq, state, kind, severity, order_id, refund_id, owner, counterparty, snoozed_until_ms, \
         note_count, amount_rank, due_rank, subject, record",
-    OpenFacts = "open_facts" ("fact") "since_event",
+    OpenFacts = "open_facts" ("fact") "waits_until_ms",
     Dossiers = "dossiers" ("link, place") "record",
     Dealings = "dealings" ("address") "record",
     Activity = "activity" ("slot") "record",
