@@ -39,7 +39,6 @@ use axum::{Json, Router};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::matching::Policy;
 use crate::metrics::METRICS;
 use crate::store::Store;
 use crate::store::lease::Lease;
@@ -53,7 +52,6 @@ pub struct Context {
     pub watcher: Watcher,
     pub store: Store,
     pub config: Config,
-    pub policy: Policy,
     pub gate: Arc<Gate>,
     pub lease: Lease,
     /// Cancelled when the daemon stops, or stops leading.

@@ -108,7 +108,7 @@ pub async fn list_orders(State(context): Shared, params: Params) -> Answer<Json<
         params.filter::<Address>(&["payee"])?,
     ];
     Ok(List::of(params.page(&context, Listing::Orders, &filters).await?, |(order, book)| {
-        context.policy.order_view(order, book)
+        context.config.policy.order_view(order, book)
     }))
 }
 
@@ -122,7 +122,7 @@ pub async fn list_refunds(State(context): Shared, params: Params) -> Answer<Json
         params.filter::<String>(&["case_id"])?,
     ];
     Ok(List::of(params.page(&context, Listing::Refunds, &filters).await?, |(refund, book)| {
-        context.policy.refund_view(refund, book)
+        context.config.policy.refund_view(refund, book)
     }))
 }
 
@@ -130,14 +130,14 @@ pub async fn list_refunds(State(context): Shared, params: Params) -> Answer<Json
 #[utoipa::path(get, path = "/v1/orders/{id}", params(("id" = String, Path)), responses((status = 200, body = OrderView)))]
 pub async fn get_order(State(context): Shared, Id(id): Id) -> Answer<Json<OrderView>> {
     let (order, book) = context.find(Listing::Orders, "order", &id).await?;
-    Ok(Json(context.policy.order_view(order, book)))
+    Ok(Json(context.config.policy.order_view(order, book)))
 }
 
 /// A refund with its status and matches
 #[utoipa::path(get, path = "/v1/refunds/{id}", params(("id" = String, Path)), responses((status = 200, body = RefundView)))]
 pub async fn get_refund(State(context): Shared, Id(id): Id) -> Answer<Json<RefundView>> {
     let (refund, book) = context.find(Listing::Refunds, "refund", &id).await?;
-    Ok(Json(context.policy.refund_view(refund, book)))
+    Ok(Json(context.config.policy.refund_view(refund, book)))
 }
 
 /// Amend `tx_hash`, `nonce`, `expires_at`, `refund_to`, `refund_deadline`, `metadata`, `cancelled`, `agent`, `run_id`, `resource` or the delivery

@@ -6,7 +6,7 @@ use super::Settings;
 use crate::chain::{AuditRequest, Fault, Pool, Priority};
 use crate::config::Config;
 use crate::domain::{Address, Transfer};
-use crate::engine::differences;
+use crate::engine::{differences, is_matched_under};
 use crate::matching::Scope;
 use crate::store::{Snapshot, Store};
 
@@ -42,12 +42,16 @@ impl Verify {
             snapshot.refunds.len(),
             snapshot.transfers.len()
         );
+        let is_current = is_matched_under(&snapshot, &config);
         found.extend(differences(snapshot, &config));
 
         found.iter().take(MAX_SHOWN).for_each(|line| say!("{line}"));
         say!("Rebuilt the books of {counts}. {balances}");
         match found.len() {
             0 => say!("No differences."),
+            count if !is_current => say!(
+                "Differences: {count}. The books are not yet matched under these settings: run the daemon with them until it has caught up."
+            ),
             count => say!("Differences: {count}. `settlewatch rescan` mends transfers, and matches every book again."),
         }
         Ok(found.is_empty())

@@ -275,6 +275,13 @@ mod tests {
         assert_eq!(config.chain.rpc_urls.iter().map(|url| url.0.path()).collect::<Vec<_>>(), ["/a", "/b"]);
         assert_eq!(config.alerts.channels[0].destination.identity(), "slack http://127.0.0.1:3/c");
 
+        let path = |toml: &str, key: &str, value: &str| {
+            let config = Config::parse(toml, [(format!("SETTLEWATCH__CHAIN__{key}"), value.to_owned())]).unwrap();
+            config.chain.rpc_urls[0].0.path().to_owned()
+        };
+        assert_eq!(path(&format!("chain.rpc_urls_file = '{nodes}'"), "RPC_URLS", "http://127.0.0.1/env"), "/env");
+        assert_eq!(path("chain.rpc_urls = ['http://127.0.0.1/toml']", "RPC_URLS_FILE", &nodes), "/a");
+
         for (keys, expected) in [
             (format!("rpc_urls_file = '{}'", file("empty", "\n")), "chain.rpc_urls_file: its file is empty"),
             (format!("rpc_urls_file = '{}'", file("bad", "hunter2")), "chain.rpc_urls[1]: is not a URL"),

@@ -49,6 +49,12 @@ impl Section {
     fn take_value(&mut self, key: &'static str) -> Result<Option<Value>> {
         let (value, file_key) = (self.take(key), format!("{key}_file"));
         let Some(path) = self.values.remove(&file_key) else { return Ok(value) };
+        // Only the environment's values have an origin, and it overrides the file in either form.
+        let is_overridden = |one: &Value, other: &Value| one.origin().is_none() && other.origin().is_some();
+        let value = value.filter(|value| !is_overridden(value, &path));
+        if value.as_ref().is_some_and(|value| is_overridden(&path, value)) {
+            return Ok(value);
+        }
         if value.is_some_and(|value| !matches!(value.kind, ValueKind::Array(items) if items.is_empty())) {
             return Err(self.fault(&file_key, &format!("is given beside {}{key}; keep one of them", self.prefix)));
         }

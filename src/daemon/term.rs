@@ -36,7 +36,6 @@ impl Term {
             watcher,
             store: store.clone(),
             config: config.clone(),
-            policy: config.policy,
             gate: instance.gate.clone(),
             lease: lease.clone(),
             stopping: stopping.clone(),

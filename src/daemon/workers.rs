@@ -71,13 +71,13 @@ pub fn spawn_watchers(workers: &mut JoinSet<()>, watcher: &Watcher, store: &Stor
     let mut escrows = EscrowReader::new(watcher.clone());
     workers.spawn(keep_working!("reading the escrows", commits(), escrows.step()));
     let (importer, imports) = (watcher.engine.clone(), store.clone());
-    workers.spawn(keep_working!("an import", commits(), importer.import_step(&imports)));
+    workers.spawn(keep_working!("work on imports", commits(), importer.import_step(&imports)));
     let errands = watcher.clone();
     workers.spawn(keep_working!("a look-up", commits(), errands.run_errands()));
     let mut prover = Auditor::new(watcher.clone());
     workers.spawn(keep_working!("the second look for a missing refund", commits(), prover.prove_absences()));
     let (rescanner, store) = (watcher.clone(), store.clone());
-    workers.spawn(keep_working!("the rescan", commits(), rescanner.rescan_step(&store)));
+    workers.spawn(keep_working!("work on rescans", commits(), rescanner.rescan_step(&store)));
     let mut monitor = StallMonitor::new(watcher.clone());
     workers.spawn(keep_working!("the stall check", commits(), async { monitor.check().await.map(|()| false) }));
 

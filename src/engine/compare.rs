@@ -9,6 +9,12 @@ use crate::domain::{Alert, History, Match, Outcome, Subject, TransferId};
 use crate::matching::{self, Scope};
 use crate::store::Snapshot;
 
+/// Whether the stored books are those of these settings, and not still being matched under them.
+pub fn is_matched_under(snapshot: &Snapshot, config: &Config) -> bool {
+    let settings = super::archive::settings_digest(config, snapshot.chosen_start);
+    snapshot.review.as_ref().is_none_or(|review| review.settings == settings && review.after.is_none())
+}
+
 /// One line for each record or alert that differs.
 pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     let orders: Vec<_> = snapshot.orders.iter_mut().map(|order| order.book.take()).collect();

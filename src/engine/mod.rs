@@ -39,7 +39,7 @@ use utoipa::ToSchema;
 
 pub use alerts::AlertAction;
 pub use channels::ChannelView;
-pub use compare::differences;
+pub use compare::{differences, is_matched_under};
 pub use queue::{Prospect, UnexplainedFilter, UnexplainedTotal};
 pub use readings::{Backfilled, HeadReading};
 pub use records::Refusal;

@@ -1,12 +1,11 @@
 //! The open work in memory: how it is read at a start, and what it tells of itself.
 
-use alloy_primitives::keccak256;
 use foldhash::HashMap;
 
 use super::Status;
 use super::agenda::Agenda;
 use super::alerts::Alerts;
-use super::archive::{Archive, Review, Source};
+use super::archive::{Archive, Source, settings_digest};
 use super::escrow::Escrows;
 use super::graph::Graph;
 use super::links::{Fact, Key};
@@ -19,7 +18,7 @@ use crate::config::Config;
 use crate::domain::{Classes, Timestamp};
 use crate::matching::check::Reservation;
 use crate::matching::{Evidence, Parties, Policy, Tallies, UnmatchedDays, WriteOffs};
-use crate::store::{Position, Writes};
+use crate::store::{Position, Review, Writes};
 
 /// A method that takes `&self` sees only what is in memory. One that may need closed books takes `&mut self`, and
 /// recalls them.
@@ -56,14 +55,15 @@ pub struct State {
 
 impl State {
     pub(super) fn restore(config: &Config, source: Source, epoch: u64) -> Self {
-        let (opening, review, totals, activity) = source.read(async |db| {
-            let (review, totals) = (db.setting::<Review>("review").await?, db.setting("totals").await?);
-            Ok((db.opening(config.chain.start_block).await?, review, totals, db.activity().await?))
+        let (opening, totals, activity) = source.read(async |db| {
+            Ok((db.opening(config.chain.start_block).await?, db.setting("totals").await?, db.activity().await?))
         });
         let common = opening.common;
-        let (release, start) = (env!("CARGO_PKG_VERSION"), common.chosen_start);
-        let settings = keccak256(format!("{release} {:?} {:?} {start:?}", config.policy, config.watch)).to_string();
+        let (settings, review) = (settings_digest(config, common.chosen_start), common.review);
         let is_reviewed = review.as_ref().is_some_and(|review| review.settings == settings);
+        if review.is_some() && !is_reviewed {
+            tracing::warn!("the books were matched under other settings, or by another release; matching them again");
+        }
         let review = Review { settings, ..review.unwrap_or_default() };
         let newest_at_rest = common.position.and_then(|position| position.finality).unwrap_or((0, Timestamp::MIN));
         let mut state = Self {

@@ -10,7 +10,7 @@ use super::archive::Source;
 use super::{State, Status};
 use crate::config::Config;
 use crate::domain::{Address, Order};
-use crate::store::Writer;
+use crate::store::{self, Writer};
 
 /// What a change will look up. It only saves queries: a change reads whatever else it needs.
 #[derive(Default)]
@@ -86,7 +86,7 @@ impl Shared {
     }
 
     async fn run(self: &Arc<Self>, core: &mut Core, jobs: Vec<Job>) -> Result<()> {
-        let failed = |error: &anyhow::Error| anyhow!("the database failed: {}", error.root_cause());
+        let failed = |error: &anyhow::Error| anyhow!("the database failed: {}", store::cause(error));
         let is_news = core.state.is_none() || jobs.iter().any(|job| job.is_news);
         core.loads += u64::from(core.state.is_none());
         let (state, epoch, shared) = (core.state.take(), core.loads << 32, self.clone());

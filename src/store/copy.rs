@@ -106,7 +106,7 @@ async fn copy(source: &mut Connection, target: &mut Connection) -> Result<Counts
     schema::migrate(target, 0..version).await?;
     for table in &tables {
         let copied = copy_table(table, source, target).await;
-        copied.map_err(|error| anyhow!("the table {} was not copied: {}", table.name, error.root_cause()))?;
+        copied.map_err(|error| anyhow!("the table {} was not copied: {}", table.name, super::cause(&error)))?;
     }
     let counts = count(source, &tables).await?;
     for ((name, expected), (_, found)) in counts.iter().zip(count(target, &tables).await?) {

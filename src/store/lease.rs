@@ -213,7 +213,7 @@ impl Grant {
                 }
                 Err(error) => {
                     if !std::mem::replace(&mut is_failing, true) {
-                        tracing::warn!("a lease cannot be renewed for now: {}", error.root_cause());
+                        tracing::warn!("a lease cannot be renewed for now: {}", super::cause(&error));
                     }
                     sleep(RETRY_INTERVAL).await;
                 }

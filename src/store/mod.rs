@@ -29,7 +29,7 @@ use serde::de::DeserializeOwned;
 pub use answers::{RefundFacts, TransferFacts};
 pub use archive::{StoredAlerts, StoredFacts};
 pub use queries::{Filter, Listing, Page};
-pub use rows::{Allocation, Event, Position, Ruling, Stored};
+pub use rows::{Allocation, Event, Position, Review, Ruling, Stored};
 pub use settings::Reach;
 pub use snapshot::Snapshot;
 pub use sql::Location;
@@ -56,12 +56,29 @@ pub fn location(config: &Config) -> Result<Location> {
 }
 
 fn cannot_open(location: &Location, error: &anyhow::Error) -> anyhow::Error {
-    anyhow!("cannot open the database {location}: {}", error.root_cause())
+    anyhow!("cannot open the database {location}: {}", cause(error))
 }
 
 /// Makes whatever is missing of the file and its tables.
+/// Without the line of PostgreSQL's own source, which would pass for a line of the user's.
+pub fn cause(error: &anyhow::Error) -> String {
+    let root = error.root_cause().to_string();
+    let message = root.rsplit_once(" at line ").filter(|(_, line)| line.parse::<u32>().is_ok());
+    message.map_or(&*root, |(message, _)| message).to_owned()
+}
+
+/// Makes a missing file, for its owner alone. SQLite gives its log the same mode.
+fn create_private(path: &std::path::Path) {
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    // SQLite then reports whatever is in the way.
+    _ = options.write(true).create_new(true).open(path);
+}
+
 async fn connect(location: &Location, config: &Config) -> Result<Connection> {
     let prepare = async {
+        location.path().inspect(|path| create_private(path));
         let mut connection = location.creating().connect().await?;
         schema::bring_up_to_date(&mut connection).await?;
         let chain_id = config.chain.network.chain_id.to_string();

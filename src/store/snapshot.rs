@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
 
 use super::sql::{Json, Parsed, Query, query};
-use super::{Connection, Position, Reader, Ruling, Stored, Writer, decode, setting};
+use super::{Connection, Position, Reader, Review, Ruling, Stored, Writer, decode, setting};
 use crate::chain::Anchor;
 use crate::domain::{
     Address, AlertView, ChannelBlock, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook,
@@ -17,6 +17,8 @@ pub(super) type BookedRow<R, B> = (i64, Json<R>, Option<Json<Box<R>>>, Json<B>);
 
 pub struct Snapshot {
     pub position: Option<Position>,
+    pub chosen_start: Option<u64>,
+    pub review: Option<Review>,
 
     pub orders: Vec<Stored<Order, OrderBook>>,
     pub refunds: Vec<Stored<Refund, RefundBook>>,
@@ -98,6 +100,7 @@ pub struct Common {
     pub position: Option<Position>,
     /// The block that the settings ask to have explained from.
     pub chosen_start: Option<u64>,
+    pub review: Option<Review>,
     /// Without its receipts, checked blocks, proofs and clearances.
     pub evidence: Evidence,
     pub write_offs: Vec<WriteOff>,
@@ -125,6 +128,7 @@ pub(super) async fn common(db: &mut Connection, start_block: Option<u64>) -> Res
     Ok(Common {
         position,
         chosen_start,
+        review: setting(db, "review").await?.as_deref().map(decode).transpose()?,
         evidence,
         write_offs: values(db, "SELECT record FROM write_offs ORDER BY seq").await?,
         classifications: values(db, "SELECT record FROM classifications ORDER BY seq").await?,
@@ -132,7 +136,8 @@ pub(super) async fn common(db: &mut Connection, start_block: Option<u64>) -> Res
 }
 
 async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot> {
-    let Common { position, mut evidence, write_offs, classifications, .. } = common(db, start_block).await?;
+    let Common { position, chosen_start, review, mut evidence, write_offs, classifications } =
+        common(db, start_block).await?;
     evidence.receipts = keyed(db, "SELECT tx_hash, record FROM receipts").await?;
     evidence.checked_blocks = keyed(db, "SELECT hash, CAST(number AS TEXT) FROM checked_blocks").await?;
     evidence.proofs = keyed(db, "SELECT refund_id, record FROM proofs").await?;
@@ -140,6 +145,8 @@ async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot>
     evidence.cleared = cleared.into_iter().map(|Parsed(id)| id).collect();
     Ok(Snapshot {
         position,
+        chosen_start,
+        review,
         orders: records(db, "SELECT seq, record, first_record, book FROM orders ORDER BY seq").await?,
         refunds: records(db, "SELECT seq, record, first_record, book FROM refunds ORDER BY seq").await?,
         wallets: values(db, "SELECT record FROM wallets ORDER BY seq").await?,

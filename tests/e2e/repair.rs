@@ -55,6 +55,30 @@ fn verify_sees_a_transfer_that_was_tampered_with() {
     );
 }
 
+#[test]
+fn verify_says_when_the_books_are_of_other_settings_and_a_restart_matches_closed_books_again() {
+    let shop = Shop::open();
+    shop.daemon.post("/v1/orders", &order("unpaid", DOLLAR, shop.node.now()));
+    shop.node.pass(48 * HOUR);
+    shop.daemon.wait_for_status("/v1/orders/unpaid", "expired");
+    shop.daemon.stop();
+
+    let install = shop.install.set("matching.payment_window", "30d");
+    let output = install.run(&["verify", "--offline"]).expect_code(1).output();
+    assert!(output.contains("not yet matched under these settings"), "{output}");
+    install.start().wait_for_status("/v1/orders/unpaid", "pending");
+    install.run(&["verify", "--offline"]).expect_code(0);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_new_database_file_is_for_its_owner_alone() {
+    use std::os::unix::fs::PermissionsExt;
+    let install = crate::support::install::Install::new("http://127.0.0.1:1").on_sqlite();
+    install.run(&["keys", "create", "admin"]).expect_code(0);
+    assert_eq!(install.database().metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
 #[track_caller]
 fn assert_verify_names_the_order_after(tampering: &'static str) {
     let shop = Shop::open();

@@ -38,7 +38,7 @@ async fn gather(context: &Context, id: &str) -> Answer<Evidence> {
     // One reader, so that the sums are those of one commit.
     let mut reader = context.store.reader().await?;
     let (order, book) = reader.one(Listing::Orders, id).await?.ok_or_else(|| Problem::not_found("order", id))?;
-    let order = context.policy.order_view(order, book);
+    let order = context.config.policy.order_view(order, book);
     let mut refunds = refunds_of(context, &mut reader, id).await?;
     let mut transfers = cited_transfers(context, &mut reader, &order, &refunds).await?;
 
@@ -95,7 +95,7 @@ async fn all_of_order<T: DeserializeOwned>(
 
 async fn refunds_of(context: &Context, reader: &mut Reader, id: &str) -> Answer<Vec<RefundView>> {
     let rows = all_of_order(reader, Listing::Refunds, "refunds", id).await?;
-    Ok(rows.into_iter().map(|(refund, book)| context.policy.refund_view(refund, book)).collect())
+    Ok(rows.into_iter().map(|(refund, book)| context.config.policy.refund_view(refund, book)).collect())
 }
 
 async fn cited_transfers(

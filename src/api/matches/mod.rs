@@ -128,7 +128,7 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
         facts = reader.refund_facts(id, MAX_SHOWN).await?;
     }
     let Some(RefundFacts { refund, book, position, transfers }) = facts else { return Ok(None) };
-    let view = context.policy.refund_view(refund, book);
+    let view = context.config.policy.refund_view(refund, book);
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
     let is_current = position.is_some_and(|position| position.cursor.number >= position.head);

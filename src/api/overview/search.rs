@@ -49,7 +49,7 @@ pub async fn search(State(context): Shared, params: Params) -> Answer<Json<List<
     let missing = || Problem::field(StatusCode::BAD_REQUEST, FieldError::new("type", "is required"), None);
     let kind = params.read("type", str::parse)?.ok_or_else(missing)?;
     let (sought, before, limit) = (sought(&params, kind)?, params.position("cursor")?, params.limit()?);
-    let (mut reader, policy) = (context.store.reader().await?, &context.policy);
+    let (mut reader, policy) = (context.store.reader().await?, &context.config.policy);
     Ok(match kind {
         Searchable::Orders => List::of(reader.search(kind, &sought, before, limit).await?, |(order, book)| {
             Found::Order(policy.order_view(order, book).into())

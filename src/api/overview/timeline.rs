@@ -114,8 +114,12 @@ pub async fn timeline(State(context): Shared, params: Params) -> Answer<Json<Tim
     let alerts = reader.page(Listing::Alerts, &of_order, 0, MAX_OF_EACH).await?;
     let write_offs = reader.page(Listing::WriteOffs, &of_order, 0, MAX_OF_EACH).await?;
     let mut timeline = Timeline {
-        order: context.policy.order_view(order, book),
-        refunds: refunds.rows.into_iter().map(|(refund, book)| context.policy.refund_view(refund, book)).collect(),
+        order: context.config.policy.order_view(order, book),
+        refunds: refunds
+            .rows
+            .into_iter()
+            .map(|(refund, book)| context.config.policy.refund_view(refund, book))
+            .collect(),
         alerts: alerts.rows,
         write_offs: write_offs.rows,
         entries: Vec::new(),

@@ -66,7 +66,7 @@ async fn list_undelivered(State(context): Shared, params: Params) -> Answer<Json
         let mut orders: Vec<_> = tallies.groups().filter(is_listed).flat_map(|group| tallies.members(group)).collect();
         orders.sort_unstable();
         let orders = orders.into_iter().filter_map(|(_, id)| books.tallied_order(id));
-        params.page_of(orders.map(|(order, book)| context.policy.order_view(order.clone(), book.clone())))
+        params.page_of(orders.map(|(order, book)| context.config.policy.order_view(order.clone(), book.clone())))
     });
     page.await?
 }
@@ -75,7 +75,8 @@ async fn list_undelivered(State(context): Shared, params: Params) -> Answer<Json
 #[utoipa::path(post, path = "/v1/limits/check", request_body = LimitsQuestion, responses((status = 200, body = LimitsAnswer)))]
 async fn check_limits(State(context): Shared, body: Body) -> Answer<Json<LimitsAnswer>> {
     let question: LimitsQuestion = body.record(context.watcher.config.network)?;
-    let answer = context.watcher.engine.view(|books| question.answer(books, &context.policy.limits, Timestamp::now()));
+    let answer =
+        context.watcher.engine.view(|books| question.answer(books, &context.config.policy.limits, Timestamp::now()));
     Ok(Json(answer.await?))
 }
 

@@ -22,12 +22,12 @@ use tokio::sync::Mutex;
 
 pub use dossier::Dossier;
 pub use horizon::{Horizon, Part};
-pub use review::Review;
+pub use review::settings_digest;
 
 use super::links::{Fact, Key};
 use crate::chain::Anchor;
 use crate::domain::{Order, OrderBook, Refund, RefundBook, Timestamp};
-use crate::store::{Stored, Writer};
+use crate::store::{Review, Stored, Writer};
 
 /// How the database knows a fact that is in memory.
 #[derive(Clone, Copy, Default)]

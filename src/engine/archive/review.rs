@@ -1,9 +1,10 @@
 //! Matches the books at rest again, a page at a time, after a change that could touch any of them.
 
+use alloy_primitives::keccak256;
 use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
 
 use super::Dossier;
+use crate::config::Config;
 use crate::domain::Address;
 use crate::engine::State;
 use crate::engine::links::{Fact, Key};
@@ -13,12 +14,10 @@ const FACTS_IN_A_PAGE: usize = 4_000;
 /// A party with more loose transfers than this, such as a shop's own address, is left to a review.
 const MOST_STIRRED_AT_ONCE: usize = 50_000;
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Review {
-    /// A digest of the settings and the release that the books are, or are being, matched under.
-    pub settings: String,
-    /// The last dossier row that has been matched again. `None` once all have.
-    pub after: Option<(i64, u64)>,
+/// Tells apart the settings, and the releases, that could give other books.
+pub fn settings_digest(config: &Config, chosen_start: Option<u64>) -> String {
+    let release = env!("CARGO_PKG_VERSION");
+    keccak256(format!("{release} {:?} {:?} {chosen_start:?}", config.policy, config.watch)).to_string()
 }
 
 impl State {
@@ -52,6 +51,9 @@ impl State {
         }
         self.archive.review.after.take_if(|_| is_last_page && rows.peek().is_none());
         self.writes.review(&self.archive.review);
+        if after.0 >= 0 && !self.is_reviewing() {
+            tracing::info!("every book has been matched again");
+        }
         self.recall(facts.clone());
         // Horizons depend on the settings too.
         for fact in self.recall_groups(&facts) {

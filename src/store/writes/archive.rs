@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Table, Writes, json, number, text};
 use crate::domain::{Address, Timestamp};
 use crate::matching::Dealings;
+use crate::store::Review;
 
 impl Writes {
     pub fn open_fact(&mut self, fact: u64, waits_until: Option<Timestamp>) {
@@ -28,7 +29,7 @@ impl Writes {
         self.put(Table::Dealings, vec![text(address), json(dealings)]);
     }
 
-    pub fn review(&mut self, review: &impl Serialize) {
+    pub fn review(&mut self, review: &Review) {
         self.put(Table::Settings, vec![text("review"), json(review)]);
     }
 
