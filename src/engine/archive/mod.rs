@@ -4,6 +4,7 @@
 //! its row stays where it is. A dossier's horizon says which newer facts cannot meet those that it lists. Any other
 //! fact recalls them all, so matching always sees whatever could change its result.
 
+mod admit;
 mod dossier;
 mod horizon;
 mod recall;

@@ -10,7 +10,8 @@ use crate::engine::State;
 use crate::engine::links::{Fact, Key};
 
 const ROWS_IN_A_PAGE: usize = 200;
-const FACTS_IN_A_PAGE: usize = 4_000;
+/// Other changes wait for a page, so it is small.
+const FACTS_IN_A_PAGE: usize = 500;
 /// A party with more loose transfers than this, such as a shop's own address, is left to a review.
 const MOST_STIRRED_AT_ONCE: usize = 50_000;
 

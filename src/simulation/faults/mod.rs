@@ -1,0 +1,76 @@
+//! One test for each way in which nodes misbehave. WebSocket and HTTP faults are in the end-to-end tests.
+
+mod answers;
+mod history;
+mod service;
+
+use std::time::Duration;
+
+use super::node::Quirks;
+use super::rig::{Rig, transfer};
+use crate::devchain::{Tx, USDC};
+use crate::domain::{AbsenceProof, AlertKind, History, OrderStatus, Refund, RefundStatus, Role, Wallet};
+use crate::testing::{START_BLOCK, address, hash, order, refund, wallet};
+
+fn sound() -> Quirks {
+    Quirks::default()
+}
+
+fn payment() -> Tx {
+    transfer("payment", "ann", "shop", 10)
+}
+
+fn repayment() -> Tx {
+    transfer("repayment", "shop", "ann", 10)
+}
+
+async fn post_records(rig: &Rig) {
+    rig.post(vec![order("o", "ann", "shop", 10, 10)], vec![refund("r", "o", 10, 60)], vec![]).await;
+}
+
+/// A daemon that is following the chain, with a paid order whose refund is approved and not yet sent.
+async fn following(settings: &str, nodes: usize) -> Rig {
+    let mut rig = Rig::new(0, settings, vec![sound(); nodes]).await;
+    post_records(&rig).await;
+    rig.run(6, 2).await;
+    rig.world().chain.include(payment());
+    rig.run(6, 10).await;
+    rig
+}
+
+/// A daemon that starts an hour after the payment and whatever these add, and gets the records then.
+async fn arriving_late(nodes: Vec<Quirks>, later: impl IntoIterator<Item = Tx>) -> Rig {
+    let rig = Rig::new(0, "", nodes).await;
+    rig.pass(12).await;
+    rig.world().chain.include(payment());
+    rig.pass(60).await;
+    later.into_iter().for_each(|tx| rig.world().chain.include(tx));
+    rig.pass(3_600).await;
+    post_records(&rig).await;
+    rig
+}
+
+async fn assert_settles_with_no_alarm(rig: &mut Rig, rounds: u32) {
+    for _ in 0..rounds {
+        rig.run(1, 10).await;
+        assert_eq!(rig.open_alerts(AlertKind::RefundMissing).await, []);
+    }
+    let report = rig.report().await;
+    assert_eq!(
+        (report.orders[0].book.status, report.refunds[0].book.status),
+        (OrderStatus::Paid, RefundStatus::Settled)
+    );
+    assert_eq!(report.alerts, []);
+}
+
+fn calls(rig: &Rig, method: &str) -> usize {
+    rig.world().calls.iter().filter(|(_, called, _)| called == method).count()
+}
+
+fn dust(index: u32) -> impl Fn(Tx) -> Tx {
+    move |tx| tx.transfer(USDC, address(&format!("dust {index}")).0, address("shop").0, 1)
+}
+
+async fn transfers_on_record(rig: &Rig) -> usize {
+    rig.engine.snapshot().await.unwrap().transfers.len()
+}
