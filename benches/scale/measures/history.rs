@@ -32,7 +32,8 @@ pub fn measure(run: &Run) -> Result<()> {
     };
     let node = Node::start(0, history, history.first_block - LEAD_IN)?;
     let mut install = Install::new(run, "history", &node)?;
-    // Payers would be read for 90 days and then forgotten. The load skips that.
+    // Payers would be read for 90 days and then forgotten. The load skips that, and so do the restarts: under other
+    // settings the daemon would be matching every book again while it is timed.
     install.set("wallets.watch_for", "0s");
     install.poll_fast();
     let daemon = install.start("/readyz")?;
@@ -59,7 +60,6 @@ pub fn measure(run: &Run) -> Result<()> {
     outcome = outcome.and(daemon.expect_count("orders", "paid", paid));
     outcome = outcome.and(daemon.expect_count("refunds", "settled", refunded));
 
-    install.unset("wallets.watch_for");
     install.unset("chain.poll_interval");
     let daemon = restart(run, &mut install, daemon)?;
     outcome = outcome.and_then(|()| daemon.catch_up(PRESENT));
