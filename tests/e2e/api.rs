@@ -100,7 +100,9 @@ fn a_patch_adds_a_claim_moves_a_date_or_cancels() {
     assert_eq!(daemon.open_alert_kinds(), [""; 0]);
     // Only the claim ties a stranger's transfer to the refund.
     let through_an_exchange = node.transfer(BOB, ANN, 10 * DOLLAR);
-    assert_eq!(status_after(json!({"tx_hash": hex(through_an_exchange)})), "settled");
+    status_after(json!({"tx_hash": hex(through_an_exchange)}));
+    // A receipt that was asked for before its block was read is asked for again a second later.
+    daemon.wait_for_status("/v1/refunds/r1", "settled");
     assert_eq!(status_after(json!({"cancelled": true})), "cancelled");
 }
 
