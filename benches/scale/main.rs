@@ -43,6 +43,9 @@ struct Options {
     /// Stop loading them at a database of this size
     #[arg(long, value_name = "GB", default_value_t = 35.0)]
     most_disk: f64,
+    /// Once the history is loaded, stop the daemon and wait for a line on stdin, so that the machine can be made quiet
+    #[arg(long)]
+    hold: bool,
     /// Measure nothing, and serve the backfill's chain at this port, for another indexer
     #[arg(long, value_name = "PORT")]
     serve: Option<u16>,

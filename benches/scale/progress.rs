@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 const REPORT_EVERY: Duration = Duration::from_secs(10);
-const LONGEST_WAIT: Duration = Duration::from_secs(180);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 pub struct Progress {
     what: String,

@@ -61,7 +61,12 @@ pub fn measure(run: &Run) -> Result<()> {
     outcome = outcome.and(daemon.expect_count("refunds", "settled", refunded));
 
     install.unset("chain.poll_interval");
-    let daemon = restart(run, &mut install, daemon)?;
+    daemon.stop()?;
+    if run.options.hold {
+        eprintln!("  loaded; press Enter to measure");
+        std::io::stdin().read_line(&mut String::new())?;
+    }
+    let daemon = restart(run, &mut install)?;
     outcome = outcome.and_then(|()| daemon.catch_up(PRESENT));
     memory(run, &daemon, "after a restart")?;
 
@@ -110,14 +115,17 @@ fn load_sales(run: &Run, install: &Install, daemon: &Daemon, node: &Node, histor
     Ok(history.count)
 }
 
-fn restart(run: &Run, install: &mut Install, mut daemon: Daemon) -> Result<Daemon> {
+fn restart(run: &Run, install: &mut Install) -> Result<Daemon> {
     let mut times = Vec::new();
-    for _ in 0..RESTARTS {
-        daemon.stop()?;
+    let daemon = loop {
         let began = Instant::now();
-        daemon = install.start("/readyz")?;
+        let daemon = install.start("/readyz")?;
         times.push(began.elapsed());
-    }
+        if times.len() == RESTARTS {
+            break daemon;
+        }
+        daemon.stop()?;
+    };
     let times = Times::from_iter(times);
     let [median, most] = [50, 100].map(|percent| times.percentile(percent));
     run.row("Restart to ready", format!("median {median:.0} ms, most {most:.0} ms, of {RESTARTS}"));
