@@ -39,16 +39,20 @@ pub fn matches(run: &Run, daemon: &Daemon, history: &Sales) -> Result<()> {
     };
     let first_wrong = OnceLock::new();
     for (seed, how, question) in [(0, "refund_id", by_id), (load.requests, "description", Sales::description)] {
-        let outcome = load.run(|client, number| {
-            let question = question(history, refunded[fastrand::Rng::with_seed(seed + number).usize(..refunded.len())]);
-            let Answer { verdict } = serde_json::from_slice(client.post("/v1/match", &question)?)?;
-            if verdict != "found" {
-                first_wrong.get_or_init(|| format!("{question} is {verdict}"));
-            }
-            Ok(())
-        })?;
-        let figure = format!("{}, at {:.0} a second", outcome.times.summary(), outcome.per_second());
-        run.row(format!("`POST /v1/match` by {how}, while following"), figure);
+        // The same questions twice, which tells the disk's share from the rest.
+        for round in ["first asked", "asked again"] {
+            let outcome = load.run(|client, number| {
+                let sale = refunded[fastrand::Rng::with_seed(seed + number).usize(..refunded.len())];
+                let question = question(history, sale);
+                let Answer { verdict } = serde_json::from_slice(client.post("/v1/match", &question)?)?;
+                if verdict != "found" {
+                    first_wrong.get_or_init(|| format!("{question} is {verdict}"));
+                }
+                Ok(())
+            })?;
+            let figure = format!("{}, at {:.0} a second", outcome.times.summary(), outcome.per_second());
+            run.row(format!("`POST /v1/match` by {how}, {round}, while following"), figure);
+        }
     }
     if let Some(wrong) = first_wrong.get() {
         bail!("{wrong}");
