@@ -32,19 +32,19 @@ impl TransferView {
 }
 
 pub async fn views(reader: &mut Reader, transfers: Vec<Transfer>) -> anyhow::Result<Vec<TransferView>> {
-    if transfers.is_empty() {
-        return Ok(Vec::new());
-    }
-    let TransferFacts { position, allocations, classes } = reader.transfer_facts(&transfers).await?;
-    let final_block = position.and_then(|position| position.finality).map(|(block, _)| block);
-    let mut views = Vec::with_capacity(transfers.len());
-    for transfer in transfers {
-        let allocations = allocations.get(&transfer.id).cloned().unwrap_or_default();
+    let facts = reader.transfer_facts(transfers).await?;
+    views_of(reader, facts).await
+}
+
+pub async fn views_of(reader: &mut Reader, facts: TransferFacts) -> anyhow::Result<Vec<TransferView>> {
+    let final_block = facts.position.and_then(|position| position.finality).map(|(block, _)| block);
+    let mut views = Vec::from_iter(facts.transfers.into_iter().map(|(transfer, allocations)| {
         let is_final = transfer.block_number <= final_block && allocations.iter().all(|part| part.is_final);
-        let view = TransferView { transfer, is_final, allocations, class: None };
-        let class = classes.of(&view.transfer).filter(|_| !view.is_all_matched());
-        views.push(TransferView { class, ..view });
-    }
+        TransferView { transfer, is_final, allocations, class: None }
+    }));
+    let unmatched = Vec::from_iter(views.iter().filter(|view| !view.is_all_matched()).map(|view| &view.transfer));
+    let classes = reader.classes_of(unmatched).await?;
+    views.iter_mut().for_each(|view| view.class = classes.get(&view.transfer.id).copied());
     Ok(views)
 }
 

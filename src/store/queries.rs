@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 
 use super::sql::{Json, Query, query};
-use super::{Allocation, Reader, decode};
-use crate::domain::{Address, Hash, Timestamp, Transfer, TransferId};
+use super::{Reader, decode};
+use crate::domain::{Hash, TransferId};
 
 #[derive(Clone, Copy)]
 pub enum Listing {
@@ -120,28 +120,9 @@ impl Reader {
         Ok(select.bind(id.to_string()).fetch_optional(&mut self.0).await?.map(|Json(record)| record))
     }
 
-    pub async fn allocations(&mut self, transfer: TransferId) -> Result<Vec<Allocation>> {
-        let select = query("SELECT record FROM allocations WHERE transfer_id = $1 ORDER BY owner, place");
-        select.bind(transfer.to_string()).records(&mut self.0).await
-    }
-
-    /// Newest first.
-    pub async fn transfers_to(
-        &mut self,
-        to: Address,
-        since: Timestamp,
-        until: Timestamp,
-        limit: usize,
-    ) -> Result<Vec<Transfer>> {
-        let select = query(
-            "SELECT record FROM transfers WHERE to_address = $1 AND time_ms BETWEEN $2 AND $3 ORDER BY time_ms DESC, seq DESC LIMIT $4",
-        );
-        let select = select
-            .bind(to.to_string())
-            .bind(since.whole_second().millis())
-            .bind(until.millis())
-            .bind(i64::try_from(limit)?);
-        select.records(&mut self.0).await
+    pub async fn is_allocated(&mut self, transfer: TransferId) -> Result<bool> {
+        let select = query("SELECT 1 FROM allocations WHERE transfer_id = $1 LIMIT 1").bind(transfer.to_string());
+        select.exists(&mut self.0).await
     }
 
     /// Whether a claimed transaction has yet to be looked up.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{MAX_SHOWN, MatchAnswer, clock};
-use crate::api::transfers::{TransferView, views};
+use crate::api::transfers::{TransferView, views, views_of};
 use crate::api::{Answer, Context};
 use crate::domain::{Address, Amount, Order, Rule, Timestamp, Transfer};
 use crate::engine::{Ahead, State as Books};
@@ -50,7 +50,6 @@ async fn search(
     position: Option<Position>,
 ) -> Answer<Search> {
     let (transfers, is_whole) = candidates(context, asked, addresses, position).await?;
-    let transfers = views(&mut context.store.glance().await?, transfers).await?;
     let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
     let (ahead, asked, order) = (Ahead::of_wallet(asked.destination), asked.clone(), order.cloned());
     let checked = context.watcher.engine.consult_with(ahead, move |books| {
@@ -116,13 +115,14 @@ async fn candidates(
     asked: &Description,
     addresses: impl IntoIterator<Item = Address>,
     position: Option<Position>,
-) -> Answer<(Vec<Transfer>, Option<bool>)> {
+) -> Answer<(Vec<TransferView>, Option<bool>)> {
     let mut reader = context.store.glance().await?;
     let Some(hash) = asked.tx_hash else {
         let mut transfers = Vec::new();
         for address in addresses.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<BTreeSet<_>>() {
             let (since, until) = (asked.since.unwrap_or(Timestamp::MIN), asked.until.unwrap_or(Timestamp::MAX));
-            transfers.extend(reader.transfers_to(address, since, until, MAX_EXAMINED).await?);
+            let facts = reader.transfers_to(address, since, until, MAX_EXAMINED).await?;
+            transfers.extend(views_of(&mut reader, facts).await?);
         }
         let is_cut = transfers.len() >= MAX_EXAMINED;
         return Ok((transfers, is_cut.then_some(false)));
@@ -139,7 +139,7 @@ async fn candidates(
         transfers = found.map_or(transfers, |(_, all)| all);
     }
     transfers.retain(|transfer| asked.is_in_period(transfer));
-    Ok((transfers, Some(is_whole)))
+    Ok((views(&mut context.store.glance().await?, transfers).await?, Some(is_whole)))
 }
 
 fn standing(parties: &Parties, asked: &Description, order: Option<&Order>, view: &TransferView) -> Standing {

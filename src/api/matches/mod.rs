@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::body::Body;
 use super::lists::Params;
 use super::records::stored;
-use super::transfers::{TransferView, views};
+use super::transfers::{TransferView, views_of};
 use super::{Answer, Context, Problem, Shared};
 use crate::domain::{FieldError, Order, OrderBook, Timestamp, quote};
 use crate::matching::question::{Checks, Description, Question, RefundQuestion, Verdict, judge_refund};
@@ -122,18 +122,18 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
     let mut reader = context.store.glance().await?;
     let mut facts = reader.refund_facts(id, MAX_SHOWN).await?;
     // Whether its claim has been looked up must be read at the same moment as its book.
-    if facts.as_ref().is_some_and(|facts| facts.refund.tx_hash.is_some() && facts.transfers.is_empty()) {
+    if facts.as_ref().is_some_and(|facts| facts.refund.tx_hash.is_some() && facts.matched.transfers.is_empty()) {
         drop(reader);
         reader = context.store.reader().await?;
         facts = reader.refund_facts(id, MAX_SHOWN).await?;
     }
-    let Some(RefundFacts { refund, book, position, transfers }) = facts else { return Ok(None) };
-    let view = context.config.policy.refund_view(refund, book);
+    let Some(RefundFacts { refund, book, matched }) = facts else { return Ok(None) };
+    let (view, position) = (context.config.policy.refund_view(refund, book), matched.position);
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
     let is_current = position.is_some_and(|position| position.cursor.number >= position.head);
     if verdict == Verdict::NotFound && (!is_current || reader.lacks_receipt(view.refund.tx_hash).await?) {
         verdict = Verdict::Unknown;
     }
-    Ok(Some(MatchAnswer { verdict, checks, transfers: views(&mut reader, transfers).await?, as_of: clock(position) }))
+    Ok(Some(MatchAnswer { verdict, checks, transfers: views_of(&mut reader, matched).await?, as_of: clock(position) }))
 }
