@@ -98,6 +98,17 @@ pub struct Match {
     pub at_risk: bool,
 }
 
+impl Match {
+    pub fn is_lost(&self) -> bool {
+        matches!(self.outcome, Some(Outcome::Stranded | Outcome::Misdirected))
+    }
+
+    /// It reached nobody, or may not have.
+    pub fn is_stuck(&self) -> bool {
+        self.at_risk || self.is_lost()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct OrderBook {
     pub status: OrderStatus,

@@ -3,10 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use super::State;
-use super::archive::{Horizon, Part};
+use super::archive::Horizon;
 use super::graph::Group;
 use super::links::Fact;
-use crate::domain::{Order, OrderBook, Refund, RefundBook, Subject};
+use crate::domain::{History, Order, OrderBook, Refund, RefundBook, Subject};
 use crate::matching::{self, Books, Finding, Need};
 
 /// Small groups are matched together, up to about this many facts.
@@ -126,7 +126,9 @@ impl State {
                     continue;
                 }
             }
-            facts.extend(group.facts);
+            // Nothing rests while an order's history is being read, and its end has the whole group matched again.
+            let may_rest = order_books.iter().all(|(_, book)| book.history != History::Scanning);
+            facts.extend(group.facts.into_iter().map(|fact| (fact, may_rest)));
             new_orders.extend(order_books);
             new_refunds.extend(refund_books);
         }
@@ -136,7 +138,7 @@ impl State {
         new_orders.sort_by_cached_key(|(fact, _)| *fact);
         new_refunds.sort_by_cached_key(|(fact, _)| *fact);
         let (mut orders, mut refunds) = (new_orders.into_iter(), new_refunds.into_iter());
-        for fact in facts {
+        for (fact, may_rest) in facts {
             match fact {
                 Fact::Order(seq) => self.book_order(seq, orders.next().expect("a book for each order").1),
                 Fact::Refund(seq) => self.book_refund(seq, refunds.next().expect("a book for each refund").1),
@@ -159,7 +161,7 @@ impl State {
                 self.take_finding(fact, &subject, finding, &unchecked);
             }
             self.archive.turn.touched.push(fact);
-            if self.is_closed(fact) {
+            if may_rest && self.is_closed(fact) {
                 self.archive.turn.closed.push(fact);
             }
         }
@@ -173,19 +175,8 @@ impl State {
         books: &[(Fact, OrderBook)],
         findings: &HashMap<Subject, Finding>,
     ) -> bool {
-        let (mut part, mut books) = (Part::default(), books.iter());
-        for &fact in &group.facts {
-            match fact {
-                Fact::Order(seq) => {
-                    part.orders.extend(books.next().map(|(_, book)| (&self.stock.orders[seq].record, book)))
-                }
-                Fact::Transfer(seq) => match self.stock.transfers.current(seq) {
-                    Some(transfer) => part.transfers.push(transfer),
-                    None => part.removed.push(self.stock.transfers.ever(seq)),
-                },
-                Fact::Refund(_) | Fact::Ruling(_) => part.has_refunds_or_rulings = true,
-            }
-        }
+        let mut part = self.part(&group.facts);
+        part.orders = books.iter().filter_map(|(fact, book)| Some((&self.stock.order(*fact)?.record, book))).collect();
         // An alert counts its order's twins.
         let has_alerts = |order: &Order| {
             findings.get(&Subject::Order(order.id.clone())).is_some_and(|found| !found.alerts.is_empty())

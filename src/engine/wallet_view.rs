@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::State;
 use super::links::{Fact, Key};
-use crate::domain::{Address, Amount, Asset, Hash, History, Match, Nomination, Nominator, Outcome, Timestamp, Wallet};
+use crate::domain::{Address, Amount, Asset, Hash, History, Match, Nomination, Nominator, Timestamp, Wallet};
 use crate::health::{Signal, WalletVerdict};
 use crate::matching::Need;
 
@@ -112,9 +112,7 @@ impl State {
 
     fn stranded_at(&self, address: Address) -> Vec<Stranded> {
         let life = self.evidence.wallets.get(&address).map(|known| &known.life);
-        let is_stuck =
-            |part: &Match| part.at_risk || matches!(part.outcome, Some(Outcome::Stranded | Outcome::Misdirected));
-        let stuck = self.refunded_to(address).filter(|(.., part)| is_stuck(part));
+        let stuck = self.refunded_to(address).filter(|(.., part)| part.is_stuck());
         let mut stranded = Vec::from_iter(stuck.map(
             |(order_id, refund_id, &Match { transfer_id, tx_hash, timestamp, amount, asset, .. })| {
                 let block = self.stock.transfers.get(transfer_id).and_then(|transfer| transfer.block_number);

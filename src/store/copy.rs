@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::schema::{self, Table};
 use super::sql::{Connection, Dialect, Insert, Location, Row, Value, query};
-use super::{Writer, cannot_open, existing};
+use super::{Writer, cannot_open, cause, existing};
 use crate::config::Config;
 
 /// Rows are passed on once they hold about this much.
@@ -80,7 +80,7 @@ async fn new_file(path: &Path, write: impl AsyncFnOnce(&Path) -> Result<Counts>)
         }
         Ok(counts)
     };
-    whole.await.map_err(|error: anyhow::Error| anyhow!("cannot write {}: {}", path.display(), error.root_cause()))
+    whole.await.map_err(|error: anyhow::Error| anyhow!("cannot write {}: {}", path.display(), cause(&error)))
 }
 
 async fn copy_to_file(source: &mut Connection, draft: &Path) -> Result<Counts> {

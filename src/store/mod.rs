@@ -27,7 +27,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
 pub use answers::{RefundFacts, TransferFacts};
-pub use archive::{StoredAlerts, StoredFacts};
+pub use archive::{FactSeqs, StoredAlerts, StoredFacts};
 pub use queries::{Filter, Listing, Page};
 pub use rows::{Allocation, Event, Position, Review, Ruling, Stored};
 pub use settings::Reach;
@@ -59,7 +59,6 @@ fn cannot_open(location: &Location, error: &anyhow::Error) -> anyhow::Error {
     anyhow!("cannot open the database {location}: {}", cause(error))
 }
 
-/// Makes whatever is missing of the file and its tables.
 /// Without the line of PostgreSQL's own source, which would pass for a line of the user's.
 pub fn cause(error: &anyhow::Error) -> String {
     let root = error.root_cause().to_string();
@@ -76,6 +75,7 @@ fn create_private(path: &std::path::Path) {
     _ = options.write(true).create_new(true).open(path);
 }
 
+/// Makes whatever is missing of the file and its tables.
 async fn connect(location: &Location, config: &Config) -> Result<Connection> {
     let prepare = async {
         location.path().inspect(|path| create_private(path));

@@ -49,12 +49,6 @@ impl AlertQuery {
     }
 }
 
-/// What a classification of any of these could be about.
-pub(super) fn class_subjects<'t>(transfers: impl Iterator<Item = &'t Transfer> + Clone) -> Vec<String> {
-    let parties: BTreeSet<_> = transfers.clone().flat_map(|transfer| [transfer.from, transfer.to]).collect();
-    parties.iter().map(ToString::to_string).chain(transfers.map(|transfer| transfer.id.to_string())).collect()
-}
-
 impl Reader {
     /// A page of alerts, and where the next starts.
     pub async fn alerts(&mut self, asked: &AlertQuery) -> Result<(Vec<AlertView>, Option<Cursor<String, i64>>)> {
@@ -92,13 +86,18 @@ impl Reader {
         transfers: impl IntoIterator<Item = &'t Transfer>,
     ) -> Result<HashMap<TransferId, Class>> {
         let transfers = Vec::from_iter(transfers);
-        let subjects = class_subjects(transfers.iter().copied());
+        let parties = BTreeSet::from_iter(transfers.iter().flat_map(|transfer| [transfer.from, transfer.to]));
+        let ids = transfers.iter().map(|transfer| transfer.id.to_string());
+        let subjects = Vec::from_iter(parties.iter().map(ToString::to_string).chain(ids));
         let found = self.rows_among("SELECT seq, record FROM classifications WHERE subject", &subjects).await?;
         let classes = Classes::new(found.into_values());
         Ok(transfers.into_iter().filter_map(|transfer| Some((transfer.id, classes.of(transfer)?))).collect())
     }
 
     async fn rows_among<T: DeserializeOwned>(&mut self, select: &str, values: &[String]) -> Result<BTreeMap<i64, T>> {
+        if values.is_empty() {
+            return Ok(BTreeMap::new());
+        }
         let rows = query(select).among(values).fetch_all(&mut self.0).await?;
         Ok(rows.into_iter().map(|(seq, Json(record))| (seq, record)).collect())
     }

@@ -69,6 +69,12 @@ impl Writer {
         Ok(Lent(db, PhantomData))
     }
 
+    /// The only way to read a database that is in memory.
+    #[cfg(test)]
+    pub async fn glance(&self) -> Result<super::Reader> {
+        Ok(super::Reader(self.pool.get().await?))
+    }
+
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
         let lease = self.lease();
         let mut db = self.connection().await?;

@@ -111,7 +111,7 @@ async fn look_up(watcher: &Watcher, hash: Hash, told_at: Timestamp) -> Result<Lo
 async fn payments(store: &Store, charge: &Charge, lookup: Option<&Lookup>) -> Result<Vec<TransferId>> {
     let (mut reader, mut free) = (store.reader().await?, Vec::new());
     for transfer in lookup.and_then(|lookup| lookup.found.as_ref()).map_or(&[][..], |(_, transfers)| transfers) {
-        if reader.allocations(transfer.id).await?.is_empty() {
+        if !reader.is_allocated(transfer.id).await? {
             free.push(transfer.clone());
         }
     }

@@ -74,9 +74,10 @@ impl State {
         }
         nominators.extend(refund_ids.iter().cloned().map(Nominator::Refund));
         self.recall_nominations(&nominators);
-        let subjects = Vec::from_iter(facts.iter().filter_map(|&fact| self.stock.subject(fact)));
+        let with_alerts = if self.alerts.has_some_at_rest { facts } else { &[] };
+        let subjects = Vec::from_iter(with_alerts.iter().filter_map(|&fact| self.stock.subject(fact)));
         let (proofs, cleared, alerts) = self.archive.source.read(async |db| {
-            let alerts = db.dealt_with_alerts(if self.alerts.has_some_at_rest { &subjects } else { &[] }).await?;
+            let alerts = db.dealt_with_alerts(&subjects).await?;
             Ok((db.proofs(&refund_ids).await?, db.cleared(&transfer_ids).await?, alerts))
         });
         proofs.into_iter().for_each(|(id, proof)| _ = self.evidence.proofs.entry(id).or_insert(proof));

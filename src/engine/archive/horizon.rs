@@ -55,10 +55,11 @@ fn first_rule(order: &Order) -> Rule {
 /// Whether one transfer paid it exactly, at the first chance that it had.
 pub fn is_plainly_paid(order: &Order, book: &OrderBook) -> bool {
     let [payment] = &book.matches[..] else { return false };
+    // The retry of a failed attempt, though younger, would go first.
+    let has_failed = order.x402.as_ref().is_some_and(|x402| x402.reported == Reported::Failed);
     is_paid_by_its_payer(order)
-        && !order.adopted
- // Its retry, though younger, would go first.
- && order.x402.as_ref().is_none_or(|x402| x402.reported != Reported::Failed) && book.status == OrderStatus::Paid
+        && !(order.adopted || has_failed)
+        && book.status == OrderStatus::Paid
         && (payment.rule, payment.amount) == (first_rule(order), order.amount)
 }
 

@@ -7,6 +7,7 @@
 mod admit;
 mod dossier;
 mod horizon;
+mod looked_up;
 mod recall;
 mod rest;
 mod review;
@@ -22,13 +23,15 @@ use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
 pub use dossier::Dossier;
-pub use horizon::{Horizon, Part};
+pub use horizon::Horizon;
+use horizon::Part;
+use looked_up::LookedUp;
 pub use review::settings_digest;
 
 use super::links::{Fact, Key};
 use crate::chain::Anchor;
 use crate::domain::{Order, OrderBook, Refund, RefundBook, Timestamp};
-use crate::store::{Review, Stored, Writer};
+use crate::store::{Review, Writer};
 
 /// How the database knows a fact that is in memory.
 #[derive(Clone, Copy, Default)]
@@ -58,12 +61,9 @@ impl Source {
     }
 }
 
-type LookedUp<R, B> = HashMap<String, Option<Box<(u64, Stored<R, B>)>>>;
-
 /// What holds from one commit to the next.
 #[derive(Default)]
 pub struct Turn {
-    /// Records that are at rest or do not exist, by id.
     orders: LookedUp<Order, OrderBook>,
     refunds: LookedUp<Refund, RefundBook>,
     /// New or amended, and not yet compared with what is at rest.

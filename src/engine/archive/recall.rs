@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::{Dossier, Residence};
 use crate::domain::{Address, Nominator, Order, OrderBook, Refund, RefundBook, TransferId};
 use crate::engine::State;
+use crate::engine::graph::Group;
 use crate::engine::links::{Fact, Key};
-use crate::store::{Stored, StoredFacts};
+use crate::store::{FactSeqs, Stored, StoredFacts};
 
 /// Facts are read this many at a time, which bounds the rows held as text.
 pub(super) const FACTS_AT_ONCE: usize = 5_000;
@@ -59,41 +60,28 @@ impl State {
 
     /// Makes `stored_order` answer for these ids, without bringing their books back.
     pub fn look_up_orders<'i>(&mut self, ids: impl IntoIterator<Item = &'i str>) {
-        let known = &mut self.archive.turn.orders;
-        let is_new = |id: &&str| self.stock.orders.seq_of(id).is_none() && !known.contains_key(*id);
-        let ids = Vec::from_iter(ids.into_iter().filter(is_new));
-        if !ids.is_empty() {
-            known.extend(ids.iter().map(|&id| (id.to_owned(), None)));
-            let found = self.archive.source.read(async |db| db.orders_named(&ids).await);
-            known.extend(found.into_iter().map(|row| (row.1.record.id.clone(), Some(Box::new(row)))));
-        }
+        let read = |ids: &[&str]| self.archive.source.read(async |db| db.orders_named(ids).await);
+        self.archive.turn.orders.look_up(ids, &self.stock.orders, read, |order| &order.id);
     }
 
     pub fn look_up_refunds<'i>(&mut self, ids: impl IntoIterator<Item = &'i str>) {
-        let known = &mut self.archive.turn.refunds;
-        let is_new = |id: &&str| self.stock.refunds.seq_of(id).is_none() && !known.contains_key(*id);
-        let ids = Vec::from_iter(ids.into_iter().filter(is_new));
-        if !ids.is_empty() {
-            known.extend(ids.iter().map(|&id| (id.to_owned(), None)));
-            let found = self.archive.source.read(async |db| db.refunds_named(&ids).await);
-            known.extend(found.into_iter().map(|row| (row.1.record.id.clone(), Some(Box::new(row)))));
-        }
+        let read = |ids: &[&str]| self.archive.source.read(async |db| db.refunds_named(ids).await);
+        self.archive.turn.refunds.look_up(ids, &self.stock.refunds, read, |refund| &refund.id);
     }
 
     /// The id must have been looked up.
     pub(in crate::engine) fn stored_order(&self, id: &str) -> Option<&Stored<Order, OrderBook>> {
-        self.stock.orders.get(id).or_else(|| self.archive.turn.orders[id].as_ref().map(|row| &row.1))
+        self.stock.orders.get(id).or_else(|| self.archive.turn.orders.get(id))
     }
 
     pub(in crate::engine) fn stored_refund(&self, id: &str) -> Option<&Stored<Refund, RefundBook>> {
-        self.stock.refunds.get(id).or_else(|| self.archive.turn.refunds[id].as_ref().map(|row| &row.1))
+        self.stock.refunds.get(id).or_else(|| self.archive.turn.refunds.get(id))
     }
 
     /// Brings these orders into memory. Their groups follow once they are matched, or by `recall_groups`.
     pub(in crate::engine) fn recall_orders(&mut self, ids: &[&str]) {
         self.look_up_orders(ids.iter().copied());
-        let at_rest = ids.iter().filter_map(|&id| self.archive.turn.orders.get(id)?.as_deref().cloned());
-        self.admit(StoredFacts { orders: at_rest.collect(), ..StoredFacts::default() }, RECALLED);
+        self.admit(StoredFacts { orders: self.archive.turn.orders.at_rest(ids), ..StoredFacts::default() }, RECALLED);
     }
 
     pub(in crate::engine) fn recall_order(&mut self, id: &str) -> Option<u64> {
@@ -102,14 +90,12 @@ impl State {
     }
 
     pub(in crate::engine) fn recall_refund(&mut self, id: &str) -> Option<u64> {
-        self.recall_refunds(&[id]);
+        self.look_up_refunds([id]);
+        self.admit(
+            StoredFacts { refunds: self.archive.turn.refunds.at_rest(&[id]), ..StoredFacts::default() },
+            RECALLED,
+        );
         self.stock.refunds.seq_of(id)
-    }
-
-    fn recall_refunds(&mut self, ids: &[&str]) {
-        self.look_up_refunds(ids.iter().copied());
-        let at_rest = ids.iter().filter_map(|&id| self.archive.turn.refunds.get(id)?.as_deref().cloned());
-        self.admit(StoredFacts { refunds: at_rest.collect(), ..StoredFacts::default() }, RECALLED);
     }
 
     pub fn recall_transfers(&mut self, ids: impl IntoIterator<Item = TransferId>) {
@@ -136,8 +122,15 @@ impl State {
         facts.dedup();
         facts.retain(|&fact| !self.stock.has(fact));
         for facts in facts.chunks(FACTS_AT_ONCE) {
-            let mut seqs: [Vec<u64>; 4] = Default::default();
-            facts.iter().map(|&fact| u64::from(fact)).for_each(|code| seqs[(code & 3) as usize].push(code >> 2));
+            let mut seqs = FactSeqs::default();
+            for &fact in facts {
+                match fact {
+                    Fact::Order(seq) => seqs.orders.push(seq),
+                    Fact::Refund(seq) => seqs.refunds.push(seq),
+                    Fact::Transfer(seq) => seqs.transfers.push(seq),
+                    Fact::Ruling(seq) => seqs.rulings.push(seq),
+                }
+            }
             let found = self.archive.source.read(async |db| db.facts(&seqs).await);
             self.admit(found, residence);
         }
@@ -162,6 +155,19 @@ impl State {
             facts.extend(rows.into_iter().flat_map(|row| row.members));
         }
         self.recall(facts);
+    }
+
+    /// The groups of the seeds, with the dossiers and wallets of all their keys.
+    pub(in crate::engine) fn groups(&mut self, seeds: &[Fact]) -> Vec<Group> {
+        loop {
+            let groups = self.graph.groups(seeds, &self.stock);
+            let keys = groups.iter().flat_map(|group| &group.keys).copied();
+            let unasked = Vec::from_iter(keys.filter(|key| !self.graph.nodes[key].is_asked));
+            if unasked.is_empty() {
+                return groups;
+            }
+            self.ask(unasked);
+        }
     }
 
     /// Brings back every fact that these can affect or be affected by, and returns them all.

@@ -29,7 +29,8 @@ impl State {
 
         self.write_open_facts();
         self.write_dossiers();
-        self.tidy();
+        let ended = std::mem::take(&mut self.archive.turn);
+        self.tidy(ended.idle);
     }
 
     fn choose_leaving(&mut self, clock: Timestamp) -> Vec<Leaving> {

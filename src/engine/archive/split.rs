@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::horizon::place;
 use super::{Horizon, Part};
-use crate::domain::{Match, Outcome, Timestamp};
+use crate::domain::{Match, Timestamp};
 use crate::engine::State;
 use crate::engine::graph::Group;
 use crate::engine::links::Fact;
@@ -19,17 +19,15 @@ const MOST_MOVES_OF_THE_CUT: usize = 8;
 impl State {
     /// Whether nothing that memory sums, lists or waits for depends on it.
     pub(in crate::engine) fn is_closed(&self, fact: Fact) -> bool {
-        let is_lost =
-            |part: &Match| part.at_risk || matches!(part.outcome, Some(Outcome::Stranded | Outcome::Misdirected));
         let is_done = || match fact {
             Fact::Order(seq) => {
                 let entry = &self.stock.orders[seq];
                 entry.record.voucher().is_none()
                     && !self.is_behind_on_escrow(&entry.record)
-                    && entry.book.as_ref().is_some_and(|book| !book.undeclared_refunds.iter().any(is_lost))
+                    && entry.book.as_ref().is_some_and(|book| !book.undeclared_refunds.iter().any(Match::is_stuck))
             }
             Fact::Refund(seq) => (self.stock.refunds[seq].book.as_ref())
-                .is_some_and(|book| book.batch_ready_at.is_none() && !book.matches.iter().any(is_lost)),
+                .is_some_and(|book| book.batch_ready_at.is_none() && !book.matches.iter().any(Match::is_stuck)),
             Fact::Transfer(seq) => self.stock.transfers.current(seq).is_some_and(|transfer| {
                 self.evidence.is_final(transfer.block_number) && !self.unmatched.has(transfer.id)
             }),
@@ -49,7 +47,7 @@ impl State {
     }
 
     /// With the books that they have now.
-    pub(super) fn part(&self, facts: &[Fact]) -> Part<'_> {
+    pub(in crate::engine) fn part(&self, facts: &[Fact]) -> Part<'_> {
         let mut part = Part::default();
         for &fact in facts {
             match fact {
@@ -57,7 +55,10 @@ impl State {
                     let entry = &self.stock.orders[seq];
                     part.orders.extend(entry.book.as_ref().map(|book| (&entry.record, book)));
                 }
-                Fact::Transfer(seq) => part.transfers.push(self.stock.transfers.ever(seq)),
+                Fact::Transfer(seq) => match self.stock.transfers.current(seq) {
+                    Some(transfer) => part.transfers.push(transfer),
+                    None => part.removed.push(self.stock.transfers.ever(seq)),
+                },
                 Fact::Refund(_) | Fact::Ruling(_) => part.has_refunds_or_rulings = true,
             }
         }

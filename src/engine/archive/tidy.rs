@@ -29,9 +29,9 @@ impl State {
         self.alerts.let_go(&subject);
     }
 
-    pub(super) fn tidy(&mut self) {
+    pub(super) fn tidy(&mut self, keys: Vec<Key>) {
         let mut seen = HashSet::default();
-        for key in std::mem::take(&mut self.archive.turn).idle {
+        for key in keys {
             if self.graph.nodes.contains_key(&key) && self.is_idle(key) && !seen.contains(&key) {
                 let family = self.graph.reach(key, |node| node.successors().iter().chain(node.predecessors()));
                 match family.iter().all(|&key| self.is_idle(key)) {

@@ -4,7 +4,6 @@
 use super::Residence;
 use crate::domain::Timestamp;
 use crate::engine::State;
-use crate::engine::graph::Group;
 use crate::engine::links::{Fact, is_paid_by_its_payer};
 
 impl State {
@@ -53,18 +52,5 @@ impl State {
         self.agenda.retimed = Default::default();
         self.dirty.extend(facts(false));
         self.read_facts(facts(false), open);
-    }
-
-    /// The groups of the seeds, with the dossiers and wallets of all their keys.
-    pub(in crate::engine) fn groups(&mut self, seeds: &[Fact]) -> Vec<Group> {
-        loop {
-            let groups = self.graph.groups(seeds, &self.stock);
-            let keys = groups.iter().flat_map(|group| &group.keys).copied();
-            let unasked = Vec::from_iter(keys.filter(|key| !self.graph.nodes[key].is_asked));
-            if unasked.is_empty() {
-                return groups;
-            }
-            self.ask(unasked);
-        }
     }
 }

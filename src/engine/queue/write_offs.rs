@@ -1,9 +1,7 @@
 //! Writing money off, and taking that back.
 
 use super::{id_of, index_of};
-use crate::domain::{
-    FieldError, Handling, History, Match, Outcome, RefundStatus, Timestamp, WriteOff, WriteOffRequest, WrittenOff,
-};
+use crate::domain::{FieldError, Handling, History, RefundStatus, Timestamp, WriteOff, WriteOffRequest, WrittenOff};
 use crate::engine::links::Fact;
 use crate::engine::{Refusal, State};
 
@@ -48,8 +46,6 @@ impl State {
             });
         }
 
-        let is_lost =
-            |part: &&Match| part.is_final && matches!(part.outcome, Some(Outcome::Stranded | Outcome::Misdirected));
         let index = self.write_offs.all().len();
         self.write_offs.push(WriteOff {
             id: id_of(PREFIX, index),
@@ -58,7 +54,11 @@ impl State {
             refund_id,
             amount,
             asset: order.order.asset,
-            transfer_ids: parts.iter().filter(is_lost).map(|part| part.transfer_id).collect(),
+            transfer_ids: parts
+                .iter()
+                .filter(|part| part.is_final && part.is_lost())
+                .map(|part| part.transfer_id)
+                .collect(),
             at,
             who,
             key,

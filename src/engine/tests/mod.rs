@@ -1,5 +1,6 @@
 //! Whatever arrives, in whatever order, the stored books equal those of the pure function.
 
+mod allocations;
 mod changes;
 mod chaos;
 mod resting;
@@ -100,6 +101,7 @@ async fn play(changes: Vec<Change>) -> Result<Vec<&'static str>, TestCaseError> 
     }
 
     let snapshot = engine.snapshot().await.unwrap();
+    allocations::check(&engine, &snapshot).await?;
     restart(&engine).await?;
     engine.view(|state| check_totals(state.totals(), &snapshot)).await.unwrap()?;
     let orders = snapshot

@@ -1,14 +1,15 @@
 //! Closed months, and what a report needs beyond whole tables.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::domain::{Address, Month};
 use crate::matching::Coverage;
-use crate::store::sql::query;
-use crate::store::{Reader, Store, decode};
+use crate::store::snapshot::keyed;
+use crate::store::sql::{Json, query};
+use crate::store::{Reader, Store};
 
 impl Store {
     /// Returns false, and keeps nothing, unless just `closed_before` months were closed until now.
@@ -40,13 +41,10 @@ impl Reader {
     /// Oldest first, each with the name of its list of entries.
     pub async fn closed_months<T: DeserializeOwned>(&mut self) -> Result<Vec<(String, T)>> {
         let select = query("SELECT entries, record FROM months ORDER BY month");
-        let rows: Vec<(String, String)> = select.fetch_all(&mut self.0).await?;
-        rows.into_iter().map(|(list, json)| Ok((list, decode(&json)?))).collect()
+        Ok(select.fetch_all(&mut self.0).await?.into_iter().map(|(list, Json(month))| (list, month)).collect())
     }
 
     pub async fn coverage(&mut self) -> Result<HashMap<Address, Coverage>> {
-        let rows: Vec<(String, String)> = query("SELECT address, record FROM watches").fetch_all(&mut self.0).await?;
-        let address = |text: &str| text.parse().map_err(|_| anyhow!("the database holds a damaged key"));
-        rows.iter().map(|(key, json)| Ok((address(key)?, decode(json)?))).collect()
+        keyed(&mut self.0, "SELECT address, record FROM watches").await
     }
 }

@@ -12,6 +12,14 @@ use crate::store::snapshot::{BookedRow, alerts};
 use crate::store::sql::{Json, Value, query};
 use crate::store::{Ruling, Stored, Writer};
 
+#[derive(Default)]
+pub struct FactSeqs {
+    pub orders: Vec<u64>,
+    pub refunds: Vec<u64>,
+    pub transfers: Vec<u64>,
+    pub rulings: Vec<u64>,
+}
+
 /// Each with its `seq`.
 #[derive(Default)]
 pub struct StoredFacts {
@@ -41,8 +49,8 @@ impl Writer {
         Ok(rows.into_iter().map(stored).collect())
     }
 
-    /// By the `seq`s of orders, refunds, transfers and decisions. One that has no row is left out.
-    pub async fn facts(&mut self, [orders, refunds, transfers, rulings]: &[Vec<u64>; 4]) -> Result<StoredFacts> {
+    /// One that has no row is left out.
+    pub async fn facts(&mut self, FactSeqs { orders, refunds, transfers, rulings }: &FactSeqs) -> Result<StoredFacts> {
         Ok(StoredFacts {
             orders: self.booked("orders WHERE seq", integers(orders)).await?,
             refunds: self.booked("refunds WHERE seq", integers(refunds)).await?,

@@ -8,7 +8,7 @@ mod transfers;
 use anyhow::Result;
 use serde::Serialize;
 
-pub use facts::StoredFacts;
+pub use facts::{FactSeqs, StoredFacts};
 pub use opening::StoredAlerts;
 
 use super::Writer;

@@ -31,8 +31,8 @@ impl Writes {
             order.payer.is_some() && !order.adopted && stored.book.as_ref().is_some_and(|old| old != book);
         change.is_book_only = is_book_only && (change.is_book_only || change.rows.is_empty());
         (change.is_new, change.rows) = (change.is_new || stored.book.is_none(), vec![row]);
-        let had_any = stored.book.as_ref().is_some_and(|old| old.matches.len() + old.undeclared_refunds.len() > 0);
-        self.allocations(&order.id, None, had_any, book.matches.iter().chain(&book.undeclared_refunds));
+        let before = stored.book.iter().flat_map(|old| old.matches.iter().chain(&old.undeclared_refunds));
+        self.allocations(&order.id, None, before, book.matches.iter().chain(&book.undeclared_refunds));
     }
 
     pub fn refund(&mut self, seq: u64, stored: &Stored<Refund, RefundBook>, book: &RefundBook) {
@@ -51,19 +51,18 @@ impl Writes {
             json(book),
         ];
         self.put(Table::Refunds, row);
-        let had_any = stored.book.as_ref().is_some_and(|old| !old.matches.is_empty());
-        self.allocations(&refund.order_id, Some(&refund.id), had_any, book.matches.iter());
+        let before = stored.book.iter().flat_map(|old| &old.matches);
+        self.allocations(&refund.order_id, Some(&refund.id), before, book.matches.iter());
     }
 
     fn allocations<'m>(
         &mut self,
         order_id: &str,
         refund_id: Option<&str>,
-        had_any: bool,
-        matches: impl Iterator<Item = &'m Match>,
+        before: impl Iterator<Item = &'m Match> + Clone,
+        matches: impl Iterator<Item = &'m Match> + Clone,
     ) {
-        let mut matches = matches.peekable();
-        if !had_any && matches.peek().is_none() {
+        if before.clone().eq(matches.clone()) {
             return;
         }
         let owner = text(refund_id.map_or_else(|| format!("order {order_id}"), |id| format!("refund {id}")));
@@ -74,7 +73,7 @@ impl Writes {
         });
         let rows = rows.collect();
         let change = self.change(Table::Allocations, owner);
-        (change.clears, change.is_new, change.rows) = (change.clears || had_any, true, rows);
+        (change.clears, change.is_new, change.rows) = (change.clears || before.count() > 0, true, rows);
     }
 
     pub fn wallet(&mut self, wallet: &Wallet) {
