@@ -40,3 +40,16 @@ fn serve(name: &str, headers: &HeaderMap) -> Response {
     };
     (caching, [(header::CONTENT_TYPE, kind)], *content).into_response()
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::domain::AlertKind;
+
+    #[test]
+    fn every_kind_of_alert_has_a_title_and_so_a_place_in_the_queues_filter() {
+        let words = include_str!("lib/words.js");
+        for kind in AlertKind::ALL {
+            assert!(words.contains(&format!("\n  {kind}: \"")), "{kind}");
+        }
+    }
+}

@@ -19,8 +19,8 @@ export function amendButtons(record) {
       lead: "It counts only if the chain shows the transfer there.",
       fields: [field("Transaction hash", "tx_hash", { required: true })],
       verb: "Add",
-      submit: async (values) => {
-        await amend(values);
+      submit: async ({ tx_hash }) => {
+        await amend({ tx_hash });
         return "Transaction added";
       },
     });

@@ -5,6 +5,7 @@
 /** @param {Record<string, string>} entries */
 const glossary = (entries) => new Map(Object.entries(entries));
 
+/** The queue's filter offers these kinds. */
 const ALERT_TITLES = glossary({
   refund_stale_wallet: "Refund to a stale wallet",
   refund_missing: "Refund never arrived",
@@ -29,6 +30,13 @@ const ALERT_TITLES = glossary({
   match_reorged: "Transfer left the chain",
   refund_destination_stale: "Refund owed to a stale wallet",
   refund_unverified_destination: "Refund address is not verified",
+  deadline_approaching: "Deadline is near",
+  payment_over_cap: "Payment over its cap",
+  run_over_cap: "Run over its cap",
+  day_over_cap: "Day over its cap",
+  merchant_over_cap: "Merchant over its cap",
+  new_merchant: "New merchant",
+  resource_paid_twice: "Same resource bought again",
   watcher_stalled: "Watcher has stalled",
 });
 

@@ -11,7 +11,7 @@ import { address, badge, deadline, explorer, money, nothing, record, when } from
 /** @import { Alert, Order, Refund, Transfer, Wallet } from "../types.js" */
 
 /** @param {Order} order */
-export const counterpartyOf = (order) =>
+const counterpartyOf = (order) =>
   order.side === "purchase" ? order.payee : (order.payer ?? order.escrow?.payer ?? order.matches[0]?.from);
 
 /** @param {Refund} refund */
