@@ -43,7 +43,7 @@ impl Visitor {
     }
 
     pub fn check_csrf(&self, headers: &HeaderMap) -> Answer<()> {
-        let shown = text(headers, CSRF_HEADER).unwrap_or_default();
+        let shown = header_text(headers, CSRF_HEADER).unwrap_or_default();
         match self.csrf_token() {
             Some(token) if token.as_bytes().ct_ne(shown.as_bytes()).into() => Err(Problem::new(
                 StatusCode::FORBIDDEN,
@@ -133,12 +133,12 @@ impl Gate {
     }
 }
 
-pub fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+pub fn header_text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
 pub fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = text(headers, "authorization")?.split_once(' ')?;
+    let (scheme, token) = header_text(headers, "authorization")?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
@@ -153,11 +153,11 @@ fn session_token(headers: &HeaderMap) -> Option<&str> {
 fn check_origin(headers: &HeaderMap) -> Answer<()> {
     let forbidden = |detail| Err(Problem::new(StatusCode::FORBIDDEN, detail));
     let Some(own) =
-        text(headers, "host").and_then(|host| Url::parse(&format!("http://{host}")).ok()).filter(is_loopback)
+        header_text(headers, "host").and_then(|host| Url::parse(&format!("http://{host}")).ok()).filter(is_loopback)
     else {
         return forbidden("with no key made, the Host header must name loopback");
     };
-    match text(headers, "origin") {
+    match header_text(headers, "origin") {
         Some(origin) if !Url::parse(origin).is_ok_and(|origin| origin.origin() == own.origin()) => {
             forbidden("with no key made, requests from another Origin are refused")
         }

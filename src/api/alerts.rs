@@ -24,8 +24,8 @@ pub async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Al
     let query = AlertQuery {
         filter: alert_filter(&params, None)?,
         state: state?.unwrap_or(Some(AlertState::Open)),
-        order_id: params.read("order_id", |text| Ok(text.to_owned()))?,
-        refund_id: params.read("refund_id", |text| Ok(text.to_owned()))?,
+        order_id: params.text("order_id")?,
+        refund_id: params.text("refund_id")?,
         sort,
         after: match sort {
             Some(_) => params.read("cursor", str::parse)?,

@@ -21,11 +21,10 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/deliveries", operation_id = "list_deliveries", params(("state" = Option<DeliveryState>, Query), ("channel" = Option<String>, Query), ("alert_id" = Option<String>, Query)), responses((status = 200, body = List<Delivery>)))]
 async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Delivery>>> {
     params.allow(&["state", "channel", "alert_id"])?;
-    let text = |name| params.read(name, |text| Ok(text.to_owned()));
     let filter = DeliveryFilter {
         state: params.read("state", str::parse)?,
-        channel: text("channel")?,
-        alert_id: text("alert_id")?,
+        channel: params.text("channel")?,
+        alert_id: params.text("alert_id")?,
     };
     let page = context.store.deliveries(&filter, params.position("cursor")?.unwrap_or(0), params.limit()?).await?;
     Ok(List::of(page, |delivery| delivery))

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::body::Object;
 use super::{Answer, Context, Problem};
-use crate::domain::{FieldError, Fields, quote};
+use crate::domain::{Address, FieldError, Fields, quote};
 use crate::store::{Filter, Listing, Page};
 
 pub const DEFAULT_LIMIT: usize = 100;
@@ -31,6 +31,12 @@ impl<T> List<T> {
 
 /// The `{id}` of a route.
 pub struct Id(pub String);
+
+impl Id {
+    pub fn address(&self) -> Answer<Address> {
+        self.0.parse().map_err(|cause: String| bad_parameter(FieldError::new("id", cause)))
+    }
+}
 
 impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = Problem;
@@ -57,7 +63,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Params {
     }
 }
 
-fn bad_parameter(error: FieldError) -> Problem {
+pub fn bad_parameter(error: FieldError) -> Problem {
     Problem::field(StatusCode::BAD_REQUEST, error, None)
 }
 
@@ -69,6 +75,23 @@ impl Params {
 
     pub fn read<T>(&self, name: &'static str, read: impl Fn(&str) -> Result<T, String>) -> Answer<Option<T>> {
         self.0.read(name, read).map_err(bad_parameter)
+    }
+
+    pub fn require<T>(&self, name: &'static str, read: impl Fn(&str) -> Result<T, String>) -> Answer<T> {
+        self.read(name, read)?.ok_or_else(|| bad_parameter(FieldError::new(name, "is required")))
+    }
+
+    pub fn text(&self, name: &'static str) -> Answer<Option<String>> {
+        self.read(name, |text| Ok(text.to_owned()))
+    }
+
+    /// `true`, `false`, or `all`, which is `None`.
+    pub fn flag_or_all(&self, name: &'static str, default: Option<bool>) -> Answer<Option<bool>> {
+        let asked = self.read(name, |text| match text {
+            "all" => Ok(None),
+            _ => text.parse().map(Some).map_err(|_| format!("{} is not one of true, false, all", quote(text))),
+        });
+        Ok(asked?.unwrap_or(default))
     }
 
     /// A filter on the column of the same name.

@@ -43,7 +43,11 @@ async fn rule(
     body: Body,
     outcome: CaseOutcome,
 ) -> Answer<Json<RefundView>> {
-    let fields = body.object(&["amount", "at", "who", "why"][usize::from(outcome != CaseOutcome::Approved)..])?;
+    let known: &[&str] = match outcome {
+        CaseOutcome::Approved => &["amount", "at", "who", "why"],
+        _ => &["at", "who", "why"],
+    };
+    let fields = body.object(known)?;
     let RulingRequest { amount, at, who, why } = RulingRequest {
         amount: optional_positive_amount(&fields)?,
         at: fields.time("at")?,

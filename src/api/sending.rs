@@ -11,7 +11,7 @@ use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::accounting::apart;
 use crate::accounting::credits::{Credit, credits};
-use crate::domain::{Address, RefundView, Settlement, quote};
+use crate::domain::{Address, RefundView, Settlement};
 use crate::engine::settlements::RefundBatch;
 use crate::engine::{Refusal, State as Books};
 use crate::matching::check::{CheckAnswer, CheckRequest};
@@ -68,11 +68,7 @@ async fn add_settlement(
     responses((status = 200, body = List<RefundBatch>)))]
 async fn list_refund_batches(State(context): Shared, params: Params) -> Answer<Json<List<RefundBatch>>> {
     params.allow(&["ready"])?;
-    let ready = params.read("ready", |text| match text {
-        "all" => Ok(None),
-        flag => flag.parse().map(Some).map_err(|_| format!("{} is not one of true, false, all", quote(text))),
-    });
-    let ready = ready?.unwrap_or(Some(true));
+    let ready = params.flag_or_all("ready", Some(true))?;
     let batches = context.watcher.engine.view(Books::refund_batches).await?;
     params.page_of(batches.into_iter().filter(|batch| ready.is_none_or(|ready| ready == batch.ready)))
 }

@@ -12,7 +12,7 @@ use axum::{Json, Router};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::access::{Gate, Gated, SESSION_COOKIE, Visitor, bearer_token, text};
+use super::access::{Gate, Gated, SESSION_COOKIE, Visitor, bearer_token, header_text};
 use super::{Answer, Problem};
 use crate::store::keys::{KeyRole, SESSION_LIFE};
 
@@ -46,7 +46,7 @@ impl Session {
 fn cookie(headers: &HeaderMap, value: &str, life: Duration) -> [(HeaderName, String); 1] {
     // The daemon speaks plain HTTP, so only the browser knows whether a proxy has added TLS.
     let secure =
-        if text(headers, "origin").is_some_and(|origin| origin.starts_with("https:")) { "; Secure" } else { "" };
+        if header_text(headers, "origin").is_some_and(|origin| origin.starts_with("https:")) { "; Secure" } else { "" };
     let age = life.as_secs();
     [(header::SET_COOKIE, format!("{SESSION_COOKIE}={value}; Max-Age={age}; HttpOnly; SameSite=Strict{secure}"))]
 }

@@ -4,8 +4,8 @@ use axum::response::Response;
 use super::download::download;
 use super::{named, start_job};
 use crate::accounting::export::{self, ExportFormat, Selection};
-use crate::api::lists::{Id, Params};
-use crate::api::{Answer, Problem, Shared};
+use crate::api::lists::{Id, Params, bad_parameter};
+use crate::api::{Answer, Shared};
 use crate::store::accounting::Table;
 
 /// Download a table, oldest row first. It also takes the filters of that table's list
@@ -22,9 +22,9 @@ pub async fn export(State(context): Shared, Id(kind): Id, params: Params) -> Ans
     params.allow(&[&filters[..], &["format"]].concat())?;
     super::refuse_paging(&params)?;
     for name in filters {
-        if let Some(value) = params.read(name, |text| Ok(text.to_owned()))? {
+        if let Some(value) = params.text(name)? {
             let narrowed = selection.narrow(name, &value, &context.config.books.time_zone);
-            narrowed.map_err(|error| Problem::field(axum::http::StatusCode::BAD_REQUEST, error, None))?;
+            narrowed.map_err(bad_parameter)?;
         }
     }
     let format = params.read("format", str::parse)?.unwrap_or(ExportFormat::Csv);

@@ -1,7 +1,7 @@
-use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use clap::ValueEnum;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -15,7 +15,6 @@ use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Problem, Shared};
 use crate::domain::time_zone;
 use crate::files::Reader;
-use axum::Extension;
 
 /// An error that also lists the bad rows.
 #[derive(Serialize, ToSchema)]

@@ -16,7 +16,7 @@ use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Context, Problem, Shared};
-use crate::domain::{FieldError, Fields, Month, who_decides};
+use crate::domain::{Fields, Month, who_decides};
 
 impl Context {
     fn bookkeeper(&self, patience: Duration) -> Bookkeeper<'_> {
@@ -81,8 +81,7 @@ pub async fn close_month(
 pub async fn get_journal(State(context): Shared, params: Params) -> Answer<Response> {
     params.allow(&["month", "layout", "by", "asset"])?;
     super::refuse_paging(&params)?;
-    let missing = || Problem::field(StatusCode::BAD_REQUEST, FieldError::new("month", "is required"), None);
-    let month: Month = params.read("month", str::parse)?.ok_or_else(missing)?;
+    let month: Month = params.require("month", str::parse)?;
     let journal = Journal {
         layout: params.read("layout", str::parse)?.unwrap_or(JournalLayout::Exact),
         by: params.read("by", str::parse)?.unwrap_or(JournalBy::Entry),

@@ -9,12 +9,13 @@ use axum::response::{Html, IntoResponse, Response};
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
 
-use crate::api::access::text;
+use crate::api::access::header_text;
 use crate::api::lists::{Id, MAX_LIMIT, Params};
+use crate::api::wallets::wallet_history;
 use crate::api::{Answer, Context, Problem, Shared};
 use crate::domain::{Address, Amount, Decision, Order, OrderView, RefundView, Timestamp, Transfer, TransferId, quote};
 use crate::evidence::{CitedTransfer, Evidence, MAX_OF_EACH, VERSION, WalletHistory, page};
-use crate::store::{Event, Filter, Listing, Reader, Ruling};
+use crate::store::{Filter, Listing, Reader, Ruling};
 
 const MAX_WALLETS: usize = 20;
 
@@ -27,7 +28,9 @@ pub async fn get_evidence(State(context): Shared, Id(id): Id, params: Params, he
         _ => Err(format!("{} is neither json nor html", quote(format))),
     })?;
     let evidence = gather(&context, &id).await?;
-    if asks_for_page.unwrap_or_else(|| text(&headers, "accept").is_some_and(|accept| accept.contains("text/html"))) {
+    if asks_for_page
+        .unwrap_or_else(|| header_text(&headers, "accept").is_some_and(|accept| accept.contains("text/html")))
+    {
         let policy = [(header::CONTENT_SECURITY_POLICY, page::content_policy())];
         return Ok((policy, Html(page::render(&evidence)?)).into_response());
     }
@@ -59,7 +62,7 @@ async fn gather(context: &Context, id: &str) -> Answer<Evidence> {
     let as_of = reader.position().await?.and_then(|position| position.finality).map(|(_, time)| time);
     drop(reader);
 
-    let wallets = counterparties(&order, &refunds).into_iter().map(|address| wallet_history(context, address, id));
+    let wallets = counterparties(&order, &refunds).into_iter().map(|address| cited_wallet(context, address, id));
     let evidence = Evidence {
         version: VERSION,
         chain_id: context.watcher.config.network.chain_id,
@@ -161,13 +164,9 @@ fn counterparties(view: &OrderView, refunds: &[RefundView]) -> Vec<Address> {
         .collect()
 }
 
-async fn wallet_history(context: &Context, address: Address, order_id: &str) -> Answer<Option<WalletHistory>> {
+async fn cited_wallet(context: &Context, address: Address, order_id: &str) -> Answer<Option<WalletHistory>> {
     let Some(mut report) = context.watcher.wallet_report(address).await? else { return Ok(None) };
     // The package goes to outsiders, and other orders are not their business.
     report.stranded.retain(|money| money.order_id == order_id);
-    let of_wallet = [Filter::on(&["subject"], Some(address))];
-    let mut history: Vec<Event> =
-        context.store.reader().await?.page(Listing::Events, &of_wallet, 0, MAX_OF_EACH).await?.rows;
-    history.retain(|event| event.kind == "wallet.recorded");
-    Ok(Some(WalletHistory { report, history }))
+    Ok(Some(WalletHistory { report, history: wallet_history(context, address).await? }))
 }

@@ -7,7 +7,7 @@ use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::api::access::text;
+use crate::api::access::header_text;
 use crate::api::body::Body;
 use crate::api::{Answer, Problem, Shared};
 use crate::domain::{FieldError, Timestamp};
@@ -38,7 +38,7 @@ pub async fn receive(State(context): Shared, request: Request) -> Answer<Json<St
     if context.config.stripe.secrets.is_empty() {
         return Err(Problem::new(StatusCode::NOT_FOUND, "this route is off until stripe.secrets is set"));
     }
-    let header = text(request.headers(), "stripe-signature").map(str::to_owned);
+    let header = header_text(request.headers(), "stripe-signature").map(str::to_owned);
     let body = Body::from_request(request, &()).await.map_err(name_our_limit)?.into_bytes();
     signature::verify(&context.config.stripe, header.as_deref(), &body, Timestamp::now())
         .map_err(|cause| Problem::field(StatusCode::BAD_REQUEST, FieldError::new("Stripe-Signature", cause), None))?;

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::api::lists::{Id, Params};
-use crate::api::{Answer, Problem, Shared};
-use crate::domain::{Amount, Asset, FieldError, Hash, Outcome, Timestamp};
+use crate::api::{Answer, Shared};
+use crate::domain::{Amount, Asset, Hash, Outcome, Timestamp};
 use crate::engine::totals::Tally;
 
 const MAX_TRANSFERS_READ: i64 = 5_000;
@@ -38,10 +37,9 @@ struct StrandedRefund {
 
 /// The received refunds that a rotation at this time would strand, unless the wallet has since passed the money on
 #[utoipa::path(get, path = "/v1/wallets/{id}/would-strand", params(("id" = String, Path), ("effective_at" = Option<Timestamp>, Query, description = "Now by default")), responses((status = 200, body = Stranding)))]
-pub async fn would_strand(State(context): Shared, Id(id): Id, params: Params) -> Answer<Json<Stranding>> {
+pub async fn would_strand(State(context): Shared, id: Id, params: Params) -> Answer<Json<Stranding>> {
     params.allow(&["effective_at"])?;
-    let bad_address = |cause: String| Problem::field(StatusCode::BAD_REQUEST, FieldError::new("id", cause), None);
-    let address = id.parse().map_err(bad_address)?;
+    let address = id.address()?;
     let since = params.read("effective_at", str::parse)?.unwrap_or_else(Timestamp::now);
     let (parts, complete) = context.store.reader().await?.refunds_received(address, since, MAX_TRANSFERS_READ).await?;
 

@@ -2,14 +2,13 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::api::lists::{List, Params};
 use crate::api::transfers::{TransferView, views};
-use crate::api::{Answer, Problem, Shared};
-use crate::domain::{FieldError, OrderStatus, OrderView, RefundStatus, RefundView, Wallet, WalletStatus};
+use crate::api::{Answer, Shared};
+use crate::domain::{OrderStatus, OrderView, RefundStatus, RefundView, Wallet, WalletStatus};
 use crate::store::Page;
 use crate::store::overview::{Searchable, Sought};
 
@@ -46,8 +45,7 @@ fn sought(params: &Params, kind: Searchable) -> Answer<Sought> {
 #[utoipa::path(get, path = "/v1/search", operation_id = "list_search_results", params(("type" = Searchable, Query), ("q" = Option<String>, Query, description = "An id or its start, an address, a transaction hash or an amount. For wallets, up to 100 addresses with commas between them"), ("status" = Option<String>, Query, description = "Not with `q`")), responses((status = 200, body = List<Found>)))]
 pub async fn search(State(context): Shared, params: Params) -> Answer<Json<List<Found>>> {
     params.allow(&["type", "q", "status"])?;
-    let missing = || Problem::field(StatusCode::BAD_REQUEST, FieldError::new("type", "is required"), None);
-    let kind = params.read("type", str::parse)?.ok_or_else(missing)?;
+    let kind = params.require("type", str::parse)?;
     let (sought, before, limit) = (sought(&params, kind)?, params.position("cursor")?, params.limit()?);
     let (mut reader, policy) = (context.store.reader().await?, &context.config.policy);
     Ok(match kind {

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use crate::api::lists::Params;
 use crate::api::{Answer, Problem, Shared};
-use crate::domain::{AlertView, FieldError, Match, OrderView, RefundView, Timestamp, WriteOff};
+use crate::domain::{AlertView, Match, OrderView, RefundView, Timestamp, WriteOff};
 use crate::store::{Event, Filter, Listing, Reader};
 
 /// Of refunds, of alerts, of transfers, and of the events of each.
@@ -34,7 +33,8 @@ pub struct Timeline {
 #[derive(Serialize, ToSchema)]
 struct TimelineEntry {
     timestamp: Timestamp,
-    /// `order.created`, `payment.matched`, `refund.approved`, `refund.matched`, or an event's type. The list may grow.
+    /// `order.created`, `payment.matched`, `refund.requested`, `refund.approved`, `refund.matched`, or an event's type.
+    /// The list may grow.
     #[serde(rename = "type")]
     kind: String,
     refund_id: Option<String>,
@@ -106,8 +106,7 @@ fn repeats_the_books(kind: &str) -> bool {
 #[utoipa::path(get, path = "/v1/timeline", operation_id = "get_timeline", params(("order_id" = String, Query)), responses((status = 200, body = Timeline)))]
 pub async fn timeline(State(context): Shared, params: Params) -> Answer<Json<Timeline>> {
     params.allow(&["order_id"])?;
-    let missing = || Problem::field(StatusCode::BAD_REQUEST, FieldError::new("order_id", "is required"), None);
-    let id = params.read("order_id", |id| Ok(id.to_owned()))?.ok_or_else(missing)?;
+    let id = params.require("order_id", |id| Ok(id.to_owned()))?;
     let (mut reader, of_order) = (context.store.reader().await?, [Filter::on(&["order_id"], Some(&id))]);
     let (order, book) = reader.one(Listing::Orders, &id).await?.ok_or_else(|| Problem::not_found("order", &id))?;
     let refunds = reader.page(Listing::Refunds, &of_order, 0, MAX_OF_EACH).await?;

@@ -15,16 +15,12 @@ pub const FILTERS: &[&str] = &["kind", "severity", "owner", "counterparty", "sno
 
 /// `snoozed` is what that filter is when the request does not give it.
 pub fn alert_filter(params: &Params, snoozed: Option<bool>) -> Answer<AlertFilter> {
-    let asked = params.read("snoozed", |text| match text {
-        "all" => Ok(None),
-        _ => text.parse().map(Some).map_err(|_| format!("{} is not one of true, false, all", quote(text))),
-    });
     Ok(AlertFilter {
         kind: params.read("kind", str::parse)?,
         severity: params.read("severity", str::parse)?,
-        owner: params.read("owner", |text| Ok(text.to_owned()))?,
+        owner: params.text("owner")?,
         counterparty: params.read("counterparty", |text| (text != "none").then(|| text.parse()).transpose())?,
-        snoozed: asked?.unwrap_or(snoozed),
+        snoozed: params.flag_or_all("snoozed", snoozed)?,
         now: Timestamp::now(),
     })
 }

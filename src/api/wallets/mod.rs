@@ -14,7 +14,7 @@ use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, MAX_LIMIT, Params};
 use super::records::stored;
-use super::{Answer, Problem, Routes, Shared};
+use super::{Answer, Context, Problem, Routes, Shared};
 use crate::domain::{Address, FieldError, Fields, Network, Record, Role, Timestamp, Wallet, WalletStatus};
 use crate::engine::wallet_view::{Payer, WalletReport};
 use crate::engine::{Refusal, State as Books};
@@ -80,7 +80,7 @@ impl PostedWallet {
 
 /// Store or replace one wallet, or an array of them
 #[utoipa::path(post, path = "/v1/wallets", request_body = Wallet, responses((status = 200, body = Wallet)))]
-pub async fn post_wallets(
+async fn post_wallets(
     State(context): Shared,
     Extension(Caller(key)): Extension<Caller>,
     body: Body,
@@ -102,51 +102,46 @@ pub async fn post_wallets(
 
 /// List wallets, in the order of their last change
 #[utoipa::path(get, path = "/v1/wallets", params(("status" = Option<WalletStatus>, Query), ("role" = Option<Role>, Query)), responses((status = 200, body = List<Wallet>)))]
-pub async fn list_wallets(State(context): Shared, params: Params) -> Answer<Json<List<Wallet>>> {
+async fn list_wallets(State(context): Shared, params: Params) -> Answer<Json<List<Wallet>>> {
     params.allow(&["status", "role"])?;
     let filters = [params.filter::<WalletStatus>(&["status"])?, params.filter::<Role>(&["role"])?];
     Ok(List::of(params.page(&context, Listing::Wallets, &filters).await?, |wallet| wallet))
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct WalletView {
+struct WalletView {
     #[serde(flatten)]
     report: WalletReport,
     /// The first 1,000 records that it has had, as `wallet.recorded` events.
     history: Vec<Event>,
 }
 
-fn wallet_address(id: &str) -> Answer<Address> {
-    id.parse().map_err(|cause: String| Problem::field(StatusCode::BAD_REQUEST, FieldError::new("id", cause), None))
+/// The records that it has had, oldest first.
+pub async fn wallet_history(context: &Context, address: Address) -> Answer<Vec<Event>> {
+    let of_wallet = [Filter::on(&["subject"], Some(address))];
+    let page = context.store.reader().await?.page::<Event>(Listing::Events, &of_wallet, 0, MAX_LIMIT).await?;
+    Ok(page.rows.into_iter().filter(|event| event.kind == "wallet.recorded").collect())
 }
 
 /// A wallet's record, verdict, signals, lineage and stranded money
 #[utoipa::path(get, path = "/v1/wallets/{id}", params(("id" = Address, Path)), responses((status = 200, body = WalletView)))]
-pub async fn get_wallet(State(context): Shared, Id(id): Id) -> Answer<Json<WalletView>> {
-    let address = wallet_address(&id)?;
+async fn get_wallet(State(context): Shared, id: Id) -> Answer<Json<WalletView>> {
+    let address = id.address()?;
     let unknown = || Problem::new(StatusCode::NOT_FOUND, format!("no record or transfer names {address}"));
     let report = context.watcher.wallet_report(address).await?.ok_or_else(unknown)?;
-    let mut history: Vec<Event> = context
-        .store
-        .reader()
-        .await?
-        .page(Listing::Events, &[Filter::on(&["subject"], Some(address))], 0, MAX_LIMIT)
-        .await?
-        .rows;
-    history.retain(|event| event.kind == "wallet.recorded");
-    Ok(Json(WalletView { report, history }))
+    Ok(Json(WalletView { report, history: wallet_history(&context, address).await? }))
 }
 
 /// Amend any field but `address`
 #[utoipa::path(patch, path = "/v1/wallets/{id}", params(("id" = Address, Path)), request_body = Object, responses((status = 200, body = WalletView)))]
-pub async fn patch_wallet(
+async fn patch_wallet(
     State(context): Shared,
     Extension(Caller(key)): Extension<Caller>,
-    Id(id): Id,
+    id: Id,
     body: Body,
 ) -> Answer<Json<WalletView>> {
     let (changes, network, address) =
-        (body.object(&Wallet::FIELDS[1..])?, context.watcher.config.network, wallet_address(&id)?);
+        (body.object(&Wallet::FIELDS[1..])?, context.watcher.config.network, id.address()?);
     let states_status = changes.text("status")?.is_some();
     let amended = context.watcher.engine.change(move |books| {
         books.wallet_needs(address).ok_or(Refusal::NotFound)?;
@@ -158,12 +153,12 @@ pub async fn patch_wallet(
         Ok(books.called_by(key).set_wallets(vec![wallet], Timestamp::now()))
     });
     amended.await?.map_err(|refusal| Problem::refused(refusal, false))?;
-    get_wallet(State(context), Id(id)).await
+    get_wallet(State(context), id).await
 }
 
 /// List the payers under observation, by address. A filtered page may be empty and still have a `next`
 #[utoipa::path(get, path = "/v1/payers", params(("verdict" = Option<WalletVerdict>, Query)), responses((status = 200, body = List<Payer>)))]
-pub async fn list_payers(State(context): Shared, params: Params) -> Answer<Json<List<Payer>>> {
+async fn list_payers(State(context): Shared, params: Params) -> Answer<Json<List<Payer>>> {
     params.allow(&["verdict"])?;
     let (verdict, from, limit) =
         (params.read("verdict", str::parse)?, params.read("cursor", str::parse)?, params.limit()?);

@@ -10,7 +10,6 @@ use axum::{Extension, Json};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::wallet_address;
 use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
@@ -89,9 +88,9 @@ fn named(
 #[utoipa::path(get, path = "/v1/wallets/{id}/proof", operation_id = "get_proof_message",
     params(("id" = Address, Path), ("successor" = Option<Address>, Query), ("refund_to" = Option<Address>, Query)),
     responses((status = 200, body = Object)))]
-pub async fn message(State(context): Shared, Id(id): Id, params: Params) -> Answer<Json<Value>> {
+pub async fn message(State(context): Shared, id: Id, params: Params) -> Answer<Json<Value>> {
     params.allow(&["successor", "refund_to"])?;
-    let wallet = wallet_address(&id)?;
+    let wallet = id.address()?;
     let (purpose, address) =
         named(wallet, params.read("successor", str::parse)?, params.read("refund_to", str::parse)?)?;
     let (nonce, expires_at) =
@@ -134,10 +133,10 @@ async fn is_signed_by(context: &Context, wallet: Address, digest: Hash, signatur
 pub async fn prove(
     State(context): Shared,
     Extension(Caller(key)): Extension<Caller>,
-    Id(id): Id,
+    id: Id,
     body: Body,
 ) -> Answer<(StatusCode, Json<Nomination>)> {
-    let (wallet, network, now) = (wallet_address(&id)?, context.watcher.config.network, Timestamp::now());
+    let (wallet, network, now) = (id.address()?, context.watcher.config.network, Timestamp::now());
     let Proof { successor, refund_to, nonce, expires_at, signature } = body.record(network)?;
     let ((purpose, address), expires_at) = (named(wallet, successor, refund_to)?, expires_at.whole_second());
     if expires_at <= now {
