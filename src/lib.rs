@@ -40,6 +40,7 @@ mod report;
 mod retry;
 #[cfg(test)]
 mod simulation;
+mod small_file;
 mod store;
 mod stripe;
 #[cfg(test)]

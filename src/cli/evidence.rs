@@ -1,7 +1,6 @@
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::chain::Pool;
@@ -9,8 +8,9 @@ use crate::config::Config;
 use crate::evidence::Received;
 use crate::files::decode_text;
 use crate::report::wrapped;
+use crate::small_file;
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_MIB: u64 = 64;
 const COLUMNS: usize = 116;
 
 #[derive(Args)]
@@ -46,9 +46,7 @@ impl VerifyEvidence {
 }
 
 fn read(path: &Path) -> Result<Received> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
+    let bytes = small_file::read(path, MAX_FILE_MIB)?;
     Received::read(&decode_text(&bytes).ok().context("is not text; give the package's JSON, not a print of its page")?)
 }
 

@@ -7,6 +7,7 @@ mod completions;
 mod conventions;
 mod copy;
 mod evidence;
+mod installation;
 mod keys;
 mod questions;
 mod reconcile;
@@ -22,7 +23,8 @@ use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
-use crate::config::{self, Config, socket_address};
+use crate::config::Config;
+use crate::config::values::{side, socket_address};
 use crate::daemon::{Daemon, stop_signal};
 use crate::domain::{Address, Side, duration};
 use crate::{demo, logging};
@@ -54,7 +56,7 @@ enum Command {
         #[arg(long, value_name = "ADDRESS")]
         watch: Vec<Address>,
         /// Make an order of each payment of the watched addresses that no record takes
-        #[arg(long, value_name = "sales|purchases", value_parser = config::side)]
+        #[arg(long, value_name = "sales|purchases", value_parser = side)]
         adopt: Option<Side>,
         /// Read history from this long before the first start, such as 7d. What it finds is listed, and pages nobody
         #[arg(long, value_name = "DURATION", value_parser = duration)]

@@ -9,8 +9,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Settings;
-use super::rescan::take_over;
+use super::{Settings, installation};
 use crate::domain::{Address, Amount, History, quote};
 use crate::engine::Refusal;
 use crate::http_client;
@@ -61,10 +60,8 @@ enum Source {
 }
 
 async fn source(settings: &Settings) -> Result<Source> {
-    let mut config = settings.load()?;
-    let store = Store::open_existing(&config).await?;
-    config.watch = store.reader().await?.watch_list().await?;
-    let Some(watcher) = take_over(&config).await? else {
+    let (config, store) = installation::open(settings).await?;
+    let Some(watcher) = installation::take_over(&config).await? else {
         return Ok(Source::Daemon(daemon_url(&store).await?.context("the daemon is still starting")?));
     };
     watcher.catch_up().await?;

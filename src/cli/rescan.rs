@@ -1,16 +1,10 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use indicatif::ProgressBar;
 
-use super::Settings;
-use crate::chain::Pool;
-use crate::config::Config;
-use crate::engine::Engine;
-use crate::store::{InUse, Store, Writer};
-use crate::watcher::Watcher;
+use super::{Settings, installation};
 
 #[derive(Args)]
 pub struct Rescan {
@@ -26,9 +20,7 @@ pub struct Rescan {
 
 impl Rescan {
     pub async fn run(self) -> Result<()> {
-        let mut config = self.settings.load()?;
-        let store = Store::open_existing(&config).await?;
-        config.watch = store.reader().await?.watch_list().await?;
+        let (config, store) = installation::open(&self.settings).await?;
         let scanned = store.reader().await?.position().await?.context("no block has been scanned yet")?.proven.number;
         ensure!(self.to.is_none_or(|to| self.from <= to), "--from is after --to");
         ensure!(self.from <= scanned, "--from is after block {scanned}, the newest that has been scanned");
@@ -49,7 +41,7 @@ impl Rescan {
                 return Ok(());
             }
             if own_watcher.is_none() {
-                own_watcher = take_over(&config).await?;
+                own_watcher = installation::take_over(&config).await?;
             }
             match &own_watcher {
                 Some(watcher) => {
@@ -62,17 +54,4 @@ impl Rescan {
             }
         }
     }
-}
-
-/// `None` while a daemon is running. With none, this process does its work.
-pub(super) async fn take_over(config: &Config) -> Result<Option<Watcher>> {
-    let writer = match Writer::open(config).await {
-        Err(error) if error.is::<InUse>() => return Ok(None),
-        writer => writer?,
-    };
-    Ok(Some(Watcher {
-        engine: Engine::start(config, writer).await?,
-        pool: Arc::new(Pool::new(&config.chain)?),
-        config: config.chain.clone(),
-    }))
 }

@@ -2,13 +2,13 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use foldhash::HashMap;
 
-use super::Settings;
+use super::{Settings, installation};
 use crate::chain::{AuditRequest, Fault, Pool, Priority};
 use crate::config::Config;
 use crate::domain::{Address, Transfer};
 use crate::engine::{differences, is_matched_under};
 use crate::matching::Scope;
-use crate::store::{Snapshot, Store};
+use crate::store::Snapshot;
 
 const MAX_SHOWN: usize = 100;
 
@@ -23,9 +23,7 @@ pub struct Verify {
 
 impl Verify {
     pub async fn run(self) -> Result<bool> {
-        let mut config = self.settings.load()?;
-        let store = Store::open_existing(&config).await?;
-        config.watch = store.reader().await?.watch_list().await?;
+        let (config, store) = installation::open(&self.settings).await?;
         let mut reader = store.reader().await?;
         let (snapshot, columns) = (reader.snapshot(config.chain.start_block).await?, reader.status_columns().await?);
         drop(reader);

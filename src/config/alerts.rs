@@ -9,10 +9,11 @@ use jiff::tz::TimeZone;
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::MAX_ENDPOINTS;
 use super::destinations::{self, Destination};
 use super::section::Section;
-use super::{MAX_ENDPOINTS, duration, flag, interval, url_with_scheme};
-use crate::domain::{AlertKind, Amount, Severity, Timestamp, quote, time_zone};
+use super::values::{flag, interval, url_with_scheme};
+use crate::domain::{AlertKind, Amount, Severity, Timestamp, duration, quote, time_zone};
 
 #[derive(Clone, Debug)]
 pub struct AlertsConfig {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use url::Url;
 
 use super::section::Section;
-use super::{interval, positive, socket_address, url_with_scheme};
+use super::values::{interval, positive, socket_address, url_with_scheme};
 use crate::domain::quote;
 
 #[derive(Clone, Debug)]

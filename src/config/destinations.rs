@@ -8,8 +8,9 @@ use base64::Engine;
 use lettre::message::Mailbox;
 use url::Url;
 
+use super::Secret;
 use super::section::Section;
-use super::{Secret, interval, text, url_with_scheme};
+use super::values::{interval, text, url_with_scheme};
 use crate::domain::quote;
 
 const MAX_RECIPIENTS: usize = 50;

@@ -3,25 +3,28 @@
 pub mod accounting;
 pub mod alerts;
 pub mod api;
+mod chain;
 pub mod destinations;
+mod policy;
 mod section;
 pub mod stripe;
-mod x402;
+pub mod values;
 
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use url::Url;
+use anyhow::{Context, anyhow};
 
-use crate::domain::{Address, BASE, Network, Side, duration, quote};
-use crate::matching::{Policy, RefundPolicy, WalletPolicy};
+use crate::domain::Address;
+use crate::matching::Policy;
+use crate::small_file;
+pub use chain::{ChainConfig, Confirmations};
 use section::Section;
+use values::{side, text};
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_MIB: u64 = 64;
 const MAX_ENDPOINTS: usize = 32;
 
 #[derive(Clone, Debug)]
@@ -37,26 +40,6 @@ pub struct Config {
     pub stripe: stripe::StripeConfig,
     pub books: accounting::BooksConfig,
     pub alerts: alerts::AlertsConfig,
-}
-
-#[derive(Clone, Debug)]
-pub struct ChainConfig {
-    pub network: &'static Network,
-    pub rpc_urls: Vec<Secret<Url>>,
-    pub start_block: Option<u64>,
-    pub confirmations: Confirmations,
-    pub poll_interval: Duration,
-    pub stall_after: Duration,
-    pub request_timeout: Duration,
-    pub requests_per_second: u32,
-    pub audit_interval: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Confirmations {
-    Tag(&'static str),
-    /// The transfer's own block is the first.
-    Count(u64),
 }
 
 /// A value that must stay out of logs and errors.
@@ -82,7 +65,7 @@ impl Config {
         // Old editors' line ends, and the no-break spaces of a line pasted from a web page.
         let toml = toml.replace("\r\n", "\n").replace('\r', "\n").replace("\u{a0}=", " =").replace("=\u{a0}", "= ");
         let mut root = Section::root(&toml, variables)?;
-        let chain = root.section("chain", read_chain)?;
+        let chain = root.section("chain", chain::read)?;
         let database_url =
             root.section("database", |database| database.value("url", "sqlite://settlewatch.db", text))?;
         let (listen, api) = root.section("api", api::read)?;
@@ -91,45 +74,10 @@ impl Config {
         let (alerts, unmatched_min) = root.section("alerts", |section| {
             Ok((alerts::read(section)?, section.value("unmatched_min", "0.01", str::parse)?))
         })?;
-        let wallets = root.section("wallets", |wallets| {
-            Ok(WalletPolicy {
-                infer: wallets.value("infer", "true", flag)?,
-                dormant_after: wallets.value("dormant_after", "14d", interval)?,
-                watch_for: wallets.value("watch_for", "90d", duration)?,
-            })
-        })?;
-        let refunds = root.section("refunds", |refunds| {
-            Ok(RefundPolicy {
-                minimum: refunds.value("minimum", "0.01", str::parse)?,
-                batch_window: refunds.value("batch_window", "7d", duration)?,
-                reserve_for: refunds.value("reserve_for", "15m", interval)?,
-            })
-        })?;
-        let (delivery, limits) = (root.section("x402", x402::read)?, root.section("limits", x402::read_limits)?);
-        let policy = root.section("matching", |matching| {
-            Ok(Policy {
-                payment_window: matching.value("payment_window", "24h", duration)?,
-                refund_window: matching.value("refund_window", "48h", duration)?,
-                refund_lookback: matching.value("refund_lookback", "7d", duration)?,
-                late_window: matching.value("late_window", "30d", duration)?,
-                skew: matching.value("skew", "5m", duration)?,
-                grace: matching.value("grace", "10m", duration)?,
-                deadline_notice: matching.value("deadline_notice", "24h", duration)?,
-                oldest_first: matching.value("oldest_first", "false", flag)?,
-                unmatched_min,
-                adopt,
-                wallets,
-                refunds,
-                delivery,
-                limits,
-            })
-        })?;
+        let policy = policy::read(&mut root, adopt, unmatched_min)?;
         let books = root.section("books", accounting::read)?;
         let stripe = root.section("stripe", stripe::read)?;
         root.finish()?;
-        if chain.rpc_urls.len() > MAX_ENDPOINTS {
-            bail!("chain.rpc_urls: has a limit of {MAX_ENDPOINTS} entries");
-        }
         Ok(Self {
             chain,
             database_url: Secret(database_url),
@@ -147,7 +95,7 @@ impl Config {
     /// Applies `--rpc-url`, which replaces the configured nodes.
     pub fn use_nodes(&mut self, urls: &[String]) -> anyhow::Result<()> {
         if !urls.is_empty() {
-            let urls = urls.iter().map(|url| rpc_url(url).map_err(|cause| anyhow!("--rpc-url: {cause}")));
+            let urls = urls.iter().map(|url| chain::rpc_url(url).map_err(|cause| anyhow!("--rpc-url: {cause}")));
             self.chain.rpc_urls = urls.collect::<Result<_, _>>()?;
         }
         Ok(())
@@ -155,77 +103,7 @@ impl Config {
 }
 
 fn read_file(path: &Path) -> anyhow::Result<String> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        bail!("is over the limit of 64 MiB");
-    }
-    crate::files::decode_text(&bytes).map_err(anyhow::Error::msg)
-}
-
-fn read_chain(chain: &mut Section) -> anyhow::Result<ChainConfig> {
-    let network = chain.value("chain_id", &BASE.chain_id.to_string(), |text| {
-        (text.parse().ok().and_then(Network::by_chain_id))
-            .ok_or_else(|| format!("{} is neither 8453 (Base) nor 84532 (Base Sepolia)", quote(text)))
-    })?;
-    let mut rpc_urls = chain.list("rpc_urls", rpc_url)?;
-    if rpc_urls.is_empty() {
-        rpc_urls.push(rpc_url(network.public_rpc_url).map_err(anyhow::Error::msg)?);
-    }
-    Ok(ChainConfig {
-        network,
-        rpc_urls,
-        start_block: chain
-            .optional("start_block", |text| text.parse().map(|block: crate::domain::Quantity| block.0))?,
-        confirmations: chain.value("confirmations", "safe", |text| match &*text.to_ascii_lowercase() {
-            "safe" => Ok(Confirmations::Tag("safe")),
-            "finalized" => Ok(Confirmations::Tag("finalized")),
-            count => (positive(count).map(|count| Confirmations::Count(count.into())))
-                .map_err(|_| format!("{} is not \"safe\", \"finalized\" or a count from 1", quote(text))),
-        })?,
-        poll_interval: chain.value("poll_interval", "1s", interval)?,
-        stall_after: chain.value("stall_after", "2m", interval)?,
-        request_timeout: chain.value("request_timeout", "20s", interval)?,
-        requests_per_second: chain.value("requests_per_second", "25", positive)?,
-        audit_interval: chain.value("audit_interval", "1h", interval)?,
-    })
-}
-
-fn text(text: &str) -> Result<String, String> {
-    Ok(text.to_owned())
-}
-
-fn flag(text: &str) -> Result<bool, String> {
-    text.to_ascii_lowercase().parse().map_err(|_| format!("{} is neither true nor false", quote(text)))
-}
-
-pub fn side(text: &str) -> Result<Side, String> {
-    text.trim_end_matches('s').parse().map_err(|_| format!("{} is neither sales nor purchases", quote(text)))
-}
-
-fn positive(text: &str) -> Result<u32, String> {
-    u32::from_str(text).ok().filter(|&n| n > 0).ok_or_else(|| format!("{} is not a whole number from 1", quote(text)))
-}
-
-fn interval(text: &str) -> Result<Duration, String> {
-    let span = duration(text)?;
-    if span < Duration::from_millis(10) { Err("must be at least 10ms".into()) } else { Ok(span) }
-}
-
-pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
-    (text.replace("localhost", "127.0.0.1").parse())
-        .map_err(|_| format!("{} is not an IP address and port, such as 127.0.0.1:8402", quote(text)))
-}
-
-fn rpc_url(text: &str) -> Result<Secret<Url>, String> {
-    url_with_scheme(text, &["https", "http", "wss", "ws"])
-}
-
-/// The error never repeats the text, which may hold a key.
-fn url_with_scheme(text: &str, schemes: &[&str]) -> Result<Secret<Url>, String> {
-    (Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme())).map(Secret))
-        .ok_or_else(|| format!("is not a URL that starts with {}://", schemes.join("://, ")))
+    crate::files::decode_text(&small_file::read(path, MAX_FILE_MIB)?).map_err(anyhow::Error::msg)
 }
 
 #[cfg(test)]

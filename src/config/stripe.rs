@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::Secret;
 use super::section::Section;
-use super::{Secret, interval};
+use super::values::interval;
 
 const MAX_SECRETS: usize = 8;
 

@@ -1,6 +1,5 @@
 //! Plain-text mail over SMTP.
 
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,10 +14,11 @@ use super::Failure;
 use crate::config::destinations::{Email, Tls};
 use crate::notify::letter::{Letter, fit};
 use crate::notify::notice::Notice;
+use crate::small_file;
 
 /// For the whole exchange. Servers may scan a message before they answer.
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_CA_FILE_BYTES: u64 = 1 << 20;
+const MAX_CA_FILE_MIB: u64 = 1;
 /// Replies that are about our login, which a corrected config cures.
 const LOGIN_CODES: [u16; 4] = [530, 534, 535, 538];
 
@@ -75,10 +75,7 @@ impl Mailer {
 }
 
 fn read_authority(path: &Path) -> Result<Certificate> {
-    let mut pem = Vec::new();
-    std::fs::File::open(path)?.take(MAX_CA_FILE_BYTES + 1).read_to_end(&mut pem)?;
-    ensure!(pem.len() as u64 <= MAX_CA_FILE_BYTES, "is over the limit of 1 MiB");
-    let pem = crate::files::decode_text(&pem).unwrap_or_default();
+    let pem = crate::files::decode_text(&small_file::read(path, MAX_CA_FILE_MIB)?).unwrap_or_default();
     ensure!(pem.contains("-----BEGIN CERTIFICATE-----"), "holds no certificate in PEM");
     Ok(Certificate::from_pem(pem.as_bytes())?)
 }

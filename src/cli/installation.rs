@@ -1,0 +1,33 @@
+//! For commands that work on a daemon's database, whether or not it is running.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Settings;
+use crate::chain::Pool;
+use crate::config::Config;
+use crate::engine::Engine;
+use crate::store::{InUse, Store, Writer};
+use crate::watcher::Watcher;
+
+/// The config takes the stored watch list, since `run --watch` may have named addresses that the file does not.
+pub(super) async fn open(settings: &Settings) -> Result<(Config, Store)> {
+    let mut config = settings.load()?;
+    let store = Store::open_existing(&config).await?;
+    config.watch = store.reader().await?.watch_list().await?;
+    Ok((config, store))
+}
+
+/// `None` while a daemon is running. With none, this process does its work.
+pub async fn take_over(config: &Config) -> Result<Option<Watcher>> {
+    let writer = match Writer::open(config).await {
+        Err(error) if error.is::<InUse>() => return Ok(None),
+        writer => writer?,
+    };
+    Ok(Some(Watcher {
+        engine: Engine::start(config, writer).await?,
+        pool: Arc::new(Pool::new(&config.chain)?),
+        config: config.chain.clone(),
+    }))
+}
