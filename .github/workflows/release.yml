@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 runs every check, then publishes binaries and an image. docs/deploy.md describes it.
+# A tag such as v0.1.0 runs every check, then publishes binaries and an image. docs/development.md describes it.
 name: Release
 
 on:
