@@ -40,7 +40,7 @@ impl Address {
     }
 }
 
-pub(super) fn decode_hex<const N: usize>(text: &str, what: &str) -> Result<[u8; N], String> {
+fn decode_hex<const N: usize>(text: &str, what: &str) -> Result<[u8; N], String> {
     (text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")))
         .filter(|digits| digits.len() == 2 * N)
         .and_then(|digits| hex::decode_to_array(digits).ok())

@@ -3,7 +3,7 @@ use std::iter::Sum;
 use std::ops::{Add, AddAssign, Neg, Sub, SubAssign};
 use std::str::FromStr;
 
-use super::quote;
+use super::{Asset, quote};
 
 const DECIMALS: usize = 6;
 const UNITS_PER_TOKEN: u128 = 1_000_000;
@@ -46,6 +46,11 @@ impl Amount {
         }
         format!("{text}.{fraction:0<2}")
     }
+}
+
+/// For people: `1,250.00 USDC`.
+pub fn money(amount: Amount, asset: Asset) -> String {
+    format!("{} {asset}", amount.grouped())
 }
 
 impl FromStr for Amount {

@@ -67,7 +67,7 @@ pub struct Call {
 }
 
 impl Call {
-    /// Boxed, and absent where it says nothing, since all orders are held in memory.
+    /// Boxed, and absent where it says nothing, to keep an order small in memory.
     pub fn stated(self) -> Option<Box<Self>> {
         (self != Self::default()).then(|| Box::new(self))
     }

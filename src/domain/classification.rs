@@ -77,8 +77,12 @@ impl Classes {
 
     pub fn push(&mut self, classification: Classification) {
         let ClassRule { transfer_id, counterparty, .. } = classification.rule;
-        transfer_id.inspect(|&id| self.by_transfer.entry(id).or_default().push(self.all.len()));
-        counterparty.inspect(|&address| self.by_counterparty.entry(address).or_default().push(self.all.len()));
+        if let Some(id) = transfer_id {
+            self.by_transfer.entry(id).or_default().push(self.all.len());
+        }
+        if let Some(address) = counterparty {
+            self.by_counterparty.entry(address).or_default().push(self.all.len());
+        }
         self.all.push(classification);
     }
 

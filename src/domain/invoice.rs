@@ -32,7 +32,7 @@ pub struct Invoice {
 }
 
 impl Invoice {
-    /// Boxed, and absent where it says nothing, since most orders have none and all are held in memory.
+    /// Boxed, and absent where it says nothing, to keep an order small in memory.
     fn stated(self) -> Option<Box<Self>> {
         (self != Self::default()).then(|| Box::new(self))
     }

@@ -36,7 +36,7 @@ pub static BASE: Network = Network {
     denim_seconds: 1_793_901_600,
 };
 
-pub static BASE_SEPOLIA: Network = Network {
+static BASE_SEPOLIA: Network = Network {
     chain_id: 84532,
     name: "Base Sepolia",
     public_rpc_url: "https://sepolia.base.org",

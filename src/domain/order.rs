@@ -16,7 +16,13 @@ named_enum! {
 named_enum! {
     /// How an order is paid.
     #[derive(Default)]
-    Scheme { #[default] Exact = "exact", Upto = "upto", AuthCapture = "auth-capture", BatchSettlement = "batch-settlement" }
+    Scheme {
+        #[default]
+        Exact = "exact",
+        Upto = "upto",
+        AuthCapture = "auth-capture",
+        BatchSettlement = "batch-settlement",
+    }
 }
 
 impl Scheme {
@@ -79,8 +85,9 @@ impl Order {
 
     pub fn adopt(payment: &Transfer, side: Side) -> Self {
         let json = serde_json::json!({
-            "id": Self::adopted_id(payment), "side": side, "payer": payment.from, "payee": payment.to, "amount": payment.amount,
-            "asset": payment.asset, "created_at": payment.timestamp, "tx_hash": payment.tx_hash, "adopted": true,
+            "id": Self::adopted_id(payment), "side": side, "payer": payment.from, "payee": payment.to,
+            "amount": payment.amount, "asset": payment.asset, "created_at": payment.timestamp,
+            "tx_hash": payment.tx_hash, "adopted": true,
         });
         serde_json::from_value(json).expect("these are an order's fields")
     }

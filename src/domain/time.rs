@@ -71,8 +71,8 @@ impl Timestamp {
     }
 }
 
-pub fn time_zone(name: &str) -> Result<jiff::tz::TimeZone, String> {
-    jiff::tz::TimeZone::get(name).map_err(|_| format!("{} is not a time zone, such as Europe/Berlin", quote(name)))
+pub fn time_zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name).map_err(|_| format!("{} is not a time zone, such as Europe/Berlin", quote(name)))
 }
 
 /// A length of time on a record, to the second.

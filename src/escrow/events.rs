@@ -1,4 +1,4 @@
-//! The events of both deployments.
+//! The events of `AuthCaptureEscrow`, in both of its deployments.
 
 use alloy_primitives::{B256, U256, hex, keccak256};
 use alloy_sol_types::{SolEvent, SolStruct, SolValue, sol};
@@ -125,7 +125,8 @@ impl Event {
         logs.into_iter().filter_map(|log| Self::read(&log, network).map(|event| (log, event))).collect()
     }
 
-    /// `None` for any other log. Anyone can open a payment, in any token and amount, so what cannot be ours is no error.
+    /// `None` for any other log. Anyone can open a payment, in any token and amount, so what cannot be ours is no
+    /// error.
     pub fn read(log: &Log, network: &Network) -> Option<Self> {
         let &[signature, payment] = &log.topics[..] else { return None };
         if !ESCROWS.contains(&log.address) {

@@ -1,7 +1,7 @@
 //! What a package says that no node can confirm.
 
 use super::figures::Figures;
-use crate::domain::Amount;
+use crate::domain::money;
 
 /// True of every package.
 pub const ALWAYS: &[&str] = &[
@@ -13,24 +13,24 @@ pub const ALWAYS: &[&str] = &[
 
 pub fn statements(figures: &Figures) -> Vec<String> {
     let order = &figures.order;
-    let money = |amount: Amount| format!("{} {}", amount.grouped(), order.asset);
-    let mut statements = vec![format!("That the price was {}.", money(order.amount))];
+    let show = |amount| money(amount, order.asset);
+    let mut statements = vec![format!("That the price was {}.", show(order.amount))];
     statements.extend(
         order
             .claim
-            .map(|claim| format!("That the claim in {} paid {} of this order.", claim.tx_hash, money(claim.amount))),
+            .map(|claim| format!("That the claim in {} paid {} of this order.", claim.tx_hash, show(claim.amount))),
     );
     for refund in &figures.refunds {
-        let (id, amount) = (&refund.id, money(refund.amount));
+        let (id, amount) = (&refund.id, show(refund.amount));
         statements.push(format!("That refund {id} is for {amount}, and is {}.", refund.status));
         if !refund.settled_elsewhere.is_zero() {
-            statements.push(format!("That {} of refund {id} was paid off the chain.", money(refund.settled_elsewhere)));
+            statements.push(format!("That {} of refund {id} was paid off the chain.", show(refund.settled_elsewhere)));
         }
     }
     for cited in figures.transfers.iter().filter(|cited| !cited.remainder.is_zero() && cited.transfer.escrow.is_none())
     {
-        let (remainder, transfer) = (cited.remainder.grouped(), &cited.transfer);
-        statements.push(format!("That {remainder} {} of {} is not this order's.", transfer.asset, transfer.tx_hash));
+        let (remainder, tx_hash) = (money(cited.remainder, cited.transfer.asset), cited.transfer.tx_hash);
+        statements.push(format!("That {remainder} of {tx_hash} is not this order's."));
     }
     for part in order.matches.iter().filter(|part| part.rule != "escrow") {
         if part.to != order.payee {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::figures::{Figures, Part};
-use crate::domain::{Amount, Asset};
+use crate::domain::{Amount, Asset, money};
 
 named_enum! {
     /// `full`: all that was paid has gone back. `partial`: some has. `rejected`: none has, and the claim was denied.
@@ -82,12 +82,12 @@ impl RefundReceipt {
             ("Denied", self.denied),
         ];
         (always.into_iter().chain(others.into_iter().filter(|(_, amount)| !amount.is_zero())))
-            .map(|(name, amount)| (name, format!("{} {}", amount.grouped(), self.asset)))
+            .map(|(name, amount)| (name, money(amount, self.asset)))
             .collect()
     }
 
     pub fn in_words(&self) -> String {
-        let lines = self.lines().into_iter().map(|(name, money)| format!("{} {money}", name.to_lowercase()));
+        let lines = self.lines().into_iter().map(|(name, figure)| format!("{} {figure}", name.to_lowercase()));
         format!("{}: {}.", self.title(), lines.collect::<Vec<_>>().join(", "))
     }
 }

@@ -69,7 +69,8 @@ impl Reading<'_> {
             Some(Nature::EscrowStore) => "an escrow's contract",
             Some(Nature::Burn) => "an address that nobody holds",
             _ if life.is_hot_wallet() => {
-                let message = "It pays out to a thousand addresses or more, as an exchange's hot wallet does, so a refund would be credited to no customer.";
+                let message = "It pays out to a thousand addresses or more, as an exchange's hot wallet does, so a \
+                               refund would be credited to no customer.";
                 let payouts = life.flows_until(u64::MAX).iter().rev().filter(|flow| flow.is_send());
                 return Some(signal(SignalCode::NotAWallet, message.to_owned(), payouts));
             }

@@ -1,5 +1,6 @@
 //! The working state of one run of the rules: what is owed, what is free, and what went where.
 
+mod escrow;
 mod routes;
 
 use std::collections::BTreeMap;
@@ -8,10 +9,10 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
+pub use escrow::EscrowPayment;
 pub use routes::{Route, Routes, Source};
 
 use super::parties::Lineage;
-use super::rules::escrow::Payment;
 use super::{Examiner, Facts, Parties, Policy};
 use crate::domain::{
     Address, Amount, Hash, Nominator, Order, Outcome, Refund, Rule, Side, Timestamp, Transfer, VoucherClaim,
@@ -50,6 +51,7 @@ pub struct Obligation<'a> {
     /// The order's payer, or whoever first paid it. Kept on payments only.
     pub payer: Option<Address>,
     pub allocations: SmallVec<[Allocation; 1]>,
+    /// False for a void refund, a cancelled order that is owed no refund, and an adopted order without its payment.
     pub takes_part: bool,
     /// It is a candidate of an ambiguous transfer.
     pub awaits_decision: bool,
@@ -80,7 +82,7 @@ pub struct Ledger<'a> {
     /// By order slot.
     pub undeclared: HashMap<Slot, Vec<Allocation>>,
     /// By order slot.
-    pub escrows: HashMap<Slot, Payment>,
+    pub escrows: HashMap<Slot, EscrowPayment>,
     /// By order slot.
     pub claims: HashMap<Slot, VoucherClaim>,
     pub wrong_asset: HashMap<Slot, Position>,
@@ -140,7 +142,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// The obligations of a kind that are not cancelled, oldest first.
+    /// The obligations of a kind that take part, oldest first.
     pub fn slots(&self, kind: Kind) -> impl Iterator<Item = Slot> {
         let all = if kind == Kind::Payment { 0..self.order_count } else { self.order_count..self.obligations.len() };
         all.filter(|&slot| self.obligations[slot].takes_part)
@@ -173,6 +175,15 @@ impl<'a> Ledger<'a> {
 
     pub fn first_payment(&self, slot: Slot) -> Option<Position> {
         self.obligations[self.obligations[slot].order_slot].allocations.first().map(|first| first.position)
+    }
+
+    /// When the obligation's order was first paid, else when it was made.
+    pub fn paid_at(&self, slot: Slot) -> Timestamp {
+        self.first_payment(slot).map_or(self.obligations[slot].order.created_at, |paid| self.transfers[paid].timestamp)
+    }
+
+    pub fn undeclared_refunds(&self, order_slot: Slot) -> &[Allocation] {
+        self.undeclared.get(&order_slot).map_or(&[], Vec::as_slice)
     }
 
     /// The transfers that a claim may reach.
@@ -278,6 +289,10 @@ impl<'a> Obligation<'a> {
             takes_part: refund.map_or(!(order.cancelled || order.adopted), Refund::is_owed),
             awaits_decision: false,
         }
+    }
+
+    pub fn dated_at(&self) -> Timestamp {
+        self.refund.map_or(self.order.created_at, Refund::dated_at)
     }
 
     pub fn claimed_tx(&self) -> Option<Hash> {

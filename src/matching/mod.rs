@@ -8,6 +8,7 @@ mod ledger;
 mod nominations;
 mod outcomes;
 mod parties;
+mod policy;
 pub mod question;
 mod rules;
 mod sweep;
@@ -16,71 +17,17 @@ mod unmatched;
 mod wallet_health;
 mod write_offs;
 
-use std::time::Duration;
-
 pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest, Scope};
 pub use parties::{Dealings, Parties};
-pub use tallies::{DeliveryPolicy, Limits, Share, Tallies};
+pub use policy::{DeliveryPolicy, Limits, Policy, RefundPolicy, WalletPolicy};
+pub use tallies::{Share, Tallies};
 pub use unmatched::{Unexplained, UnmatchedDays};
-pub use wallet_health::{Examiner, Observation, WalletHealth, WalletPolicy};
+pub use wallet_health::{Examiner, Observation, WalletHealth};
 pub use write_offs::WriteOffs;
 
 use crate::domain::{
-    Alert, Amount, Classes, Decision, Order, OrderBook, OrderView, Refund, RefundBook, RefundView, Report, Side,
-    Subject, Timestamp, Transfer, TransferId,
+    Alert, Classes, Decision, Order, OrderBook, Refund, RefundBook, Report, Subject, Timestamp, Transfer, TransferId,
 };
-
-/// The settings that matching depends on.
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub payment_window: Duration,
-    pub refund_window: Duration,
-    pub refund_lookback: Duration,
-    pub late_window: Duration,
-    pub skew: Duration,
-    pub grace: Duration,
-    pub deadline_notice: Duration,
-    pub unmatched_min: Amount,
-    pub oldest_first: bool,
-    pub adopt: Option<Side>,
-    pub wallets: WalletPolicy,
-    pub refunds: RefundPolicy,
-    pub delivery: DeliveryPolicy,
-    pub limits: Limits,
-}
-
-/// The `[refunds]` settings.
-#[derive(Clone, Copy, Debug)]
-pub struct RefundPolicy {
-    pub minimum: Amount,
-    pub batch_window: Duration,
-    pub reserve_for: Duration,
-}
-
-impl Policy {
-    pub fn expires_at(&self, order: &Order) -> Timestamp {
-        order.expires_at.unwrap_or(order.created_at + self.payment_window)
-    }
-
-    /// A small refund's time runs from when its batch is ready.
-    pub fn due_at(&self, refund: &Refund, batch_ready_at: Option<Timestamp>) -> Timestamp {
-        refund.due_at.unwrap_or(batch_ready_at.unwrap_or(refund.dated_at()) + self.refund_window)
-    }
-
-    pub fn opens_at(&self, order: &Order) -> Timestamp {
-        (order.payable_from() - self.skew).whole_second()
-    }
-
-    pub fn order_view(&self, mut order: Order, book: OrderBook) -> OrderView {
-        order.expires_at = Some(self.expires_at(&order));
-        OrderView { order, book }
-    }
-
-    pub fn refund_view(&self, mut refund: Refund, book: RefundBook) -> RefundView {
-        refund.due_at = refund.approved_at.map(|_| self.due_at(&refund, book.batch_ready_at));
-        RefundView { refund, book }
-    }
-}
 
 /// All of the facts, or any part of them that no other fact can affect.
 ///

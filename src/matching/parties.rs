@@ -101,7 +101,9 @@ impl Parties {
     /// Keeps a wallet, and derives nothing from it. Returns the record that it replaces.
     pub fn recall_wallet(&mut self, wallet: Wallet) -> Option<Wallet> {
         let before = self.take_wallet(wallet.address);
-        wallet.successor.inspect(|&successor| self.predecessors.entry(successor).or_default().push(wallet.address));
+        if let Some(successor) = wallet.successor {
+            self.predecessors.entry(successor).or_default().push(wallet.address);
+        }
         self.wallets.insert(wallet.address, wallet);
         before
     }

@@ -5,12 +5,19 @@ use utoipa::ToSchema;
 
 use crate::domain::{
     Address, Amount, Asset, FieldError, Fields, Hash, History, Match, Network, Outcome, Record, RefundStatus,
-    RefundView, Rule, Timestamp, Transfer, required,
+    RefundView, Rule, Timestamp, Transfer, positive_amount, required,
 };
 
 named_enum! {
     /// Only `found` says that the money arrived. The list may grow.
-    Verdict { Found = "found", Confirming = "confirming", Mismatch = "mismatch", NotFound = "not_found", Unknown = "unknown", SettledElsewhere = "settled_elsewhere" }
+    Verdict {
+        Found = "found",
+        Confirming = "confirming",
+        Mismatch = "mismatch",
+        NotFound = "not_found",
+        Unknown = "unknown",
+        SettledElsewhere = "settled_elsewhere",
+    }
 }
 
 /// Each is true where the nearest transfer passes.
@@ -86,7 +93,7 @@ impl Record for Question {
         }
         let description = Description {
             destination: required("destination", |name| fields.parsed(name))?,
-            amount: crate::domain::positive_amount(fields)?,
+            amount: positive_amount(fields)?,
             asset: fields.read("asset", |text| network.asset(text))?,
             sender: fields.parsed("sender")?,
             order_id: fields.id("order_id")?,

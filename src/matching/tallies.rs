@@ -1,36 +1,14 @@
 //! Alerts that sum over a group of records: a day, a run, a merchant.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::judge::money;
-use super::{Finding, Policy};
-use crate::domain::{Alert, AlertKind, Amount, Asset, Group, Severity, Side, Subject, Timestamp, quote};
+use super::{Finding, Limits, Policy};
+use crate::domain::{Alert, AlertKind, Amount, Asset, Group, Severity, Side, Subject, Timestamp, money, quote};
 
 const MOST_CLAIMS_A_DAY: usize = 3;
 const MOST_CLAIMS_A_WEEK_WITH_ONE_SELLER: usize = 5;
-
-/// The `[x402]` settings.
-#[derive(Clone, Copy, Debug)]
-pub struct DeliveryPolicy {
-    pub window: Duration,
-    pub refunds_sales: bool,
-    pub refunds_purchases: bool,
-    pub reviews_claims: bool,
-}
-
-/// The `[limits]` settings. They apply to purchases.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Limits {
-    pub per_payment: Option<Amount>,
-    pub per_run: Option<Amount>,
-    pub per_day: Option<Amount>,
-    pub per_merchant: Option<Amount>,
-    pub new_merchant: bool,
-    pub repeat_window: Option<Duration>,
-}
 
 /// What one record adds to a group.
 #[derive(Clone, Debug, PartialEq)]
@@ -145,10 +123,12 @@ fn alert(group: &Group, tally: &Tally, limits: &Limits) -> Option<Alert> {
         Some(format!("{whose} is over the cap of {cap}, with {payments}. Stop the agent, or raise the cap."))
     };
     let too_many_claims = |most: usize, when: String| {
-        (count > most).then(|| format!(
-            "{count} refunds of {sum} in all were claimed for {when}, where up to {most} is usual. Review them before \
-             any more is sent; the latest is refund {newest}."
-        ))
+        (count > most).then(|| {
+            format!(
+                "{count} refunds of {sum} in all were claimed for {when}, where up to {most} is usual. Review them \
+                 before any more is sent; the latest is refund {newest}."
+            )
+        })
     };
     let parties = |side, party, day: &Timestamp| match side {
         Side::Sale => (format!("On {}, {party} made {payments}", day.date()), "Deliver, or refund the money"),

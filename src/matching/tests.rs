@@ -1,5 +1,9 @@
+use std::time::Duration;
+
 use super::*;
-use crate::domain::{Action, AlertKind, Asset, History, OrderStatus, RefundStatus, Rule, Wallet, WriteOff, WrittenOff};
+use crate::domain::{
+    Action, AlertKind, Amount, Asset, History, OrderStatus, RefundStatus, Rule, Side, Wallet, WriteOff, WrittenOff,
+};
 use crate::testing::*;
 
 const DAY: u64 = 86_400;
@@ -124,7 +128,7 @@ fn the_latest_decision_settles_an_ambiguity() {
 
 #[test]
 fn a_payment_rule_leaves_a_refund_between_mutual_traders_alone() {
-    let purchase = Order { side: crate::domain::Side::Purchase, ..order("p", "shop", "ann", 99, 150) };
+    let purchase = Order { side: Side::Purchase, ..order("p", "shop", "ann", 99, 150) };
     let mut all = refunded(vec![], &[transfer("shop", "ann", 10, 200)]);
     all.parties.add_order(&purchase);
     all.orders.push(purchase);

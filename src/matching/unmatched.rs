@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{Finding, Policy};
 use crate::domain::{
-    Address, Alert, AlertKind, Amount, Asset, Direction, Hash, Severity, Subject, Timestamp, TransferId,
+    Address, Alert, AlertKind, Amount, Asset, Direction, Hash, Severity, Subject, Timestamp, TransferId, money,
 };
 
 type Day = (Address, Direction, Timestamp);
@@ -46,10 +46,10 @@ pub struct UnmatchedDays {
 }
 
 impl UnmatchedDays {
-    pub fn set(&mut self, id: TransferId, money: Option<Unexplained>) {
-        if self.transfers.get(&id) != money.as_ref() {
+    pub fn set(&mut self, id: TransferId, part: Option<Unexplained>) {
+        if self.transfers.get(&id) != part.as_ref() {
             self.remove(id);
-            money.into_iter().for_each(|money| self.insert(money));
+            part.into_iter().for_each(|part| self.insert(part));
         }
     }
 
@@ -70,28 +70,28 @@ impl UnmatchedDays {
         }
     }
 
-    pub(super) fn insert(&mut self, money: Unexplained) {
-        let tally = self.days.entry(money.day()).or_default();
-        tally.by_size.insert((money.amount, money.transfer_id));
-        *tally.sums.entry(money.asset).or_default() += money.amount;
-        *tally.counterparties.entry(money.counterparty).or_default() += 1;
-        self.changed.insert(money.day());
-        self.transfers.insert(money.transfer_id, money);
+    pub(super) fn insert(&mut self, part: Unexplained) {
+        let tally = self.days.entry(part.day()).or_default();
+        tally.by_size.insert((part.amount, part.transfer_id));
+        *tally.sums.entry(part.asset).or_default() += part.amount;
+        *tally.counterparties.entry(part.counterparty).or_default() += 1;
+        self.changed.insert(part.day());
+        self.transfers.insert(part.transfer_id, part);
     }
 
     fn remove(&mut self, id: TransferId) {
-        let Some(money) = self.transfers.remove(&id) else { return };
-        let tally = self.days.entry(money.day()).or_default();
-        tally.by_size.remove(&(money.amount, id));
-        *tally.sums.entry(money.asset).or_default() -= money.amount;
+        let Some(part) = self.transfers.remove(&id) else { return };
+        let tally = self.days.entry(part.day()).or_default();
+        tally.by_size.remove(&(part.amount, id));
+        *tally.sums.entry(part.asset).or_default() -= part.amount;
         tally.sums.retain(|_, sum| !sum.is_zero());
-        if let Some(count @ 2..) = tally.counterparties.remove(&money.counterparty) {
-            tally.counterparties.insert(money.counterparty, count - 1);
+        if let Some(count @ 2..) = tally.counterparties.remove(&part.counterparty) {
+            tally.counterparties.insert(part.counterparty, count - 1);
         }
         if tally.by_size.is_empty() {
-            self.days.remove(&money.day());
+            self.days.remove(&part.day());
         }
-        self.changed.insert(money.day());
+        self.changed.insert(part.day());
     }
 
     /// A finding for each day that has changed since the last call.
@@ -113,7 +113,7 @@ impl UnmatchedDays {
         if total < policy.unmatched_min {
             return None;
         }
-        let sums: Vec<_> = tally.sums.iter().map(|(asset, sum)| format!("{} {asset}", sum.grouped())).collect();
+        let sums: Vec<_> = tally.sums.iter().map(|(&asset, &sum)| money(sum, asset)).collect();
         let (verb, record) =
             if direction == Direction::In { ("reached", "order") } else { ("left", "refund or purchase") };
         let transfers = match tally.by_size.len() {

@@ -1,20 +1,10 @@
 //! A wallet's verdict: what was declared of it, else what was observed, as far as that has been read.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Coverage, Evidence, Need, Parties, Policy, Scope};
 use crate::domain::{Address, History, Timestamp};
 use crate::health::{self, Inquiry, Life, Moment, Signal, SignalCode, Surroundings, WalletVerdict};
-
-/// The `[wallets]` settings.
-#[derive(Clone, Copy, Debug)]
-pub struct WalletPolicy {
-    pub infer: bool,
-    pub dormant_after: Duration,
-    pub watch_for: Duration,
-}
 
 /// A wallet that is being observed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

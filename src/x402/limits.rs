@@ -4,10 +4,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::domain::{
-    Address, AlertKind, Amount, Asset, Call, FieldError, Fields, Group, Network, Order, Record, Timestamp,
+    Address, AlertKind, Amount, Asset, Call, FieldError, Fields, Group, Network, Order, Record, Timestamp, money,
     positive_amount, quote, required,
 };
-use crate::engine::State as Books;
+use crate::engine::State;
 use crate::matching::Limits;
 
 #[derive(ToSchema)]
@@ -57,7 +57,7 @@ impl Record for LimitsQuestion {
 }
 
 impl LimitsQuestion {
-    pub fn answer(&self, books: &Books, limits: &Limits, now: Timestamp) -> LimitsAnswer {
+    pub fn answer(&self, books: &State, limits: &Limits, now: Timestamp) -> LimitsAnswer {
         let (tallies, today, payee) = (books.tallies(), now.start_of_utc_day(), self.payee);
         let run = self.run_id.clone().unwrap_or_default();
         let caps = [
@@ -80,9 +80,8 @@ impl LimitsQuestion {
             let spent = group.map(|group| tallies.total(&group)).unwrap_or_default();
             let cap = cap.filter(|&cap| spent + self.amount > cap)?;
             let message = format!(
-                "{} {} is more than the {} left of the cap of {} for {what}.",
-                self.amount.grouped(),
-                self.asset,
+                "{} is more than the {} left of the cap of {} for {what}.",
+                money(self.amount, self.asset),
                 (cap - spent).grouped(),
                 cap.grouped(),
             );

@@ -7,7 +7,7 @@ use super::payment::{self, accepted_terms, check_network};
 use super::wire::{self, Node};
 use crate::domain::{
     Call, Delivery, Field, FieldError, Fields, Network, Order, Protection, Record, RefundLinks, Reported, Scheme, Side,
-    Timestamp, X402, http_status, required,
+    Timestamp, X402, http_status, quote, required,
 };
 
 const MAX_LINK_BYTES: usize = 64 * 1024;
@@ -121,7 +121,7 @@ fn settle(
 fn respond(call: &mut Call, x402: &mut X402, response: &Node, at: Timestamp) -> Result<(), FieldError> {
     let mut keys = response.value.as_object().into_iter().flat_map(|fields| fields.keys());
     if let Some(key) = keys.find(|key| !["status", "link", "empty"].contains(&key.as_str())) {
-        return Err(response.fault(format!("takes status, link and empty, and not {}", crate::domain::quote(key))));
+        return Err(response.fault(format!("takes status, link and empty, and not {}", quote(key))));
     }
     // Browsers give a request that got no response the status 0.
     let status = response

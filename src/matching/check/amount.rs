@@ -3,9 +3,8 @@
 use super::CheckVerdict::{Review, Stop};
 use super::{Case, Reasons, Reservation};
 use crate::domain::{
-    Amount, Channel, History, Match, OrderStatus, Outcome, Refund, RefundBook, RefundStatus, Transfer,
+    Amount, Channel, History, Match, OrderStatus, Outcome, Refund, RefundBook, RefundStatus, Transfer, money,
 };
-use crate::matching::judge::money;
 
 /// Final or not: money on its way must not be sent again.
 fn received(parts: &[Match]) -> Amount {
@@ -131,7 +130,12 @@ pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> Amount {
 
 fn unpaid(case: &Case<'_>, reasons: &mut Reasons) {
     match case.book.history {
-        _ if case.book.status == OrderStatus::Superseded => reasons.add(Stop, "superseded", "This order was adopted, and its payment now belongs to a record of yours, or needs none. Ask about that record."),
+        _ if case.book.status == OrderStatus::Superseded => reasons.add(
+            Stop,
+            "superseded",
+            "This order was adopted, and its payment now belongs to a record of yours, or needs none. Ask about that \
+             record.",
+        ),
         _ if case.book.awaits_decision => reasons.add(
             Review,
             "awaits_decision",
@@ -190,7 +194,8 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
     let is_unnamed = |hold: &&&Reservation| hold.refund_id.is_none() || case.refund.is_none();
     if let Some(hold) = case.reservations.iter().filter(is_unnamed).find(|hold| hold.amount == amount) {
         let message = format!(
-            "Another caller was told to send the same amount, and holds it until {}. To send two, record both, and give each refund_id.",
+            "Another caller was told to send the same amount, and holds it until {}. To send two, record both, and \
+             give each refund_id.",
             hold.until.minute()
         );
         reasons.add(Review, "reserved", message);
@@ -210,10 +215,10 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
         reasons.add(Review, "sent_before", message);
     }
     let minimum = case.examiner.policy.refunds.minimum;
-
     if amount < minimum && !case.is_in_batch {
         let message = format!(
-            "{} costs more to send than it returns. Record the refund, and check its batch, by that batch's amount, once it is ready or has reached {}.",
+            "{} costs more to send than it returns. Record the refund, and check its batch, by that batch's amount, \
+             once it is ready or has reached {}.",
             show(amount),
             show(minimum)
         );

@@ -173,7 +173,8 @@ impl Payment<'_> {
         }
         if let Some(successor) = health.probable_successor.filter(|_| health.is_in_doubt()) {
             let message = format!(
-                "{successor} is probably its successor. Have the payer confirm that, and record it, before sending there."
+                "{successor} is probably its successor. Have the payer confirm that, and record it, before sending \
+                 there."
             );
             reasons.add(Review, "probable_successor", message);
         }

@@ -2,8 +2,7 @@
 
 use super::CheckVerdict::{Review, Stop};
 use super::{Case, Reasons};
-use crate::domain::EscrowBook;
-use crate::matching::judge::money;
+use crate::domain::{EscrowBook, money};
 
 pub fn judge(case: &Case<'_>, escrow: &EscrowBook, reasons: &mut Reasons) {
     let terms = escrow.terms;

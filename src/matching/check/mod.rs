@@ -139,13 +139,18 @@ impl Reasons {
 pub fn check(case: &Case<'_>) -> (CheckAnswer, Vec<Need>) {
     let mut reasons = Reasons::default();
     if !case.is_current {
-        reasons.incomplete("The chain has not been read up to now, so a refund sent lately may be unknown. Ask again once the node answers.");
+        reasons.incomplete(
+            "The chain has not been read up to now, so a refund sent lately may be unknown. Ask again once the node \
+             answers.",
+        );
     }
     if case.has_many_claims {
         let message = "This payer has claimed unusually many refunds. Review them, and resolve refund_claims_high.";
         reasons.add(CheckVerdict::Review, "refund_claims_high", message);
     }
-    case.book.escrow.as_ref().inspect(|book| escrow::judge(case, book, &mut reasons));
+    if let Some(book) = &case.book.escrow {
+        escrow::judge(case, book, &mut reasons);
+    }
     let amount = amount::judge(case, &mut reasons);
     let (destination, needs) = destination::judge(case, &mut reasons);
     let mut reasons = reasons.0;

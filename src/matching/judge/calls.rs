@@ -5,9 +5,9 @@ use std::time::Duration;
 use alloy_primitives::{hex, keccak256};
 use foldhash::{HashMap, HashSet};
 
-use super::verdict::{Verdict, money};
+use super::verdict::Verdict;
 use crate::domain::{
-    AlertKind, Amount, Delivery, Group, Order, OrderStatus, Refund, RefundStatus, Severity, Side, Timestamp,
+    AlertKind, Amount, Delivery, Group, Order, OrderStatus, Refund, RefundStatus, Severity, Side, Timestamp, money,
 };
 use crate::matching::ledger::{Kind, Ledger, Slot};
 use crate::matching::{Limits, Share};
@@ -70,8 +70,11 @@ impl Verdict<'_> {
         let (obligation, limits) = (&self.ledger.obligations[slot], self.ledger.policy.limits);
         let order = obligation.order;
         let spent = match status {
-            OrderStatus::Cancelled | OrderStatus::Superseded | OrderStatus::Expired => obligation.filled,
-            OrderStatus::Paid | OrderStatus::Voided => obligation.filled,
+            OrderStatus::Cancelled
+            | OrderStatus::Superseded
+            | OrderStatus::Expired
+            | OrderStatus::Paid
+            | OrderStatus::Voided => obligation.filled,
             _ => obligation.amount.max(obligation.filled),
         };
         if order.side != Side::Purchase || spent.is_zero() || limits == Limits::default() {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::verdict::{ONE_SECOND, Verdict, money};
-use crate::domain::{AlertKind, Receipt, Severity, Timestamp};
+use super::verdict::{ONE_SECOND, Verdict};
+use crate::domain::{AlertKind, Receipt, Severity, Timestamp, money};
 use crate::matching::Need;
 use crate::matching::ledger::Slot;
 
@@ -64,8 +64,7 @@ impl Verdict<'_> {
             obligation.claimed_tx().unwrap_or_default(),
             money(obligation.amount, obligation.order.asset),
         );
-        let recorded_at = obligation.refund.map_or(obligation.order.created_at, |refund| refund.dated_at());
         self.alert((AlertKind::ClaimMismatch, Severity::Warning), obligation.amount, None, message).occurred_at =
-            Some(recorded_at);
+            Some(obligation.dated_at());
     }
 }

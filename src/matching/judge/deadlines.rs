@@ -1,7 +1,7 @@
 //! Warnings that come while there is still time.
 
-use super::verdict::{Verdict, money};
-use crate::domain::{AlertKind, Amount, Order, Refund, RefundStatus, Severity, Side, Timestamp};
+use super::verdict::Verdict;
+use crate::domain::{AlertKind, Amount, Order, Refund, RefundStatus, Severity, Side, Timestamp, money};
 
 impl Verdict<'_> {
     /// Whether the notice before a deadline has begun, and the deadline has not passed.
@@ -40,7 +40,8 @@ impl Verdict<'_> {
             return;
         };
         let message = format!(
-            "The refund window of purchase {}, for {}, closes on {}. If anything is wrong with it, ask the seller before then.",
+            "The refund window of purchase {}, for {}, closes on {}. If anything is wrong with it, ask the seller \
+             before then.",
             order.id,
             money(unclaimed, order.asset),
             deadline.minute(),

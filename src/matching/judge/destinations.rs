@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::parts::sum;
-use super::verdict::{Verdict, money};
-use crate::domain::{AlertKind, History, Outcome, Severity, Side, Timestamp};
+use super::verdict::Verdict;
+use crate::domain::{AlertKind, History, Outcome, Severity, Side, Timestamp, money};
 use crate::health::{Moment, SignalCode};
 use crate::matching::ledger::{Allocation, Position, Slot};
 use crate::matching::{Need, WalletHealth};
@@ -28,13 +28,6 @@ impl Risk<'_> {
 }
 
 impl Verdict<'_> {
-    fn paid_at(&self, slot: Slot) -> Timestamp {
-        let ledger = self.ledger;
-        ledger
-            .first_payment(slot)
-            .map_or(ledger.obligations[slot].order.created_at, |paid| ledger.transfers[paid].timestamp)
-    }
-
     fn take_needs(&mut self, health: &mut WalletHealth) {
         std::mem::take(&mut health.needs).into_iter().for_each(|need| self.need(need));
     }
@@ -47,7 +40,7 @@ impl Verdict<'_> {
             if self.ledger.facts.evidence.cleared.contains(&transfer.id) {
                 continue;
             }
-            let paid_at = self.paid_at(slot).min(at.time);
+            let paid_at = self.ledger.paid_at(slot).min(at.time);
             let Some(mut health) = self.ledger.examiner().on_arrival(transfer.to, paid_at, at) else { continue };
             self.take_needs(&mut health);
             if !self.ledger.is_final(part) {
@@ -64,6 +57,27 @@ impl Verdict<'_> {
             }
         }
         risk
+    }
+
+    /// The alert for refunded money at stale wallets. `what` names the refund.
+    pub fn stale_wallet(&mut self, what: &str, parts: &[&Allocation]) {
+        let Some(last) = parts.last() else { return };
+        let (parties, transfer) = (self.ledger.parties, self.ledger.transfers[last.position]);
+        let Some((since, why)) = parties.wallet(transfer.to).and_then(|wallet| wallet.stale_from()) else { return };
+        let state = if why == "expired" { "whose key expired" } else { &format!("which was {why}") };
+        let advice = match parties.live_successor(transfer.to) {
+            Some(successor) => format!("Ask its owner to move the money on to {successor} or to send it back"),
+            None => "Ask its owner whether they still hold the key, and to send the money back".to_owned(),
+        };
+        let amount = sum(parts.iter().copied());
+        let message = format!(
+            "{what} sent {} to {}, {state} on {}, so the money may have reached nobody. {advice}; until then it is a \
+             loss.",
+            money(amount, transfer.asset),
+            transfer.to,
+            since.minute(),
+        );
+        self.alert((AlertKind::RefundStaleWallet, Severity::Critical), amount, Some(last.position), message);
     }
 
     /// `what` names the refund. Stranded money has this alert already, as critical.
@@ -109,9 +123,11 @@ impl Verdict<'_> {
                 ledger.parties.instead_of(address)
             )),
             None => {
-                let mut health = ledger.examiner().now(address, self.paid_at(slot), Timestamp::MIN);
+                let mut health = ledger.examiner().now(address, ledger.paid_at(slot), Timestamp::MIN);
                 self.take_needs(&mut health);
-                ledger.examiner().infers().then(|| self.need(Need::Vigil(address)));
+                if ledger.examiner().infers() {
+                    self.need(Need::Vigil(address));
+                }
                 health.is_in_doubt().then(|| {
                     format!(
                         "{name}, where it may reach nobody. {} {act} until the payer has named an address that works.",
@@ -127,8 +143,9 @@ impl Verdict<'_> {
 
         if let Some(payer) = ledger.paying_address(slot).filter(|_| !ledger.is_verified(slot, address)) {
             let message = format!(
-                "{name}, which is not the payer ({payer}), an agreed refund address or a successor. A request to refund \
-                 somewhere else is the usual fraud. {act} until the payer has signed for it, or a second key has approved it."
+                "{name}, which is not the payer ({payer}), an agreed refund address or a successor. A request to \
+                 refund somewhere else is the usual fraud. {act} until the payer has signed for it, or a second key \
+                 has approved it."
             );
             let alert = self.alert((AlertKind::RefundUnverifiedDestination, Severity::Warning), owed, None, message);
             (alert.address, alert.occurred_at) = (Some(address), Some(refund.dated_at()));

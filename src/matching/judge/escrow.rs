@@ -1,8 +1,8 @@
 //! What an escrow adds to an order's book: its hold, and its two deadlines.
 
-use super::verdict::{Verdict, money};
+use super::verdict::Verdict;
 use crate::domain::{
-    Alert, AlertKind, Amount, EscrowBook, EscrowStep, OrderStatus, Severity, Side, Timestamp, Transfer,
+    Alert, AlertKind, Amount, EscrowBook, EscrowStep, OrderStatus, Severity, Side, Timestamp, Transfer, money,
 };
 use crate::matching::ledger::Slot;
 
@@ -64,7 +64,8 @@ impl Verdict<'_> {
         // Most holds are captured within seconds.
         if is_sale && !book.held.is_zero() && self.is_near(terms.capture_deadline) && self.grace_is_over(hold) {
             let message = format!(
-                "{held} of order {} is held in escrow, and can be captured only before {}. Capture it, or void the hold.",
+                "{held} of order {} is held in escrow, and can be captured only before {}. Capture it, or void the \
+                 hold.",
                 order.id,
                 terms.capture_deadline.minute(),
             );

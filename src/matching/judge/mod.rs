@@ -16,8 +16,6 @@ mod verdict;
 
 use foldhash::{HashMap, HashSet};
 
-pub use verdict::money;
-
 use super::Books;
 use super::ledger::{Ledger, Slot};
 use crate::domain::History;

@@ -1,13 +1,12 @@
-//! An order's status, and the alerts about its payment.
+//! An order's status, and which alerts it raises.
 
-use super::claims::Claim;
+mod alerts;
+
 use super::parts::{first_beyond, sum};
 use super::twins::Twins;
 use super::undeclared;
-use super::verdict::{About, Findings, Verdict, money};
-use crate::domain::{
-    AlertKind, Amount, History, OrderBook, OrderStatus, Outcome, Refund, Rule, Scheme, Severity, Side, VoucherClaim,
-};
+use super::verdict::{About, Findings, Verdict};
+use crate::domain::{Amount, History, OrderBook, OrderStatus, Outcome, Refund, Scheme, VoucherClaim};
 use crate::matching::ledger::{Allocation, Ledger, Slot};
 
 pub fn judge(
@@ -23,7 +22,7 @@ pub fn judge(
     let mut verdict = Verdict::new(ledger, About::Record(slot));
     let history = if obligation.takes_part { verdict.order_history(slot) } else { History::Scanned };
 
-    let undeclared = ledger.undeclared.get(&slot).map_or(&[][..], Vec::as_slice);
+    let undeclared = ledger.undeclared_refunds(slot);
     let payments = ledger.finals(&obligation.allocations, None);
     let mut given_back = ledger.finals(undeclared, Some(Outcome::Received));
     let (mut some_refund_is_in_excess, mut elsewhere) = (false, Amount::ZERO);
@@ -59,7 +58,7 @@ pub fn judge(
         _ => OrderStatus::Pending,
     };
 
-    let mut case = OrderCase { verdict, twins, slot, payments: &payments, paid, refunded };
+    let mut case = JudgedOrder { verdict, twins, slot, payments: &payments, paid, refunded };
     if !order.cancelled && !order.adopted {
         case.payment_alerts(status, history);
         let asked =
@@ -106,164 +105,11 @@ pub fn judge(
     }
 }
 
-struct OrderCase<'l> {
+struct JudgedOrder<'l> {
     verdict: Verdict<'l>,
     twins: &'l Twins,
     slot: Slot,
     payments: &'l [&'l Allocation],
     paid: Amount,
     refunded: Amount,
-}
-
-impl OrderCase<'_> {
-    fn payment_alerts(&mut self, status: OrderStatus, history: History) {
-        let ledger = self.verdict.ledger;
-        // An escrow has a deadline of its own for a capture.
-        if matches!(status, OrderStatus::Overpaid | OrderStatus::Paid) && !ledger.escrows.contains_key(&self.slot) {
-            self.late();
-        }
-        if status == OrderStatus::Overpaid {
-            self.overpaid();
-        }
-        if history != History::Scanned || ledger.obligations[self.slot].awaits_decision {
-            return;
-        }
-        if ledger.wrong_asset.contains_key(&self.slot) {
-            self.wrong_asset();
-        }
-        match status {
-            OrderStatus::Underpaid => self.underpaid(),
-            OrderStatus::Expired | OrderStatus::Pending if !ledger.wrong_asset.contains_key(&self.slot) => {
-                self.unpaid(status == OrderStatus::Expired);
-            }
-            _ => {}
-        }
-    }
-
-    fn late(&mut self) {
-        let ledger = self.verdict.ledger;
-        let order = ledger.obligations[self.slot].order;
-        let expiry = ledger.policy.expires_at(order);
-        let mut total = Amount::ZERO;
-        let completing = self.payments.iter().find(|part| {
-            total += part.amount;
-            total >= ledger.obligations[self.slot].amount
-        });
-        let Some(part) = completing.filter(|part| ledger.transfers[part.position].timestamp > expiry) else { return };
-        let message = format!(
-            "Order {} was paid on {}, after it expired on {}. Deliver it, or refund the {}.",
-            order.id,
-            ledger.transfers[part.position].timestamp.minute(),
-            expiry.minute(),
-            money(order.amount, order.asset),
-        );
-        self.verdict.alert((AlertKind::PaymentLate, Severity::Info), order.amount, Some(part.position), message);
-    }
-
-    fn overpaid(&mut self) {
-        let ledger = self.verdict.ledger;
-        let (order, price) = (ledger.obligations[self.slot].order, ledger.obligations[self.slot].amount);
-        let Some(first) = first_beyond(self.payments.iter().copied(), price + self.refunded) else { return };
-        if !self.verdict.grace_is_over(first.position) {
-            return;
-        }
-        let repeat = self.payments.iter().rev().find(|part| part.rule == Rule::Surplus && part.amount == price);
-        let (kind, what) = match repeat {
-            Some(_) => (AlertKind::PaymentDuplicate, "was paid more than once"),
-            None => (AlertKind::PaymentOverpaid, "was overpaid"),
-        };
-        let extra = self.paid - self.refunded - price;
-        let message = format!(
-            "Order {} {what}: {} was paid where {} was owed. {} the extra {}.{}",
-            order.id,
-            money(self.paid, order.asset),
-            money(price, order.asset),
-            if order.side == Side::Sale { "Refund" } else { "Ask the seller to refund" },
-            money(extra, order.asset),
-            self.twins.note(ledger, self.slot),
-        );
-        self.verdict.alert((kind, Severity::Warning), extra, Some(repeat.unwrap_or(&first).position), message);
-    }
-
-    fn underpaid(&mut self) {
-        let order = self.verdict.ledger.obligations[self.slot].order;
-        if self.refunded >= self.paid || !self.verdict.has_paused(self.payments) {
-            return;
-        }
-        let missing = order.amount - self.paid;
-        let message = format!(
-            "Order {} was underpaid: {} was paid where {} was owed. Have the other {} paid, or the payment refunded.",
-            order.id,
-            money(self.paid, order.asset),
-            money(order.amount, order.asset),
-            money(missing, order.asset),
-        );
-        let last = self.payments.last().map(|part| part.position);
-        self.verdict.alert((AlertKind::PaymentUnderpaid, Severity::Warning), missing, last, message);
-    }
-
-    fn wrong_asset(&mut self) {
-        let ledger = self.verdict.ledger;
-        let (order, position) = (ledger.obligations[self.slot].order, ledger.wrong_asset[&self.slot]);
-        let transfer = ledger.transfers[position];
-        if !ledger.facts.evidence.is_final(transfer.block_number) || !self.verdict.grace_is_over(position) {
-            return;
-        }
-        let message = format!(
-            "Order {} is owed {}, but {} was sent, which is another token. Have it sent back and the order paid \
-             again, or accept it with a decision.",
-            order.id,
-            money(order.amount, order.asset),
-            money(order.amount, transfer.asset),
-        );
-        self.verdict.alert((AlertKind::PaymentWrongAsset, Severity::Warning), order.amount, Some(position), message);
-    }
-
-    fn unpaid(&mut self, is_expired: bool) {
-        let ledger = self.verdict.ledger;
-        let order = ledger.obligations[self.slot].order;
-        // Many an authorization is never used, and no harm is done.
-        if order.scheme == Scheme::BatchSettlement || (order.x402.is_some() && !order.is_reported_settled()) {
-            return;
-        }
-        let expiry = ledger.policy.expires_at(order);
-        match self.verdict.claim(self.slot, expiry) {
-            Claim::Known { reverted } => self.verdict.claim_mismatch(self.slot, reverted),
-            Claim::NotOnChain if is_expired => {
-                let (severity, advice) = match order.tx_hash.or(order.nonce).is_some() || order.is_reported_settled() {
-                    true => (
-                        Severity::Warning,
-                        "The payment that it names is not on the chain: check whether anything was delivered.",
-                    ),
-                    false => (Severity::Info, "Cancel it if no payment is expected."),
-                };
-                let message = format!(
-                    "Order {} for {} expired unpaid on {}. {advice}{}",
-                    order.id,
-                    money(order.amount, order.asset),
-                    expiry.minute(),
-                    self.twins.note(ledger, self.slot),
-                );
-                self.verdict.alert((AlertKind::PaymentMissing, severity), order.amount, None, message).occurred_at =
-                    Some(expiry);
-            }
-            Claim::NotOnChain | Claim::Unsettled => {}
-        }
-    }
-
-    fn refunded_more_than_paid(&mut self, first: &Allocation) {
-        let obligation = &self.verdict.ledger.obligations[self.slot];
-        if !self.verdict.grace_is_over(first.position) {
-            return;
-        }
-        let (order, excess) = (obligation.order, self.refunded - obligation.filled);
-        let message = format!(
-            "Order {} was refunded {} but paid only {}. Stop any further refund, and settle the extra {} with the other party.",
-            order.id,
-            money(self.refunded, order.asset),
-            money(obligation.filled, order.asset),
-            money(excess, order.asset),
-        );
-        self.verdict.alert((AlertKind::RefundExcess, Severity::Critical), excess, Some(first.position), message);
-    }
 }

@@ -67,7 +67,7 @@ pub fn judge(
     book.written_off = ledger.rest_written_off(slot, book.received);
 
     let (amount, due_at) = (obligation.amount, ledger.policy.due_at(refund, book.batch_ready_at));
-    let mut case = RefundCase { verdict, twins, slot, refund, amount, due_at };
+    let mut case = JudgedRefund { verdict, twins, slot, refund, amount, due_at };
     book.history = case.history(book.received < amount || !book.loss.is_zero());
     if !ledger.owed(slot).is_zero() && ledger.accepted_destinations(slot).iter().any(|to| unread_claims.contains(to)) {
         book.history = History::Scanning;
@@ -129,7 +129,7 @@ pub fn judge(
     book
 }
 
-struct RefundCase<'l> {
+struct JudgedRefund<'l> {
     verdict: Verdict<'l>,
     twins: &'l Twins,
     slot: Slot,
@@ -139,16 +139,14 @@ struct RefundCase<'l> {
     due_at: Timestamp,
 }
 
-impl RefundCase<'_> {
+impl JudgedRefund<'_> {
     fn name(&self) -> String {
         format!("Refund {} of order {}", self.refund.id, self.verdict.ledger.obligations[self.slot].order.id)
     }
 
     fn opens_at(&self) -> Timestamp {
         let ledger = self.verdict.ledger;
-        let paid_at = ledger.first_payment(self.slot).map(|position| ledger.transfers[position].timestamp);
-        let earliest = paid_at.unwrap_or(ledger.obligations[self.slot].order.created_at);
-        earliest.max(self.refund.dated_at() - ledger.policy.refund_lookback)
+        ledger.paid_at(self.slot).max(self.refund.dated_at() - ledger.policy.refund_lookback)
     }
 
     fn history(&mut self, is_open_or_lost: bool) -> History {
@@ -160,7 +158,7 @@ impl RefundCase<'_> {
         }
         if is_open_or_lost {
             let since = self.opens_at();
-            self.verdict.all_senders(since);
+            self.verdict.need(Need::AllSenders { since });
             for sender in [Some(obligation.order.payee), self.refund.sender].into_iter().flatten() {
                 history = history.max(self.verdict.history_of(sender, since));
             }

@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 
-use super::verdict::{About, Findings, Verdict, money};
-use crate::domain::{Address, AlertKind, Candidate, Direction, History, Severity};
+use super::verdict::{About, Findings, Verdict};
+use crate::domain::{Address, AlertKind, Candidate, Direction, History, Severity, money};
 use crate::matching::Unexplained;
 use crate::matching::ledger::{Ambiguity, Doubt, Ledger, Position};
 

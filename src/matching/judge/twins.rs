@@ -19,9 +19,7 @@ impl Twins {
         let groups = self.0.get_or_init(|| {
             let mut groups: HashMap<_, Vec<_>> = HashMap::default();
             for slot in ledger.slots(Kind::Payment).chain(ledger.slots(Kind::Refund)) {
-                let obligation = &ledger.obligations[slot];
-                let start = obligation.refund.map_or(obligation.order.created_at, |refund| refund.dated_at());
-                groups.entry(likeness(ledger, slot)).or_default().push(start);
+                groups.entry(likeness(ledger, slot)).or_default().push(ledger.obligations[slot].dated_at());
             }
             groups
         });

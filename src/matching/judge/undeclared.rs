@@ -1,7 +1,7 @@
 //! Alerts about refunds that nobody recorded.
 
-use super::verdict::{About, Findings, Verdict, money};
-use crate::domain::{AlertKind, Amount, History, Outcome, Severity};
+use super::verdict::{About, Findings, Verdict};
+use crate::domain::{AlertKind, Amount, History, Outcome, Severity, money};
 use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
 use crate::matching::write_offs::Cover;
 
@@ -22,7 +22,7 @@ pub fn judge(
     let mut paid = RunningSum::of(obligation.allocations.iter());
     let mut returned = RunningSum::of(given_back.iter().copied());
 
-    for part in ledger.undeclared.get(&slot).into_iter().flatten() {
+    for part in ledger.undeclared_refunds(slot) {
         let mut verdict = Verdict::new(ledger, About::Transfer(part.position, Some(slot)));
         let risk = verdict.risk(slot, std::slice::from_ref(part));
         at_risk.extend(risk.positions());
@@ -42,7 +42,8 @@ pub fn judge(
                 || (part.outcome == Some(Outcome::Received) && excess_from.is_some_and(|from| from <= part.position));
             if !is_accounted_for && verdict.grace_is_over(part.position) {
                 let message = format!(
-                    "{} went back to {} for order {}, with no refund on record. Record the refund, or find out who sent it.",
+                    "{} went back to {} for order {}, with no refund on record. Record the refund, or find out who \
+                     sent it.",
                     money(part.amount, order.asset),
                     ledger.transfers[part.position].to,
                     order.id,

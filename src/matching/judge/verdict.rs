@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::parts::sum;
-use crate::domain::{Address, Alert, AlertKind, Amount, Asset, History, Outcome, Severity, Side, Subject, Timestamp};
+use crate::domain::{Address, Alert, AlertKind, Amount, History, Outcome, Severity, Side, Subject, Timestamp};
 use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
 use crate::matching::{Finding, Need, Scope};
 
@@ -21,10 +20,6 @@ pub struct Verdict<'l> {
     pub ledger: &'l Ledger<'l>,
     about: About,
     pub finding: Finding,
-}
-
-pub fn money(amount: Amount, asset: Asset) -> String {
-    format!("{} {asset}", amount.grouped())
 }
 
 impl<'l> Verdict<'l> {
@@ -151,7 +146,10 @@ impl<'l> Verdict<'l> {
     pub fn is_vouched_for(&mut self, position: Position) -> bool {
         let transfer = self.ledger.transfers[position];
         let unchecked = transfer.block_number.filter(|_| !self.ledger.facts.evidence.is_checked(transfer));
-        unchecked.inspect(|&block| self.need(Need::Header(block))).is_none()
+        if let Some(block) = unchecked {
+            self.need(Need::Header(block));
+        }
+        unchecked.is_none()
     }
 
     /// Asks for what refunded money still needs: its block checked, and a stale wallet's outflows.
@@ -165,29 +163,5 @@ impl<'l> Verdict<'l> {
             }
         }
         history
-    }
-
-    pub fn all_senders(&mut self, since: Timestamp) {
-        self.need(Need::AllSenders { since });
-    }
-
-    /// The alert for refunded money at stale wallets. `what` names the refund.
-    pub fn stale_wallet(&mut self, what: &str, parts: &[&Allocation]) {
-        let Some(last) = parts.last() else { return };
-        let (parties, transfer) = (self.ledger.parties, self.ledger.transfers[last.position]);
-        let Some((since, why)) = parties.wallet(transfer.to).and_then(|wallet| wallet.stale_from()) else { return };
-        let state = if why == "expired" { "whose key expired" } else { &format!("which was {why}") };
-        let advice = match parties.live_successor(transfer.to) {
-            Some(successor) => format!("Ask its owner to move the money on to {successor} or to send it back"),
-            None => "Ask its owner whether they still hold the key, and to send the money back".to_owned(),
-        };
-        let amount = sum(parts.iter().copied());
-        let message = format!(
-            "{what} sent {} to {}, {state} on {}, so the money may have reached nobody. {advice}; until then it is a loss.",
-            money(amount, transfer.asset),
-            transfer.to,
-            since.minute(),
-        );
-        self.alert((AlertKind::RefundStaleWallet, Severity::Critical), amount, Some(last.position), message);
     }
 }

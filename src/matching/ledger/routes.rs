@@ -54,10 +54,7 @@ impl Ledger<'_> {
 
     pub fn accepts_sender(&self, slot: Slot, sender: Address) -> bool {
         let Obligation { order, refund, .. } = self.obligations[slot];
-        refund.is_some_and(|refund| refund.sender == Some(sender))
-            || sender == order.payee
-            || self.parties.is_guarantor(sender)
-            || (order.side == Side::Sale && self.parties.is_ours(sender))
+        refund.is_some_and(|refund| refund.sender == Some(sender)) || self.parties.may_refund(order, sender)
     }
 
     pub fn routes(&self, slot: Slot) -> Routes {

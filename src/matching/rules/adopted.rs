@@ -1,4 +1,5 @@
-//! `adopted`: a payment that no record takes is an order of its own. It runs last, so a record that comes later wins.
+//! `adopted`: a payment that no record takes is an order of its own. It runs after the rules for records, so a record
+//! that comes later wins.
 
 use std::time::Duration;
 

@@ -4,24 +4,11 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use crate::domain::{
-    Address, Amount, Asset, EscrowStep, EscrowTerms, Followed, Hash, History, Order, Rule, Scheme, Side, Timestamp,
-    Transfer,
-};
-use crate::matching::ledger::{Ledger, Position, Slot};
+use crate::domain::{Address, Amount, Asset, EscrowStep, EscrowTerms, Hash, Order, Rule, Side};
+use crate::matching::ledger::{EscrowPayment, Ledger, Position, Slot};
 
 /// Fees count as paid under terms that the seller has not vouched for, up to one part in this many.
 const UNVOUCHED_FEE_PARTS: u128 = 20;
-
-/// An escrow payment, with its transfers in chain order.
-pub struct Payment {
-    pub terms: EscrowTerms,
-    /// The transfer into the store.
-    pub hold: Position,
-    pub legs: Vec<Position>,
-    /// Whether its terms are known to be ours. Anyone can open a payment to a seller, on any terms.
-    pub is_vouched_for: bool,
-}
 
 /// What an order can know its payment by.
 #[derive(Clone, Copy, PartialEq, Eq, std::hash::Hash)]
@@ -38,49 +25,7 @@ const CLUES: [fn(&Order) -> Option<Clue>; 3] = [
     |order| order.payer.filter(|_| order.nonce.is_none()).map(|payer| Clue::Parties(payer, order.amount)),
 ];
 
-impl Ledger<'_> {
-    pub fn is_escrowed(&self, slot: Slot) -> bool {
-        self.obligations[slot].order.scheme == Scheme::AuthCapture
-    }
-
-    pub fn escrow_history(&self, slot: Slot) -> History {
-        let order = self.obligations[slot].order;
-        match order.followed() {
-            Some(followed) => self.facts.evidence.escrow_history(followed, self.policy.opens_at(order)),
-            None => History::Scanned,
-        }
-    }
-
-    /// Whether events that are still being read may show the transfer to be part of an escrow payment.
-    pub fn awaits_escrow(&self, transfer: &Transfer) -> bool {
-        let is_unread = |address, since: Timestamp| {
-            since <= transfer.timestamp
-                && self.facts.evidence.escrow_history(Followed::Address(address), since) == History::Scanning
-        };
-        [transfer.from, transfer.to].into_iter().any(|address| {
-            self.parties.escrowed_since(address).is_some_and(|first| is_unread(address, first - self.policy.skew))
-        })
-    }
-
-    pub fn legs_of(&self, payment: &Payment, steps: &[EscrowStep]) -> Vec<Position> {
-        let is_wanted =
-            |position: &Position| self.transfers[*position].escrow_step().is_some_and(|step| steps.contains(&step));
-        payment.legs.iter().copied().filter(is_wanted).collect()
-    }
-
-    fn sum_of(&self, payment: &Payment, steps: &[EscrowStep]) -> Amount {
-        self.legs_of(payment, steps).into_iter().map(|position| self.transfers[position].amount).sum()
-    }
-}
-
-/// Runs other rules without these obligations.
-pub fn without(ledger: &mut Ledger<'_>, slots: Vec<Slot>, rules: impl FnOnce(&mut Ledger<'_>)) {
-    slots.iter().for_each(|&slot| ledger.obligations[slot].takes_part = false);
-    rules(ledger);
-    slots.iter().for_each(|&slot| ledger.obligations[slot].takes_part = true);
-}
-
-fn payments(ledger: &mut Ledger<'_>) -> Vec<Payment> {
+fn payments(ledger: &mut Ledger<'_>) -> Vec<EscrowPayment> {
     let mut legs: HashMap<Hash, Vec<Position>> = HashMap::default();
     let mut holds = Vec::new();
     for (position, transfer) in ledger.transfers.iter().enumerate() {
@@ -93,7 +38,7 @@ fn payments(ledger: &mut Ledger<'_>) -> Vec<Payment> {
         }
     }
     let payment = |(hold, terms): (Position, EscrowTerms)| {
-        Some(Payment { terms, hold, legs: legs.remove(&terms.payment)?, is_vouched_for: false })
+        Some(EscrowPayment { terms, hold, legs: legs.remove(&terms.payment)?, is_vouched_for: false })
     };
     holds.into_iter().filter_map(payment).collect()
 }
@@ -101,7 +46,7 @@ fn payments(ledger: &mut Ledger<'_>) -> Vec<Payment> {
 /// A clue, with the receiver and the asset.
 type Key = (Clue, Address, Asset);
 
-fn keys(ledger: &Ledger<'_>, payment: &Payment) -> impl Iterator<Item = Key> {
+fn keys(ledger: &Ledger<'_>, payment: &EscrowPayment) -> impl Iterator<Item = Key> {
     let EscrowTerms { nonce, payment: hash, payer, receiver, asset, .. } = payment.terms;
     let transactions = payment.legs.iter().map(|&leg| Clue::Transaction(ledger.transfers[leg].tx_hash));
     let amounts =
@@ -111,7 +56,8 @@ fn keys(ledger: &Ledger<'_>, payment: &Payment) -> impl Iterator<Item = Key> {
 }
 
 pub fn match_payments(ledger: &mut Ledger<'_>) {
-    let mut free: HashMap<Position, Payment> = payments(ledger).into_iter().map(|found| (found.hold, found)).collect();
+    let mut free: HashMap<Position, EscrowPayment> =
+        payments(ledger).into_iter().map(|found| (found.hold, found)).collect();
     let mut holds: HashMap<Key, BTreeSet<Position>> = HashMap::default();
     for payment in free.values() {
         keys(ledger, payment).for_each(|key| _ = holds.entry(key).or_default().insert(payment.hold));
@@ -130,7 +76,7 @@ pub fn match_payments(ledger: &mut Ledger<'_>) {
             let Some(payment) = hold.and_then(|hold| free.remove(hold)) else { return true };
             keys(ledger, &payment).for_each(|key| _ = holds.entry(key).or_default().remove(&payment.hold));
             let is_vouched_for = vouches_for(order, clue, &payment.terms);
-            take(ledger, slot, Payment { is_vouched_for, ..payment });
+            take(ledger, slot, EscrowPayment { is_vouched_for, ..payment });
             false
         });
     }
@@ -142,7 +88,7 @@ fn vouches_for(order: &Order, clue: Clue, terms: &EscrowTerms) -> bool {
     is_agreed || order.side == Side::Purchase || terms.operator == order.payee
 }
 
-fn fits(ledger: &Ledger<'_>, slot: Slot, payment: &Payment) -> bool {
+fn fits(ledger: &Ledger<'_>, slot: Slot, payment: &EscrowPayment) -> bool {
     let obligation = &ledger.obligations[slot];
     obligation.order.payer.is_none_or(|payer| payer == payment.terms.payer)
         && payment.legs.iter().all(|&leg| ledger.is_allowed(slot, leg))
@@ -150,7 +96,7 @@ fn fits(ledger: &Ledger<'_>, slot: Slot, payment: &Payment) -> bool {
         && (obligation.takes_part || ledger.legs_of(payment, &[EscrowStep::Fee, EscrowStep::Payout]).is_empty())
 }
 
-fn take(ledger: &mut Ledger<'_>, slot: Slot, payment: Payment) {
+fn take(ledger: &mut Ledger<'_>, slot: Slot, payment: EscrowPayment) {
     use EscrowStep::{Collect, Fee, Funding, Hold, Payout};
     ledger.obligations[slot].payer = Some(payment.terms.payer);
     let (fees, captured) = (ledger.sum_of(&payment, &[Fee]), ledger.sum_of(&payment, &[Fee, Payout]));

@@ -4,7 +4,7 @@ pub mod adopted;
 mod amount;
 mod batch;
 mod claims;
-pub mod escrow;
+mod escrow;
 mod escrow_refunds;
 mod exact;
 mod manual;
@@ -29,12 +29,12 @@ pub fn apply(ledger: &mut Ledger<'_>) {
     vouchers::apply(ledger);
     escrow::match_payments(ledger);
     let escrowed = ledger.slots(Kind::Payment).filter(|&slot| ledger.is_escrowed(slot)).collect();
-    escrow::without(ledger, escrowed, match_payments);
+    without(ledger, escrowed, match_payments);
     adopted::for_recorded_refunds(ledger);
     escrow_refunds::apply(ledger);
     // Until its escrow's events are read, a void would pass for the refund that claims its transaction.
     let unread = ledger.slots(Kind::Refund).filter(|&slot| ledger.escrow_history(slot) == History::Scanning).collect();
-    escrow::without(ledger, unread, match_refunds);
+    without(ledger, unread, match_refunds);
     adopted::apply(ledger);
     undeclared::apply(ledger);
     near_misses::payments_in_wrong_asset(ledger);
@@ -72,6 +72,13 @@ fn match_refunds(ledger: &mut Ledger<'_>) {
     party::apply(ledger, Kind::Refund);
     surplus::apply(ledger, Kind::Refund);
     misdirected::apply(ledger);
+}
+
+/// Runs other rules without these obligations.
+fn without(ledger: &mut Ledger<'_>, slots: Vec<Slot>, rules: impl FnOnce(&mut Ledger<'_>)) {
+    slots.iter().for_each(|&slot| ledger.obligations[slot].takes_part = false);
+    rules(ledger);
+    slots.iter().for_each(|&slot| ledger.obligations[slot].takes_part = true);
 }
 
 /// Hides transfers from the rules, and returns what was left of each.

@@ -26,7 +26,7 @@ pub fn apply(ledger: &mut Ledger<'_>) {
     let declared = sent_for_recorded_refunds(ledger);
     let keys = |ledger: &Ledger<'_>, slot: Slot| {
         let obligation = &ledger.obligations[slot];
-        let undeclared: Amount = ledger.undeclared.get(&slot).into_iter().flatten().map(|part| part.amount).sum();
+        let undeclared: Amount = ledger.undeclared_refunds(slot).iter().map(|part| part.amount).sum();
         let kept = obligation.filled - undeclared - declared.get(&slot).copied().unwrap_or_default();
         let amounts = [None, Some(kept - obligation.amount), Some(kept.min(obligation.amount))];
         routes_back(ledger, slot).into_iter().flat_map(|route| amounts.map(|amount| (route, amount))).collect()

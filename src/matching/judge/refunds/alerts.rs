@@ -1,12 +1,11 @@
 //! What is said of a refund that is lost, too large, short or missing.
 
-use super::RefundCase;
-use crate::domain::{AbsenceProof, AlertKind, Amount, Channel, RefundBook, RefundStatus, Severity, Side};
+use super::JudgedRefund;
+use crate::domain::{AbsenceProof, AlertKind, Amount, Channel, RefundBook, RefundStatus, Severity, Side, money};
 use crate::matching::judge::parts::{first_beyond, sum};
-use crate::matching::judge::verdict::money;
 use crate::matching::ledger::Allocation;
 
-impl RefundCase<'_> {
+impl JudgedRefund<'_> {
     fn elsewhere(&self) -> String {
         let Some(last) = self.refund.settlements.last() else { return String::new() };
         let asset = self.verdict.ledger.obligations[self.slot].order.asset;
@@ -118,12 +117,12 @@ impl RefundCase<'_> {
             Some(AbsenceProof::SecondReading) => " No balance could confirm this, so the chain was read a second time.",
             None => "",
         };
-        let undeclared = ledger.undeclared.get(&obligation.order_slot).map_or(&[][..], Vec::as_slice);
+        let undeclared = ledger.undeclared_refunds(obligation.order_slot);
         message += &match undeclared.last() {
             Some(last) => format!(
                 " This order has {} of unrecorded refunds, the latest in transaction {}: check that this is not the \
                  same money before any is sent again.",
-                money(undeclared.iter().map(|part| part.amount).sum::<Amount>(), order.asset),
+                money(sum(undeclared), order.asset),
                 ledger.transfers[last.position].tx_hash,
             ),
             None if proof == Some(AbsenceProof::BalanceDisagrees) => {

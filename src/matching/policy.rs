@@ -1,0 +1,84 @@
+//! The settings that matching depends on, and the dates that they give a record.
+
+use std::time::Duration;
+
+use crate::domain::{Amount, Order, OrderBook, OrderView, Refund, RefundBook, RefundView, Side, Timestamp};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub payment_window: Duration,
+    pub refund_window: Duration,
+    pub refund_lookback: Duration,
+    pub late_window: Duration,
+    pub skew: Duration,
+    pub grace: Duration,
+    pub deadline_notice: Duration,
+    pub unmatched_min: Amount,
+    pub oldest_first: bool,
+    pub adopt: Option<Side>,
+    pub wallets: WalletPolicy,
+    pub refunds: RefundPolicy,
+    pub delivery: DeliveryPolicy,
+    pub limits: Limits,
+}
+
+/// The `[wallets]` settings.
+#[derive(Clone, Copy, Debug)]
+pub struct WalletPolicy {
+    pub infer: bool,
+    pub dormant_after: Duration,
+    pub watch_for: Duration,
+}
+
+/// The `[refunds]` settings.
+#[derive(Clone, Copy, Debug)]
+pub struct RefundPolicy {
+    pub minimum: Amount,
+    pub batch_window: Duration,
+    pub reserve_for: Duration,
+}
+
+/// The `[x402]` settings.
+#[derive(Clone, Copy, Debug)]
+pub struct DeliveryPolicy {
+    pub window: Duration,
+    pub refunds_sales: bool,
+    pub refunds_purchases: bool,
+    pub reviews_claims: bool,
+}
+
+/// The `[limits]` settings. They apply to purchases.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Limits {
+    pub per_payment: Option<Amount>,
+    pub per_run: Option<Amount>,
+    pub per_day: Option<Amount>,
+    pub per_merchant: Option<Amount>,
+    pub new_merchant: bool,
+    pub repeat_window: Option<Duration>,
+}
+
+impl Policy {
+    pub fn expires_at(&self, order: &Order) -> Timestamp {
+        order.expires_at.unwrap_or(order.created_at + self.payment_window)
+    }
+
+    /// A small refund's time runs from when its batch is ready.
+    pub fn due_at(&self, refund: &Refund, batch_ready_at: Option<Timestamp>) -> Timestamp {
+        refund.due_at.unwrap_or(batch_ready_at.unwrap_or(refund.dated_at()) + self.refund_window)
+    }
+
+    pub fn opens_at(&self, order: &Order) -> Timestamp {
+        (order.payable_from() - self.skew).whole_second()
+    }
+
+    pub fn order_view(&self, mut order: Order, book: OrderBook) -> OrderView {
+        order.expires_at = Some(self.expires_at(&order));
+        OrderView { order, book }
+    }
+
+    pub fn refund_view(&self, mut refund: Refund, book: RefundBook) -> RefundView {
+        refund.due_at = refund.approved_at.map(|_| self.due_at(&refund, book.batch_ready_at));
+        RefundView { refund, book }
+    }
+}
