@@ -92,9 +92,10 @@ impl Draft {
             false => None,
         };
         let position = db.position().await?;
+        let as_of = position.and_then(|position| position.finality).map(|(_, time)| time);
         let mut draft = Self {
             moves: Moves::new(period.clone(), position, db.coverage().await?),
-            tally: Tally::new(month, period.clone(), position.and_then(|position| position.finality), &config.books),
+            tally: Tally::new(month, period.clone(), as_of, &config.books),
             entries: keeps_entries.then(Vec::new),
             brought_forward: first.map(|first| first.brought_forward.clone()).unwrap_or_default(),
             first_closed: first.map(|first| first.report.start),

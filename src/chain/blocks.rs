@@ -68,7 +68,7 @@ impl Header {
         self.bloom.is_some_and(|bloom| !bloom.is_zero())
     }
 
-    pub(super) fn read(answer: Answer) -> Result<Option<Self>, Fault> {
+    fn read(answer: Answer) -> Result<Option<Self>, Fault> {
         let Some(raw) = parse::<Option<RawHeader>>(answer)? else { return Ok(None) };
         let time = Timestamp::from_seconds(raw.timestamp.0).filter(|_| raw.hash != Hash::default());
         let time = time.ok_or_else(|| Fault::Unbelievable("a header with no hash or an impossible time".into()))?;
@@ -79,7 +79,7 @@ impl Header {
         }))
     }
 
-    pub(super) fn read_numbered(answer: Answer, number: u64) -> Result<Self, Fault> {
+    fn read_numbered(answer: Answer, number: u64) -> Result<Self, Fault> {
         match Self::read(answer)? {
             Some(header) if header.anchor.number == number => Ok(header),
             Some(_) => Err(Fault::Unbelievable(format!("another header than that of block {number}"))),
@@ -92,13 +92,17 @@ pub(super) fn quantity(number: u64) -> String {
     format!("{number:#x}")
 }
 
-pub(super) fn header_call(number: u64) -> Call {
-    ("eth_getBlockByNumber", json!([quantity(number), false]))
+fn header_call(number: u64) -> Call {
+    tagged_header_call(&quantity(number))
+}
+
+fn tagged_header_call(tag: &str) -> Call {
+    ("eth_getBlockByNumber", json!([tag, false]))
 }
 
 impl Session<'_> {
     pub async fn tagged_header(&self, tag: &str) -> Result<Option<Header>, Fault> {
-        Header::read(self.batch(&[("eth_getBlockByNumber", json!([tag, false]))], 0).await.remove(0))
+        Header::read(self.answer(tagged_header_call(tag)).await)
     }
 
     pub async fn latest(&self) -> Result<Header, Fault> {
@@ -107,7 +111,7 @@ impl Session<'_> {
 
     /// The newest block, and the one that `tag` names, on the branch that holds `ancestor`.
     pub async fn tips(&self, ancestor: Anchor, tag: Option<&str>) -> Result<Tips, Fault> {
-        let tags = ["latest"].into_iter().chain(tag).map(|tag| ("eth_getBlockByNumber", json!([tag, false])));
+        let tags = ["latest"].into_iter().chain(tag).map(tagged_header_call);
         let (mut witnesses, answers) = self.witnessed(&[ancestor], tags.collect()).await?;
         let mut headers = answers.into_iter().map(Header::read);
         let latest = headers.next().transpose()?.flatten().filter(|latest| latest.anchor.number >= ancestor.number);
@@ -119,10 +123,7 @@ impl Session<'_> {
     }
 
     pub async fn header(&self, number: u64) -> Result<Header, Fault> {
-        self.persist(false, || async {
-            Header::read_numbered(self.batch(&[header_call(number)], 0).await.remove(0), number)
-        })
-        .await
+        self.persist(false, || async { Header::read_numbered(self.answer(header_call(number)).await, number) }).await
     }
 
     /// Headers from the branch that holds the witnesses.
@@ -202,6 +203,12 @@ impl Session<'_> {
             "0x" => Ok(Amount::ZERO),
             word => amount_in_word(word).ok_or_else(|| Fault::Unbelievable("a balance that is not a number".into())),
         }
+    }
+
+    /// From a backend on the witness's branch, though the receipt itself may name any block.
+    pub(super) async fn receipt(&self, witness: Anchor, hash: Hash) -> Result<Option<RawReceipt>, Fault> {
+        let (_, mut answers) = self.witnessed(&[witness], vec![("eth_getTransactionReceipt", json!([hash]))]).await?;
+        parse(answers.remove(0))
     }
 
     /// Every log of a block, without relying on the node's log index.

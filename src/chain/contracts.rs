@@ -45,7 +45,7 @@ impl Session<'_> {
         block: u64,
     ) -> Result<bool, Fault> {
         let call = isValidSignatureCall { digest: digest.0.into(), signature: signature.to_vec().into() };
-        let answer = returned(self.batch(&[contract_call(signer, &call, block)], 0).await.remove(0))?;
+        let answer = returned(self.answer(contract_call(signer, &call, block)).await)?;
         // The whole word, since a contract that echoes its input would also start with the selector.
         Ok(answer.split_first_chunk() == Some((&isValidSignatureCall::SELECTOR, &[0; 28][..])))
     }

@@ -1,11 +1,8 @@
 //! The escrows' events in a range of blocks, and the transfers that they caused.
 
 use foldhash::HashMap;
-use serde_json::json;
 
-use super::blocks::RawReceipt;
 use super::logs::{Events, Query};
-use super::node::parse;
 use super::{Anchor, Fault, Session};
 use crate::domain::{EscrowTerms, Hash, Log, Transfer, decode_transfers};
 use crate::escrow::{self, Event};
@@ -45,8 +42,7 @@ impl Session<'_> {
         (hash, block): (Hash, Anchor),
         payments: &HashMap<Hash, EscrowTerms>,
     ) -> Result<Vec<Transfer>, Fault> {
-        let (_, mut answers) = self.witnessed(&[block], vec![("eth_getTransactionReceipt", json!([hash]))]).await?;
-        let mut logs = match parse::<Option<RawReceipt>>(answers.remove(0))? {
+        let mut logs = match self.receipt(block, hash).await? {
             Some(receipt) if receipt.block_hash == Some(block.hash) => receipt.logs,
             // A node may keep blocks for longer than its index of transactions.
             _ => self.logs_from_receipts(&[block], block.number).await?,

@@ -124,7 +124,7 @@ impl Session<'_> {
     /// `None` if the node no longer has that block's state.
     async fn old_control(&self, address: Address, block: u64) -> Result<Option<Control>, Fault> {
         let read = async {
-            let code = bytes(self.batch(&[code_call(address, block)], 0).await.remove(0))?;
+            let code = bytes(self.answer(code_call(address, block)).await)?;
             self.control(address, &code, block).await
         };
         match read.await {

@@ -146,7 +146,11 @@ impl Session<'_> {
     }
 
     pub(super) async fn call<T: DeserializeOwned>(&self, method: &'static str, params: Value) -> Result<T, Fault> {
-        parse(self.batch(&[(method, params)], 0).await.remove(0))
+        parse(self.answer((method, params)).await)
+    }
+
+    pub(super) async fn answer(&self, call: Call) -> Answer {
+        self.batch(&[call], 0).await.remove(0)
     }
 
     /// One answer for each call. A batch reaches one backend, even behind a load balancer.

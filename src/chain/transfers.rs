@@ -3,18 +3,17 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use serde_json::json;
 
-use super::blocks::RawReceipt;
 use super::limits::{Limits, MOST_BLOCKS};
 use super::logs::{Events, Query};
-use super::node::parse;
 use super::{Anchor, Fault, Header, Session};
 use crate::domain::{
-    Address, ChannelBlock, Hash, Log, Movement, Receipt, TRANSFER_TOPIC, Timestamp, Transfer, TransferId,
-    decode_transfers,
+    Address, BLOCKS_PER_SECOND, ChannelBlock, Hash, Log, Movement, Receipt, TRANSFER_TOPIC, Timestamp, Transfer,
+    TransferId, decode_transfers,
 };
 use crate::matching::Scope;
+
+const BLOCK_MS: u64 = 1_000 / BLOCKS_PER_SECOND;
 
 pub type Watched = HashMap<Address, Scope>;
 
@@ -214,8 +213,7 @@ impl Session<'_> {
 
     /// A transaction and its transfers, if it is on the branch that ends in `witness`.
     pub async fn transaction(&self, hash: Hash, witness: Anchor) -> Result<Option<(Receipt, Vec<Transfer>)>, Fault> {
-        let (_, mut answers) = self.witnessed(&[witness], vec![("eth_getTransactionReceipt", json!([hash]))]).await?;
-        let Some(receipt) = parse::<Option<RawReceipt>>(answers.remove(0))? else { return Ok(None) };
+        let Some(receipt) = self.receipt(witness, hash).await? else { return Ok(None) };
         let Some(number) = receipt.block_number.map(|number| number.0).filter(|&number| number <= witness.number)
         else {
             return Ok(None);
@@ -260,6 +258,8 @@ fn time_between(headers: &[Header], number: u64) -> Option<Timestamp> {
         return Some(below.anchor.time);
     }
     let (start, end) = (below.millis?, above.millis?);
-    let is_steady = end.checked_sub(start) == (above.anchor.number - below.anchor.number).checked_mul(200);
-    Timestamp::from_seconds((start + (number - below.anchor.number).checked_mul(200).filter(|_| is_steady)?) / 1000)
+    let is_steady = end.checked_sub(start) == (above.anchor.number - below.anchor.number).checked_mul(BLOCK_MS);
+    Timestamp::from_seconds(
+        (start + (number - below.anchor.number).checked_mul(BLOCK_MS).filter(|_| is_steady)?) / 1000,
+    )
 }

@@ -20,14 +20,15 @@ pub(super) async fn open(settings: &Settings) -> Result<(Config, Store)> {
 }
 
 /// `None` while a daemon is running. With none, this process does its work.
+pub async fn take_over_books(config: &Config) -> Result<Option<Engine>> {
+    match Writer::open(config).await {
+        Err(error) if error.is::<InUse>() => Ok(None),
+        writer => Engine::start(config, writer?).await.map(Some),
+    }
+}
+
+/// As `take_over_books`, for work that also reads the chain.
 pub async fn take_over(config: &Config) -> Result<Option<Watcher>> {
-    let writer = match Writer::open(config).await {
-        Err(error) if error.is::<InUse>() => return Ok(None),
-        writer => writer?,
-    };
-    Ok(Some(Watcher {
-        engine: Engine::start(config, writer).await?,
-        pool: Arc::new(Pool::new(&config.chain)?),
-        config: config.chain.clone(),
-    }))
+    let Some(engine) = take_over_books(config).await? else { return Ok(None) };
+    Ok(Some(Watcher { engine, pool: Arc::new(Pool::new(&config.chain)?), config: config.chain.clone() }))
 }

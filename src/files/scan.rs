@@ -104,7 +104,7 @@ impl Source {
     pub fn new(bytes: Vec<u8>, contents: &Contents) -> Result<Self, Fault> {
         match bytes.starts_with(workbook::SIGNATURE) {
             true => Workbook::read(&bytes, contents.plural).map(Self::Workbook),
-            false => text::lines(bytes).map(Self::Text),
+            false => text::decode_records(bytes).map(Self::Text),
         }
         .map_err(Fault::in_file)
     }

@@ -32,8 +32,8 @@ pub fn load(path: &Path) -> Result<Vec<u8>, String> {
     Ok(bytes)
 }
 
-/// The text, with a line feed at the end of every line.
-pub(super) fn lines(bytes: Vec<u8>) -> Result<String, String> {
+/// Decodes a file of records, and turns any bare carriage returns into line feeds.
+pub(super) fn decode_records(bytes: Vec<u8>) -> Result<String, String> {
     let text = decode(bytes)?;
     if text.trim().is_empty() {
         return Err("is empty, as a failed export is; for no records, give a header row or []".into());

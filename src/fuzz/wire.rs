@@ -11,8 +11,6 @@ use crate::stripe::event::{self, News};
 use crate::stripe::signature;
 use crate::testing::{START_BLOCK, address, at, config, hash};
 
-const USDC: Address = Address(hex!("833589fcd6edb6e08f4c7c32d4f71b54bda02913"));
-
 fn log(contract: Address, index: u64, topics: &[Hash], data: &[u8]) -> Value {
     json!({
         "address": contract, "topics": topics, "data": hex::encode_prefixed(data), "blockHash": hash("block"),
@@ -28,8 +26,8 @@ fn word(number: u64) -> [u8; 32] {
 pub fn token_logs() -> Value {
     let [ann, shop] = ["ann", "shop"].map(|name| address(name).to_topic());
     json!([
-        log(USDC, 0, &[AUTHORIZATION_USED_TOPIC, ann, hash("nonce")], &[]),
-        log(USDC, 1, &[TRANSFER_TOPIC, ann, shop], &word(5_000_000)),
+        log(BASE.usdc(), 0, &[AUTHORIZATION_USED_TOPIC, ann, hash("nonce")], &[]),
+        log(BASE.usdc(), 1, &[TRANSFER_TOPIC, ann, shop], &word(5_000_000)),
     ])
 }
 
@@ -49,7 +47,7 @@ fn transfer_logs() {
 fn escrow_and_channel_logs() {
     // Small numbers fit every field of every event, but for a payment's token.
     let mut words = [word(7); 17];
-    words[3] = USDC.to_topic().0;
+    words[3] = BASE.usdc().to_topic().0;
     run(&[words.concat()], |data| {
         let is_read = |contract, signature| {
             let log: Log = serde_json::from_value(log(contract, 0, &[signature, hash("payment")], data)).unwrap();

@@ -12,6 +12,7 @@ mod totals;
 use std::io::{self, BufWriter, Write};
 
 use crate::domain::Report;
+pub use sheet::csv_io_error;
 pub use text::wrapped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

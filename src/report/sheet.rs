@@ -38,19 +38,19 @@ type Row = Vec<(&'static str, String)>;
 
 pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let mut sheet = csv::Writer::from_writer(out);
-    sheet.write_record(COLUMNS).map_err(io_error)?;
+    sheet.write_record(COLUMNS).map_err(csv_io_error)?;
     let as_of = report.as_of.to_string();
     let alerts = report.alerts.iter().map(alert_row);
     for mut row in alerts.chain(report.refunds.iter().map(refund_row)).chain(report.orders.iter().map(order_row)) {
         row.push(("as_of", as_of.clone()));
         let cell = |column| row.iter().find(|(name, _)| name == column).map_or("", |(_, value)| value);
-        sheet.write_record(COLUMNS.iter().map(cell)).map_err(io_error)?;
+        sheet.write_record(COLUMNS.iter().map(cell)).map_err(csv_io_error)?;
     }
     sheet.flush()
 }
 
-/// Keeps the error's kind, by which a caller knows a closed pipe.
-fn io_error(error: csv::Error) -> io::Error {
+/// Unlike the csv crate's own conversion, keeps the error's kind, by which a caller knows a closed pipe.
+pub fn csv_io_error(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),

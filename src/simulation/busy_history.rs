@@ -1,12 +1,12 @@
 //! A backfill through many transfers, which it reads ahead and commits in bounded steps.
 
 use super::node::Quirks;
+use super::rig::Worker::{Backfill, Head};
 use super::rig::{Rig, transfer};
 use crate::testing::{START_BLOCK, order};
 
 /// Twice what a step aims at in tests.
 const LARGEST_STEP: usize = 400;
-const BACKFILL: u8 = 1;
 
 /// A daemon that starts to watch the shop this long after the last of its 1,200 payments, one a block.
 async fn arriving_after(seconds: u64) -> Rig {
@@ -15,13 +15,9 @@ async fn arriving_after(seconds: u64) -> Rig {
     rig.pass(seconds).await;
     rig.post(vec![order("o", "bob", "shop", 10, 10)], vec![], vec![]).await;
     for _ in 0..4 {
-        rig.step(0).await;
+        rig.step(Head).await;
     }
     rig
-}
-
-async fn stored(rig: &Rig) -> usize {
-    rig.engine.snapshot().await.unwrap().transfers.len()
 }
 
 #[tokio::test(start_paused = true)]
@@ -29,8 +25,8 @@ async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
     let mut rig = arriving_after(100).await;
     let mut before = 0;
     for _ in 0..12 {
-        rig.step(BACKFILL).await;
-        let now = stored(&rig).await;
+        rig.step(Backfill).await;
+        let now = rig.transfers_on_record().await;
         assert!(now - before <= LARGEST_STEP, "from {before} to {now}");
         before = now;
     }
@@ -41,28 +37,28 @@ async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
 #[tokio::test(start_paused = true)]
 async fn the_next_step_is_read_during_a_commit_and_not_again() {
     let mut rig = arriving_after(1).await;
-    rig.step(BACKFILL).await;
-    let first = stored(&rig).await;
+    rig.step(Backfill).await;
+    let first = rig.transfers_on_record().await;
 
     rig.world().quirks[0].outage_percent = 100;
-    rig.step(BACKFILL).await;
-    let second = stored(&rig).await;
-    rig.step(BACKFILL).await;
+    rig.step(Backfill).await;
+    let second = rig.transfers_on_record().await;
+    rig.step(Backfill).await;
     assert!(second > first);
-    assert_eq!(stored(&rig).await, second);
+    assert_eq!(rig.transfers_on_record().await, second);
 
     rig.world().quirks[0] = Quirks::default();
     rig.run(12, 1).await;
-    assert_eq!(stored(&rig).await, 1_200);
+    assert_eq!(rig.transfers_on_record().await, 1_200);
 }
 
 #[tokio::test(start_paused = true)]
 async fn what_was_read_ahead_of_a_reorg_is_not_stored() {
     let mut rig = arriving_after(1).await;
-    rig.step(BACKFILL).await;
+    rig.step(Backfill).await;
 
     let depth = rig.world().chain.head() - (START_BLOCK + 100);
     rig.reorg(depth);
     rig.run(20, 1).await;
-    assert_eq!(stored(&rig).await, 100);
+    assert_eq!(rig.transfers_on_record().await, 100);
 }

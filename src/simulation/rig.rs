@@ -22,13 +22,25 @@ pub struct Rig {
     _database: Scratch,
 }
 
+/// What `Rig::step` can move.
+#[derive(Clone, Copy)]
+pub enum Worker {
+    Head,
+    Backfill,
+    Errands,
+    Proofs,
+    Monitor,
+    Audit,
+    Observer,
+}
+
 pub struct Workers {
     pub watcher: Watcher,
-    pub follower: Follower,
-    pub backfiller: Backfiller,
-    pub auditor: Auditor,
-    pub monitor: StallMonitor,
-    pub observer: Observer,
+    follower: Follower,
+    backfiller: Backfiller,
+    auditor: Auditor,
+    monitor: StallMonitor,
+    observer: Observer,
 }
 
 pub fn transfer(name: impl ToString, from: &str, to: &str, amount: u64) -> Tx {
@@ -127,17 +139,17 @@ impl Rig {
         posted.await.unwrap().unwrap();
     }
 
-    /// Takes one step of the worker with this number. A node's fault is expected; any other failure is a bug.
-    pub async fn step(&mut self, worker: u8) {
+    /// A node's fault is expected; any other failure is a bug.
+    pub async fn step(&mut self, worker: Worker) {
         let Workers { watcher, follower, backfiller, auditor, monitor, observer } = &mut self.workers;
         let outcome = match worker {
-            0 => follower.poll().await.map(drop),
-            1 => backfiller.step().await.map(drop),
-            2 => watcher.run_errands().await.map(drop),
-            3 => auditor.prove_absences().await.map(drop),
-            4 => monitor.check().await,
-            5 => auditor.audit_round().await,
-            _ => observer.step().await.map(drop),
+            Worker::Head => follower.poll().await.map(drop),
+            Worker::Backfill => backfiller.step().await.map(drop),
+            Worker::Errands => watcher.run_errands().await.map(drop),
+            Worker::Proofs => auditor.prove_absences().await.map(drop),
+            Worker::Monitor => monitor.check().await,
+            Worker::Audit => auditor.audit_round().await,
+            Worker::Observer => observer.step().await.map(drop),
         };
         assert!(outcome.as_ref().err().is_none_or(|error| error.is::<crate::chain::Fault>()), "{outcome:?}");
     }
@@ -146,7 +158,7 @@ impl Rig {
     pub async fn run(&mut self, rounds: u32, seconds: u64) {
         for _ in 0..rounds {
             self.pass(seconds).await;
-            for worker in 0..5 {
+            for worker in [Worker::Head, Worker::Backfill, Worker::Errands, Worker::Proofs, Worker::Monitor] {
                 self.step(worker).await;
             }
         }
@@ -156,6 +168,10 @@ impl Rig {
     pub async fn report(&self) -> Report {
         assert_eq!(differences(self.engine.snapshot().await.unwrap(), &self.config), Vec::<String>::new());
         crate::matching::reconcile(self.engine.snapshot().await.unwrap().into_facts(&[]), &self.config.policy)
+    }
+
+    pub async fn transfers_on_record(&self) -> usize {
+        self.engine.snapshot().await.unwrap().transfers.len()
     }
 
     pub async fn refund(&self, id: &str) -> RefundBook {

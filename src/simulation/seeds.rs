@@ -7,6 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::node::Quirks;
+use super::rig::Worker::{Audit, Backfill, Errands, Head, Observer, Proofs};
 use super::rig::{Rig, SAFE_LAG};
 use super::stories::{Happening, timeline};
 use crate::domain::{AlertKind, BASE, Outcome, Receipt, RefundStatus, Report, Timestamp, Transfer, decode_transfers};
@@ -213,7 +214,8 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
             _ => {}
         }
         for _ in 0..if rig.now() < down_until { 0 } else { random.u8(..7) } {
-            rig.step(random.choice([0, 0, 0, 0, 1, 1, 2, 2, 3, 6, 6]).unwrap()).await;
+            let workers = [Head, Head, Head, Head, Backfill, Backfill, Errands, Errands, Proofs, Observer, Observer];
+            rig.step(random.choice(workers).unwrap()).await;
             check_on_the_way(&rig, &refund_ids, &mut missing).await;
         }
     }
@@ -223,7 +225,9 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
     let mut differences = String::new();
     for round in 0..400 {
         rig.pass(if round < 20 { 40 } else { 10 }).await;
-        for worker in [0, 0, 1, 2, 3, 6].into_iter().chain((round % 10 == 9).then_some(5)) {
+        for worker in
+            [Head, Head, Backfill, Errands, Proofs, Observer].into_iter().chain((round % 10 == 9).then_some(Audit))
+        {
             rig.step(worker).await;
             check_on_the_way(&rig, &refund_ids, &mut missing).await;
         }

@@ -38,8 +38,8 @@ pub fn put_order(books: &mut State, charge: &Charge) -> Result<(), Refusal> {
         None => {
             let order = record(json!({
                 "id": charge.id, "payer": charge.buyer.filter(|&buyer| buyer != PAYEE), "payee": PAYEE,
-                "amount": charge.amount, "created_at": charge.created, "expires_at": expires_at, "tx_hash": charge.tx_hash,
-                "metadata": {"processor": WHO, "payment_intent": charge.payment_intent},
+                "amount": charge.amount, "created_at": charge.created, "expires_at": expires_at,
+                "tx_hash": charge.tx_hash, "metadata": {"processor": WHO, "payment_intent": charge.payment_intent},
             }));
             books.add_orders(&[order]).map(drop)
         }
@@ -102,7 +102,8 @@ pub fn put_refund(books: &mut State, told: &objects::Refund, charge: &Charge) ->
         Some(_) => books.amend_refund(&told.id, |refund| Ok(updated(refund.clone(), told, charge))),
         None => {
             let refund = record(json!({
-                "id": told.id, "order_id": charge.id, "amount": told.amount, "approved_at": told.created, "reason": told.reason,
+                "id": told.id, "order_id": charge.id, "amount": told.amount, "approved_at": told.created,
+                "reason": told.reason,
             }));
             books.add_refunds(&[updated(refund, told, charge)]).map(drop)
         }

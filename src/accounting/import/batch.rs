@@ -1,14 +1,11 @@
 //! Stores checked records in one commit, in this process or in the one that holds the database.
 
-use std::time::Duration;
-
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use crate::config::Config;
 use crate::domain::{Order, Refund, Timestamp, Wallet};
 use crate::engine::{Engine, Refusal, State};
-use crate::store::{InUse, Store, Writer};
+use crate::store::Store;
 
 const RECORDS_IN_A_PIECE: usize = 2_000;
 
@@ -57,11 +54,11 @@ impl Batch {
         Ok(())
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.orders.is_empty() && self.refunds.is_empty() && self.wallets.is_empty()
     }
 
-    fn into_pieces(self) -> impl Iterator<Item = Self> {
+    pub fn into_pieces(self) -> impl Iterator<Item = Self> {
         let (mut orders, mut refunds, mut wallets) =
             (self.orders.into_iter(), self.refunds.into_iter(), self.wallets.into_iter());
         let pieces = std::iter::repeat_with(move || Self {
@@ -70,34 +67,6 @@ impl Batch {
             wallets: wallets.by_ref().take(RECORDS_IN_A_PIECE).collect(),
         });
         pieces.take_while(|piece| !piece.is_empty())
-    }
-
-    /// For a command: a running daemon stores the batch. With none, this process does.
-    pub async fn store_or_hand_over(self, config: &Config, store: &Store) -> Result<Outcome> {
-        if self.is_empty() {
-            return Ok(Ok(()));
-        }
-        if let Some(engine) = take_over(config).await? {
-            return self.store(&engine, None).await;
-        }
-        let id = store.request_import(self.into_pieces()).await?;
-        eprintln!("Handed to the running daemon, which stores it even if this command is stopped.");
-        loop {
-            if let Some(outcome) = store.import_outcome(&id).await? {
-                return Ok(outcome);
-            }
-            match take_over(config).await? {
-                Some(engine) => while engine.import_step(store).await? {},
-                None => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
-    }
-}
-
-async fn take_over(config: &Config) -> Result<Option<Engine>> {
-    match Writer::open(config).await {
-        Err(error) if error.is::<InUse>() => Ok(None),
-        writer => Engine::start(config, writer?).await.map(Some),
     }
 }
 

@@ -11,6 +11,7 @@ use super::entry::{Entry, netted};
 use super::months::MonthEntries;
 use crate::config::accounting::BooksConfig;
 use crate::domain::Asset;
+use crate::report::csv_io_error;
 use cents::Rounder;
 use layouts::Posting;
 
@@ -43,7 +44,7 @@ impl Journal {
         }
         let mut rounder = Rounder::after(brought_forward.remove(&self.asset).unwrap_or_default());
         let mut sheet = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
-        sheet.write_record(self.layout.header()).map_err(std::io::Error::from)?;
+        sheet.write_record(self.layout.header()).map_err(csv_io_error)?;
         let (mut journals, mut count) = (0, 0);
         for entry in &entries {
             let lines = match self.layout {
@@ -60,7 +61,7 @@ impl Journal {
             for (line, amount) in &lines {
                 let posting =
                     Posting { number: &number, day: day(entry), memo: &memo, asset: self.asset, line, amount: *amount };
-                sheet.write_record(self.layout.row(&posting, books)).map_err(std::io::Error::from)?;
+                sheet.write_record(self.layout.row(&posting, books)).map_err(csv_io_error)?;
             }
             count += lines.len();
         }
@@ -73,4 +74,40 @@ fn summed(entries: &[Entry]) -> Entry {
     let what = if first.corrects.is_some() { "Adjustments to closed months" } else { "Entries of the day" };
     let lines = netted(entries.iter().flat_map(|entry| entry.lines.iter().cloned()));
     Entry::new(first.key.clone(), first.at, first.asset, format!("{what}: {}", entries.len()), lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use super::*;
+    use crate::accounting::entry::{Account, Line};
+    use crate::testing::{at, config, tokens};
+
+    #[test]
+    fn a_pipe_that_closes_amid_a_long_journal_is_known_by_its_kind() {
+        let lines = vec![Line::debit(Account::Cash, tokens(1)), Line::credit(Account::Sales, tokens(1))];
+        let month = MonthEntries {
+            month: "2026-12".parse().unwrap(),
+            zone: jiff::tz::TimeZone::UTC,
+            entries: vec![Entry::new("key".into(), at(0), Asset::Usdc, "A sale".into(), lines); 2_000],
+            brought_forward: Default::default(),
+            doubts: Vec::new(),
+        };
+        let journal = Journal { layout: JournalLayout::Exact, by: JournalBy::Entry, asset: Asset::Usdc };
+        let error = journal.write(month, &config("").books, ClosedPipe).unwrap_err();
+        assert_eq!(error.downcast_ref().map(io::Error::kind), Some(io::ErrorKind::BrokenPipe));
+    }
+
+    struct ClosedPipe;
+
+    impl Write for ClosedPipe {
+        fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::BrokenPipe.into())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
 }

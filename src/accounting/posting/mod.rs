@@ -26,7 +26,7 @@ pub trait Sink {
     fn owed(&mut self, owed: Owed);
     fn lost(&mut self, lost: Lost);
     /// A final transfer, even one between two addresses of ours.
-    fn transfer(&mut self, transfer: &Transfer, ours: &Parties);
+    fn transfer(&mut self, transfer: &Transfer, parties: &Parties);
 }
 
 pub struct Owed {

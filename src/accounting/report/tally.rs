@@ -65,13 +65,8 @@ impl Accounts {
 }
 
 impl Tally {
-    pub fn new(
-        month: Month,
-        period: Range<Timestamp>,
-        finality: Option<(u64, Timestamp)>,
-        books: &BooksConfig,
-    ) -> Self {
-        Self { month, period, as_of: finality.map(|(_, time)| time), books: books.clone(), assets: BTreeMap::new() }
+    pub fn new(month: Month, period: Range<Timestamp>, as_of: Option<Timestamp>, books: &BooksConfig) -> Self {
+        Self { month, period, as_of, books: books.clone(), assets: BTreeMap::new() }
     }
 
     pub fn add(&mut self, entry: &Entry) {

@@ -1,11 +1,14 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 
-use crate::accounting::import::{self, ImportKind, Summary};
+use crate::accounting::import::{self, Batch, ImportKind, Summary};
 use crate::cli::Settings;
 use crate::cli::conventions::Conventions;
+use crate::cli::installation::take_over_books;
+use crate::config::Config;
 use crate::domain::quote;
 use crate::files::{self, Fault};
 use crate::store::Store;
@@ -47,13 +50,36 @@ impl Import {
             if !watched.is_empty() {
                 config.watch = watched;
             }
-            batch.store_or_hand_over(&config, &store).await?.map_err(|cause| anyhow!("nothing was stored: {cause}"))?;
+            store_or_hand_over(batch, &config, &store)
+                .await?
+                .map_err(|cause| anyhow!("nothing was stored: {cause}"))?;
         }
         let Summary { new, known, changed, .. } = summary;
         let changed = if self.kind == ImportKind::Wallets { format!(", {changed} changed") } else { String::new() };
         let done = if self.preview { "Would import" } else { "Imported" };
         say!("{done} {}: {new} new{changed}, {known} already known.", self.kind);
         Ok(())
+    }
+}
+
+/// A running daemon stores the batch. With none, this process does. The inner error says why nothing was stored.
+async fn store_or_hand_over(batch: Batch, config: &Config, store: &Store) -> Result<Result<(), String>> {
+    if batch.is_empty() {
+        return Ok(Ok(()));
+    }
+    if let Some(engine) = take_over_books(config).await? {
+        return batch.store(&engine, None).await;
+    }
+    let id = store.request_import(batch.into_pieces()).await?;
+    eprintln!("Handed to the running daemon, which stores it even if this command is stopped.");
+    loop {
+        if let Some(outcome) = store.import_outcome(&id).await? {
+            return Ok(outcome);
+        }
+        match take_over_books(config).await? {
+            Some(engine) => while engine.import_step(store).await? {},
+            None => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
     }
 }
 

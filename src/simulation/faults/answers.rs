@@ -20,11 +20,11 @@ async fn a_backfill_reports_before_it_has_made_many_calls() {
     let mut rig =
         arriving_late(vec![Quirks { most_blocks: Some(10), too_large: Some("too wide"), ..sound() }], []).await;
     rig.run(2, 0).await;
-    rig.step(0).await;
+    rig.step(Head).await;
     rig.world().calls.clear();
     // Its estimate comes with the second step.
-    rig.step(1).await;
-    rig.step(1).await;
+    rig.step(Backfill).await;
+    rig.step(Backfill).await;
     assert!((20..300).contains(&calls(&rig, "eth_getLogs")), "{} calls", calls(&rig, "eth_getLogs"));
 }
 
@@ -49,7 +49,7 @@ async fn one_block_over_the_result_cap_is_read_from_its_receipts() {
     )
     .await;
     assert_settles_with_no_alarm(&mut rig, 12).await;
-    assert_eq!(transfers_on_record(&rig).await, 52);
+    assert_eq!(rig.transfers_on_record().await, 52);
 }
 
 #[tokio::test(start_paused = true)]
@@ -60,7 +60,7 @@ async fn an_answer_cut_short_loses_nothing() {
             arriving_late(vec![Quirks { cuts_at: Some(25), cut_keeps_newest, ..sound() }], drips.chain([repayment()]))
                 .await;
         assert_settles_with_no_alarm(&mut rig, 12).await;
-        assert_eq!(transfers_on_record(&rig).await, 92);
+        assert_eq!(rig.transfers_on_record().await, 92);
     }
 }
 
@@ -68,7 +68,7 @@ async fn an_answer_cut_short_loses_nothing() {
 async fn repeated_removed_and_unasked_logs_do_not_count() {
     let mut rig = arriving_late(vec![Quirks { pads_logs: true, ..sound() }], [repayment()]).await;
     assert_settles_with_no_alarm(&mut rig, 8).await;
-    assert_eq!(transfers_on_record(&rig).await, 2);
+    assert_eq!(rig.transfers_on_record().await, 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -80,12 +80,12 @@ async fn a_log_with_two_indexes_is_one_transfer() {
     rig.pass(100).await;
     let claimed = Refund { tx_hash: Some(hash("repayment")), ..refund("r", "o", 10, 60) };
     rig.post(vec![order("o", "ann", "shop", 10, 10)], vec![claimed], vec![]).await;
-    for worker in [0, 0, 0, 2] {
+    for worker in [Head, Head, Head, Errands] {
         rig.step(worker).await;
     }
-    assert_eq!(transfers_on_record(&rig).await, 1, "the receipt should have come first");
+    assert_eq!(rig.transfers_on_record().await, 1, "the receipt should have come first");
     assert_settles_with_no_alarm(&mut rig, 6).await;
-    assert_eq!(transfers_on_record(&rig).await, 2);
+    assert_eq!(rig.transfers_on_record().await, 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -95,7 +95,7 @@ async fn a_log_from_a_block_that_is_not_on_the_chain_settles_nothing() {
     rig.world().chain.mine(3);
     rig.world().chain.include(repayment());
     rig.reorg(2);
-    for worker in [0, 0, 0, 0, 2, 0, 0, 2] {
+    for worker in [Head, Head, Head, Head, Errands, Head, Head, Errands] {
         rig.pass(5).await;
         rig.step(worker).await;
         assert_ne!(rig.refund("r").await.status, RefundStatus::Settled);
@@ -123,6 +123,6 @@ async fn a_head_that_the_log_backend_lacks_does_not_shrink_the_range() {
     rig.world().quirks[0] = sound();
     rig.world().calls.clear();
     rig.pass(300).await;
-    rig.step(0).await;
+    rig.step(Head).await;
     assert_eq!(calls(&rig, "eth_getLogs"), 2, "1,500 blocks should still be one query each way");
 }

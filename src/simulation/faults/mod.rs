@@ -7,6 +7,7 @@ mod service;
 use std::time::Duration;
 
 use super::node::Quirks;
+use super::rig::Worker::{Backfill, Errands, Head};
 use super::rig::{Rig, transfer};
 use crate::devchain::{Tx, USDC};
 use crate::domain::{AbsenceProof, AlertKind, History, OrderStatus, Refund, RefundStatus, Role, Wallet};
@@ -69,8 +70,4 @@ fn calls(rig: &Rig, method: &str) -> usize {
 
 fn dust(index: u32) -> impl Fn(Tx) -> Tx {
     move |tx| tx.transfer(USDC, address(&format!("dust {index}")).0, address("shop").0, 1)
-}
-
-async fn transfers_on_record(rig: &Rig) -> usize {
-    rig.engine.snapshot().await.unwrap().transfers.len()
 }

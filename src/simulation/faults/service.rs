@@ -64,10 +64,10 @@ async fn a_reorg_below_the_first_block_seen_undoes_a_receipt_from_there() {
     let claimed = Refund { tx_hash: Some(hash("routed")), ..refund("r", "o", 10, 60) };
     rig.post(vec![order("o", "ann", "shop", 10, 10)], vec![claimed], vec![]).await;
     // The receipt and its header are read before any backfill has left an anchor below them.
-    for worker in [0, 0, 0, 2, 2] {
+    for worker in [Head, Head, Head, Errands, Errands] {
         rig.step(worker).await;
     }
-    assert_eq!(transfers_on_record(&rig).await, 1);
+    assert_eq!(rig.transfers_on_record().await, 1);
     assert_eq!(rig.reorg(150).len(), 1);
     rig.run(30, 10).await;
     assert_eq!(rig.refund("r").await.status, RefundStatus::Overdue);
@@ -155,7 +155,7 @@ async fn a_poll_makes_at_most_five_calls() {
             rig.world().chain.include(signed.transfer(USDC, address("bob").0, address("shop").0, 5));
             rig.pass(15).await;
             rig.world().calls.clear();
-            rig.step(0).await;
+            rig.step(Head).await;
             let calls = rig.world().calls.len();
             assert!(calls <= 5, "{calls} calls with {wallets} wallets and {settings:?}");
         }
@@ -173,7 +173,7 @@ async fn the_rate_limit_of_our_own_is_kept() {
     rig.run(3, 0).await;
     let (before, started) = (rig.world().calls.len(), tokio::time::Instant::now());
     for _ in 0..20 {
-        rig.step(1).await;
+        rig.step(Backfill).await;
     }
     let made = (rig.world().calls.len() - before) as u64;
     assert!(
