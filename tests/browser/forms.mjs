@@ -1,4 +1,4 @@
-// Adding a refund, rotating a wallet, closing a month, searching, and figures that move by themselves.
+// Adding and amending a refund, rotating a wallet, closing a month, searching, and figures that move by themselves.
 
 import assert from "node:assert/strict";
 import { api, fillIn, first, heading, inBrowser, press, row, see, submit, visit } from "./support.mjs";
@@ -19,6 +19,13 @@ async function addARefund(page) {
   await submit(page, "Add refund");
   await heading(page, stranded.order_id);
   assert.equal((await api("refunds/by-hand")).amount, "1000.5");
+
+  const hash = `0x${"ab".repeat(32)}`;
+  await press(page, "Add its transaction");
+  await submit(page, "Add", { "Transaction hash": hash });
+  assert.equal((await api("refunds/by-hand")).tx_hash, hash);
+  await see(page, "Claimed transaction");
+
   await press(page, "Cancel this refund");
   await submit(page, "Cancel the refund");
   assert.equal((await api("refunds/by-hand")).status, "cancelled");

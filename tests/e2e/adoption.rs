@@ -9,7 +9,6 @@ use crate::support::receiver::Receiver;
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
-const DAY: u64 = 24 * HOUR;
 const AGENT: [u8; 20] = [0xa1; 20];
 
 fn adopting(node: Node, install: Install, side: &str) -> Shop {
@@ -80,8 +79,7 @@ fn a_record_that_comes_later_takes_over_with_the_refunds() {
 
     daemon.post("/v1/orders", &order("o1", 10 * DOLLAR, paid_at));
     daemon.post("/v1/wallets", &json!({"address": hex(BOB), "role": "other"}));
-    node.pass(2 * DAY);
-    shop.settle();
+    shop.wait(2 * DAY);
     let [order] = &daemon.list("/v1/orders")[..] else { panic!("an adopted order is still listed") };
     assert_eq!([&order["id"], &order["status"], &order["refunded"]], ["o1", "paid", "10"]);
     assert_eq!(daemon.get(&format!("/v1/orders/{adopted}"))["status"], "superseded");

@@ -146,7 +146,7 @@ fn assert_names_field(reply: &http::Reply, field: &str) {
 }
 
 #[test]
-fn an_addresss_transfers_come_in_order_across_pages_whichever_way_they_went() {
+fn the_transfers_of_an_address_come_in_order_across_pages_whichever_way_they_went() {
     let shop = Shop::open_with(|install| install.set("watch.addresses", [hex(SHOP)]));
     for (from, to, units) in
         [(ANN, SHOP, 1), (SHOP, ANN, 2), (BOB, SHOP, 9), (SHOP, ANN, 3), (ANN, SHOP, 4), (ANN, SHOP, 5)]

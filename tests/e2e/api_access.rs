@@ -10,6 +10,8 @@ use crate::support::records::{DOLLAR, order};
 use crate::support::runtime::eventually;
 use crate::support::shop::Shop;
 
+const ROLES: [&str; 4] = ["viewer", "ingest", "operator", "admin"];
+
 #[test]
 fn with_no_key_a_web_page_cannot_reach_it() {
     let Shop { daemon, node, .. } = &Shop::open();
@@ -70,14 +72,6 @@ fn with_every_role() -> (Shop, Vec<String>) {
     let shop = Shop::open();
     let tokens = ROLES.iter().map(|role| shop.install.create_key(role, role)).collect();
     (shop, tokens)
-}
-
-const ROLES: [&str; 4] = ["viewer", "ingest", "operator", "admin"];
-
-impl Install {
-    pub fn create_key(&self, name: &str, role: &str) -> String {
-        self.run(&["keys", "create", name, "--role", role]).expect_code(0).stdout.trim().to_owned()
-    }
 }
 
 #[test]

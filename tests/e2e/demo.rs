@@ -1,4 +1,4 @@
-//! `settlewatch demo`, outside the checkout.
+//! `settlewatch demo`.
 
 use std::process::Command;
 
@@ -8,14 +8,11 @@ use crate::support::daemon::Daemon;
 use crate::support::install::BINARY;
 use crate::support::process::Process;
 
-fn demo(folder: &TempDir, args: &[&str]) -> Process {
-    Process::spawn(Command::new(BINARY).current_dir(folder).args(["demo", "--listen", "127.0.0.1:0"]).args(args))
-}
-
 #[test]
 fn it_tells_its_story_and_leaves_nothing_behind() {
     let folder = TempDir::new().unwrap();
-    let story = demo(&folder, &["--exit"]).wait().expect_code(0).output();
+    let args = ["demo", "--listen", "127.0.0.1:0", "--exit"];
+    let story = Process::spawn(Command::new(BINARY).current_dir(&folder).args(args)).wait().expect_code(0).output();
     for kind in [
         "refund_stale_wallet",
         "refund_missing",
@@ -31,9 +28,7 @@ fn it_tells_its_story_and_leaves_nothing_behind() {
 
 #[test]
 fn it_serves_the_api_until_it_is_stopped() {
-    let folder = TempDir::new().unwrap();
-    let mut process = demo(&folder, &[]);
-    let daemon = Daemon { url: format!("http://{}", process.address_after("curl http://")), process };
+    let daemon = Daemon::demo();
     daemon.wait_for_alert("match_reorged");
     assert!(!daemon.list("/v1/refunds?status=settled").is_empty());
     daemon.stop();

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::prometheus::installed;
 use crate::support::install::{BINARY, Install};
 use crate::support::node::Node;
 use crate::support::process::Process;
+use crate::support::programs::installed;
 
 #[test]
 fn each_shell_completes_from_its_script() {
@@ -20,7 +20,7 @@ fn each_shell_completes_from_its_script() {
         if installed(&[shell], &["--version"]).is_none() {
             continue;
         }
-        let install = Install::new("http://127.0.0.1:1");
+        let install = Install::offline();
         let script = Process::spawn(install.command(BINARY).args(["completions", shell])).wait().expect_code(0);
         install.write("script", &script.stdout);
         let said = Process::spawn(install.command(shell).args(["-c", question])).wait().expect_code(0);

@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::devchain::{Event, Tx};
+use crate::devchain::Tx;
 use crate::support::http;
 use crate::support::install::{BINARY, Install};
 use crate::support::process::{Finished, Process};
@@ -127,7 +127,7 @@ fn an_escrow_payment_is_checked_against_the_contracts_events() {
     let o1 = with(order("o1", 10 * DOLLAR, shop.node.now()), "nonce", recorded["captured"]["nonce"].clone());
     shop.daemon.post("/v1/orders", &with(o1, "scheme", "auth-capture"));
     for (step, number) in recorded["captured"]["steps"].as_array().unwrap().iter().zip(1..) {
-        let logs = step["logs"].as_array().unwrap().iter().map(|line| recorded_log(line.as_str().unwrap())).collect();
+        let logs = step["logs"].as_array().unwrap().iter().map(crate::escrow::event).collect();
         shop.node.chain().include(Tx { logs, ..Tx::new([number; 32]) });
         shop.settle();
     }
@@ -145,14 +145,6 @@ fn an_escrow_payment_is_checked_against_the_contracts_events() {
     for forged in [serde_json::from_str(&later).unwrap(), changed(&package, "/transfers/0/escrow/step", "funding")] {
         assert!(verify(&shop, &resealed(forged)).expect_code(1).stdout.contains("the contract's events"));
     }
-}
-
-fn recorded_log(line: &str) -> Event {
-    let word = |digits: &str| bytes::<32>(&json!(format!("{digits:0>64}")));
-    let (address, words) = line.split_once(' ').unwrap();
-    let (topics, data) = words.split_once('|').unwrap();
-    let [topics, data] = [topics, data].map(|words| words.split_whitespace().map(word).collect::<Vec<_>>());
-    Event { address: bytes(&json!(address)), topics, data: data.concat() }
 }
 
 #[test]
@@ -239,8 +231,7 @@ fn the_refunds_of_an_adopted_order_are_in_the_package_of_the_one_that_took_over(
     let shop = Shop::open_with(|install| install.set("watch.addresses", [hex(SHOP)]).set("watch.adopt", "sales"));
     let created_at = shop.node.now();
     shop.node.transfer(ANN, SHOP, 10 * DOLLAR);
-    shop.node.pass(HOUR);
-    shop.settle();
+    shop.wait(HOUR);
     let adopted = shop.daemon.wait_until("/v1/orders", "an adopted order", |list| list["data"][0].is_object());
     let adopted = adopted["data"][0]["id"].as_str().unwrap();
     shop.daemon.post("/v1/refunds", &refund("r1", adopted, 10 * DOLLAR, shop.node.now()));

@@ -1,7 +1,6 @@
 //! Several instances on PostgreSQL.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -31,11 +30,6 @@ impl Cluster {
         let node = Node::start();
         Some(Self { install: Install::new(&node.url()).set("database.url", postgres.url()), node, postgres })
     }
-}
-
-fn signal(daemon: &Daemon, name: &str) {
-    let kill = Command::new("sh").args(["-c", "kill -$0 $1", name, &daemon.process.id().to_string()]).status();
-    assert!(kill.unwrap().success());
 }
 
 fn wait_for_role(daemon: &Daemon, role: &str) {
@@ -142,9 +136,9 @@ fn a_kill_a_pause_and_a_database_restart_lose_nothing_and_send_no_alert_under_tw
         load.urls.lock().unwrap()[0] = third.url.clone();
         wait_for_role(&third, "standby");
 
-        signal(&second, "STOP");
+        second.process.signal("STOP");
         load.time_resumption("the leader was paused", Instant::now(), &third);
-        signal(&second, "CONT");
+        second.process.signal("CONT");
         wait_for_role(&second, "standby");
         load.wait_for_sales();
 
@@ -209,7 +203,7 @@ fn a_leader_paused_within_a_write_blocks_nobody_and_then_neither_writes_nor_answ
         let half_written = scope.spawn(|| old.try_post("/v1/orders", &order("lost", 2 * DOLLAR, node.now())));
         let waiting = "SELECT 1 FROM pg_locks WHERE relation = 'orders'::regclass AND NOT granted";
         eventually("its write to wait", || (rows(waiting) > 0).then_some(()).ok_or("no lock is awaited".into()));
-        signal(&old, "STOP");
+        old.process.signal("STOP");
         rows("ROLLBACK");
 
         wait_for_role(&new, "leader");
@@ -218,7 +212,7 @@ fn a_leader_paused_within_a_write_blocks_nobody_and_then_neither_writes_nor_answ
         // This one lies in its socket before it wakes.
         let asked = scope.spawn(|| old.post("/v1/refunds/check", &question));
         std::thread::sleep(Duration::from_millis(200));
-        signal(&old, "CONT");
+        old.process.signal("CONT");
         assert_ne!(asked.join().unwrap()["verdict"], "send");
         assert!(half_written.join().unwrap().headers.contains_key("retry-after"));
     });

@@ -32,8 +32,7 @@ fn owing() -> Shop {
 fn a_transfer_that_a_record_has_is_found_only_for_that_record() {
     let shop = owing();
     let since = shop.node.now();
-    shop.node.pass(5);
-    shop.settle();
+    shop.wait(5);
     let question = to_ann(10 * DOLLAR, since);
     assert_eq!(verdict(&shop, &question), "not_found");
     assert_eq!(verdict(&shop, &to_ann(10 * DOLLAR, shop.node.now() - 24 * HOUR)), "unknown");

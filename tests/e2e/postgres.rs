@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use crate::prometheus::assert_passes;
 use crate::support::install::Install;
 use crate::support::node::Node;
 use crate::support::private_postgres;
+use crate::support::programs::assert_passes;
 use crate::support::records::{DOLLAR, order};
 use crate::support::runtime::eventually;
 use crate::support::shop::Shop;

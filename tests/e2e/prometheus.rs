@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::daemon::Daemon;
-use crate::support::install::BINARY;
+use crate::support::http;
 use crate::support::process::Process;
+use crate::support::programs::{assert_passes, installed};
 use crate::support::receiver::Receiver;
 use crate::support::runtime::eventually;
 use crate::support::shop::Shop;
-use crate::support::{http, skip};
 
 const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy");
 const RULES: &str = include_str!("../../deploy/prometheus-rules.yml");
@@ -21,26 +21,8 @@ const RULE_TESTS: &str = include_str!("../../deploy/prometheus-rules.test.yml");
 const DASHBOARD: &str = include_str!("../../deploy/grafana-dashboard.json");
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
 
-/// The first of these programs that runs with `probe`. Outside CI, a machine with none skips the test.
-pub fn installed(programs: &[&str], probe: &[&str]) -> Option<Command> {
-    let runs = |program: &&&str| Command::new(program).args(probe).output().is_ok_and(|output| output.status.success());
-    let found = programs.iter().find(runs);
-    if found.is_none() {
-        let why = format!("`{} {}` does not run here", programs[0], probe.join(" "));
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{why}");
-        skip(&why);
-    }
-    found.map(Command::new)
-}
-
 fn promtool() -> Option<Command> {
     installed(&["promtool"], &["--version"])
-}
-
-#[track_caller]
-pub fn assert_passes(check: &mut Command) {
-    let output = check.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
 }
 
 #[test]
@@ -139,8 +121,7 @@ impl Prometheus {
 fn every_dashboard_query_and_every_rules_metric_has_data() {
     const WITHOUT_CHANNELS: &str = " or on() vector(0)";
     let Some(command) = installed(&["prometheus"], &["--version"]) else { return };
-    let mut process = Process::spawn(Command::new(BINARY).args(["demo", "--listen", "127.0.0.1:0"]));
-    let demo = Daemon { url: format!("http://{}", process.address_after("curl http://")), process };
+    let demo = Daemon::demo();
     // The demo has no channel, so its zeros would prove nothing about those queries.
     let receiver = Receiver::start();
     let shop = Shop::open_with(|install| receiver.subscribe(install));

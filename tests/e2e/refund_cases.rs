@@ -18,8 +18,7 @@ fn a_request_has_no_clock_until_it_is_approved() {
     shop.sell("o1");
     let requested = daemon.post("/v1/refunds", &with(request("r1"), "deadline", rfc3339(node.now() + 100 * HOUR)));
     assert_eq!([&requested["status"], &requested["due_at"]], [&json!("requested"), &Value::Null]);
-    node.pass(70 * HOUR);
-    shop.settle();
+    shop.wait(70 * HOUR);
     assert_eq!(daemon.open_alert_kinds(), [""; 0]);
     daemon.wait_for_metric("settlewatch_refunds_outstanding_tokens", &[], 0.0);
     assert_eq!(
@@ -113,12 +112,10 @@ fn a_buyer_is_warned_before_a_refund_window_closes() {
     node.transfer(ANN, SHOP, 10 * DOLLAR);
     node.pass(100 * HOUR);
     daemon.patch("/v1/orders/o1", &json!({"delivered_at": rfc3339(node.now())}));
-    node.pass(47 * HOUR);
-    shop.settle();
+    shop.wait(47 * HOUR);
     assert_eq!(daemon.open_alert_kinds(), [""; 0]);
     node.pass(2 * HOUR);
     assert_eq!(daemon.wait_for_alert("deadline_approaching")["order_id"], "o1");
-    node.pass(24 * HOUR);
-    shop.settle();
+    shop.wait(24 * HOUR);
     assert_eq!(daemon.open_alert_kinds(), [""; 0]);
 }

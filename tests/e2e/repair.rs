@@ -74,7 +74,7 @@ fn verify_says_when_the_books_are_of_other_settings_and_a_restart_matches_closed
 #[test]
 fn a_new_database_file_is_for_its_owner_alone() {
     use std::os::unix::fs::PermissionsExt;
-    let install = crate::support::install::Install::new("http://127.0.0.1:1").on_sqlite();
+    let install = crate::support::install::Install::offline().on_sqlite();
     install.run(&["keys", "create", "admin"]).expect_code(0);
     assert_eq!(install.database().metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

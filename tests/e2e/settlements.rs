@@ -19,8 +19,7 @@ fn small_refunds_fall_due_as_a_batch_that_one_transfer_settles() {
     let approve = |id, units| daemon.post("/v1/refunds", &refund(id, "o1", units, node.now()));
     approve("r1", 4_000);
     approve("r2", 4_000);
-    node.pass(3 * 24 * HOUR);
-    shop.settle();
+    shop.wait(3 * 24 * HOUR);
     assert_eq!(daemon.open_alert_kinds(), [""; 0]);
     assert_eq!(daemon.list("/v1/refund-batches"), [json!(null); 0]);
     assert_eq!(daemon.list("/v1/refund-batches?ready=false")[0]["amount"], "0.008");
@@ -45,8 +44,7 @@ fn small_refunds_fall_due_as_a_batch_that_one_transfer_settles() {
 
     daemon.patch("/v1/refunds/large", &json!({"cancelled": true}));
     approve("alone", 4_000);
-    node.pass(8 * 24 * HOUR);
-    shop.settle();
+    shop.wait(8 * 24 * HOUR);
     assert_eq!(daemon.list("/v1/refund-batches")[0]["refund_ids"], json!(["alone"]));
     assert_eq!(daemon.open_alert_kinds(), [""; 0]);
     node.pass(25 * HOUR);
@@ -71,8 +69,7 @@ fn credit_closes_a_refund_and_a_transfer_on_top_is_an_excess() {
 
     daemon.post(route, &by("card", "6", "c2"));
     daemon.patch("/v1/refunds/r1", &json!({"reason": "an amendment keeps its settlements"}));
-    node.pass(49 * HOUR);
-    shop.settle();
+    shop.wait(49 * HOUR);
     assert_eq!(daemon.get("/v1/refunds/r1")["status"], "settled");
     assert_eq!(daemon.get("/v1/orders/o1")["refunded"], "10");
     assert_eq!(daemon.post("/v1/match", &json!({"refund_id": "r1"}))["verdict"], "settled_elsewhere");
@@ -113,8 +110,7 @@ fn sellers_and_credits_sum_more_records_than_one_page_holds() {
     }
     shop.node.transfer(ANN, SHOP, 1_100 * DOLLAR);
     shop.daemon.post("/v1/refunds/r1199/settlements", &by("credit", "0.25", "c1"));
-    shop.node.pass(49 * HOUR);
-    shop.settle();
+    shop.wait(49 * HOUR);
 
     let figures = |path: String, fields: [&str; 2]| {
         Vec::from_iter(shop.daemon.list(&path).iter().map(|row| json!(fields.map(|field| &row[field]))))

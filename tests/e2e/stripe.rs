@@ -11,7 +11,7 @@ use crate::support::http::{self, Reply};
 use crate::support::process::Process;
 use crate::support::records::*;
 use crate::support::shop::Shop;
-use crate::support::skip;
+use crate::support::skip_outside_ci;
 
 const SIGNER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stripe");
 const SECRET: &str = "whsec_onlyForTheseTests0123456789";
@@ -22,9 +22,7 @@ const TREASURY: [u8; 20] = [0x7e; 20];
 /// Outside CI, a machine without the library skips the test.
 fn shop() -> Option<Shop> {
     if !Path::new(SIGNER).join("node_modules/stripe").exists() {
-        let lack = "it needs `npm ci` in tests/stripe";
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{lack}");
-        skip(lack);
+        skip_outside_ci("it needs `npm ci` in tests/stripe");
         return None;
     }
     Some(Shop::open_with(|install| install.set("stripe.secrets", [OLD_SECRET, SECRET])))
@@ -86,8 +84,7 @@ fn verdict(shop: &Shop, refund_id: &str) -> Value {
 
 #[track_caller]
 fn assert_no_alert_ever(shop: &Shop) {
-    shop.node.pass(72 * HOUR);
-    shop.settle();
+    shop.wait(72 * HOUR);
     assert_eq!(shop.daemon.list("/v1/alerts?state=all"), [Value::Null; 0]);
 }
 
@@ -161,8 +158,7 @@ fn a_refund_that_reached_nobody_is_an_alert_whatever_stripe_calls_it() {
     ] {
         result(&shop, &event);
     }
-    shop.node.pass(HOUR);
-    shop.settle();
+    shop.wait(HOUR);
     for (kind, id) in
         [("refund_stale_wallet", "re_stale"), ("claim_mismatch", "re_astray"), ("refund_missing", "re_failed")]
     {
@@ -182,8 +178,7 @@ fn a_charge_is_paid_only_as_far_as_its_transaction_shows() {
     shop.node.chain().include(twice.transfer(USDC, ANN, DEPOSIT_ADDRESS, 19_990_000));
     let short = shop.node.transfer(ANN, DEPOSIT_ADDRESS, 9 * DOLLAR);
     let anothers = shop.node.transfer(BOB, DEPOSIT_ADDRESS, 19_990_000);
-    shop.node.pass(HOUR);
-    shop.settle();
+    shop.wait(HOUR);
     let charges = [
         ("ch_first", [1; 32], "paid"),
         ("ch_second", [1; 32], "paid"),
@@ -195,14 +190,14 @@ fn a_charge_is_paid_only_as_far_as_its_transaction_shows() {
     for (id, tx_hash, _) in charges {
         assert_eq!(result(&shop, &charged(id, at, Some(tx_hash))), "recorded");
     }
-    shop.node.pass(25 * HOUR);
-    shop.settle();
+    shop.wait(25 * HOUR);
     for (id, _, status) in charges {
         shop.daemon.wait_for_status(&format!("/v1/orders/{id}"), status);
     }
-    let mut kinds = shop.daemon.open_alert_kinds();
-    kinds.sort();
-    assert_eq!(kinds, ["claim_mismatch", "claim_mismatch", "payment_missing", "payment_underpaid"]);
+    assert_eq!(
+        shop.daemon.open_alert_kinds(),
+        ["claim_mismatch", "claim_mismatch", "payment_missing", "payment_underpaid"]
+    );
 }
 
 #[test]

@@ -13,11 +13,9 @@ use crate::support::install::Install;
 use crate::support::process::{Finished, Process};
 use crate::support::records::*;
 use crate::support::runtime::{Server, eventually};
-use crate::support::skip;
+use crate::support::skip_outside_ci;
 use crate::support::token::OPERATOR;
 
-/// One of anvil's published development keys.
-const ANNS_KEY: &str = "0x5de4111afa1a4b94908f83103eb1f1706367c2e68ca870fc3fb9a804cdab365a";
 const WEATHER: u128 = DOLLAR / 4;
 const FORECAST: u128 = 3 * DOLLAR / 4;
 
@@ -45,9 +43,7 @@ impl Market {
     /// Outside CI, the test is skipped where the examples are not built.
     fn open() -> Option<Self> {
         if !script("seller").exists() {
-            let lack = "it needs the examples, which scripts/test-package builds";
-            assert!(std::env::var("CI").as_deref() != Ok("true"), "{lack}");
-            skip(lack);
+            skip_outside_ci("it needs the examples, which scripts/test-package builds");
             return None;
         }
         let anvil = Anvil::with_usdc();
@@ -70,7 +66,7 @@ impl Market {
 
     /// Runs the buyer as Ann, to its end.
     fn buy(&self, buyer: &mut Command, paths: &[&str]) -> Finished {
-        buyer.env("BUYER_KEY", ANNS_KEY).env("RUN_ID", "run-1");
+        buyer.env("BUYER_KEY", hex(ANNS_KEY)).env("RUN_ID", "run-1");
         Process::spawn(buyer.args(paths.iter().map(|path| format!("{}{path}", self.url)))).wait()
     }
 

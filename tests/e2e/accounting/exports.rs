@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
-use super::{csv_rows, offline, upload};
+use super::{csv_rows, upload};
 use crate::support::install::Install;
 use crate::support::records::*;
 use crate::support::shop::Shop;
-use crate::support::skip;
+use crate::support::skip_outside_ci;
 
 const IDS: [&str; 6] = ["=1+1", "007", "'@x", "a;-2", "注文 \"7\", b", "12345678901234567890"];
 
@@ -41,7 +41,7 @@ fn records(install: &Install, kind: &str) -> Vec<String> {
 fn what_export_writes_import_reads_back() {
     let shop = awkward_shop();
     for format in ["csv", "jsonl", "xlsx"] {
-        let copy = offline();
+        let copy = Install::offline();
         for (kind, count) in [("orders", 7), ("refunds", 1), ("wallets", 1)] {
             let file = path_of(&shop.install, &format!("{kind}.{format}"));
             shop.install.run(&["export", kind, "--output", &file]).expect_code(0);
@@ -93,8 +93,7 @@ fn the_api_filters_and_guards_text() {
 #[test]
 fn libreoffice_opens_the_workbook_with_the_right_sums() {
     if std::process::Command::new("soffice").arg("--version").output().is_err() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "soffice is not installed");
-        return skip("soffice is not installed");
+        return skip_outside_ci("soffice is not installed");
     }
     let shop = awkward_shop();
     let download = shop.daemon.request(reqwest::Method::GET, "/v1/exports/orders?format=xlsx");
@@ -120,7 +119,7 @@ fn libreoffice_opens_the_workbook_with_the_right_sums() {
 
 #[test]
 fn no_file_is_written_under_the_name_of_another_format() {
-    let install = offline();
+    let install = Install::offline();
     install.run(&["keys", "create", "makes the database"]).expect_code(0);
     for (command, name, right) in [
         ("export orders", "x.xls", "csv"),

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{offline, upload};
+use super::upload;
+use crate::support::install::Install;
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
@@ -69,7 +70,7 @@ fn a_list_of_labels_does_not_revive_a_rotated_wallet() {
 
 #[test]
 fn the_command_lists_bad_rows_and_stores_with_no_daemon() {
-    let install = offline();
+    let install = Install::offline();
     install.write("bad.csv", &sheet(&["o1;x;2026-11-20;", "o2;5;2026-11-20;", "o3;5;never;"]));
     let refused = install.run(&["import", "orders", "bad.csv"]).expect_code(2).stderr;
     assert!(

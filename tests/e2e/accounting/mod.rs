@@ -8,15 +8,9 @@ use reqwest::Method;
 
 use crate::support::daemon::Daemon;
 use crate::support::http::{self, Reply};
-use crate::support::install::Install;
 
 fn upload(daemon: &Daemon, path: &str, file: impl Into<Vec<u8>>) -> Reply {
     http::send(daemon.request(Method::POST, &format!("/v1/imports/{path}")).body(file.into()))
-}
-
-/// For commands that need no node.
-fn offline() -> Install {
-    Install::new("http://127.0.0.1:1")
 }
 
 fn csv_rows(text: &str) -> Vec<std::collections::BTreeMap<String, String>> {

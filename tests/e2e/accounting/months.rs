@@ -7,14 +7,12 @@ use serde_json::{Value, json};
 
 use super::csv_rows;
 use crate::support::daemon::Daemon;
-use crate::support::install::{BINARY, Install};
+use crate::support::install::Install;
 use crate::support::node::{Node, calls};
-use crate::support::process::Process;
 use crate::support::records::*;
 use crate::support::runtime::eventually;
 use crate::support::shop::Shop;
 
-const DAY: u64 = 24 * HOUR;
 const GUARANTOR: [u8; 20] = [7; 20];
 const EXCHANGE: [u8; 20] = [8; 20];
 
@@ -37,8 +35,7 @@ fn december() -> Shop {
 
 impl Shop {
     fn pass_until(&self, time: &str) {
-        self.node.pass(milliseconds(&json!(time)) / 1000 - self.node.now());
-        self.settle();
+        self.wait(milliseconds(&json!(time)) / 1000 - self.node.now());
     }
 
     fn refund(&self, id: &str, order_id: &str, units: u128, reason: &str) {
@@ -217,10 +214,7 @@ fn a_missed_unit_shows_as_a_difference() {
 
 #[test]
 fn the_demos_month_ties_out() {
-    let folder = tempfile::TempDir::new().unwrap();
-    let mut demo = std::process::Command::new(BINARY);
-    let mut process = Process::spawn(demo.current_dir(&folder).args(["demo", "--listen", "127.0.0.1:0"]));
-    let daemon = Daemon { url: format!("http://{}", process.address_after("curl http://")), process };
+    let daemon = Daemon::demo();
     let paid = &daemon.list("/v1/orders?status=paid")[0]["matches"][0]["timestamp"];
     let report = eventually("the balances", || {
         let report = daemon.get(&format!("/v1/months/{}", &paid.as_str().unwrap()[..7]));

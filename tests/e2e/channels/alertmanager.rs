@@ -4,9 +4,9 @@ use reqwest::Method;
 use tempfile::TempDir;
 
 use super::*;
-use crate::prometheus::installed;
 use crate::support::http;
 use crate::support::process::Process;
+use crate::support::programs::installed;
 use crate::support::records::{ANN, SHOP};
 
 struct Alertmanager {

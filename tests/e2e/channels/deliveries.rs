@@ -68,7 +68,7 @@ fn a_refused_delivery_is_kept_and_its_replay_leaves_no_incident_open() {
 fn the_test_command_tries_every_channel_and_names_the_broken_one() {
     let (slack, revoked, pagerduty, receiver) = (Mock::slack(), Mock::slack(), Mock::pagerduty(), Receiver::start());
     revoked.refuse_next(404, "no_service");
-    let install = Install::new("http://127.0.0.1:1");
+    let install = Install::offline();
     assert!(install.run(&["alerts", "test"]).expect_code(2).stderr.contains("there is no channel"));
 
     let install =

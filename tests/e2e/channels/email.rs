@@ -5,8 +5,8 @@ use std::net::{TcpListener, TcpStream};
 use tempfile::TempDir;
 
 use super::*;
-use crate::prometheus::{assert_passes, installed};
 use crate::support::process::Process;
+use crate::support::programs::{assert_passes, installed};
 
 struct MailServer {
     port: u16,
@@ -77,7 +77,7 @@ fn an_alert_and_its_resolution_arrive_over_starttls() {
 fn mail_goes_by_implicit_tls_too_and_never_to_an_unproven_server_or_in_the_clear_unasked() {
     let (Some(secure), Some(plain)) = (MailServer::start(Some("smtps")), MailServer::start(None)) else { return };
     let test = |table: String, code| {
-        let install = with_channels(Install::new("http://127.0.0.1:1"), "alerts.email", &[table]);
+        let install = with_channels(Install::offline(), "alerts.email", &[table]);
         install.run(&["alerts", "test"]).expect_code(code).stdout
     };
     assert!(test(secure.table(", tls = 'implicit'"), 1).contains("certificate"));

@@ -30,8 +30,7 @@ fn with_channels(install: Install, key: &'static str, tables: &[String]) -> Inst
 fn miss_refund(shop: &Shop, id: &str, dollars: u128) -> String {
     shop.sell(id);
     shop.daemon.post("/v1/refunds", &refund(id, id, dollars * DOLLAR, shop.node.now()));
-    shop.node.pass(49 * HOUR);
-    shop.settle();
+    shop.wait(49 * HOUR);
     eventually("its alert", || {
         let alerts = shop.daemon.list("/v1/alerts?kind=refund_missing");
         let found = alerts.iter().find(|alert| alert["refund_id"] == id);

@@ -43,8 +43,7 @@ fn an_amount_that_grows_past_a_routes_minimum_is_sent_then() {
     shop.sell("o1");
     for _ in 0..2 {
         shop.node.transfer(ANN, SHOP, 10 * DOLLAR);
-        shop.node.pass(HOUR);
-        shop.settle();
+        shop.wait(HOUR);
     }
     assert_eq!(slack.titles(1), ["Warning: payment duplicate, 20.00 USDC"]);
 }

@@ -12,7 +12,7 @@ use crate::support::process::Process;
 use crate::support::receiver::Receiver;
 use crate::support::records::*;
 use crate::support::shop::Shop;
-use crate::support::skip;
+use crate::support::skip_outside_ci;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const TIME_FOR_A_SCRIPT: Duration = Duration::from_secs(900);
@@ -26,9 +26,7 @@ fn chromium() -> Option<PathBuf> {
     let found = installed.into_iter().flatten().find(|program| program.is_file());
     let found = found.filter(|_| Path::new(ROOT).join("tests/tools/node_modules/playwright-core").exists());
     if found.is_none() {
-        let lack = "it needs chromium, and `npm ci` in tests/tools";
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{lack}");
-        skip(lack);
+        skip_outside_ci("it needs chromium, and `npm ci` in tests/tools");
     }
     found
 }
@@ -89,8 +87,7 @@ fn markup_in_an_id_a_label_or_a_note_stays_text() {
         daemon.post("/v1/orders", &with(order(MARKUP, DOLLAR, node.now()), "metadata", json!({MARKUP: MARKUP})));
         node.transfer(ANN, SHOP, DOLLAR);
         daemon.post("/v1/refunds", &with(refund(MARKUP, MARKUP, DOLLAR, node.now()), "reason", MARKUP));
-        node.pass(49 * HOUR);
-        shop.settle();
+        shop.wait(49 * HOUR);
         daemon.wait_for_alert("refund_missing");
         shop
     });

@@ -9,7 +9,6 @@ use crate::support::node::Node;
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
-const DAY: u64 = 24 * HOUR;
 /// More than any month has, so that one has ended in them.
 const DAYS: u64 = 32;
 const CENT: u128 = DOLLAR / 100;
@@ -134,7 +133,6 @@ pub fn shop_with(configure: impl FnOnce(Install) -> Install) -> Shop {
         node.pass(at.saturating_sub(node.now()));
         node.transfer(from, to, units);
     }
-    node.pass(now.saturating_sub(node.now()));
-    shop.settle();
+    shop.wait(now.saturating_sub(node.now()));
     shop
 }

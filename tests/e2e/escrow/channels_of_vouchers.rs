@@ -2,16 +2,12 @@
 
 use super::*;
 use crate::devchain::USDC;
-use crate::support::records::{BOB, rfc3339, rotation};
+use crate::support::records::{BOB, rfc3339, rotation, word};
 
 const CONTRACT: [u8; 20] = alloy_primitives::hex!("4020074e9dF2ce1deE5A9C1b5c3f541D02a10003");
 const COLLECTOR: [u8; 20] = alloy_primitives::hex!("4020806089470a89826cB9fB1f4059150b550004");
 const CHANNEL: [u8; 32] = [3; 32];
 const RELAYER: [u8; 20] = [9; 20];
-
-fn word(bytes: &[u8]) -> [u8; 32] {
-    alloy_primitives::B256::left_padding_from(bytes).0
-}
 
 fn log(mut tx: Tx, signature: &str, indexed: &[[u8; 32]], data: &[[u8; 32]]) -> Tx {
     let topics = [&[keccak256(signature).0], indexed].concat();

@@ -10,10 +10,9 @@ use alloy_primitives::{hex as hex_text, keccak256};
 use serde_json::{Value, json};
 
 use crate::devchain::{Event, Tx};
-use crate::support::records::{ANN, DOLLAR, HOUR, SHOP, hex, order, refund, with};
+use crate::support::records::{ANN, DAY, DOLLAR, HOUR, SHOP, hex, order, refund, with};
 use crate::support::shop::Shop;
 
-const DAY: u64 = 24 * HOUR;
 const SIDES: [&str; 2] = ["sale", "purchase"];
 
 /// One recorded payment from Ann to the shop. Its capture deadline is 3 days after the chain starts,
@@ -26,7 +25,7 @@ fn recorded(name: &str) -> Recorded {
 }
 
 /// A log is its address, its topics, a bar and its data, in words without their leading zeros.
-fn event(line: &Value) -> Event {
+pub fn event(line: &Value) -> Event {
     let word = |digits: &str| hex_text::decode_to_array::<_, 32>(format!("{digits:0>64}")).unwrap();
     let (head, data) = line.as_str().unwrap().split_once('|').unwrap();
     let mut head = head.split_whitespace();
@@ -93,11 +92,8 @@ impl Shop {
     /// Lets that time pass. Then just these alerts are open, and the books are the pure function's.
     #[track_caller]
     fn expect_alerts_after(&self, seconds: u64, kinds: &[&str]) {
-        self.node.pass(seconds);
-        self.settle();
-        let mut open = self.daemon.open_alert_kinds();
-        open.sort();
-        assert_eq!(open, kinds, "{:#?}", self.daemon.list("/v1/alerts"));
+        self.wait(seconds);
+        assert_eq!(self.daemon.open_alert_kinds(), kinds, "{:#?}", self.daemon.list("/v1/alerts"));
         self.install.run(&["verify", "--offline"]).expect_code(0);
     }
 

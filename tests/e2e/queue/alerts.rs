@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{column, path, restart, wait_an_hour};
+use super::{column, path, restart};
 use crate::support::receiver::Receiver;
 use crate::support::records::*;
 use crate::support::shop::Shop;
@@ -21,7 +21,7 @@ fn unpaid_orders() -> (Shop, Vec<Value>) {
     });
     shop.daemon.post("/v1/orders", &json!(orders));
     shop.daemon.post("/v1/wallets", &json!({"address": hex(BOB), "label": "Bob"}));
-    wait_an_hour(&shop);
+    shop.wait(HOUR);
     let largest_first = shop.daemon.list("/v1/alerts?sort=amount");
     (shop, largest_first)
 }
@@ -94,7 +94,7 @@ fn a_snooze_ends_when_the_amount_grows_and_only_the_log_hears_of_it() {
     let shop = Shop::open_with(|install| receiver.subscribe(install));
     let pay_again = || {
         shop.node.transfer(ANN, SHOP, 10 * DOLLAR);
-        wait_an_hour(&shop);
+        shop.wait(HOUR);
         shop.daemon.wait_for_alert("payment_duplicate")
     };
     shop.sell("o1");

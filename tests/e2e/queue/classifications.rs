@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{column, path, restart, wait_an_hour};
+use super::{column, path, restart};
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
@@ -18,7 +18,7 @@ fn shop_with_strange_money() -> Shop {
         shop.node.pass(2);
         shop.node.transfer(from, to, dollars * DOLLAR);
     }
-    wait_an_hour(&shop);
+    shop.wait(HOUR);
     shop
 }
 
@@ -52,7 +52,7 @@ fn a_class_explains_one_transfer_and_a_rule_those_to_come() {
     classify(json!({"counterparty": hex(BOB), "address": hex(ANNS_NEW_WALLET), "class": "fee"}));
     classify(json!({"counterparty": hex(ANN), "class": "fee"}));
     shop.node.transfer(BOB, SHOP, 8 * DOLLAR);
-    wait_an_hour(&shop);
+    shop.wait(HOUR);
 
     let shop = restart(shop);
     assert_eq!(column(&shop.daemon.list("/v1/transfers"), "class"), json!([null, "funding", "other", null, "funding"]));

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{column, path, restart, wait_an_hour};
+use super::{column, path, restart};
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
@@ -37,7 +37,7 @@ fn a_written_off_refund_is_not_missing_and_still_takes_its_money() {
     daemon.wait_for_metric("settlewatch_refunds_outstanding_tokens", &[], 0.0);
 
     shop.node.transfer(SHOP, ANN, 4 * DOLLAR);
-    wait_an_hour(&shop);
+    shop.wait(HOUR);
     assert_eq!(book(), ["written_off", "4", "6"]);
     assert_eq!(daemon.post("/v1/match", &json!({"refund_id": "r1"}))["verdict"], "mismatch");
 
@@ -47,7 +47,7 @@ fn a_written_off_refund_is_not_missing_and_still_takes_its_money() {
 
     daemon.post("/v1/write-offs", &asked);
     shop.node.transfer(SHOP, ANN, 6 * DOLLAR);
-    wait_an_hour(&shop);
+    shop.wait(HOUR);
     assert_eq!(book(), ["settled", "10", "0"]);
     assert_eq!(column(&daemon.list("/v1/write-offs?refund_id=r1"), "amount"), json!(["10", "6"]));
 }
@@ -59,7 +59,7 @@ fn a_written_off_loss_is_quiet_until_it_grows() {
     daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, shop.node.now()));
     let strand = |dollars| {
         shop.node.transfer(SHOP, ANN, dollars * DOLLAR);
-        wait_an_hour(&shop);
+        shop.wait(HOUR);
         daemon.wait_for_alert("refund_stale_wallet")["amount"].take()
     };
     assert_eq!(strand(4), "4");
@@ -80,7 +80,7 @@ fn a_written_off_loss_is_quiet_until_it_grows() {
 fn what_an_unrecorded_refund_lost_is_written_off_on_its_order() {
     let shop = sale_before_a_rotation();
     shop.node.transfer(SHOP, ANN, 10 * DOLLAR);
-    wait_an_hour(&shop);
+    shop.wait(HOUR);
     shop.daemon.wait_for_alert("refund_stale_wallet");
     shop.daemon.post("/v1/write-offs", &request("order_id", "o1", "loss"));
     assert_eq!(shop.daemon.get("/v1/orders/o1")["loss_written_off"], "10");

@@ -1,9 +1,12 @@
 //! A running daemon, seen through its API.
 
+use std::process::Command;
+
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
 use super::http::{self, Reply};
+use super::install::BINARY;
 use super::process::{Finished, Process};
 use super::runtime::eventually;
 
@@ -18,6 +21,12 @@ impl Daemon {
     pub fn listening(mut process: Process) -> Self {
         let url = format!("http://{}", process.address_after("listening on http://"));
         Self { process, url }
+    }
+
+    #[track_caller]
+    pub fn demo() -> Self {
+        let mut process = Process::spawn(Command::new(BINARY).args(["demo", "--listen", "127.0.0.1:0"]));
+        Self { url: format!("http://{}", process.address_after("curl http://")), process }
     }
 
     /// Sends SIGTERM and expects a clean exit.
@@ -111,22 +120,26 @@ impl Daemon {
         })
     }
 
+    /// Sorted, with one for each alert.
     #[track_caller]
     pub fn open_alert_kinds(&self) -> Vec<String> {
-        self.list("/v1/alerts").iter().map(|alert| alert["kind"].as_str().unwrap().to_owned()).collect()
+        let mut kinds: Vec<_> =
+            self.list("/v1/alerts").iter().map(|alert| alert["kind"].as_str().unwrap().to_owned()).collect();
+        kinds.sort();
+        kinds
     }
 
-    /// Waits until the series of a metric that carry all of `labels` sum to `expected`.
+    /// Waits until the series of a metric that carry all of `labels` sum to `expected`. No series at all is not a zero.
     #[track_caller]
     pub fn wait_for_metric(&self, name: &str, labels: &[(&str, &str)], expected: f64) {
         eventually(&format!("{name}{labels:?} to be {expected}"), || {
             let text = self.try_get("/metrics").text;
             let series: Vec<_> = text.lines().filter(|line| line.split(['{', ' ']).next() == Some(name)).collect();
-            let sum: f64 = (series.iter())
+            let values: Vec<f64> = (series.iter())
                 .filter(|line| labels.iter().all(|(label, value)| line.contains(&format!("{label}=\"{value}\""))))
-                .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-                .sum();
-            if sum == expected { Ok(()) } else { Err(series.join("\n")) }
+                .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+                .collect();
+            if !values.is_empty() && values.iter().sum::<f64>() == expected { Ok(()) } else { Err(series.join("\n")) }
         });
     }
 }

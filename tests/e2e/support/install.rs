@@ -39,13 +39,18 @@ impl Install {
         }
     }
 
+    /// For commands that need no node.
+    pub fn offline() -> Self {
+        Self::new("http://127.0.0.1:1")
+    }
+
     /// Keeps to the file at `database()`, even when the other tests run on PostgreSQL.
     pub fn on_sqlite(self) -> Self {
         let url = format!("sqlite://{}", self.database().display());
         self.set("database.url", url)
     }
 
-    pub fn database_url(&self) -> String {
+    fn database_url(&self) -> String {
         serde_json::from_str(&self.settings["database.url"]).unwrap()
     }
 
@@ -99,6 +104,12 @@ impl Install {
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> Finished {
         self.spawn(args).wait()
+    }
+
+    /// Returns the token.
+    #[track_caller]
+    pub fn create_key(&self, name: &str, role: &str) -> String {
+        self.run(&["keys", "create", name, "--role", role]).expect_code(0).stdout.trim().to_owned()
     }
 
     #[track_caller]

@@ -10,6 +10,7 @@ pub mod node;
 #[allow(dead_code, reason = "the benchmarks share it")]
 pub mod postgres;
 pub mod process;
+pub mod programs;
 pub mod receiver;
 pub mod recorded;
 pub mod records;
@@ -26,14 +27,20 @@ use std::io::Write;
 pub fn private_postgres() -> Option<postgres::Postgres> {
     let server = postgres::Postgres::start();
     if server.is_none() {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "PostgreSQL is not installed");
-        skip("PostgreSQL is not installed");
+        skip_outside_ci("PostgreSQL is not installed");
     }
     server
 }
 
+/// For what CI installs, so that there its lack fails the test.
+#[track_caller]
+pub fn skip_outside_ci(why: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{why}");
+    skip(why);
+}
+
 /// Says that a test did not run. It writes past the harness, which hides what passing tests print.
-pub fn skip(why: &str) {
+fn skip(why: &str) {
     let thread = std::thread::current();
     writeln!(std::io::stderr().lock(), "SKIPPED {}: {why}", thread.name().unwrap_or("a test")).unwrap();
 }

@@ -66,12 +66,18 @@ impl Process {
         Finished { code: status.code(), stdout: self.stdout.finish(), stderr: self.stderr.finish() }
     }
 
+    /// `name` is without its `SIG`.
+    #[track_caller]
+    pub fn signal(&self, name: &str) {
+        let kill = Command::new("sh").args(["-c", "kill -$0 $1", name, &self.id().to_string()]).status();
+        assert!(kill.unwrap().success());
+    }
+
     /// Sends SIGTERM and waits.
     #[track_caller]
     pub fn terminate(mut self) -> Finished {
         assert!(self.is_running(), "it had already exited");
-        let pid = self.id().to_string();
-        assert!(Command::new("sh").args(["-c", "kill -TERM \"$0\"", &pid]).status().unwrap().success());
+        self.signal("TERM");
         self.wait()
     }
 }

@@ -7,12 +7,15 @@ use serde_json::{Value, json};
 // anvil's development accounts, so that it can sign for them.
 pub const SHOP: [u8; 20] = hex!("70997970C51812dc3A010C7d01b50e0d17dc79C8");
 pub const ANN: [u8; 20] = hex!("3C44CdDdB6a900fa2b585dd299e03d12FA4293BC");
+/// anvil's published key for that account.
+pub const ANNS_KEY: [u8; 32] = hex!("5de4111afa1a4b94908f83103eb1f1706367c2e68ca870fc3fb9a804cdab365a");
 pub const ANNS_NEW_WALLET: [u8; 20] = hex!("90F79bf6EB2c4f870365E785982E1f101E93b906");
 pub const BOB: [u8; 20] = hex!("15d34AAf54267DB7D7c367839AAf71A00a2C6A65");
 
 /// Atomic units in one USDC.
 pub const DOLLAR: u128 = 1_000_000;
 pub const HOUR: u64 = 3600;
+pub const DAY: u64 = 24 * HOUR;
 
 pub fn hex(bytes: impl AsRef<[u8]>) -> String {
     hex::encode_prefixed(bytes)
@@ -20,6 +23,11 @@ pub fn hex(bytes: impl AsRef<[u8]>) -> String {
 
 pub fn bytes<const N: usize>(text: &Value) -> [u8; N] {
     hex::decode_to_array(text.as_str().unwrap()).unwrap()
+}
+
+/// Pads a value on the left, as the ABI does.
+pub fn word(bytes: &[u8]) -> [u8; 32] {
+    alloy_primitives::B256::left_padding_from(bytes).0
 }
 
 /// Reads a JSON-RPC quantity.

@@ -39,6 +39,13 @@ impl Shop {
         self.daemon.wait_for_final(head);
     }
 
+    /// Lets that much of the chain's time pass, and settles.
+    #[track_caller]
+    pub fn wait(&self, seconds: u64) {
+        self.node.pass(seconds);
+        self.settle();
+    }
+
     /// Records an order of ten dollars, and has Ann pay it.
     #[track_caller]
     pub fn sell(&self, id: &str) {
@@ -51,8 +58,7 @@ impl Shop {
     pub fn miss_a_refund(&self) -> Value {
         self.sell("o1");
         self.daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, self.node.now()));
-        self.node.pass(49 * HOUR);
-        self.settle();
+        self.wait(49 * HOUR);
         self.daemon.wait_for_alert("refund_missing")
     }
 }

@@ -1,18 +1,16 @@
 //! Safe's real contracts, and EIP-7702 delegations, on anvil.
 
-use alloy_primitives::{hex as hex_literal, keccak256};
+use alloy_primitives::keccak256;
 use k256::ecdsa::SigningKey;
 use serde_json::{Value, json};
 
 use super::anvil::{Anvil, tool};
-use super::records::{ANN, hex, quantity};
+use super::records::{ANN, ANNS_KEY, hex, quantity};
 use super::token::Arg::Static;
 use super::token::{OPERATOR, calldata};
 
 pub const SAFE: [u8; 20] = [0x5a; 20];
 const FALLBACK_HANDLER: [u8; 20] = [0x5b; 20];
-/// anvil's published development key for that account.
-const ANNS_KEY: [u8; 32] = hex_literal!("5de4111afa1a4b94908f83103eb1f1706367c2e68ca870fc3fb9a804cdab365a");
 
 impl Anvil {
     fn place(&self, address: [u8; 20], artifact: &str) {

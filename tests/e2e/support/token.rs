@@ -4,7 +4,7 @@ use alloy_primitives::{hex as hex_literal, keccak256};
 use serde_json::{Value, json};
 
 use super::anvil::{Anvil, tool};
-use super::records::{ANN, BOB, DOLLAR, HOUR, SHOP, bytes, hex};
+use super::records::{ANN, BOB, DOLLAR, HOUR, SHOP, bytes, hex, word};
 use crate::devchain::USDC;
 
 /// anvil's first account. It holds every role in the token, and relays authorizations.
@@ -21,7 +21,6 @@ pub enum Arg<'a> {
 use Arg::{Dynamic, Static};
 
 pub fn calldata(signature: &str, args: &[Arg]) -> Vec<u8> {
-    let word = |value: &[u8]| [&[0; 32][value.len()..], value].concat();
     let (mut head, mut tail) = (keccak256(signature)[..4].to_vec(), Vec::new());
     for arg in args {
         match arg {

@@ -163,8 +163,7 @@ fn an_old_payer_is_scanned_when_it_is_asked_about() {
     shop.sell("o1");
     shop.settle();
     assert_eq!(shop.daemon.list("/v1/payers").len(), 1);
-    shop.node.pass(3 * DAY);
-    shop.settle();
+    shop.wait(3 * DAY);
     assert_eq!(shop.daemon.list("/v1/payers").len(), 0);
     let first = shop.daemon.post("/v1/refunds/check", &of_order("o1"));
     assert_eq!((&first["verdict"], codes(&first["reasons"])), (&json!("review"), vec!["history_incomplete"]));

@@ -12,7 +12,6 @@ use crate::support::install::Install;
 use crate::support::records::*;
 use crate::support::runtime::eventually;
 
-const DAY: u64 = 24 * HOUR;
 const AGENT: [u8; 20] = [0xa1; 20];
 const VAULT: [u8; 20] = [0xa2; 20];
 

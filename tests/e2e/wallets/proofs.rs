@@ -67,7 +67,6 @@ fn a_safe_proves_a_refund_address_at_which_its_refund_then_settles() {
     daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, anvil.now()));
 
     let message = market.message(SAFE, "refund_to", VAULT);
-    let word = |value: &[u8]| [&[0; 32][value.len()..], value].concat();
     let hash = |parts: &[&[u8]]| keccak256(parts.concat()).0;
     let domain = hash(&[
         &hash(&[b"EIP712Domain(string name,string version,uint256 chainId)"]),

@@ -78,7 +78,7 @@ fn policy_opens_one_refund_for_an_upfront_payment_whose_handler_failed() {
 
 #[test]
 fn files_carry_delivery_too() {
-    let install = crate::support::install::Install::new("http://127.0.0.1:1");
+    let install = crate::support::install::Install::offline();
     let (ann, seller, at) = (hex(ANN), hex(SHOP), "2026-11-20T12:00:00Z");
     install.write(
         "orders.csv",

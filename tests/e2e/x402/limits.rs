@@ -14,12 +14,6 @@ fn capped(install: Install) -> Install {
     caps.into_iter().fold(install.set("limits.new_merchant", true), |install, (key, cap)| install.set(key, cap))
 }
 
-fn kinds(shop: &Shop) -> Vec<String> {
-    let mut kinds = shop.daemon.open_alert_kinds();
-    kinds.sort();
-    kinds
-}
-
 fn buy(shop: &Shop, payment: Payment, resource: &str) {
     let report = with(with(payment.bought(), "run_id", "nightly"), "resource", resource);
     shop.pay(payment, &with(report, "response", json!({"status": 200})));
@@ -30,10 +24,13 @@ fn each_cap_raises_one_alert_and_none_is_on_by_default() {
     let mut shop = Shop::open_with(capped);
     buy(&shop, Payment::new(&shop, 1, 2 * DOLLAR), "a");
     buy(&shop, Payment::new(&shop, 2, 2 * DOLLAR), "b");
-    assert_eq!(kinds(&shop), ["new_merchant"]);
+    assert_eq!(shop.daemon.open_alert_kinds(), ["new_merchant"]);
     buy(&shop, Payment::new(&shop, 3, 2 * DOLLAR), "b");
     shop.settle();
-    assert_eq!(kinds(&shop), ["merchant_over_cap", "new_merchant", "resource_paid_twice", "run_over_cap"]);
+    assert_eq!(
+        shop.daemon.open_alert_kinds(),
+        ["merchant_over_cap", "new_merchant", "resource_paid_twice", "run_over_cap"]
+    );
 
     // Signed, and never used.
     shop.report(&Payment { payee: BOB, ..Payment::new(&shop, 4, 4 * DOLLAR) }.bought());
@@ -41,7 +38,10 @@ fn each_cap_raises_one_alert_and_none_is_on_by_default() {
     assert_eq!(shop.alerts("new_merchant").len(), 2);
     shop.verify();
     shop.wait(HOUR);
-    assert_eq!(kinds(&shop), ["merchant_over_cap", "new_merchant", "resource_paid_twice", "run_over_cap"]);
+    assert_eq!(
+        shop.daemon.open_alert_kinds(),
+        ["merchant_over_cap", "new_merchant", "resource_paid_twice", "run_over_cap"]
+    );
     buy(&shop, Payment::new(&shop, 5, DOLLAR), "b");
     shop.settle();
     assert_eq!(
@@ -53,12 +53,12 @@ fn each_cap_raises_one_alert_and_none_is_on_by_default() {
     shop.daemon.stop();
     let install = shop.install.set("limits.per_run", "7").set("limits.per_merchant", "7");
     shop = Shop::on(shop.node, install);
-    assert_eq!(kinds(&shop), ["new_merchant", "resource_paid_twice"]);
+    assert_eq!(shop.daemon.open_alert_kinds(), ["new_merchant", "resource_paid_twice"]);
 
     let plain = Shop::open();
     (1..=2).for_each(|nonce| buy(&plain, Payment::new(&plain, nonce, 900 * DOLLAR), "a"));
     plain.settle();
-    assert_eq!(kinds(&plain), [""; 0]);
+    assert_eq!(plain.daemon.open_alert_kinds(), [""; 0]);
 }
 
 #[test]

@@ -101,12 +101,6 @@ impl Shop {
     }
 
     #[track_caller]
-    fn wait(&self, seconds: u64) {
-        self.node.pass(seconds);
-        self.settle();
-    }
-
-    #[track_caller]
     fn alerts(&self, kind: &str) -> Vec<Value> {
         self.daemon.list("/v1/alerts").into_iter().filter(|alert| alert["kind"] == kind).collect()
     }

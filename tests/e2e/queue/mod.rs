@@ -19,12 +19,6 @@ fn path(list: &str, item: &Value, action: &str) -> String {
     format!("/v1/{list}/{}/{action}", item["id"].as_str().unwrap())
 }
 
-/// Lets the grace pass, and the books take everything in.
-fn wait_an_hour(shop: &Shop) {
-    shop.node.pass(HOUR);
-    shop.settle();
-}
-
 /// Kills the daemon, has `verify` rebuild its books, and starts it again.
 fn restart(Shop { daemon, install, node }: Shop) -> Shop {
     drop(daemon);
@@ -37,7 +31,7 @@ fn every_decision_records_the_key_that_made_it() {
     let shop = Shop::open();
     let alert = shop.miss_a_refund();
     shop.node.transfer(BOB, SHOP, DOLLAR);
-    wait_an_hour(&shop);
+    shop.wait(HOUR);
     let transfer_id = shop.daemon.list("/v1/unexplained")[0]["id"].clone();
     let forbid = json!({"action": "forbid", "transfer_id": transfer_id, "order_id": "o1", "why": "not Ann's"});
     assert_eq!(shop.daemon.try_post("/v1/decisions", &forbid).problem(422)["field"], "who");
