@@ -1,4 +1,4 @@
-//! Query parameters and paging.
+//! A request's path and query, and the records that they name.
 
 use axum::Json;
 use axum::extract::{FromRequestParts, Path};

@@ -140,7 +140,7 @@ pub async fn get_refund(State(context): Shared, Id(id): Id) -> Answer<Json<Refun
     Ok(Json(context.config.policy.refund_view(refund, book)))
 }
 
-/// Amend `tx_hash`, `nonce`, `expires_at`, `refund_to`, `refund_deadline`, `metadata`, `cancelled`, `agent`, `run_id`, `resource` or the delivery
+/// Amend `tx_hash`, `nonce`, `expires_at`, `refund_to`, `refund_deadline`, `refund_window`, `metadata`, `cancelled`, `agent`, `run_id`, `resource` or the delivery
 #[utoipa::path(patch, path = "/v1/orders/{id}", params(("id" = String, Path)), request_body = Object, responses((status = 200, body = OrderView)))]
 pub async fn patch_order(
     State(context): Shared,
