@@ -141,7 +141,7 @@ pub fn judge_refund(view: &RefundView) -> (Verdict, Option<Checks>) {
 /// What is known of a transfer that might be the one described.
 pub struct Standing {
     /// The parts that the order asked about has as refunds, or with none named, that are undeclared.
-    pub own: Amount,
+    pub own: Vec<Amount>,
     pub own_outcome: Option<Outcome>,
     pub is_others: bool,
     pub is_from_accepted_sender: bool,
@@ -157,16 +157,16 @@ impl Description {
 
     /// `None` for a transfer that is not even near.
     pub fn check(&self, asset: Asset, transfer: &Transfer, standing: &Standing) -> Option<Checks> {
-        let amount = if standing.own.is_zero() { transfer.amount } else { standing.own };
+        let amount = if standing.own.is_empty() { transfer.amount } else { standing.own.iter().copied().sum() };
         let checks = Checks {
             destination: transfer.to == self.destination
                 && (standing.own_outcome != Some(Outcome::Misdirected) || transfer.asset != asset),
             asset: transfer.asset == asset,
-            amount: amount == self.amount || standing.own > self.amount,
+            amount: amount == self.amount || standing.own.contains(&self.amount),
             sender: standing.is_from_accepted_sender,
             confirmation: standing.is_final,
             staleness: !standing.was_stale || standing.own_outcome == Some(Outcome::Received),
-            allocation: !(standing.is_others || transfer.is_unspent_escrow()) || !standing.own.is_zero(),
+            allocation: !(standing.is_others || transfer.is_unspent_escrow()) || !standing.own.is_empty(),
         };
         let is_near = self.tx_hash.is_some()
             || checks.amount

@@ -47,6 +47,25 @@ fn a_transfer_that_a_record_has_is_found_only_for_that_record() {
 }
 
 #[test]
+fn a_described_amount_is_not_found_in_a_larger_refund() {
+    let shop = Shop::open();
+    shop.sell("o1");
+    let since = shop.node.now();
+    shop.node.transfer(SHOP, ANN, 10 * DOLLAR);
+    shop.settle();
+    let verdicts = |order_id: Value| {
+        [10, 4, 3, 11]
+            .map(|dollars| verdict(&shop, &with(to_ann(dollars * DOLLAR, since), "order_id", order_id.clone())))
+    };
+    assert_eq!(verdicts(Value::Null), ["found", "mismatch", "mismatch", "mismatch"]);
+
+    let refunds = [("r1", 4), ("r2", 6)].map(|(id, dollars)| refund(id, "o1", dollars * DOLLAR, since));
+    shop.daemon.post("/v1/refunds", &json!(refunds));
+    shop.settle();
+    assert_eq!(verdicts(json!("o1")), ["found", "found", "mismatch", "mismatch"]);
+}
+
+#[test]
 fn a_transaction_that_is_not_on_record_is_read_from_the_node_and_must_be_exact() {
     let shop = owing();
     let tx_hash = hex(shop.node.transfer(BOB, ANN, 60 * DOLLAR));

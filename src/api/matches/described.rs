@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{MAX_SHOWN, MatchAnswer, clock};
 use crate::api::transfers::{TransferView, views, views_of};
 use crate::api::{Answer, Context};
-use crate::domain::{Address, Amount, Order, Rule, Timestamp, Transfer};
+use crate::domain::{Address, Order, Rule, Timestamp, Transfer};
 use crate::engine::{Ahead, State as Books};
 use crate::health::Moment;
 use crate::matching::question::{Checks, Description, Standing, Verdict};
@@ -155,7 +155,7 @@ fn standing(parties: &Parties, asked: &Description, order: Option<&Order>, view:
         (None, _) => !(own.is_empty() && parties.is_ours(from) && parties.is_ours(to)),
     };
     Standing {
-        own: own.iter().map(|part| part.amount).sum::<Amount>(),
+        own: own.iter().map(|part| part.amount).collect(),
         own_outcome: own.iter().filter_map(|part| part.outcome).max(),
         is_others: !others.is_empty(),
         is_from_accepted_sender,
