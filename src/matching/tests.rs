@@ -63,6 +63,25 @@ fn money_passed_on_once_rescues_one_refund() {
 }
 
 #[test]
+fn stranded_money_that_comes_back_in_the_payment_window_is_no_second_payment() {
+    let after = |moves: &[(&str, &str, u64)]| {
+        let transfers = Vec::from_iter(moves.iter().map(|&(from, to, second)| transfer(from, to, 10, second)));
+        let mut all = refunded(vec![rotation("ann", "ann2", 50)], &transfers);
+        all.evidence.clock = Some(at(DAY));
+        books(all)
+    };
+    let report = after(&[("shop", "ann", 200), ("ann", "shop", 300)]);
+    let (order, refund) = (&report.orders[0].book, &report.refunds[0].book);
+    assert_eq!((order.status, refund.status, refund.loss), (OrderStatus::Paid, RefundStatus::Pending, Amount::ZERO));
+    assert_eq!(kinds(&report), [AlertKind::RefundDestinationStale]);
+    assert_eq!(report.alerts[0].amount, Some(tokens(10)));
+
+    let paid = |moves| after(moves).orders[0].book.paid;
+    assert_eq!(paid(&[("ann", "shop", 150), ("shop", "ann", 200)]), tokens(20));
+    assert_eq!(paid(&[("shop", "ann", 200), ("ann", "shop", 300), ("ann", "shop", 301)]), tokens(20));
+}
+
+#[test]
 fn successors_in_a_circle_end() {
     let wallets = vec![rotation("ann", "ann2", 50), rotation("ann2", "ann", 60)];
     let report = books(refunded(wallets, &[transfer("shop", "ann2", 10, 200)]));

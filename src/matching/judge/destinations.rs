@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::parts::sum;
 use super::verdict::Verdict;
-use crate::domain::{AlertKind, History, Outcome, Severity, Side, Timestamp, money};
+use crate::domain::{AlertKind, Amount, History, Outcome, Severity, Side, Timestamp, money};
 use crate::health::{Moment, SignalCode};
 use crate::matching::ledger::{Allocation, Position, Slot};
 use crate::matching::{Need, WalletHealth};
@@ -103,11 +103,11 @@ impl Verdict<'_> {
     }
 
     /// Warns of an open refund's destination, while the money can still be held back.
-    pub fn guard_destination(&mut self, slot: Slot, is_overdue: bool) {
+    pub fn guard_destination(&mut self, slot: Slot, owed: Amount, is_overdue: bool) {
         let ledger = self.ledger;
         let obligation = &ledger.obligations[slot];
         let (Some(refund), Some(address)) = (obligation.refund, ledger.owed_to(slot)) else { return };
-        let (order, owed) = (obligation.order, ledger.owed(slot));
+        let order = obligation.order;
         let name =
             format!("Refund {} of {} for order {} is owed to {address}", refund.id, money(owed, order.asset), order.id);
         let act =

@@ -107,7 +107,7 @@ pub fn judge(
         && !obligation.awaits_decision
         && refund.channel == Channel::Transfer
     {
-        case.verdict.guard_destination(slot, book.status == RefundStatus::Overdue);
+        case.verdict.guard_destination(slot, book.outstanding(refund.amount), book.status == RefundStatus::Overdue);
     }
     case.excess(&received);
     case.verdict.case_deadline(refund, book.status);

@@ -55,6 +55,8 @@ fn match_payments(ledger: &mut Ledger<'_>) {
     let like_refunds = shaped_like_refunds(ledger);
     set_aside.extend(take_out(ledger, like_refunds));
     party::apply(ledger, Kind::Payment);
+    let sent_back = surplus::sent_back_by_stale_wallets(ledger);
+    set_aside.extend(take_out(ledger, sent_back));
     surplus::apply(ledger, Kind::Payment);
 
     for (position, amount) in set_aside {

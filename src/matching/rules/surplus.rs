@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{free_routes, route_and_amount, undeclared, with_amount};
-use crate::domain::Rule;
+use crate::domain::{Address, Amount, Asset, Rule};
 use crate::matching::ledger::{Kind, Ledger, Position, Route, Slot};
 use crate::matching::sweep::{only, sweep};
 
@@ -36,6 +36,32 @@ pub fn apply(ledger: &mut Ledger<'_>, kind: Kind) {
             ledger.allocate_rest(slot, position, Rule::Surplus);
         }
     });
+}
+
+/// Free transfers to us from a stale wallet, up to what we had stranded there. They are no second payment.
+pub fn sent_back_by_stale_wallets(ledger: &Ledger<'_>) -> Vec<Position> {
+    let parties = ledger.parties;
+    let is_stale_customer = |address, time| parties.is_stale(address, time) && !parties.is_ours(address);
+    let is_candidate = |position: Position| {
+        let transfer = ledger.transfers[position];
+        !ledger.left[position].is_zero()
+            && is_stale_customer(transfer.from, transfer.timestamp)
+            && parties.is_ours(transfer.to)
+    };
+    let Some(last) = (0..ledger.transfers.len()).rfind(|&position| is_candidate(position)) else { return Vec::new() };
+    let (mut stranded, mut found) = (HashMap::<(Address, Asset), Amount>::default(), Vec::new());
+    for (position, transfer) in ledger.transfers[..=last].iter().enumerate() {
+        if parties.is_ours(transfer.from) && is_stale_customer(transfer.to, transfer.timestamp) {
+            *stranded.entry((transfer.to, transfer.asset)).or_default() += transfer.amount;
+        } else if let Some(held) = stranded.get_mut(&(transfer.from, transfer.asset))
+            && is_candidate(position)
+            && *held >= ledger.left[position]
+        {
+            *held -= ledger.left[position];
+            found.push(position);
+        }
+    }
+    found
 }
 
 /// The whole of a refund, sent although some or all of it was settled by other means.
