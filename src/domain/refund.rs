@@ -62,6 +62,11 @@ impl Refund {
         self.void_status().is_none()
     }
 
+    /// A denied request was still made.
+    pub fn is_asked_for(&self) -> bool {
+        !matches!(self.void_status(), Some(RefundStatus::Cancelled | RefundStatus::Withdrawn))
+    }
+
     /// An amendment, with what only other routes may change put back.
     pub fn amended(&self, mut to: Self) -> Self {
         (to.settlements, to.case.ruling) = (self.settlements.clone(), self.case.ruling.clone());

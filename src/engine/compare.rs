@@ -77,9 +77,24 @@ fn compare<T: PartialEq + Serialize>(name: &str, stored: Option<&T>, rebuilt: Op
         return None;
     }
     let (stored, rebuilt) = (serde_json::json!(stored), serde_json::json!(rebuilt));
-    let fields = rebuilt.as_object().into_iter().flatten().filter(|(field, value)| stored[field] != **value);
-    let fields: Vec<_> = fields
-        .map(|(field, value)| format!("{field} is stored as {}, but the facts give {value}", stored[field]))
-        .collect();
+    // Either side may leave out an empty field.
+    let all = [&stored, &rebuilt].into_iter().filter_map(|side| side.as_object()).flat_map(|side| side.keys());
+    let differing = BTreeSet::from_iter(all.filter(|&field| stored[field] != rebuilt[field]));
+    let fields = Vec::from_iter(
+        differing
+            .into_iter()
+            .map(|field| format!("{field} is stored as {}, but the facts give {}", stored[field], rebuilt[field])),
+    );
     Some(format!("{name}: {}", fields.join("; ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_field_that_only_the_stored_side_has_is_named() {
+        let difference = super::compare("refund r", Some(&json!({"a": 1, "b": 2})), Some(&json!({"a": 1})));
+        assert_eq!(difference.unwrap(), "refund r: b is stored as 2, but the facts give null");
+    }
 }

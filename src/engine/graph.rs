@@ -114,6 +114,10 @@ impl Graph {
         }
     }
 
+    pub fn awaits_a_payer(&self, key: Key) -> bool {
+        self.adopting.contains_key(&key)
+    }
+
     pub fn facts_at(&self, key: Key) -> &[Fact] {
         self.nodes.get(&key).map_or(&[], |node| &node.facts)
     }

@@ -1,10 +1,11 @@
 //! All that is known of one wallet, for a person to read.
 
+use foldhash::HashSet;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::State;
-use super::links::{Fact, Key};
+use super::links::{Fact, Key, transfer_links};
 use crate::domain::{Address, Amount, Asset, Hash, History, Match, Nomination, Nominator, Timestamp, Wallet};
 use crate::health::{Signal, WalletVerdict};
 use crate::matching::Need;
@@ -99,7 +100,7 @@ impl State {
             let parts = entry.book.iter().flat_map(|book| &book.matches);
             parts.map(|part| (&entry.record.order_id, Some(&entry.record.id), part))
         });
-        let facts = self.lineage(address).into_iter().flat_map(|kin| self.graph.facts_at(Key::party(kin)));
+        let facts = self.keys_of_orders_paid_by(address).into_iter().flat_map(|key| self.graph.facts_at(key));
         let mut orders: Vec<u64> =
             facts.filter_map(|fact| if let Fact::Order(index) = fact { Some(*index) } else { None }).collect();
         orders.sort_unstable();
@@ -108,6 +109,18 @@ impl State {
             entry.book.iter().flat_map(|book| &book.undeclared_refunds).map(|part| (&entry.record.id, None, part))
         });
         recorded.chain(undeclared).filter(move |(.., part)| part.to == address)
+    }
+
+    /// An order that names no payer is found through the transfer that paid it.
+    fn keys_of_orders_paid_by(&self, address: Address) -> HashSet<Key> {
+        let mut keys = HashSet::default();
+        for kin in self.lineage(address) {
+            let transfers = self.graph.facts_at(Key::party(kin)).iter().filter_map(|&fact| self.stock.transfer(fact));
+            let links = transfers.filter(|transfer| transfer.payer() == kin).flat_map(transfer_links);
+            keys.extend(links.map(|link| link.key).filter(|&key| self.graph.awaits_a_payer(key)));
+            keys.insert(Key::party(kin));
+        }
+        keys
     }
 
     fn stranded_at(&self, address: Address) -> Vec<Stranded> {

@@ -156,6 +156,19 @@ fn a_payment_rule_leaves_a_refund_between_mutual_traders_alone() {
 }
 
 #[test]
+fn a_withdrawn_request_does_not_silence_the_end_of_a_refund_window() {
+    let alerts = |outcome: &str| {
+        let deadline = Some(at(30 * DAY + 60));
+        let purchase = Order { side: Side::Purchase, refund_deadline: deadline, ..order("p", "shop", "ann", 10, 0) };
+        let mut request = refund("r", "p", 10, 100);
+        let ruling = serde_json::json!({"outcome": outcome, "requested_amount": "10", "at": at(200), "who": "dana"});
+        request.case.ruling = Some(serde_json::from_value(ruling).unwrap());
+        kinds(&books(facts(vec![purchase], vec![request], vec![], vec![transfer("shop", "ann", 10, 5)])))
+    };
+    assert_eq!([alerts("withdrawn"), alerts("denied")], [vec![AlertKind::DeadlineApproaching], vec![]]);
+}
+
+#[test]
 fn a_deadline_passes_only_after_its_own_second() {
     let status = |second| {
         let mut all = refunded(vec![], &[]);

@@ -51,7 +51,9 @@ impl Ledger<'_> {
     fn write_offs(&self, slot: Slot, what: WrittenOff) -> impl Iterator<Item = &WriteOff> + Clone {
         let (obligation, WriteOffs { all, by_order }) = (&self.obligations[slot], self.facts.write_offs);
         let refund_id = obligation.refund.map(|refund| &refund.id);
-        (by_order.get(&obligation.order.id).into_iter().flatten().map(|&index| &all[index]))
+        // A refund keeps the id of an adopted order that another has taken over.
+        let order_id = obligation.refund.map_or(&obligation.order.id, |refund| &refund.order_id);
+        (by_order.get(order_id).into_iter().flatten().map(|&index| &all[index]))
             .filter(move |made| made.undone.is_none() && made.what == what && made.refund_id.as_ref() == refund_id)
     }
 

@@ -90,6 +90,25 @@ fn a_record_that_comes_later_takes_over_with_the_refunds() {
 }
 
 #[test]
+fn a_write_off_outlasts_the_takeover_of_its_order() {
+    let node = Node::start();
+    let paid_at = node.now();
+    node.transfer(ANN, SHOP, 10 * DOLLAR);
+    let install = Install::new(&node.url());
+    let shop = adopting(node, install, "sales");
+    let Shop { daemon, node, .. } = &shop;
+    let adopted = daemon.list("/v1/orders").remove(0);
+    daemon.post("/v1/refunds", &refund("r1", adopted["id"].as_str().unwrap(), 10 * DOLLAR, node.now()));
+    let asked = json!({"refund_id": "r1", "what": "refund", "who": "dana", "approver": "eve", "why": "no answer"});
+    daemon.post("/v1/write-offs", &asked);
+
+    daemon.post("/v1/orders", &order("o1", 10 * DOLLAR, paid_at));
+    shop.settle();
+    let refund = daemon.get("/v1/refunds/r1");
+    assert_eq!([&refund["status"], &refund["taken_over_by"]], ["written_off", "o1"]);
+}
+
+#[test]
 fn a_hold_on_an_adopted_order_passes_to_the_record_that_takes_over() {
     let node = Node::start();
     let paid_at = node.now();

@@ -74,7 +74,7 @@ impl<'a> Owing<'a> {
             refund_id: Some(&refund.id),
             status: book.status.name(),
             amount: refund.amount,
-            owed: refund.amount - book.received,
+            owed: book.outstanding(refund.amount),
             asset: book.asset,
             address: book.owed_to,
             at: refund.dated_at(),

@@ -6,9 +6,7 @@ use alloy_primitives::{hex, keccak256};
 use foldhash::{HashMap, HashSet};
 
 use super::verdict::Verdict;
-use crate::domain::{
-    AlertKind, Amount, Delivery, Group, Order, OrderStatus, Refund, RefundStatus, Severity, Side, Timestamp, money,
-};
+use crate::domain::{AlertKind, Amount, Delivery, Group, Order, OrderStatus, Refund, Severity, Side, Timestamp, money};
 use crate::matching::ledger::{Kind, Ledger, Slot};
 use crate::matching::{Limits, Share};
 
@@ -105,9 +103,7 @@ impl Verdict<'_> {
         let Some(payer) = ledger.paying_address(slot).filter(|_| ledger.policy.delivery.reviews_claims) else { return };
         let order = ledger.obligations[slot].order;
         let claims = refunds.iter().filter_map(|&slot| ledger.obligations[slot].refund);
-        let stands =
-            |refund: &&Refund| !matches!(refund.void_status(), Some(RefundStatus::Cancelled | RefundStatus::Withdrawn));
-        for claim in claims.filter(stands).filter(|refund| !refund.id.starts_with(POLICY_REFUND_PREFIX)) {
+        for claim in claims.filter(|refund| refund.is_asked_for() && !refund.id.starts_with(POLICY_REFUND_PREFIX)) {
             let at = claim.case.requested_at.or(claim.approved_at).unwrap_or(order.created_at);
             let day = at.start_of_utc_day();
             // The first day of 1970 was a Thursday.

@@ -62,7 +62,7 @@ pub fn judge(
     if !order.cancelled && !order.adopted {
         case.payment_alerts(status, history);
         let asked =
-            refunds.iter().filter_map(|&slot| ledger.obligations[slot].refund).filter(|refund| !refund.cancelled);
+            refunds.iter().filter_map(|&slot| ledger.obligations[slot].refund).filter(|refund| refund.is_asked_for());
         case.verdict.refund_window(order, paid - refunded.max(asked.map(|refund| refund.amount).sum()));
     }
     if let Some(book) = escrow.as_ref().filter(|_| history == History::Scanned || !obligation.takes_part) {

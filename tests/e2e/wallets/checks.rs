@@ -218,3 +218,17 @@ fn a_node_that_fails_makes_the_verdict_unknown() {
         expect("active", "send");
     }
 }
+
+#[test]
+fn an_unrecorded_refund_of_an_order_with_no_payer_is_found_at_its_wallet() {
+    let shop = Shop::open();
+    let Shop { daemon, node, .. } = &shop;
+    daemon.post("/v1/orders", &with(order("o1", 10 * DOLLAR, node.now()), "payer", Value::Null));
+    node.transfer(ANN, SHOP, 10 * DOLLAR);
+    shop.wait(10);
+    daemon.post("/v1/wallets", &rotation(node.now()));
+    node.transfer(SHOP, ANN, 10 * DOLLAR);
+    shop.wait(HOUR);
+    let stranded = &daemon.get(&format!("/v1/wallets/{}", hex(ANN)))["stranded"][0];
+    assert_eq!([&stranded["order_id"], &stranded["amount"]], ["o1", "10"]);
+}
