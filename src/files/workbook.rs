@@ -4,6 +4,7 @@ use std::io::Cursor;
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use csv::StringRecord;
+use foldhash::HashMap;
 
 use super::columns::{Contents, plain_name};
 use super::error::Fault;
@@ -18,11 +19,14 @@ const MAX_PACKING_RATIO: u64 = 100;
 const CELL_BYTES: u64 = 9;
 /// Spreadsheets keep this many digits of a number. Any more are noise from binary fractions.
 const DIGITS: usize = 15;
+const MIDNIGHT: &str = " 00:00:00.000";
 
 /// The rows that hold anything, as text.
 pub(super) struct Workbook {
     rows: Vec<Row>,
     notes: Vec<String>,
+    /// By column, whether a date cell has a time of day. A date alone is stored as its midnight.
+    has_times: HashMap<usize, bool>,
 }
 
 #[derive(Default)]
@@ -54,7 +58,7 @@ impl Workbook {
         if names.is_empty() && !others.is_empty() {
             names.push(others.remove(0));
         }
-        let mut book = Self { rows: Vec::new(), notes: Vec::new() };
+        let mut book = Self { rows: Vec::new(), notes: Vec::new(), has_times: HashMap::default() };
         for name in &names {
             let before = book.rows.last().map_or(0, |row| row.line);
             let mut cells = file.worksheet_cells_reader(name).map_err(unreadable)?;
@@ -88,10 +92,16 @@ impl Workbook {
         row.cells.extend(std::iter::repeat_n("", skipped).chain([&*text]));
         row.is_number.extend(std::iter::repeat_n(false, skipped).chain([is_number]));
         let bytes = text.len() as u64 + CELL_BYTES * (skipped as u64 + 1);
-        if matches!(value, DataRef::Error(_)) {
-            row.error.get_or_insert((column, text));
+        match value {
+            DataRef::Error(_) => _ = row.error.get_or_insert((column, text)),
+            DataRef::DateTime(_) => *self.has_times.entry(column).or_default() |= !text.ends_with(MIDNIGHT),
+            _ => {}
         }
         Ok(bytes)
+    }
+
+    fn without_implied_time<'c>(&self, column: usize, cell: &'c str) -> &'c str {
+        cell.strip_suffix(MIDNIGHT).filter(|_| self.has_times.get(&column) == Some(&false)).unwrap_or(cell)
     }
 
     pub fn scan(&self, contents: &Contents, visitor: &mut Visitor) -> Result<Vec<String>, Fault> {
@@ -107,7 +117,8 @@ impl Workbook {
                 continue;
             }
             // A sheet leaves out a row's empty last cells, and may have notes beside its table.
-            let values: Vec<&str> = row.cells.iter().chain(std::iter::repeat("")).take(header.named()).collect();
+            let cells = row.cells.iter().enumerate().map(|(column, cell)| self.without_implied_time(column, cell));
+            let values: Vec<&str> = cells.chain(std::iter::repeat("")).take(header.named()).collect();
             table.row(row.line, &values, &row.is_number, visitor)?;
         }
         Ok(self.notes.iter().cloned().chain(table.into_notes()).collect())
@@ -183,6 +194,27 @@ mod tests {
         let shown: Vec<_> =
             read.iter().map(|order| format!("{} {} {}", order.id, order.amount, order.created_at)).collect();
         assert_eq!(shown, ["1003 0.3 2026-11-20T13:05:00Z", "1004 1.125 2026-11-20T13:05:00Z"]);
+    }
+
+    #[test]
+    fn a_column_of_dates_gives_no_time_but_a_midnight_among_times_does() {
+        let transfers = |times: [&str; 2]| {
+            let mut workbook = rust_xlsxwriter::Workbook::new();
+            let sheet = workbook.add_worksheet();
+            sheet.write_row(0, 0, ["timestamp", "tx_hash", "from", "to", "amount", "asset"]).unwrap();
+            for (row, time) in (1..).zip(times) {
+                let time = ExcelDateTime::parse_from_str(time).unwrap();
+                sheet.write_with_format(row, 0, &time, &Format::new().set_num_format("dd/mm/yy")).unwrap();
+                let (tx_hash, payer) =
+                    (crate::testing::hash(row).to_string(), crate::testing::address("ann").to_string());
+                sheet.write_row(row, 1, [&*tx_hash, &*payer, SHOP, "5", "USDC"]).unwrap();
+            }
+            let saved = file("");
+            workbook.save(saved.path()).unwrap();
+            reader().transfers(&[saved.path().to_owned()]).map(|read| read.len()).map_err(|error| error.to_string())
+        };
+        assert_contains(&transfers(["2026-11-09", "2026-11-10"]).unwrap_err(), "is a date with no time");
+        assert_eq!(transfers(["2026-11-09T00:00:00", "2026-11-10T09:00:00"]), Ok(2));
     }
 
     #[test]
