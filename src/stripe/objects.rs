@@ -87,8 +87,8 @@ impl Object {
     /// Whether the books would show a difference.
     pub fn differs_from(&self, other: &Self) -> bool {
         let gist = |object: &Self| match object {
-            Self::Charge(charge) => (charge.tx_hash, None),
-            Self::Refund(refund) => (refund.tx_hash, Some((refund.progress, refund.progress_at))),
+            Self::Charge(charge) => (charge.tx_hash, charge.buyer, None),
+            Self::Refund(refund) => (refund.tx_hash, None, Some((refund.progress, refund.progress_at))),
         };
         gist(self) != gist(other)
     }

@@ -29,15 +29,17 @@ fn taken(what: &str) -> Refusal {
 pub fn put_order(books: &mut State, charge: &Charge) -> Result<(), Refusal> {
     // A payment that names no transaction can never be seen, so it is never called missing.
     let expires_at = charge.tx_hash.is_none().then_some(Timestamp::MAX);
+    let payer = charge.buyer.filter(|&buyer| buyer != PAYEE);
     match books.order_view(&charge.id) {
         Some(known) if known.order.payee != PAYEE => Err(taken("an order")),
-        Some(known) if known.order.tx_hash == charge.tx_hash || charge.tx_hash.is_none() => Ok(()),
-        Some(_) => {
-            books.amend_order(&charge.id, |order| Ok(Order { tx_hash: charge.tx_hash, expires_at, ..order.clone() }))
-        }
+        Some(_) => books.amend_order(&charge.id, |order| {
+            let order = Order { payer: order.payer.or(payer), ..order.clone() };
+            let names_another = charge.tx_hash.is_some() && charge.tx_hash != order.tx_hash;
+            Ok(if names_another { Order { tx_hash: charge.tx_hash, expires_at, ..order } } else { order })
+        }),
         None => {
             let order = record(json!({
-                "id": charge.id, "payer": charge.buyer.filter(|&buyer| buyer != PAYEE), "payee": PAYEE,
+                "id": charge.id, "payer": payer, "payee": PAYEE,
                 "amount": charge.amount, "created_at": charge.created, "expires_at": expires_at,
                 "tx_hash": charge.tx_hash, "metadata": {"processor": WHO, "payment_intent": charge.payment_intent},
             }));

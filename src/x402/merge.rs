@@ -4,7 +4,8 @@ use super::PaymentReport;
 use super::report::protect;
 use crate::domain::{Call, FieldError, Order, RefundLinks, Reported, X402, quote};
 
-/// An order that was posted by hand takes the payment too, and keeps its own price and expiry.
+/// An order that was posted by hand takes the payment too, and keeps its own expiry, and its price unless a
+/// charge replaces that.
 pub fn merge(stored: &Order, report: &PaymentReport) -> Result<Order, FieldError> {
     let new = &report.order;
     let told = new.x402.as_deref().expect("a report's order is made from a payment");
@@ -22,8 +23,9 @@ pub fn merge(stored: &Order, report: &PaymentReport) -> Result<Order, FieldError
     order.tx_hash = if is_further { new.tx_hash.or(stored.tx_hash) } else { stored.tx_hash.or(new.tx_hash) };
 
     let is_first_charge = told.charged.is_some() && known.is_none_or(|known| known.charged.is_none());
-    let are_first_terms =
-        told.terms.is_some() && known.is_some_and(|known| known.terms.is_none() && known.charged.is_none());
+    let are_first_terms = told.terms.is_some()
+        && known
+            .is_some_and(|known| known.terms.is_none() && known.charged.is_none() && stored.amount == known.authorized);
     // An invoice must go on adding up to the amount.
     if (is_first_charge || are_first_terms) && stored.invoice.is_none() {
         (order.amount, order.asset) = (new.amount, new.asset);

@@ -144,6 +144,18 @@ fn what_names_no_transaction_raises_no_alarm_and_is_checked_once_it_does() {
 }
 
 #[test]
+fn a_buyer_who_is_named_later_becomes_the_payer() {
+    let Some(shop) = shop() else { return };
+    let named = charged("ch_1", shop.node.now(), None);
+    let mut unnamed = named.clone();
+    unnamed["data"]["object"]["payment_method_details"]["crypto"]["buyer_address"].take();
+    assert_eq!([result(&shop, &unnamed), result(&shop, &named)], ["recorded"; 2]);
+    assert_eq!(bytes(&shop.daemon.get("/v1/orders/ch_1")["payer"]), ANN);
+    assert_no_alert_ever(&shop);
+    shop.install.run(&["verify"]).expect_code(0);
+}
+
+#[test]
 fn a_refund_that_reached_nobody_is_an_alert_whatever_stripe_calls_it() {
     let Some(shop) = shop() else { return };
     result(&shop, &pay(&shop));

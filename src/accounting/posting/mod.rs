@@ -101,6 +101,8 @@ struct Sides<'a> {
     side: Side,
     payer: Option<&'a str>,
     payee: &'a str,
+    #[serde(default)]
+    adopted: bool,
 }
 
 async fn parties(db: &mut Reader) -> Result<Parties> {
@@ -109,8 +111,8 @@ async fn parties(db: &mut Reader) -> Result<Parties> {
     let mut parties = Parties::new(&db.watch_list().await?, wallets, []);
     let mut seen = HashSet::default();
     each_row(db, Scan::of(Table::Orders), |row| {
-        let Sides { side, payer, payee } = serde_json::from_str(&row.record)?;
-        if seen.insert(payer.filter(|_| side == Side::Purchase).unwrap_or(payee).to_owned()) {
+        let Sides { side, payer, payee, adopted } = serde_json::from_str(&row.record)?;
+        if !adopted && seen.insert(payer.filter(|_| side == Side::Purchase).unwrap_or(payee).to_owned()) {
             parties.add_order(&row.record()?);
         }
         Ok(())

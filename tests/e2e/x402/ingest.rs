@@ -178,6 +178,18 @@ fn an_order_posted_by_hand_takes_one_payment() {
 }
 
 #[test]
+fn an_order_posted_by_hand_keeps_its_price_when_the_terms_come_late() {
+    let shop = Shop::open();
+    shop.daemon.post("/v1/orders", &order("cart", 2 * DOLLAR, shop.node.now()));
+    let payment = Payment::new(&shop, 1, DOLLAR);
+    let signed = json!({"x402Version": 1, "scheme": "exact", "network": "base", "payload": payment.eip3009()});
+    shop.report(&json!({"payment": signed, "id": "cart"}));
+    shop.report(&json!({"payment": signed, "id": "cart", "requirements": payment.terms("exact")}));
+    let order = shop.daemon.get("/v1/orders/cart");
+    assert_eq!([&order["amount"], &order["x402"]["terms"]["amount"]], ["2", "1000000"]);
+}
+
+#[test]
 fn a_bad_report_is_refused_by_name_and_stores_nothing() {
     let shop = Shop::open();
     let payment = Payment::new(&shop, 1, DOLLAR);
