@@ -74,7 +74,8 @@ async fn converse(
         timed.as_mut().set_write_timeout_pinned(Some(limits.client_timeout));
         let mut http = http1::Builder::new();
         // The wait for a request's headers starts when the one before has been answered, so it ends idleness too.
-        http.timer(TokioTimer::new()).header_read_timeout(limits.client_timeout).max_buf_size(MAX_HEAD_BYTES);
+        http.timer(TokioTimer::new()).header_read_timeout(limits.client_timeout);
+        http.max_header_size(MAX_HEAD_BYTES).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = pin!(http.serve_connection(TokioIo::new(timed), service));
         if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();

@@ -40,6 +40,9 @@ impl Daemon {
     pub async fn start(config: &Config) -> Result<Self> {
         let writer = stand_for_election(config).await?;
         let store = Store::open(config).await?;
+        if let Some(warning) = store::copy::migration_warning(&store::location(config)?) {
+            tracing::warn!("{warning}");
+        }
         if !config.listen.ip().is_loopback() && !store.has_keys().await? {
             bail!(
                 "api.listen: {} is not loopback, and the API has no key; make one with `settlewatch keys create NAME`",

@@ -1,7 +1,7 @@
 //! Copies a whole database, from either kind to either kind, for `migrate` and `backup`.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -21,7 +21,7 @@ pub type Counts = Vec<(String, i64)>;
 
 /// Fills an empty database with all that the config's holds, or leaves it empty.
 pub async fn migrate(config: &Config, target: &Location) -> Result<Counts> {
-    existing(config).await?;
+    let origin = existing(config).await?;
     let mut writer = Writer::open(config).await?;
     let mut source = writer.connection().await?;
     match source.dialect() {
@@ -29,13 +29,30 @@ pub async fn migrate(config: &Config, target: &Location) -> Result<Counts> {
         Dialect::Sqlite => source.begin_writing().await?,
         Dialect::Postgres => source.begin_reading().await?,
     }
-    match target.path() {
-        Some(path) => new_file(path, async |draft| copy_to_file(&mut source, draft).await).await,
+    let counts = match target.path() {
+        Some(path) => new_file(path, async |draft| copy_to_file(&mut source, draft).await).await?,
         None => {
             let mut target = target.connect().await.map_err(|error| cannot_open(target, &error))?;
-            copy(&mut source, &mut target).await
+            copy(&mut source, &mut target).await?
         }
-    }
+    };
+    // The copy is whole, with the mark or without.
+    _ = migration_mark(&origin).map(File::create);
+    Ok(counts)
+}
+
+fn migration_mark(location: &Location) -> Option<PathBuf> {
+    location.path().map(|path| path.with_added_extension("migrated"))
+}
+
+/// The default SQLite file outlives its migration, and a forgotten `--config` would then act on it unnoticed.
+pub fn migration_warning(location: &Location) -> Option<String> {
+    let mark = migration_mark(location).filter(|mark| mark.exists())?;
+    Some(format!(
+        "using {location}, which `migrate` has copied to another database; name that one in database.url and pass \
+         --config, or delete {} to go on with this one",
+        mark.display()
+    ))
 }
 
 /// Writes one moment of the database to a new SQLite file. It changes nothing, not even an older schema.

@@ -103,7 +103,14 @@ pub async fn exists(location: &Location) -> Result<bool> {
 async fn existing(config: &Config) -> Result<Location> {
     let location = location(config)?;
     ensure!(exists(&location).await?, "there is no database {}; check database.url", location.place());
+    warn_if_migrated(&location);
     Ok(location)
+}
+
+fn warn_if_migrated(location: &Location) {
+    if let Some(warning) = copy::migration_warning(location) {
+        eprintln!("warning: {warning}");
+    }
 }
 
 fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
@@ -123,6 +130,7 @@ impl Store {
         if !exists(&location).await? {
             eprintln!("note: making a new database {}; pass --config to use another", location.place());
         }
+        warn_if_migrated(&location);
         Self::open(config).await
     }
 

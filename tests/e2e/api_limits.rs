@@ -54,6 +54,16 @@ fn a_body_past_a_limit_is_refused_by_name() {
 }
 
 #[test]
+fn headers_past_64_kib_are_refused() {
+    let shop = Shop::open();
+    for (length, status) in [(65_000, "200"), (66_000, "431")] {
+        let filler = "x".repeat(length);
+        let request = format!("GET /healthz HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\nx: {filler}\r\n\r\n");
+        assert_eq!(rest_of(send(&shop.daemon, &request)).split(' ').nth(1), Some(status));
+    }
+}
+
+#[test]
 fn one_key_past_its_rate_holds_up_no_other() {
     let node = Node::start();
     let install = Install::new(&node.url()).set("api.requests_per_second", 1);
