@@ -7,9 +7,10 @@ pub mod export;
 pub mod import;
 pub mod journal;
 pub mod months;
-pub mod passes;
+mod passes;
 mod posting;
 pub mod report;
+pub mod sellers;
 #[cfg(test)]
 mod tests;
 pub mod tie;

@@ -104,7 +104,7 @@ impl Draft {
             is_first_to_close: closings.0.is_empty(),
         };
         let parties = posting::post(db, &mut draft).await?;
-        draft.moves.ours.extend(parties.always_watched().filter(|&address| parties.is_ours(address)));
+        draft.moves.ours.extend(parties.ours());
         if let Some(comparison) = draft.comparison.take() {
             for adjustment in comparison.adjustments(db, period.start).await? {
                 draft.bring_forward(&adjustment, |amount| -amount);

@@ -3,25 +3,11 @@
 use foldhash::HashMap;
 
 use super::logs::{Events, Query};
-use super::{Anchor, Fault, Session};
+use super::{Anchor, Fault, RECENT_BLOCKS, Session};
 use crate::domain::{EscrowTerms, Hash, Log, Transfer, decode_transfers};
-use crate::escrow::{self, Event};
-
-/// A node's log index is put to the test for blocks older than this, five minutes' worth.
-const RECENT_BLOCKS: u64 = 1_500;
+use crate::escrow;
 
 impl Session<'_> {
-    /// As `escrow_logs`, with only the operations on escrow payments.
-    pub async fn escrow_events(
-        &self,
-        first: u64,
-        last: u64,
-        witness: Anchor,
-    ) -> Result<(u64, Vec<(Log, Event)>), Fault> {
-        let (last, logs) = self.escrow_logs(first, last, witness).await?;
-        Ok((last, Event::read_all(logs, self.node.network)))
-    }
-
     /// Reads on from `first`, as far as one query goes. Returns the last block read, and the logs in chain order.
     pub async fn escrow_logs(&self, first: u64, last: u64, witness: Anchor) -> Result<(u64, Vec<Log>), Fault> {
         let span = self.node.state().limits.escrow_blocks.size();

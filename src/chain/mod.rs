@@ -24,3 +24,6 @@ pub use transfers::{Depth, Found, RangeRequest, Watched};
 #[cfg(test)]
 pub use transport::Transport;
 pub use websocket::wake_on_new_heads;
+
+/// A node's log index is put to the test for blocks older than this, five minutes' worth.
+pub const RECENT_BLOCKS: u64 = 1_500;

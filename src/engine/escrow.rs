@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::State;
 use super::links::{Fact, Key};
+use super::observed::starting_at;
 use crate::chain::{Anchor, Found};
 use crate::domain::{Address, Followed, Hash, History, Order, Timestamp, Transfer};
-use crate::matching::{Coverage, Evidence, Scope};
+use crate::matching::{Coverage, Evidence};
 
 /// The reader follows the head by one step. Further behind than this, it is catching up.
 const USUAL_LAG: Duration = Duration::from_secs(30);
@@ -114,10 +115,8 @@ impl State {
     /// These have been read from `start` up to the cursor. Each wanted the time given.
     pub fn join_escrow(&mut self, wanted: BTreeMap<Followed, Timestamp>, start: Anchor) {
         for (followed, since) in wanted {
-            let read =
-                Coverage { scope: Scope::All, after_block: start.number, after_time: start.time, is_cut_off: false };
             let before = self.evidence.escrows.get(&followed).filter(|before| before.after_block < start.number);
-            let read = before.copied().unwrap_or(read);
+            let read = before.copied().unwrap_or(starting_at(start.moment()));
             self.set_escrow_coverage(followed, Coverage { is_cut_off: !read.reaches(since), ..read });
             self.escrows.stir(followed);
             for index in self.escrows.behind.remove(&followed).unwrap_or_default() {

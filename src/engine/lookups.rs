@@ -1,4 +1,4 @@
-//! What the watcher and the API may ask of the facts in memory.
+//! What the watcher and the API may ask of the facts.
 
 use std::collections::BTreeSet;
 

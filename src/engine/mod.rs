@@ -161,7 +161,7 @@ impl Engine {
         self.read(async |db| db.first_receipt_block().await).await
     }
 
-    /// All that the database holds.
+    /// All facts and books.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         self.read(async |db| db.snapshot(self.0.config.chain.start_block).await).await
     }

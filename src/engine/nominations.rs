@@ -2,25 +2,12 @@
 
 use super::links::{Fact, Key};
 use super::{Refusal, State};
-use crate::domain::{
-    Address, Confirmation, FieldError, Nomination, Nominator, Purpose, Timestamp, Wallet, WalletStatus,
-};
+use crate::domain::{Address, Confirmation, FieldError, Nomination, Nominator, Purpose, Wallet, WalletStatus};
 
 /// A wallet can sign without end, and each proof is kept.
 const MAX_NOMINATIONS_OF_A_WALLET: usize = 100;
 
 impl State {
-    /// Says whose change this is, until it commits.
-    pub fn called_by(&mut self, key: Option<String>) -> &mut Self {
-        self.caller = key;
-        self
-    }
-
-    /// The present by the chain, or by the wall clock while the chain's is not known.
-    pub fn present(&self) -> Timestamp {
-        self.position.filter(|_| self.is_at_head).map_or_else(Timestamp::now, |position| position.cursor.time)
-    }
-
     /// Naming an address again keeps its first date, and any confirmation.
     pub(super) fn nominate(&mut self, of: Nominator, purpose: Purpose, address: Option<Address>) {
         let Some(address) = address else { return };

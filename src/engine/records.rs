@@ -104,7 +104,6 @@ impl State {
         Ok(count)
     }
 
-    /// Only fields that leave the parties as they are may be amended.
     pub fn amend_order(
         &mut self,
         id: &str,

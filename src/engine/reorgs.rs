@@ -3,7 +3,7 @@
 use super::State;
 use super::links::{Fact, Key};
 use crate::chain::Anchor;
-use crate::domain::{Alert, AlertKind, Match, Receipt, Severity, Subject, Transfer};
+use crate::domain::{Alert, AlertKind, Match, Receipt, Severity, Subject, Transfer, money};
 use crate::matching::Coverage;
 use crate::metrics::METRICS;
 use crate::store::Position;
@@ -59,7 +59,7 @@ impl State {
             self.set_coverage(address, Some(Coverage { after_block: fork.number, after_time: fork.time, ..coverage }));
         }
 
-        self.dirty.extend(self.stock.transfers.above(Some(fork.number)));
+        self.dirty.extend(self.stock.transfers.between(fork.number + 1, u64::MAX).map(|(fact, _)| fact));
         (position.head, position.proven) = (fork.number, fork);
         if position.finality.is_some_and(|(block, _)| block > fork.number) {
             position.finality = Some((fork.number, fork.time));
@@ -97,10 +97,9 @@ impl State {
             })?;
         let record = refund_id.map_or_else(|| format!("order {order_id}"), |id| format!("refund {id}"));
         let message = format!(
-            "{} {} had counted as final for {record}, but transaction {} is no longer on the chain. Undo whatever was \
+            "{} had counted as final for {record}, but transaction {} is no longer on the chain. Undo whatever was \
              done on its strength, and see whether it comes back before any money is sent again.",
-            transfer.amount.grouped(),
-            transfer.asset,
+            money(transfer.amount, transfer.asset),
             transfer.tx_hash,
         );
         Some(Alert {

@@ -117,6 +117,17 @@ impl State {
         self.dirty.extend_from_slice(self.graph.facts_at(key));
     }
 
+    /// Says whose change this is, until it has been matched.
+    pub fn called_by(&mut self, key: Option<String>) -> &mut Self {
+        self.caller = key;
+        self
+    }
+
+    /// The present by the chain, or by the wall clock while the chain's is not known.
+    pub fn present(&self) -> Timestamp {
+        self.position.filter(|_| self.is_at_head).map_or_else(Timestamp::now, |position| position.cursor.time)
+    }
+
     /// Takes in a fact that is new or amended.
     pub(super) fn link(&mut self, fact: Fact) {
         self.graph.add(fact, &self.stock);

@@ -73,8 +73,4 @@ impl Transfers {
         (self.by_block.range((first, 0)..).take_while(move |(block, _)| *block <= last))
             .map(|&(_, seq)| (Fact::Transfer(seq), self.ever(seq)))
     }
-
-    pub fn above(&self, block: Option<u64>) -> impl Iterator<Item = Fact> {
-        self.between(block.map_or(0, |block| block + 1), u64::MAX).map(|(fact, _)| fact)
-    }
 }

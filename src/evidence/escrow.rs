@@ -3,6 +3,7 @@
 use super::figures::Figures;
 use crate::chain::{Anchor, Fault, Session};
 use crate::domain::{EscrowBook, EscrowLeg, EscrowStep, Transfer};
+use crate::escrow::Event;
 
 /// Where the order's `escrow` disagrees with the package's transfers.
 pub fn faults(figures: &Figures) -> Vec<String> {
@@ -55,6 +56,7 @@ pub async fn is_leg(session: &Session<'_>, transfer: &Transfer, leg: &EscrowLeg,
     if leg.step != EscrowStep::Hold {
         return Ok(true);
     }
-    let (_, events) = session.escrow_events(block.number, block.number, block).await?;
+    let (_, logs) = session.escrow_logs(block.number, block.number, block).await?;
+    let events = Event::read_all(logs, session.node.network);
     Ok(events.iter().any(|(_, event)| event.opens.is_some_and(|(terms, _)| terms == leg.terms)))
 }

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use crate::chain::Pool;
 use crate::domain::{Amount, Decision, OrderView, RefundView, Timestamp, Transfer, WriteOff};
 use crate::engine::wallet_view::WalletReport;
-use crate::report::wrapped;
+use crate::report::printable;
 use crate::store::Event;
 use figures::Figures;
 use receipt::RefundReceipt;
@@ -95,8 +95,8 @@ impl Received {
             version: u32,
         }
         let unreadable = |error: serde_json::Error| {
-            let cause = wrapped(&error.to_string().chars().take(300).collect::<String>(), usize::MAX).concat();
-            anyhow!("is not an evidence package in JSON: {cause}")
+            let cause = error.to_string().chars().take(300).collect::<String>();
+            anyhow!("is not an evidence package in JSON: {}", printable(&cause))
         };
         let Versioned { version } = serde_json::from_str(json).map_err(unreadable)?;
         ensure!(version == VERSION, "has version {version}, and this settlewatch reads version {VERSION}");

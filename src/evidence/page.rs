@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::members::Members;
 use super::{Evidence, our_word};
 use crate::domain::Network;
-use crate::report::wrapped;
+use crate::report::printable;
 
 const STYLE: &str = include_str!("page.css");
 
@@ -95,7 +95,7 @@ fn value(json: &RawValue) -> Result<String> {
 
 /// Users' text, as text: with markup escaped, and marks that would reorder or hide it spelt out.
 fn text(text: &str) -> String {
-    let lines = text.lines().flat_map(|line| wrapped(line, usize::MAX));
+    let lines = text.lines().map(printable);
     let escaped = lines.map(|line| line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
     escaped.collect::<Vec<_>>().join("\n")
 }

@@ -211,10 +211,13 @@ mod tests {
             }
             let saved = file("");
             workbook.save(saved.path()).unwrap();
-            reader().transfers(&[saved.path().to_owned()]).map(|read| read.len()).map_err(|error| error.to_string())
+            reader()
+                .transfers(&[saved.path().to_owned()], &Default::default())
+                .map(drop)
+                .map_err(|error| error.to_string())
         };
         assert_contains(&transfers(["2026-11-09", "2026-11-10"]).unwrap_err(), "is a date with no time");
-        assert_eq!(transfers(["2026-11-09T00:00:00", "2026-11-10T09:00:00"]), Ok(2));
+        assert_eq!(transfers(["2026-11-09T00:00:00", "2026-11-10T09:00:00"]), Ok(()));
     }
 
     #[test]

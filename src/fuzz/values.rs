@@ -28,7 +28,10 @@ fn times() {
 fn durations() {
     let samples = ["10m", "30d", "1h 30m", "3650d"];
     reads_what_it_writes::<Span>(&samples);
-    run_on_text(&samples, |text| duration(text).is_ok_and(|span| Timestamp::MAX + span >= Timestamp::MIN - span));
+    let saturates = |&span: &std::time::Duration| {
+        assert_eq!((Timestamp::MAX + span, Timestamp::MIN - span), (Timestamp::MAX, Timestamp::MIN))
+    };
+    run_on_text(&samples, |text| duration(text).inspect(saturates).is_ok());
 }
 
 #[test]

@@ -13,7 +13,7 @@ use std::io::{self, BufWriter, Write};
 
 use crate::domain::Report;
 pub use sheet::csv_io_error;
-pub use text::wrapped;
+pub use text::{printable, wrapped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use unicode_width::UnicodeWidthStr;
 
 /// Spells out the characters that would drive a terminal, or reorder or hide the text around them.
-pub(super) fn printable(text: &str) -> Cow<'_, str> {
+pub fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |mark: char| {
         mark.is_control()
             || matches!(mark, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
@@ -21,15 +21,9 @@ pub(super) fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
-/// Puts an apostrophe before what a spreadsheet would run as a formula. Where the comma is the decimal mark,
-/// spreadsheets start a new cell at each semicolon.
+/// For a cell of a spreadsheet.
 pub(super) fn defused(text: &str) -> String {
-    let cells = text.split(';').map(|cell| {
-        let is_formula =
-            cell.starts_with(['\t', '\r']) || cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']);
-        format!("{}{}", if is_formula { "'" } else { "" }, printable(cell))
-    });
-    cells.collect::<Vec<_>>().join(";")
+    printable(&crate::files::guarded(text)).into_owned()
 }
 
 /// Breaks at spaces only, so that an address or a hash can be copied whole.

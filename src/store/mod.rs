@@ -37,7 +37,7 @@ pub use writer::{InUse, Transaction, Writer};
 pub use writes::Writes;
 
 use crate::config::Config;
-use settings::{setting, setting_or};
+use settings::setting_or;
 use sql::{Connection, Pool, Pooled};
 
 const CONNECTIONS: u32 = 8;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Connection, query};
@@ -19,7 +20,11 @@ pub struct Reach {
 }
 
 pub(super) async fn reach(connection: &mut Connection) -> Result<Option<Reach>> {
-    setting(connection, "reach").await?.as_deref().map(decode).transpose()
+    get(connection, "reach").await
+}
+
+pub(super) async fn get<T: DeserializeOwned>(connection: &mut Connection, name: &str) -> Result<Option<T>> {
+    setting(connection, name).await?.as_deref().map(decode).transpose()
 }
 
 pub(super) async fn setting(connection: &mut Connection, name: &str) -> Result<Option<String>> {
@@ -59,7 +64,7 @@ impl Store {
 
     /// Where the daemon last listened.
     pub async fn api_address(&self) -> Result<Option<SocketAddr>> {
-        setting(&mut *self.pool.get().await?, "api_address").await?.as_deref().map(decode).transpose()
+        get(&mut *self.pool.get().await?, "api_address").await
     }
 
     pub async fn set_api_address(&self, address: SocketAddr) -> Result<()> {

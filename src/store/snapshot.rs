@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
 
 use super::sql::{Json, Parsed, Query, query};
-use super::{Connection, Position, Reader, Review, Ruling, Stored, Writer, decode, setting};
+use super::{Connection, Position, Reader, Review, Ruling, Stored, Writer, settings};
 use crate::chain::Anchor;
 use crate::domain::{
     Address, AlertView, ChannelBlock, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook,
@@ -83,7 +83,7 @@ impl Reader {
 
     /// The addresses that the daemon was last told to watch, by its config and its flags.
     pub async fn watch_list(&mut self) -> Result<Vec<Address>> {
-        setting(&mut self.0, "watch").await?.as_deref().map_or(Ok(Vec::new()), decode)
+        Ok(settings::get(&mut self.0, "watch").await?.unwrap_or_default())
     }
 
     pub async fn position(&mut self) -> Result<Option<Position>> {
@@ -92,7 +92,7 @@ impl Reader {
 }
 
 async fn position(connection: &mut Connection) -> Result<Option<Position>> {
-    setting(connection, "position").await?.as_deref().map(decode).transpose()
+    settings::get(connection, "position").await
 }
 
 /// What is never at rest, and so is read whole by a start too.
@@ -110,7 +110,7 @@ pub struct Common {
 pub(super) async fn common(db: &mut Connection, start_block: Option<u64>) -> Result<Common> {
     let position = position(db).await?;
     let finality = position.and_then(|position| position.finality);
-    let reach = super::settings::reach(db).await?.map(|reach| reach.start_block);
+    let reach = settings::reach(db).await?.map(|reach| reach.start_block);
     let chosen_start = start_block.into_iter().chain(reach).min();
     let mut evidence = Evidence {
         clock: finality.map(|(_, time)| time),
@@ -119,7 +119,7 @@ pub(super) async fn common(db: &mut Connection, start_block: Option<u64>) -> Res
         coverage: keyed(db, "SELECT address, record FROM watches").await?,
         escrows: keyed(db, "SELECT address, record FROM escrow_watches").await?,
         wallets: keyed(db, "SELECT address, record FROM observations").await?,
-        observed: setting(db, "observed").await?.as_deref().map(decode).transpose()?,
+        observed: settings::get(db, "observed").await?,
         ..Evidence::default()
     };
     for block in values::<ChannelBlock>(db, "SELECT record FROM channel_blocks").await? {
@@ -128,7 +128,7 @@ pub(super) async fn common(db: &mut Connection, start_block: Option<u64>) -> Res
     Ok(Common {
         position,
         chosen_start,
-        review: setting(db, "review").await?.as_deref().map(decode).transpose()?,
+        review: settings::get(db, "review").await?,
         evidence,
         write_offs: values(db, "SELECT record FROM write_offs ORDER BY seq").await?,
         classifications: values(db, "SELECT record FROM classifications ORDER BY seq").await?,

@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 
 use super::outbox::{DeliveryFilter, Dispatch, NewDelivery};
+use super::settings::setting;
 use super::sql::{Insert, Value, query};
 use super::*;
 use crate::testing::Scratch;

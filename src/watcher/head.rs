@@ -13,15 +13,15 @@ use anyhow::{Result, anyhow};
 use tokio::time::Instant;
 
 use super::Watcher;
-use crate::chain::{Anchor, Depth, Fault, Found, Header, Node, Priority, RangeRequest, Session, Tips, Watched};
+use crate::chain::{
+    Anchor, Depth, Fault, Found, Header, Node, Priority, RECENT_BLOCKS, RangeRequest, Session, Tips, Watched,
+};
 use crate::config::Confirmations;
 use crate::engine::HeadReading;
 use crate::store::Position;
 
 /// One poll of a catch-up reads this many queries' worth of blocks, and commits them.
 const QUERIES_PER_POLL: u64 = 4;
-/// A node's log index is put to the test for blocks older than this, five minutes' worth.
-const RECENT_BLOCKS: u64 = 1_500;
 /// `safe` moves every few minutes on a healthy node.
 const TAG_PATIENCE: Duration = Duration::from_secs(15 * 60);
 /// A shorter branch is usually a backend that has not seen a reorg yet, so it must be met this often in a row.

@@ -1,11 +1,10 @@
-//! The x402 protocol's objects, as records.
+//! The x402 protocol's objects as records, and a buyer's question about its caps.
 
 pub mod limits;
 mod links;
 mod merge;
 mod payment;
 mod report;
-pub mod sellers;
 mod wire;
 
 pub use merge::merge;

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { setting } from "./setup.js";
 
-const url = setting("SETTLEWATCH_URL");
+const url = setting("SETTLEWATCH_URL").replace(/\/?$/, "/");
 const key = process.env.SETTLEWATCH_KEY;
 const pollMs = Number(process.env.POLL_MS ?? 5_000);
 

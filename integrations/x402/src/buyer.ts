@@ -38,7 +38,8 @@ export function watchBuyer(client: Client, options: BuyerOptions = {}): BuyerWat
 
   client.onAfterPaymentCreation(
     passiveHook(outbox.warn, ({ paymentPayload: payment, selectedRequirements: requirements }) => {
-      const report: Report = { side: "purchase", payment, requirements, ...harmless(outbox.warn, labels) };
+      const labelled = harmless(outbox.warn, labels, "a payment was reported without its agent and run");
+      const report: Report = { side: "purchase", payment, requirements, ...labelled };
       byPayload.set(payment, report);
       byHeader.set(Buffer.from(JSON.stringify(payment)).toString("base64"), report);
       outbox.add(report);

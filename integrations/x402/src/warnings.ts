@@ -29,11 +29,11 @@ export function causeOf(error: unknown): string {
 }
 
 /** Runs code that is on a payment's path, where a fault of ours must not become the payment's. */
-export function harmless<T>(warn: Warn, work: () => T): T | undefined {
+export function harmless<T>(warn: Warn, work: () => T, cost = "a payment was not reported"): T | undefined {
   try {
     return work();
   } catch (error) {
-    warn(`a payment was not reported: ${causeOf(error)}`);
+    warn(`${cost}: ${causeOf(error)}`);
     return undefined;
   }
 }

@@ -224,9 +224,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
     /// Lost money is an asset, since it may come back, until `cover` of it is written off.
     fn losses(&mut self, refund_id: Option<&String>, transfers: &[&Match], mut cover: Amount) {
         let Order { id: order_id, side, .. } = self.dealings.order;
-        for part in
-            transfers.iter().filter(|part| matches!(part.outcome, Some(Outcome::Stranded | Outcome::Misdirected)))
-        {
+        for part in transfers.iter().filter(|part| part.is_lost()) {
             let made =
                 self.write_offs(refund_id, WrittenOff::Loss).find(|made| made.transfer_ids.contains(&part.transfer_id));
             let written_off = made.map(|made| (made, part.amount.min(cover))).filter(|(_, amount)| !amount.is_zero());

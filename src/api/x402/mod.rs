@@ -12,11 +12,11 @@ use super::body::Body;
 use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::accounting::apart;
+use crate::accounting::sellers::{Seller, sellers};
 use crate::domain::{Address, Group, Hash, OrderView, Side, Timestamp, quote};
 use crate::engine::{self, ChannelView};
 use crate::x402::PaymentReport;
 use crate::x402::limits::{LimitsAnswer, LimitsQuestion};
-use crate::x402::sellers::{Seller, sellers};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(report_payment, list_undelivered, check_limits, list_sellers, list_channels))]

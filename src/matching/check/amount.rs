@@ -204,9 +204,7 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
         Some((_, book)) => &book.matches,
         None => &case.book.undeclared_refunds,
     };
-    if let Some(lost) =
-        attempts.iter().rfind(|part| matches!(part.outcome, Some(Outcome::Stranded | Outcome::Misdirected)))
-    {
+    if let Some(lost) = attempts.iter().rfind(|part| part.is_lost()) {
         let message = format!(
             "{} was sent to {} before, and is lost for now. Sending again pays twice if it is recovered.",
             show(lost.amount),

@@ -10,7 +10,7 @@ use crate::matching::Dealings;
 use crate::matching::check::Reservation;
 use crate::store::snapshot::{Common, alerts, common, keyed, values};
 use crate::store::sql::{Json, Parsed, query};
-use crate::store::{Writer, decode, setting};
+use crate::store::{Writer, settings};
 
 /// Alerts that a person has resolved, though their condition holds.
 pub(super) const DEALT_WITH: &str = "FROM alerts WHERE state = 'resolved' AND subject IS NOT NULL";
@@ -41,7 +41,7 @@ pub struct Opening {
 
 impl Writer {
     pub async fn setting<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
-        setting(&mut *self.connection().await?, name).await?.as_deref().map(decode).transpose()
+        settings::get(&mut *self.connection().await?, name).await
     }
 
     pub async fn activity<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {

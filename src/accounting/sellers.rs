@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::accounting::passes::{each_refund_with_order, each_row};
+use super::passes::{each_refund_with_order, each_row};
 use crate::domain::{
     Address, Amount, Asset, Order, OrderBook, Outcome, Protection, Refund, RefundBook, RefundStatus, Side, Timestamp,
 };
