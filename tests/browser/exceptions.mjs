@@ -1,7 +1,7 @@
 // An operator's morning: each kind of exception, from its alert to its end.
 
 import assert from "node:assert/strict";
-import { api, fillIn, first, heading, inBrowser, press, row, see, signIn, submit, visit } from "./support.mjs";
+import { api, fillIn, first, heading, inBrowser, press, row, see, signIn, submit, tick, visit } from "./support.mjs";
 
 const tile = (page, name) => page.locator(".tile", { hasText: name });
 
@@ -57,12 +57,12 @@ async function resolveAGroupByKeyboard(page) {
 
 async function snoozeAndWake(page) {
   await visit(page, "queue?view=open");
-  await row(page, "Paid twice").getByRole("checkbox").check();
+  await tick(row(page, "Paid twice"));
   await press(page, "Snooze");
   await submit(page, "Snooze");
   await row(page, "Paid twice").waitFor({ state: "detached" });
   await visit(page, "queue?view=snoozed");
-  await row(page, "Paid twice").getByRole("checkbox").check();
+  await tick(row(page, "Paid twice"));
   await press(page, "Wake");
   await see(page, "No alert is snoozed");
 }

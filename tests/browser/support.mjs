@@ -60,6 +60,12 @@ export const press = (within, name) => within.getByRole("button", { name, exact:
 export const see = (within, text) => within.getByText(text).first().waitFor();
 export const row = (page, text) => page.locator("main tbody tr", { hasText: text });
 
+/** News may redraw the row between aiming and clicking, and the click is then dropped. */
+export async function tick(within) {
+  const box = within.getByRole("checkbox");
+  await box.check().catch(() => box.check());
+}
+
 /** Fills the open dialog's fields, by their labels. */
 export async function fillIn(page, fields) {
   for (const [label, value] of Object.entries(fields)) await page.getByRole("dialog").getByLabel(label).fill(value);

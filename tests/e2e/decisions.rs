@@ -42,17 +42,18 @@ fn a_forbidden_match_is_undone_until_the_decision_is_cleared() {
 }
 
 #[test]
-fn a_candidate_refund_is_not_owed_what_was_written_off() {
+fn a_refund_that_was_written_off_is_no_candidate_by_its_amount() {
     let shop = Shop::open();
     shop.miss_a_refund();
-    let asked = json!({"refund_id": "r1", "what": "refund", "who": "dana", "approver": "eve", "why": "no answer"});
-    shop.daemon.post("/v1/write-offs", &asked);
     shop.node.transfer(SHOP, BOB, 10 * DOLLAR);
     shop.settle();
     let transfer = shop.daemon.list("/v1/transfers").pop().unwrap();
-    let candidates = shop.daemon.list(&format!("/v1/transfers/{}/candidates", transfer["id"].as_str().unwrap()));
-    assert!(candidates.iter().all(|one| one["owed"] == "0"), "{candidates:?}");
-    assert!(candidates.iter().any(|one| one["refund_id"] == "r1"), "{candidates:?}");
+    let candidates = || shop.daemon.list(&format!("/v1/transfers/{}/candidates", transfer["id"].as_str().unwrap()));
+    assert_eq!(candidates()[0]["refund_id"], "r1");
+
+    let asked = json!({"refund_id": "r1", "what": "refund", "who": "dana", "approver": "eve", "why": "no answer"});
+    shop.daemon.post("/v1/write-offs", &asked);
+    assert_eq!(candidates(), [Value::Null; 0]);
 }
 
 #[test]
