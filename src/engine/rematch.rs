@@ -6,8 +6,8 @@ use super::State;
 use super::archive::Horizon;
 use super::graph::Group;
 use super::links::Fact;
-use crate::domain::{History, Order, OrderBook, Refund, RefundBook, Subject};
-use crate::matching::{self, Books, Finding, Need};
+use crate::domain::{History, Order, OrderBook, Refund, RefundBook, Subject, TransferId};
+use crate::matching::{self, Books, Finding};
 
 /// Small groups are matched together, up to about this many facts.
 const FACTS_AT_ONCE: usize = 2_000;
@@ -93,9 +93,10 @@ impl State {
 
     fn match_groups(&mut self, groups: Vec<Group>, afterwards: &mut Afterwards) {
         let books = self.books_of(&groups);
-        let needs = books.findings.iter().flat_map(|(_, finding)| &finding.needs);
-        let unchecked: HashSet<u64> =
-            needs.filter_map(|need| if let Need::Header(block) = need { Some(*block) } else { None }).collect();
+        let undeclared = books.orders.iter().flat_map(|book| &book.undeclared_refunds);
+        let refunded = books.refunds.iter().flat_map(|book| &book.matches).chain(undeclared);
+        let unchecked: HashSet<TransferId> =
+            refunded.filter(|part| !part.is_final).map(|part| part.transfer_id).collect();
         let mut findings: HashMap<Subject, Finding> = books.findings.into_iter().collect();
         let mut unexplained: HashMap<_, _> =
             books.unexplained.into_iter().map(|money| (money.transfer_id, money)).collect();
@@ -185,12 +186,14 @@ impl State {
             && !part.orders.iter().any(|(order, _)| has_alerts(order))
     }
 
-    fn take_finding(&mut self, fact: Fact, subject: &Subject, mut finding: Finding, unchecked: &HashSet<u64>) {
+    fn take_finding(&mut self, fact: Fact, subject: &Subject, mut finding: Finding, unchecked: &HashSet<TransferId>) {
         // A reorg that only moves a transfer must not resolve its alert and then open it again.
         let ended = self.alerts.of(subject).filter(|old| !finding.alerts.iter().any(|new| new.id == old.id));
         for old in Vec::from_iter(ended) {
-            let block = old.transfer_id.and_then(|id| self.stock.transfers.get(id)?.block_number);
-            if block.is_some_and(|block| !self.evidence.is_final(Some(block)) || unchecked.contains(&block)) {
+            let transfer = old.transfer_id.and_then(|id| self.stock.transfers.get(id));
+            if transfer
+                .is_some_and(|moved| !self.evidence.is_final(moved.block_number) || unchecked.contains(&moved.id))
+            {
                 finding.alerts.push(old.clone());
             }
         }

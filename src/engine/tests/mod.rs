@@ -154,6 +154,22 @@ fn the_engine_equals_the_pure_function() {
     );
 }
 
+#[tokio::test]
+async fn an_unchecked_refund_holds_no_alert_of_another_transfer_in_its_block() {
+    use crate::testing::{order, transfer};
+    let changes = vec![
+        Change::Advance(30),
+        Change::Order(order("0", "ann", "shop", 1, 30)),
+        Change::Transfer(transfer("ann", "shop", 2, 31)),
+        Change::Serve,
+        Change::Serve,
+        Change::Transfer(transfer("shop", "ann", 1, 31)),
+        Change::Advance(31),
+        Change::Order(order("1", "ann", "shop", 1, 51)),
+    ];
+    assert!(play(changes).await.unwrap().contains(&"batch"));
+}
+
 #[test]
 fn the_engine_equals_the_pure_function_while_books_rest() {
     let reached = run(streams::changes());
