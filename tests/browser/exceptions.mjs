@@ -55,9 +55,19 @@ async function resolveAGroupByKeyboard(page) {
   assert.equal(data.filter(({ resolved }) => resolved.why === "Paid by bank transfer.").length, 2);
 }
 
+/** The next drawing has its rows, and waits for their labels, when the reader ticks one. */
+async function tickDuringADrawing(page, text) {
+  const labels = "**/v1/search?*";
+  const ticked = page.waitForRequest(labels).then(() => tick(row(page, text)));
+  await page.route(labels, (route) => ticked.then(() => route.continue()));
+  await visit(page, "queue?view=open");
+  await page.unrouteAll({ behavior: "wait" });
+  assert.ok(await row(page, text).getByRole("checkbox").isChecked());
+}
+
 async function snoozeAndWake(page) {
   await visit(page, "queue?view=open");
-  await tick(row(page, "Paid twice"));
+  await tickDuringADrawing(page, "Paid twice");
   await press(page, "Snooze");
   await submit(page, "Snooze");
   await row(page, "Paid twice").waitFor({ state: "detached" });

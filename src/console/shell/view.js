@@ -27,6 +27,7 @@ const identity = (control) =>
 export class View {
   #main;
   #drawings = 0;
+  #changes = 0;
   #drawn = "";
   #isLoading = false;
   #isPressed = false;
@@ -34,6 +35,7 @@ export class View {
   /** @param {HTMLElement} main */
   constructor(main) {
     this.#main = main;
+    main.addEventListener("change", () => this.#changes++);
     addEventListener("pointerdown", () => (this.#isPressed = true));
     for (const type of ["pointerup", "pointercancel", "keydown"])
       addEventListener(type, () => (this.#isPressed = false));
@@ -52,8 +54,9 @@ export class View {
     return !this.#isLoading && !this.#isInUse() && this.draw(true);
   }
 
+  /** @returns {Promise<boolean>} */
   async draw(isUnasked = false) {
-    const [drawing, route, place] = [++this.#drawings, current(), location.hash];
+    const [drawing, changes, route, place] = [++this.#drawings, this.#changes, current(), location.hash];
     this.#isLoading = true;
     if (!isUnasked) this.#main.ariaBusy = "true";
     if (!isUnasked) markPlace(route);
@@ -61,6 +64,8 @@ export class View {
       .then((drawn) => addLabels(drawn).then(() => drawn))
       .catch((error) => (isUnasked ? null : failure(error)));
     if (drawing !== this.#drawings) return false;
+    // It lacks what the reader has ticked meanwhile.
+    if (changes !== this.#changes) return this.draw(isUnasked);
     this.#isLoading = false;
     this.#main.ariaBusy = null;
     if (!content || (isUnasked && this.#isInUse())) return false;
