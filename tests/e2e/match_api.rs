@@ -66,6 +66,24 @@ fn a_described_amount_is_not_found_in_a_larger_refund() {
 }
 
 #[test]
+fn of_two_that_each_fail_a_check_the_exact_amount_is_nearer_than_the_newer() {
+    let shop = Shop::open();
+    // With an earlier order that has no refund, the second transfer is undeclared, and not a surplus of `r1`.
+    shop.sell("o0");
+    shop.sell("o1");
+    let since = shop.node.now();
+    shop.daemon.post("/v1/refunds", &refund("r1", "o1", 4 * DOLLAR, since));
+    shop.node.transfer(SHOP, ANN, 4 * DOLLAR);
+    shop.settle();
+    shop.daemon.wait_for_status("/v1/refunds/r1", "settled");
+    shop.node.transfer(SHOP, ANN, 3 * DOLLAR);
+    shop.settle();
+    let answer = shop.daemon.post("/v1/match", &to_ann(4 * DOLLAR, since));
+    let amounts = Vec::from_iter(answer["transfers"].as_array().unwrap().iter().map(|near| &near["amount"]));
+    assert_eq!(amounts, ["4", "3"], "{answer}");
+}
+
+#[test]
 fn a_transaction_that_is_not_on_record_is_read_from_the_node_and_must_be_exact() {
     let shop = owing();
     let tx_hash = hex(shop.node.transfer(BOB, ANN, 60 * DOLLAR));

@@ -59,7 +59,7 @@ async fn search(
             Some((asked.check(asset, &view.transfer, &standing)?, view))
         };
         let mut near = Vec::from_iter(transfers.into_iter().filter_map(check));
-        near.sort_by_key(|(checks, _)| (checks.failures(), !checks.confirmation));
+        near.sort_by_key(|(checks, _)| (checks.failures(), !checks.amount, !checks.confirmation));
         near.truncate(MAX_SHOWN);
         let paid_at = near.first().and_then(|(_, best)| books.first_paid_if_inferred(&best.transfer));
         Search { near, is_whole, paid_at, lookalikes: books.lookalikes(asked.destination) }
