@@ -43,7 +43,7 @@ impl Transport for Http {
             }
             serde_json::from_slice(&body).map_err(|_| match status {
                 StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
-                    Fault::Unreachable(format!("HTTP {status}; check the URL and its key"))
+                    Fault::Unreachable(format!("HTTP {status}, as for a wrong URL or key"))
                 }
                 _ => Fault::Refused(format!("HTTP {status}, with a body that is not JSON-RPC")),
             })

@@ -188,6 +188,19 @@ mod tests {
     }
 
     #[test]
+    fn errors_say_when_the_value_is_the_environments() {
+        for (key, value, expected) in [
+            ("RPC_URLS_FILE", "", "chain.rpc_urls_file (set in the environment): is empty"),
+            ("RPC_URLS", "ws://127.0.0.1,nothing", "chain.rpc_urls[2] (set in the environment): is not a URL"),
+            ("POLL_INTERVAL", "soon", "chain.poll_interval (set in the environment): \"soon\" is not"),
+            ("POL_INTERVAL", "1s", "chain.pol_interval (set in the environment): is not a known key"),
+        ] {
+            let error = Config::parse("", [(format!("SETTLEWATCH__CHAIN__{key}"), value.to_owned())]).unwrap_err();
+            assert!(error.to_string().starts_with(expected), "{error}");
+        }
+    }
+
+    #[test]
     fn errors_never_repeat_a_secret() {
         for toml in ["[chain]\nrpc_urls = ['node.test/hunter2']", "[chain]\nrpc_urls = [https://node.test/hunter2]"] {
             assert!(!error(toml).contains("hunter2"), "{}", error(toml));

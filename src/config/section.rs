@@ -59,14 +59,23 @@ impl Section {
             return Err(self.fault(&file_key, &format!("is given beside {}{key}; keep one of them", self.prefix)));
         }
         // The error leaves out the path, which may be the secret itself, put here by mistake.
-        let text = Self::read(&format!("{}{file_key}", self.prefix), path, |path| {
+        let text = self.read(&file_key, path, |path| {
+            if path.is_empty() {
+                return Err("is empty; give the path of a file".into());
+            }
             let text = super::read_file(path.as_ref()).map_err(|cause| format!("its file cannot be read: {cause}"))?;
             if text.trim().is_empty() { Err("its file is empty".into()) } else { Ok(text) }
         });
         Ok(Some(text?.into()))
     }
 
-    fn read<T>(name: &str, value: Value, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
+    fn name(&self, key: &str, value: &Value) -> String {
+        let source = if value.origin().is_some() { " (set in the environment)" } else { "" };
+        format!("{}{key}{source}", self.prefix)
+    }
+
+    fn read<T>(&self, key: &str, value: Value, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
+        let name = self.name(key, &value);
         let text = value.into_string().map_err(|_| anyhow!("{name}: must be a single value"))?;
         parse(text.trim()).map_err(|cause| anyhow!("{name}: {cause}"))
     }
@@ -77,7 +86,7 @@ impl Section {
     }
 
     pub fn optional<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
-        self.take_value(key)?.map(|value| Self::read(&format!("{}{key}", self.prefix), value, parse)).transpose()
+        self.take_value(key)?.map(|value| self.read(key, value, parse)).transpose()
     }
 
     pub fn required<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T> {
@@ -91,22 +100,22 @@ impl Section {
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<T> {
         let value = self.take_value(key)?.unwrap_or_else(|| default.into());
-        Self::read(&format!("{}{key}", self.prefix), value, parse)
+        self.read(key, value, parse)
     }
 
     /// An array, or one text with commas or line breaks, as the environment or a file gives it.
     pub fn list<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
-        let items = match self.take_value(key)?.map(|value| value.kind) {
-            None => Vec::new(),
-            Some(ValueKind::Array(items)) => items,
-            Some(ValueKind::String(text)) => {
-                text.split([',', '\n', '\r']).filter(|item| !item.trim().is_empty()).map(Value::from).collect()
+        let Some(value) = self.take_value(key)? else { return Ok(Vec::new()) };
+        let origin = value.origin().map(str::to_owned);
+        let items = match value.kind {
+            ValueKind::Array(items) => items,
+            ValueKind::String(text) => {
+                let items = text.split([',', '\n', '\r']).filter(|item| !item.trim().is_empty());
+                items.map(|item| Value::new(origin.as_ref(), item)).collect()
             }
-            Some(_) => bail!("{}{key}: must be a list of quoted values", self.prefix),
+            _ => bail!("{}{key}: must be a list of quoted values", self.prefix),
         };
-        (items.into_iter().zip(1..))
-            .map(|(item, number)| Self::read(&format!("{}{key}[{number}]", self.prefix), item, &parse))
-            .collect()
+        items.into_iter().zip(1..).map(|(item, number)| self.read(&format!("{key}[{number}]"), item, &parse)).collect()
     }
 
     pub fn section<T>(&mut self, key: &'static str, read: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
@@ -131,12 +140,12 @@ impl Section {
     }
 
     pub fn finish(self) -> Result<()> {
-        let Some(unknown) = self.values.keys().min() else { return Ok(()) };
+        let Some((unknown, value)) = self.values.iter().min_by_key(|(key, _)| *key) else { return Ok(()) };
         let prefix = &self.prefix;
         let hint = match nearest(unknown, self.known.iter().copied()) {
             Some(known) => format!("did you mean {prefix}{known}?"),
             None => format!("the keys here are {}", self.known.join(", ")),
         };
-        bail!("{prefix}{}: is not a known key; {hint}", unknown.escape_debug())
+        bail!("{}: is not a known key; {hint}", self.name(&unknown.escape_debug().to_string(), value))
     }
 }
