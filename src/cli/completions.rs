@@ -1,8 +1,31 @@
 use anyhow::Result;
-use clap::{Args, CommandFactory};
+use clap::builder::PossibleValue;
+use clap::{Args, CommandFactory, ValueEnum};
 use clap_complete::Shell;
 
 use super::Cli;
+use crate::accounting::export::ExportFormat;
+use crate::accounting::import::ImportKind;
+use crate::accounting::journal::{JournalBy, JournalLayout};
+use crate::store::accounting::Table;
+use crate::store::keys::KeyRole;
+
+/// Lets the help and the shells list the names of these.
+macro_rules! choices {
+    ($($choice:ty),+) => {$(
+        impl ValueEnum for $choice {
+            fn value_variants<'a>() -> &'a [Self] {
+                Self::ALL
+            }
+
+            fn to_possible_value(&self) -> Option<PossibleValue> {
+                Some(self.name().into())
+            }
+        }
+    )+};
+}
+
+choices!(ExportFormat, ImportKind, JournalBy, JournalLayout, KeyRole, Table);
 
 #[derive(Args)]
 pub struct Completions {

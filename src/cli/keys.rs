@@ -22,7 +22,7 @@ enum Action {
     Create {
         name: String,
         /// viewer reads; ingest also posts records; operator also decides; admin also closes months
-        #[arg(long, default_value = "admin")]
+        #[arg(long, default_value = "admin", ignore_case = true)]
         role: KeyRole,
     },
     /// Show when each key was made, its role and its name

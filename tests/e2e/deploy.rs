@@ -14,9 +14,13 @@ fn each_shell_completes_from_its_script() {
     // zsh completes only at a terminal, so it is asked what it has registered.
     let by_zsh = "autoload compinit; compinit -uD; source ./script; echo $_comps[settlewatch]";
     let by_fish = "source ./script; complete --do-complete 'settlewatch run --ado'";
-    for (shell, question, answer) in
-        [("bash", by_bash, "--adopt"), ("zsh", by_zsh, "_settlewatch"), ("fish", by_fish, "--adopt")]
-    {
+    let a_role = "source ./script; complete --do-complete 'settlewatch keys create --role op'";
+    for (shell, question, answer) in [
+        ("bash", by_bash, "--adopt"),
+        ("zsh", by_zsh, "_settlewatch"),
+        ("fish", by_fish, "--adopt"),
+        ("fish", a_role, "operator"),
+    ] {
         if installed(&[shell], &["--version"]).is_none() {
             continue;
         }

@@ -9,10 +9,11 @@ use crate::store::accounting::Table;
 
 #[derive(Args)]
 pub struct Export {
-    /// orders, refunds, wallets, transfers or alerts
+    /// What to export
+    #[arg(ignore_case = true)]
     kind: Table,
-    /// csv, jsonl or xlsx [default: by the ending of --output, else csv]
-    #[arg(long)]
+    /// [default: by the ending of --output, else csv]
+    #[arg(long, ignore_case = true)]
     format: Option<ExportFormat>,
     /// Such as status=overdue, since=2026-11-01 or until=2026-11-30. May be repeated
     #[arg(long = "filter", value_name = "NAME=VALUE", value_parser = filter)]

@@ -15,7 +15,8 @@ use crate::store::Store;
 
 #[derive(Args)]
 pub struct Import {
-    /// orders, refunds or wallets
+    /// What the file holds
+    #[arg(ignore_case = true)]
     kind: ImportKind,
     /// CSV, JSON, JSON Lines or xlsx
     file: PathBuf,

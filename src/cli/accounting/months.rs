@@ -84,11 +84,11 @@ pub struct Journal {
     /// Such as 2026-11
     #[arg(long)]
     month: Month,
-    /// exact (six decimals), quickbooks or xero
-    #[arg(long, default_value = "exact")]
+    /// Only exact keeps all six decimals
+    #[arg(long, default_value = "exact", ignore_case = true)]
     layout: JournalLayout,
-    /// entry or day
-    #[arg(long, default_value = "entry")]
+    /// Whether a day's entries are summed
+    #[arg(long, default_value = "entry", ignore_case = true)]
     by: JournalBy,
     /// A journal holds one token
     #[arg(long, default_value = "USDC")]
