@@ -1,7 +1,9 @@
 //! The log, on stderr, kept clear of any progress bar.
 
+use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use indicatif::MultiProgress;
 use tracing::level_filters::LevelFilter;
@@ -9,6 +11,10 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+const REPEAT_FAILURES_AFTER: Duration = Duration::from_secs(60);
+/// Past this many different ones, failures are logged every time.
+const MOST_RECENT_FAILURES: usize = 256;
 
 struct AboveBars;
 
@@ -31,4 +37,40 @@ pub fn start(default: LevelFilter, as_json: bool) {
     let lines = if as_json { lines.json().boxed() } else { lines.with_ansi(io::stderr().is_terminal()).boxed() };
     let _ =
         tracing_subscriber::registry().with(lines).with(Targets::new().with_target("settlewatch", level)).try_init();
+}
+
+#[derive(Default)]
+struct RecentFailures(Vec<(String, Instant)>);
+
+impl RecentFailures {
+    fn is_news(&mut self, line: &str, now: Instant) -> bool {
+        self.0.retain(|(_, at)| now.duration_since(*at) < REPEAT_FAILURES_AFTER);
+        let is_news = self.0.iter().all(|(logged, _)| logged != line);
+        if is_news && self.0.len() < MOST_RECENT_FAILURES {
+            self.0.push((line.to_owned(), now));
+        }
+        is_news
+    }
+}
+
+/// For work that fails again and again during an outage: the same line is logged once a minute.
+pub fn failure(what: impl Display, error: &anyhow::Error) {
+    static RECENT: LazyLock<Mutex<RecentFailures>> = LazyLock::new(Mutex::default);
+    let line = format!("{what}: {error:#}");
+    if RECENT.lock().unwrap_or_else(PoisonError::into_inner).is_news(&line, Instant::now()) {
+        tracing::error!("{line}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_news_again_after_a_minute() {
+        let (mut recent, start) = (RecentFailures::default(), Instant::now());
+        let said = [("a", 0), ("a", 1), ("b", 2), ("a", 59), ("a", 60), ("b", 61)];
+        let news = said.map(|(line, second)| recent.is_news(line, start + Duration::from_secs(second)));
+        assert_eq!(news, [true, false, true, false, true, false]);
+    }
 }

@@ -73,7 +73,15 @@ pub fn role_needed(method: &Method, route: &str) -> KeyRole {
 }
 
 pub async fn admit(State(gate): Gated, route: MatchedPath, mut request: Request, next: Next) -> Answer<Response> {
-    let visitor = gate.let_in(request.headers()).await?;
+    let visitor = match gate.let_in(request.headers()).await {
+        // Metrics are needed most while the keys cannot be read, and they name nobody.
+        Err(problem)
+            if route.as_str() == "/metrics" && problem.is_outage() && gate.last_admitted(request.headers()) =>
+        {
+            return Ok(next.run(request).await);
+        }
+        visitor => visitor?,
+    };
     if !request.method().is_safe() {
         visitor.check_csrf(request.headers())?;
     }
@@ -114,6 +122,12 @@ impl Gate {
         let rate = self.config.api.limits.requests_per_second;
         (self.requests.count(key.map_or("", |key| &key.name), rate))
             .map_err(|wait| Problem::too_many(format!("a key has a limit of {rate} requests a second"), wait))
+    }
+
+    fn last_admitted(&self, headers: &HeaderMap) -> bool {
+        let is_local = || self.config.listen.ip().is_loopback() && check_origin(headers).is_ok();
+        bearer_token(headers).is_some_and(|token| self.keyring.last_had(token))
+            || (self.keyring.was_last_empty() && is_local())
     }
 
     pub(super) async fn identify(&self, headers: &HeaderMap) -> Answer<Visitor> {

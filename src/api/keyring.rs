@@ -52,6 +52,15 @@ impl Keyring {
         }
     }
 
+    /// Here and below, by the last copy, however old.
+    pub fn last_had(&self, token: &str) -> bool {
+        self.copy.borrow().as_ref().is_some_and(|keys| keys.find(&digest(token)).is_some())
+    }
+
+    pub fn was_last_empty(&self) -> bool {
+        self.copy.borrow().as_ref().is_some_and(|keys| keys.by_digest.is_empty())
+    }
+
     async fn recent(&self) -> Result<Arc<Keys>> {
         let copy = self.copy.borrow().clone();
         let Some(keys) = copy.filter(|keys| keys.read_at.elapsed() < KEYS_KEPT_FOR) else {

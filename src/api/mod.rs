@@ -41,7 +41,6 @@ use tokio_util::sync::CancellationToken;
 use crate::config::Config;
 use crate::metrics::METRICS;
 use crate::store::Store;
-use crate::store::lease::Lease;
 use crate::watcher::Watcher;
 pub use access::Gate;
 use problem::Problem;
@@ -53,7 +52,6 @@ pub struct Context {
     pub store: Store,
     pub config: Config,
     pub gate: Arc<Gate>,
-    pub lease: Lease,
     /// Cancelled when the daemon stops, or stops leading.
     pub stopping: CancellationToken,
 }

@@ -56,6 +56,10 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, format!("no {what} has the id {}", quote(id)))
     }
 
+    pub fn is_outage(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
     pub fn refused(refusal: Refusal, is_array: bool) -> Self {
         match refusal {
             Refusal::Conflict(index, error) => Self::field(StatusCode::CONFLICT, error, is_array.then_some(index)),
@@ -75,7 +79,7 @@ impl From<FieldError> for Problem {
 
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
-        tracing::error!("a request failed: {error:#}");
+        crate::logging::failure("a request failed", &error);
         Self::new(
             StatusCode::SERVICE_UNAVAILABLE,
             "the database could not serve this request; it is safe to send it again",

@@ -40,7 +40,7 @@ pub async fn metrics(State(context): Shared) -> impl IntoResponse {
     let scanned_at = context.watcher.engine.status().borrow().scanned_at;
     METRICS.lag.set(scanned_at.map_or(f64::NAN, |time| Timestamp::now().since(time).as_secs_f64()));
     if let Err(error) = crate::notify::measure(&context.config.alerts, &context.store).await {
-        tracing::warn!("the delivery metrics are out of date: {error:#}");
+        crate::logging::failure("the delivery metrics are out of date", &error);
     }
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(true))
 }

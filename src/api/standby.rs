@@ -192,5 +192,5 @@ impl HttpBody for Shareable {
 /// An answer counts only if the lease outlasted its making: after that, the books may have moved on elsewhere.
 pub async fn vouch(State(context): Shared, request: Request, next: Next) -> Answer<Response> {
     let response = next.run(request).await;
-    if context.lease.is_sure() { Ok(response) } else { Err(no_leader()) }
+    if context.watcher.engine.lease().is_sure() { Ok(response) } else { Err(no_leader()) }
 }

@@ -85,7 +85,7 @@ impl Instance {
                 sleep(LOOK_INTERVAL).await;
                 continue;
             };
-            tracing::error!("standing by will be tried again: {error:#}");
+            crate::logging::failure("standing by will be tried again", &error);
             if known_at.elapsed() > LEASE_LIFE {
                 known = None;
                 self.leadership.set(Seat::Vacant);

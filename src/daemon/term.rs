@@ -10,13 +10,12 @@ use crate::api::{self, Seat};
 use crate::engine::Engine;
 use crate::metrics::METRICS;
 use crate::store::Writer;
-use crate::store::lease::{Lease, Notice};
+use crate::store::lease::Notice;
 use crate::watcher::Watcher;
 
 /// Dropping it stops its watchers, and the requests that wait on its engine.
 pub struct Term {
     engine: Engine,
-    lease: Lease,
     workers: JoinSet<()>,
     _ending: DropGuard,
 }
@@ -24,7 +23,7 @@ pub struct Term {
 impl Term {
     pub async fn start(instance: &Instance, writer: Writer) -> Result<Self> {
         let Instance { config, store, .. } = instance;
-        let (lease, stopping) = (writer.lease(), instance.stopping.child_token());
+        let stopping = instance.stopping.child_token();
         store.set_api_address(instance.address).await?;
         METRICS.begin_term();
         let engine = Engine::start(config, writer).await?;
@@ -37,26 +36,25 @@ impl Term {
             store: store.clone(),
             config: config.clone(),
             gate: instance.gate.clone(),
-            lease: lease.clone(),
             stopping: stopping.clone(),
         });
-        instance.leadership.set(Seat::Here(router, lease.clone()));
+        instance.leadership.set(Seat::Here(router, engine.lease().clone()));
         if store.is_shared() {
             tracing::info!("leading; other instances reach this one at {}", instance.url.authority());
         }
-        Ok(Self { engine, lease, workers, _ending: stopping.drop_guard() })
+        Ok(Self { engine, workers, _ending: stopping.drop_guard() })
     }
 
     /// Passes on word of each commit, until the lease is lost or a worker fails.
     pub async fn serve(&mut self, instance: &Instance) -> Result<()> {
-        let mut commits = self.engine.status();
+        let (mut commits, lease) = (self.engine.status(), self.engine.lease());
         loop {
             let status = commits.borrow_and_update().clone();
-            self.lease.announce(Notice { url: Some(instance.url.to_string()), caught_up: status.caught_up });
+            lease.announce(Notice { url: Some(instance.url.to_string()), caught_up: status.caught_up });
             instance.commits.send_replace(status);
             tokio::select! {
                 changed = commits.changed() => changed?,
-                () = self.lease.lost() => return Ok(()),
+                () = lease.lost() => return Ok(()),
                 ended = self.workers.join_next() => bail!("a worker failed: {ended:?}"),
             }
         }
@@ -67,6 +65,6 @@ impl Term {
         self.workers.shutdown().await;
         requests.await;
         self.engine.drain().await;
-        self.lease.release().await;
+        self.engine.lease().release().await;
     }
 }

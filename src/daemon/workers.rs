@@ -46,7 +46,7 @@ async fn pause_after(what: &str, error: &anyhow::Error, failures: &mut u32) {
         // Routine once or twice: the chain moves, and backends lag.
         Some(_) if *failures < 3 => tracing::debug!("{what}: a node {error}"),
         Some(_) => tracing::warn!("{what} will be tried again: a node {error}"),
-        None => tracing::error!("{what} will be tried again: {error:#}"),
+        None => crate::logging::failure(format_args!("{what} will be tried again"), error),
     }
     let longest = if error.is::<Fault>() { LONGEST_PAUSE_FOR_NODES } else { LONGEST_PAUSE };
     sleep(retry::pause(*failures, Duration::from_millis(200), longest)).await;
@@ -97,10 +97,13 @@ async fn follow(watcher: Watcher, new_head: Arc<Notify>, has_subscription: bool)
         let pace = follower.poll().await;
         // Whoever polls this often wants speed, so a glance is proved at once.
         was_hastened = matches!(pace, Ok(Pace::Unproven)) && interval < ONE_SECOND && !was_hastened;
+        if pace.is_ok() && std::mem::take(&mut failures) > 0 {
+            tracing::info!("following the head again");
+        }
         match &pace {
             Ok(Pace::CatchingUp) => continue,
             Ok(_) if was_hastened => continue,
-            Ok(_) => failures = 0,
+            Ok(_) => {}
             // The pool has logged it, and rests its nodes.
             Err(error) if error.is::<Fault>() => {}
             Err(error) => pause_after("following the head", error, &mut failures).await,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::rematch::confirming_refunds;
 use crate::config::Config;
 use crate::domain::{Alert, History, Match, Outcome, Subject, TransferId};
 use crate::matching::{self, Scope};
@@ -56,9 +57,10 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
         report.orders.iter().map(|view| view.book.history).chain(report.refunds.iter().map(|view| view.book.history));
     let is_scanning = histories.max() == Some(History::Scanning);
     // So does an alert whose transfer a reorg has moved, until that is final again.
-    let undeclared = report.orders.iter().flat_map(|view| &view.book.undeclared_refunds);
-    let refunded = report.refunds.iter().flat_map(|view| &view.book.matches).chain(undeclared);
-    confirming.extend(refunded.filter(|part| !part.is_final).map(|part| part.transfer_id));
+    confirming.extend(confirming_refunds(
+        report.orders.iter().map(|view| &view.book),
+        report.refunds.iter().map(|view| &view.book),
+    ));
     let is_kept = |alert: &Alert| is_scanning || alert.transfer_id.is_some_and(|id| confirming.contains(&id));
     for alert in stored.values().filter(|alert| !is_kept(alert)) {
         lines.extend(compare(&format!("{} alert {}", alert.kind, alert.id), Some(alert), None));

@@ -50,6 +50,7 @@ pub use watches::Gap;
 use crate::chain::Anchor;
 use crate::config::Config;
 use crate::domain::{Address, Hash, Timestamp, Transfer};
+use crate::store::lease::Lease;
 use crate::store::{Snapshot, Writer};
 use turns::{Job, Shared};
 
@@ -164,6 +165,11 @@ impl Engine {
     /// All facts and books.
     pub async fn snapshot(&self) -> Result<Snapshot> {
         self.read(async |db| db.snapshot(self.0.config.chain.start_block).await).await
+    }
+
+    /// The right to write, which another instance may take away.
+    pub fn lease(&self) -> &Lease {
+        &self.0.lease
     }
 
     /// Signalled at every commit.

@@ -21,6 +21,15 @@ struct Afterwards {
     refunds: Vec<Refund>,
 }
 
+/// The transfers of refunded money that is not yet final and checked.
+pub(super) fn confirming_refunds<'b>(
+    orders: impl Iterator<Item = &'b OrderBook>,
+    refunds: impl Iterator<Item = &'b RefundBook>,
+) -> impl Iterator<Item = TransferId> {
+    let parts = refunds.flat_map(|book| &book.matches).chain(orders.flat_map(|book| &book.undeclared_refunds));
+    parts.filter(|part| !part.is_final).map(|part| part.transfer_id)
+}
+
 impl State {
     /// Matches what has changed. That may change what is watched, and so what counts as scanned.
     pub fn settle(&mut self) {
@@ -93,10 +102,7 @@ impl State {
 
     fn match_groups(&mut self, groups: Vec<Group>, afterwards: &mut Afterwards) {
         let books = self.books_of(&groups);
-        let undeclared = books.orders.iter().flat_map(|book| &book.undeclared_refunds);
-        let refunded = books.refunds.iter().flat_map(|book| &book.matches).chain(undeclared);
-        let unchecked: HashSet<TransferId> =
-            refunded.filter(|part| !part.is_final).map(|part| part.transfer_id).collect();
+        let unchecked: HashSet<TransferId> = confirming_refunds(books.orders.iter(), books.refunds.iter()).collect();
         let mut findings: HashMap<Subject, Finding> = books.findings.into_iter().collect();
         let mut unexplained: HashMap<_, _> =
             books.unexplained.into_iter().map(|money| (money.transfer_id, money)).collect();
@@ -221,7 +227,7 @@ impl State {
             let view = self.policy.order_view(entry.record.clone(), book.clone());
             self.writes.event(kind, &entry.record.id, &view);
             self.writes.order(seq, entry, &book);
-            self.totals.order_changed(entry.book.as_ref(), Some(&book));
+            self.totals.order_changed(entry.book.as_ref(), &book);
             if let Some(before) = entry.book.replace(book).filter(|before| before.status != view.book.status) {
                 self.order_status_changed(&view, before.status);
             }
@@ -236,7 +242,7 @@ impl State {
             let view = self.policy.refund_view(entry.record.clone(), book.clone());
             self.writes.event(kind, &entry.record.id, &view);
             self.writes.refund(seq, entry, &book);
-            self.totals.refund_changed(&entry.record, entry.book.as_ref(), Some(&book));
+            self.totals.refund_changed(&entry.record, entry.book.as_ref(), &book);
             self.totals.time_refund(&entry.record, entry.book.as_ref(), &book);
             let before = entry.book.replace(book).map(|before| before.status);
             if before != Some(view.book.status) {

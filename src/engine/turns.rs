@@ -10,7 +10,8 @@ use super::archive::Source;
 use super::{State, Status};
 use crate::config::Config;
 use crate::domain::{Address, Order};
-use crate::store::{self, Writer};
+use crate::store::Writer;
+use crate::store::lease::Lease;
 
 /// What a change will look up. It only saves queries: a change reads whatever else it needs.
 #[derive(Default)]
@@ -43,6 +44,7 @@ pub struct Shared {
     pub config: Config,
     pub core: Mutex<Core>,
     pub writer: Arc<Mutex<Writer>>,
+    pub lease: Lease,
     pub status: watch::Sender<Status>,
     waiting: std::sync::Mutex<Vec<(Job, Option<Done>)>>,
 }
@@ -58,7 +60,8 @@ pub struct Core {
 impl Shared {
     pub fn new(config: &Config, writer: Writer) -> Self {
         let (core, status, waiting) = Default::default();
-        Self { config: config.clone(), core, writer: Arc::new(Mutex::new(writer)), status, waiting }
+        let lease = writer.lease();
+        Self { config: config.clone(), core, writer: Arc::new(Mutex::new(writer)), lease, status, waiting }
     }
 
     pub fn push(self: &Arc<Self>, job: Job, done: Option<Done>) {
@@ -86,7 +89,7 @@ impl Shared {
     }
 
     async fn run(self: &Arc<Self>, core: &mut Core, jobs: Vec<Job>) -> Result<()> {
-        let failed = |error: &anyhow::Error| anyhow!("the database failed: {}", store::cause(error));
+        let failed = |error: &anyhow::Error| anyhow!("the database failed: {}", error.root_cause());
         let is_news = core.state.is_none() || jobs.iter().any(|job| job.is_news);
         core.loads += u64::from(core.state.is_none());
         let (state, epoch, shared) = (core.state.take(), core.loads << 32, self.clone());

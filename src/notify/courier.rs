@@ -43,7 +43,10 @@ impl Courier {
                 Ok(Some(pause)) => sleep(pause).await,
                 Ok(None) => drop(timeout(IDLE_PAUSE, self.post.queued.notified()).await),
                 Err(error) => {
-                    tracing::error!("{}: a delivery will be tried again: {error:#}", self.post.channel.name);
+                    crate::logging::failure(
+                        format_args!("{}: a delivery will be tried again", self.post.channel.name),
+                        &error,
+                    );
                     sleep(IDLE_PAUSE).await;
                 }
             }
@@ -98,7 +101,7 @@ impl Courier {
         };
         // It has been sent, so a busy database must not make us send it again.
         while let Err(error) = store.record_attempt(&ids, &verdict, Timestamp::now()).await {
-            tracing::error!("{}: a delivery cannot be recorded yet: {error:#}", channel.name);
+            crate::logging::failure(format_args!("{}: a delivery cannot be recorded yet", channel.name), &error);
             sleep(IDLE_PAUSE).await;
         }
         Ok(Some(pause.max(self.service.spacing())))

@@ -59,7 +59,10 @@ impl Dispatcher {
                 Ok(true) => {}
                 Ok(false) => drop(timeout(IDLE_PAUSE, self.commits.changed()).await),
                 Err(error) => {
-                    tracing::error!("{}: queueing will be tried again: {error:#}", self.post.channel.name);
+                    crate::logging::failure(
+                        format_args!("{}: queueing will be tried again", self.post.channel.name),
+                        &error,
+                    );
                     sleep(IDLE_PAUSE).await;
                 }
             }

@@ -93,7 +93,9 @@ async fn wait_for_lease(Post { channel, store, .. }: &Post) -> Lease {
         match store.lease_channel(&channel.id).await {
             Ok(Some(lease)) => return lease,
             Ok(None) => {}
-            Err(error) => tracing::error!("{}: its lease will be asked for again: {error:#}", channel.name),
+            Err(error) => {
+                crate::logging::failure(format_args!("{}: its lease will be asked for again", channel.name), &error)
+            }
         }
         tokio::time::sleep(IDLE_PAUSE).await;
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::schema::{self, Table};
 use super::sql::{Connection, Dialect, Insert, Location, Row, Value, query};
-use super::{Writer, cannot_open, cause, existing};
+use super::{Writer, cannot_open, existing};
 use crate::config::Config;
 
 /// Rows are passed on once they hold about this much.
@@ -97,7 +97,7 @@ async fn new_file(path: &Path, write: impl AsyncFnOnce(&Path) -> Result<Counts>)
         }
         Ok(counts)
     };
-    whole.await.map_err(|error: anyhow::Error| anyhow!("cannot write {}: {}", path.display(), cause(&error)))
+    whole.await.map_err(|error: anyhow::Error| anyhow!("cannot write {}: {}", path.display(), error.root_cause()))
 }
 
 async fn copy_to_file(source: &mut Connection, draft: &Path) -> Result<Counts> {
@@ -123,7 +123,7 @@ async fn copy(source: &mut Connection, target: &mut Connection) -> Result<Counts
     schema::migrate(target, 0..version).await?;
     for table in &tables {
         let copied = copy_table(table, source, target).await;
-        copied.map_err(|error| anyhow!("the table {} was not copied: {}", table.name, super::cause(&error)))?;
+        copied.map_err(|error| anyhow!("the table {} was not copied: {}", table.name, error.root_cause()))?;
     }
     let counts = count(source, &tables).await?;
     for ((name, expected), (_, found)) in counts.iter().zip(count(target, &tables).await?) {

@@ -12,7 +12,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Store;
-use super::sql::{Connection, Json, Pool, query};
+use super::sql::{Connection, Json, Pool, Query, query};
+use crate::logging;
 
 pub const LEASE_LIFE: Duration = Duration::from_secs(5);
 /// The holder stops relying on it this much earlier, since clocks run at different rates.
@@ -201,20 +202,17 @@ impl Grant {
     }
 
     async fn renew_until_lost(&self, pool: &Pool) {
-        let (mut notices, mut is_failing) = (self.notice.subscribe(), false);
+        let mut notices = self.notice.subscribe();
         loop {
             let (asked, notice) = (now(), notices.borrow_and_update().clone());
             match self.renew(pool, &notice).await {
                 Ok(false) => return,
                 Ok(true) => {
                     self.renewed.send_replace(asked);
-                    is_failing = false;
                     _ = timeout(RENEWAL_INTERVAL, notices.changed()).await;
                 }
                 Err(error) => {
-                    if !std::mem::replace(&mut is_failing, true) {
-                        tracing::warn!("a lease cannot be renewed for now: {}", super::cause(&error));
-                    }
+                    logging::failure("a lease cannot be renewed for now", &error);
                     sleep(RETRY_INTERVAL).await;
                 }
             }
@@ -247,8 +245,13 @@ impl Store {
         Ok(row.map(|(term, Json(notice))| Leader { term, notice }))
     }
 
-    pub async fn newest_event(&self) -> Result<i64> {
-        query("SELECT COALESCE(MAX(seq), 0) FROM events").fetch_one(&self.pool).await
+    /// For what the leader writes beside the books.
+    pub(super) async fn write_under(&self, lease: &Lease, statement: Query) -> Result<()> {
+        let mut transaction = self.pool.get().await?;
+        transaction.begin_in_turn("leader").await?;
+        lease.fence(&mut transaction).await?;
+        statement.execute(&mut transaction).await?;
+        transaction.commit().await
     }
 
     /// The right to fill and send one channel's queue. `None` while another instance has it.

@@ -3,6 +3,7 @@
 pub mod accounting;
 mod answers;
 mod archive;
+mod common;
 pub mod copy;
 pub mod keys;
 pub mod lease;
@@ -56,14 +57,7 @@ pub fn location(config: &Config) -> Result<Location> {
 }
 
 fn cannot_open(location: &Location, error: &anyhow::Error) -> anyhow::Error {
-    anyhow!("cannot open the database {location}: {}", cause(error))
-}
-
-/// Without the line of PostgreSQL's own source, which would pass for a line of the user's.
-pub fn cause(error: &anyhow::Error) -> String {
-    let root = error.root_cause().to_string();
-    let message = root.rsplit_once(" at line ").filter(|(_, line)| line.parse::<u32>().is_ok());
-    message.map_or(&*root, |(message, _)| message).to_owned()
+    anyhow!("cannot open the database {location}: {}", error.root_cause())
 }
 
 /// Makes a missing file, for its owner alone. SQLite gives its log the same mode.

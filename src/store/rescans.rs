@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Store;
+use super::lease::Lease;
 use super::sql::query;
 
 pub struct Rescan {
@@ -40,10 +41,9 @@ impl Store {
         Ok(select.fetch_optional(&self.pool).await?.map(read))
     }
 
-    pub async fn save_rescan(&self, rescan: &Rescan) -> Result<()> {
+    pub async fn save_rescan(&self, rescan: &Rescan, lease: &Lease) -> Result<()> {
         let update = query("UPDATE rescans SET next_block = $1, repaired = $2, error = $3 WHERE id = $4");
         let update = update.bind(i64::try_from(rescan.next_block)?).bind(i64::try_from(rescan.repaired)?);
-        update.bind(&rescan.error).bind(&rescan.id).execute(&self.pool).await?;
-        Ok(())
+        self.write_under(lease, update.bind(&rescan.error).bind(&rescan.id)).await
     }
 }

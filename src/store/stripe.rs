@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Store;
+use super::lease::Lease;
 use super::sql::query;
 
 impl Store {
@@ -14,11 +15,16 @@ impl Store {
         select.bind(charge_id).records(&self.pool).await
     }
 
-    pub async fn save_stripe_object(&self, id: &str, charge_id: &str, record: &impl Serialize) -> Result<()> {
+    pub async fn save_stripe_object(
+        &self,
+        id: &str,
+        charge_id: &str,
+        record: &impl Serialize,
+        lease: &Lease,
+    ) -> Result<()> {
         let upsert = query(
             "INSERT INTO stripe_objects (id, charge_id, record) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET record = excluded.record",
         );
-        upsert.bind(id).bind(charge_id).bind(serde_json::to_string(record)?).execute(&self.pool).await?;
-        Ok(())
+        self.write_under(lease, upsert.bind(id).bind(charge_id).bind(serde_json::to_string(record)?)).await
     }
 }

@@ -115,6 +115,30 @@ async fn of_months_closed_at_once_only_one_is() {
 }
 
 #[tokio::test]
+async fn a_former_leader_saves_no_outcome_progress_or_stripe_object() {
+    let (store, database) = store().await;
+    if !database.is_postgres() {
+        return;
+    }
+    let lease = Writer::open(&database.config("")).await.unwrap().lease();
+    let import = store.request_import(["piece"].into_iter()).await.unwrap();
+    let mut rescan = store.rescan(&store.request_rescan(1, 9).await.unwrap()).await.unwrap();
+    store.save_stripe_object("ch", "ch", &"while leading", &lease).await.unwrap();
+    query("UPDATE leases SET term = term + 1, holder = 'another'").execute(&store.pool).await.unwrap();
+
+    rescan.next_block = 10;
+    store.finish_import(&import, &"failed", &lease).await.unwrap_err();
+    store.save_rescan(&rescan, &lease).await.unwrap_err();
+    store.save_stripe_object("ch", "ch", &"too late", &lease).await.unwrap_err();
+
+    let mut pieces = Vec::<String>::new();
+    store.reader().await.unwrap().each_piece(&import, |piece| pieces.push(piece)).await.unwrap();
+    assert_eq!((store.waiting_import().await.unwrap(), pieces), (Some(import), vec!["piece".to_owned()]));
+    assert_eq!(store.rescan(&rescan.id).await.unwrap().next_block, 1);
+    assert_eq!(store.stripe_objects::<String>("ch").await.unwrap(), ["while leading"]);
+}
+
+#[tokio::test]
 async fn first_starts_at_once_make_the_tables_once() {
     let database = Scratch::new();
     let config = database.config("");

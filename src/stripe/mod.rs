@@ -18,6 +18,7 @@ use tokio::time::timeout;
 use crate::domain::{Hash, Receipt, Timestamp, Transfer, TransferId};
 use crate::engine::Refusal;
 use crate::store::Store;
+use crate::store::lease::Lease;
 use crate::watcher::Watcher;
 use objects::{Charge, Object};
 
@@ -56,7 +57,7 @@ struct Lookup {
 
 pub async fn take(watcher: &Watcher, store: &Store, news: Object) -> Result<Outcome> {
     let charge_id = news.charge_id().to_owned();
-    remember(store, news).await?;
+    remember(store, watcher.engine.lease(), news).await?;
     let mut lookup = None;
     if let Some((charge, false)) = charge_among(&store.stripe_objects(&charge_id).await?)
         && let Some(hash) = charge.tx_hash
@@ -77,18 +78,18 @@ fn charge_among(rows: &[Row]) -> Option<(Charge, bool)> {
     })
 }
 
-async fn save(store: &Store, row: &Row) -> Result<()> {
-    store.save_stripe_object(row.object.id(), row.object.charge_id(), row).await
+async fn save(store: &Store, lease: &Lease, row: &Row) -> Result<()> {
+    store.save_stripe_object(row.object.id(), row.object.charge_id(), row, lease).await
 }
 
-async fn remember(store: &Store, news: Object) -> Result<()> {
+async fn remember(store: &Store, lease: &Lease, news: Object) -> Result<()> {
     let _turn = TURN.lock().await;
     let rows: Vec<Row> = store.stripe_objects(news.charge_id()).await?;
     let Some(known) = rows.into_iter().find(|row| row.object.id() == news.id()) else {
-        return save(store, &Row { object: news, is_recorded: false }).await;
+        return save(store, lease, &Row { object: news, is_recorded: false }).await;
     };
     let object = known.object.clone().with(news);
-    save(store, &Row { is_recorded: known.is_recorded && !object.differs_from(&known.object), object }).await
+    save(store, lease, &Row { is_recorded: known.is_recorded && !object.differs_from(&known.object), object }).await
 }
 
 /// Ends once the transaction is found, or the chain has been read past the time at which Stripe knew of it.
@@ -161,7 +162,7 @@ async fn record(watcher: &Watcher, store: &Store, charge_id: &str, lookup: Optio
         for Row { object, .. } in rows {
             // A transaction that was not found is looked for again at the charge's next event.
             let is_recorded = !(is_absent && matches!(object, Object::Charge(_)));
-            save(store, &Row { object, is_recorded }).await?;
+            save(store, watcher.engine.lease(), &Row { object, is_recorded }).await?;
         }
     }
     Ok(outcome)

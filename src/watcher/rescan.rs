@@ -103,6 +103,6 @@ impl Watcher {
         if rescan.next_block > rescan.last_block {
             self.engine.change(State::review_all).await?;
         }
-        store.save_rescan(&rescan).await.map(|()| true)
+        store.save_rescan(&rescan, self.engine.lease()).await.map(|()| true)
     }
 }

@@ -272,6 +272,36 @@ fn a_standby_is_ready_passes_on_keys_and_streams_and_drops_a_revoked_key() {
 }
 
 #[test]
+fn while_the_database_is_down_metrics_go_to_known_keys_and_the_log_says_each_failure_once() {
+    let Some(Cluster { node, install, postgres }) = &mut Cluster::open() else { return };
+    let token = install.create_key("prometheus", "viewer");
+    let daemon = install.start();
+    let get = |path, token: &str| http::send(daemon.request(Method::GET, path).bearer_auth(token));
+    assert_eq!(get("/metrics", &token).status, 200);
+
+    postgres.stop();
+    node.pass(1);
+    eventually("no leader", || {
+        let reply = get("/metrics", &token);
+        assert_eq!(reply.status, 200);
+        reply.text.contains("\nsettlewatch_leader 0").then_some(()).ok_or(reply.text)
+    });
+    for refused in [get("/metrics", "sw_unknown"), daemon.try_get("/metrics"), get("/v1/orders", &token)] {
+        refused.problem(503);
+    }
+
+    postgres.resume();
+    node.pass(1);
+    let log = eventually("word of the recovery", || {
+        let log = daemon.process.output();
+        if log.contains("following the head again") { Ok(log) } else { Err(log) }
+    });
+    let errors = Vec::from_iter(log.lines().filter_map(|line| Some(line.split_once(" ERROR ")?.1)));
+    assert!(!errors.is_empty() && BTreeSet::from_iter(&errors).len() == errors.len(), "{log}");
+    assert!(!log.contains("at line"), "{log}");
+}
+
+#[test]
 fn commands_work_with_a_leader_and_without() {
     let Some(Cluster { node, install, .. }) = &Cluster::open() else { return };
     let import = |id: &str| {

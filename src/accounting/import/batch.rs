@@ -1,6 +1,6 @@
 //! Stores checked records in one commit, in this process or in the one that holds the database.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Order, Refund, Timestamp, Wallet};
@@ -83,10 +83,7 @@ impl Engine {
         store.reader().await?.each_piece(&id, gather).await?;
         // A failure is the command's to report: trying again would have it wait without a word.
         let outcome = batch.store(self, None).await.unwrap_or_else(|error| Err(error.to_string()));
-        store
-            .finish_import(&id, &outcome)
-            .await
-            .map_err(|error| anyhow!("an import's outcome was not saved: {error}"))?;
+        store.finish_import(&id, &outcome, self.lease()).await.context("an import's outcome was not saved")?;
         Ok(true)
     }
 }

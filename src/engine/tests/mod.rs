@@ -66,8 +66,11 @@ async fn restart(engine: &Engine) -> Result<(), TestCaseError> {
 /// The stored totals are those of all the books.
 fn check_totals(stored: &Totals, snapshot: &Snapshot) -> Result<(), TestCaseError> {
     let mut whole = Totals::default();
-    snapshot.orders.iter().for_each(|order| whole.order_changed(None, order.book.as_ref()));
-    snapshot.refunds.iter().for_each(|refund| whole.refund_changed(&refund.record, None, refund.book.as_ref()));
+    snapshot.orders.iter().for_each(|order| whole.order_changed(None, order.book.as_ref().unwrap()));
+    snapshot
+        .refunds
+        .iter()
+        .for_each(|refund| whole.refund_changed(&refund.record, None, refund.book.as_ref().unwrap()));
     let essence = |totals: &Totals| {
         let orders = Vec::from_iter(OrderStatus::ALL.iter().map(|status| *totals.orders.get(status).unwrap_or(&0)));
         let standing = totals.standing.get(&Asset::Usdc).copied().unwrap_or_default();

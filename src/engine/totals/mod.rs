@@ -92,9 +92,9 @@ impl Totals {
         }
     }
 
-    pub fn order_changed(&mut self, before: Option<&OrderBook>, after: Option<&OrderBook>) {
+    pub fn order_changed(&mut self, before: Option<&OrderBook>, after: &OrderBook) {
         self.is_unsaved = true;
-        for (book, step) in [(before, -1), (after, 1)] {
+        for (book, step) in [(before, -1), (Some(after), 1)] {
             let Some(book) = book else { continue };
             *self.orders.entry(book.status).or_default() += step;
             for payment in book.matches.iter().filter(|part| part.is_final) {
@@ -112,9 +112,9 @@ impl Totals {
         }
     }
 
-    pub fn refund_changed(&mut self, refund: &Refund, before: Option<&RefundBook>, after: Option<&RefundBook>) {
+    pub fn refund_changed(&mut self, refund: &Refund, before: Option<&RefundBook>, after: &RefundBook) {
         self.is_unsaved = true;
-        for (book, step) in [(before, -1), (after, 1)] {
+        for (book, step) in [(before, -1), (Some(after), 1)] {
             let Some(book) = book else { continue };
             *self.refunds.entry(book.status).or_default() += step;
             let (standing, outstanding) =

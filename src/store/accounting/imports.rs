@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::domain::Timestamp;
+use crate::store::lease::Lease;
 use crate::store::sql::query;
 use crate::store::{Store, decode};
 
@@ -22,9 +23,9 @@ impl Store {
         select.fetch_optional(&self.pool).await
     }
 
-    pub async fn finish_import(&self, id: &str, outcome: &impl Serialize) -> Result<()> {
+    pub async fn finish_import(&self, id: &str, outcome: &impl Serialize, lease: &Lease) -> Result<()> {
         let update = query("UPDATE imports SET outcome = $1 WHERE id = $2");
-        update.bind(serde_json::to_string(outcome)?).bind(id).execute(&self.pool).await?;
+        self.write_under(lease, update.bind(serde_json::to_string(outcome)?).bind(id)).await?;
         self.delete_list(id).await
     }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::domain::{Address, Month};
 use crate::matching::Coverage;
-use crate::store::snapshot::keyed;
+use crate::store::common::keyed;
 use crate::store::sql::{Json, query};
 use crate::store::{Reader, Store};
 

@@ -8,7 +8,7 @@ use super::{integer, integers, jsons, texts};
 use crate::domain::{
     Address, AlertView, Amount, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Subject, Transfer, Wallet,
 };
-use crate::store::snapshot::{BookedRow, alerts};
+use crate::store::common::{BookedRow, alerts};
 use crate::store::sql::{Json, Value, query};
 use crate::store::{Ruling, Stored, Writer};
 

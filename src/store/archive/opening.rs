@@ -8,7 +8,7 @@ use crate::chain::Anchor;
 use crate::domain::{Address, AlertView, Subject, Timestamp};
 use crate::matching::Dealings;
 use crate::matching::check::Reservation;
-use crate::store::snapshot::{Common, alerts, common, keyed, values};
+use crate::store::common::{Common, alerts, common, keyed, values};
 use crate::store::sql::{Json, Parsed, query};
 use crate::store::{Writer, settings};
 

@@ -110,6 +110,7 @@ impl Store {
         Ok(rows.into_iter().map(parcel).collect())
     }
 
+    /// What has been delivered stays so, whatever a channel's paused former holder reports later.
     pub async fn record_attempt(&self, ids: &[i64], verdict: &Verdict, now: Timestamp) -> Result<()> {
         let (state, error, next_attempt, finished) = match verdict {
             Verdict::Delivered => (DeliveryState::Delivered, None, 0, Some(now.millis())),
@@ -118,7 +119,7 @@ impl Store {
         };
         let update = query(
             "UPDATE deliveries SET attempts = attempts + 1, state = $1, error = $2, next_attempt_ms = $3, finished_ms = $4
-             WHERE seq",
+             WHERE state <> 'delivered' AND seq",
         );
         update.bind(state.name()).bind(error).bind(next_attempt).bind(finished).among(ids).execute(&self.pool).await?;
         Ok(())
@@ -227,7 +228,7 @@ mod tests {
             .await
             .unwrap();
         store.record_attempt(&[2, 4, 5], &Verdict::Delivered, at(0)).await.unwrap();
-        store.record_attempt(&[3], &Verdict::Failed { cause: "no".into() }, at(0)).await.unwrap();
+        store.record_attempt(&[2, 3], &Verdict::Failed { cause: "no".into() }, at(0)).await.unwrap();
 
         for (days, expected) in [(29, &[1, 2, 3, 4, 5][..]), (31, &[1, 3, 4, 5]), (91, &[1, 5])] {
             while store.prune_deliveries(at(days * 86_400)).await.unwrap() {}

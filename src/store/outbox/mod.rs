@@ -116,6 +116,10 @@ impl Store {
         cases(select.bind(endpoint).bind(PAGE_ROWS).fetch_all(&self.pool).await?)
     }
 
+    pub async fn newest_event(&self) -> Result<i64> {
+        query("SELECT COALESCE(MAX(seq), 0) FROM events").fetch_one(&self.pool).await
+    }
+
     pub async fn channel_marks(&self, endpoint: &str) -> Result<Marks> {
         let select = query("SELECT record FROM channel_marks WHERE endpoint = $1").bind(endpoint);
         let record: Option<String> = select.fetch_optional(&self.pool).await?;

@@ -8,7 +8,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::{AssertSqlSafe, Connection as _, PgConnection, SqliteConnection};
 
-use super::{Query, Row, query, value, within};
+use super::{Query, Row, failure, query, value, within};
 
 /// A server that says nothing for this long is taken to be gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
@@ -54,7 +54,7 @@ fn answered<T>(outcome: sqlx::Result<T>, is_unanswered: &mut bool) -> Result<T> 
         let code = error.as_database_error().and_then(|error| error.code());
         code.is_none_or(|code| code.starts_with("08") || code.starts_with("57"))
     });
-    Ok(outcome?)
+    outcome.map_err(failure)
 }
 
 /// A statement's rows, as they arrive.

@@ -103,14 +103,17 @@ impl Location {
 
     pub async fn connect(&self) -> Result<Connection> {
         match self {
-            Self::File(options) => Ok(Connection::new(Driver::Sqlite(open_file(options).await?))),
+            Self::File(options) => {
+                Ok(Connection::new(Driver::Sqlite(open_file(options).await.map_err(super::failure)?)))
+            }
             Self::Memory => {
                 let options = SqliteConnectOptions::from_str("sqlite::memory:")?.disable_statement_logging();
                 Ok(Connection::new(Driver::Sqlite(options.connect().await?)))
             }
             Self::Server { options, connect_wait } => {
                 let connect = async {
-                    let mut connection = Connection::new(Driver::Postgres(options.connect().await?));
+                    let mut connection =
+                        Connection::new(Driver::Postgres(options.connect().await.map_err(super::failure)?));
                     let settings = format!("SET lock_timeout = {}; {SESSION_SETTINGS}", LOCK_WAIT.as_millis());
                     connection.script(settings).await.map(|()| connection)
                 };

@@ -18,6 +18,15 @@ pub use query::{Query, query};
 pub use row::{FromRow, Json, Parsed, Row};
 pub use value::Value;
 
+/// The driver would say it twice, and add a line of PostgreSQL's own source that passes for one of the user's.
+fn failure(error: sqlx::Error) -> anyhow::Error {
+    let cause = match error {
+        sqlx::Error::Database(refusal) => refusal.message().to_owned(),
+        other => anyhow::Error::from(other).root_cause().to_string(),
+    };
+    anyhow::Error::msg(cause).context("the database failed")
+}
+
 /// `None` if it takes longer. Unit tests have no limit, since their paused clock would leap to it at the first wait.
 async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     if cfg!(test) { Some(work.await) } else { tokio::time::timeout(limit, work).await.ok() }
