@@ -99,3 +99,11 @@ fn text(text: &str) -> String {
     let escaped = lines.map(|line| line.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
     escaped.collect::<Vec<_>>().join("\n")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_keeps_its_spaces_and_lines_and_loses_its_markup() {
+        assert_eq!(super::text("a  b\n\n  <i>&"), "a  b\n\n  &lt;i&gt;&amp;");
+    }
+}

@@ -119,6 +119,17 @@ test("by default nothing is asked, and no fault of settlewatch or of a callback 
   assert.ok(daemon.requests.every((request) => request.url === "/v1/x402"));
 });
 
+test("a payment whose run cannot be named is still reported, and the warning says what it lacks", async (t) => {
+  const runId = () => {
+    throw new Error("no run");
+  };
+  const { daemon, watch, pay } = await buyer(t, { runId });
+  await pay(`${await shop(t, resourceServer(), deliver)}/upfront`);
+  await watch.flush();
+  assert.equal((await daemon.outcome()).side, "purchase");
+  assert.deepEqual(daemon.warnings, ["a payment was reported without its agent and run: no run"]);
+});
+
 test("a payment over a cap is never signed, and the error says why", async (t) => {
   const { daemon, signed, pay } = await buyer(t, { ask: { payer: PAYER, timeoutMs: 60_000 }, agent: "a", runId: "r" });
   const reasons = [{ code: "over_cap", message: "too much" }];
