@@ -99,6 +99,7 @@ fn a_write_off_outlasts_the_takeover_of_its_order() {
     let Shop { daemon, node, .. } = &shop;
     let adopted = daemon.list("/v1/orders").remove(0);
     daemon.post("/v1/refunds", &refund("r1", adopted["id"].as_str().unwrap(), 10 * DOLLAR, node.now()));
+    daemon.wait_for_history("/v1/refunds/r1");
     let asked = json!({"refund_id": "r1", "what": "refund", "who": "dana", "approver": "eve", "why": "no answer"});
     daemon.post("/v1/write-offs", &asked);
 

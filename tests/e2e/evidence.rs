@@ -87,6 +87,7 @@ fn eventful() -> Shop {
     shop.settle();
     daemon.wait_for_status("/v1/refunds/r1", "settled");
     daemon.wait_for_status("/v1/refunds/r2", "stranded");
+    daemon.wait_for_history("/v1/refunds/r2");
     daemon.post(
         "/v1/write-offs",
         &json!({"what": "loss", "refund_id": "r2", "who": "dana", "approver": "lee", "why": "gone"}),

@@ -103,6 +103,12 @@ impl Daemon {
         self.wait_until(path, &format!("{path} to be {status}"), |record| record["status"] == status)
     }
 
+    /// Waits until the chain has been read as far back as the record at `path` needs.
+    #[track_caller]
+    pub fn wait_for_history(&self, path: &str) {
+        self.wait_until(path, &format!("the history of {path}"), |record| record["history"] == "scanned");
+    }
+
     /// Waits for an open alert of that kind, and returns it.
     #[track_caller]
     pub fn wait_for_alert(&self, kind: &str) -> Value {
