@@ -32,7 +32,11 @@ impl Write for AboveBars {
 
 /// `SETTLEWATCH_LOG` overrides the level. Libraries never log: at some levels they print URLs.
 pub fn start(default: LevelFilter, as_json: bool) {
-    let level = std::env::var("SETTLEWATCH_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
+    let named = std::env::var("SETTLEWATCH_LOG").ok().filter(|level| !level.is_empty());
+    let level = named.map_or(Ok(default), |level| level.parse()).unwrap_or_else(|_| {
+        eprintln!("warning: SETTLEWATCH_LOG is ignored; the levels are error, warn, info and debug");
+        default
+    });
     let lines = tracing_subscriber::fmt::layer().with_writer(|| AboveBars).with_target(false);
     let lines = if as_json { lines.json().boxed() } else { lines.with_ansi(io::stderr().is_terminal()).boxed() };
     let _ =

@@ -2,7 +2,7 @@ use std::fmt::Display;
 
 use anyhow::Result;
 
-use super::Settings;
+use super::{Settings, without_typed_urls};
 use crate::chain::{Depth, Fault, Node, Pool, Priority, RangeRequest, Session};
 use crate::config::{Config, Confirmations};
 use crate::domain::{Address, Asset, Timestamp};
@@ -39,7 +39,7 @@ pub async fn run(settings: &Settings) -> Result<bool> {
     let config = match settings.load() {
         Ok(config) => config,
         Err(error) => {
-            list.fail("config", format!("{error:#}"));
+            list.fail("config", without_typed_urls(&format!("{error:#}")));
             return Ok(false);
         }
     };
@@ -98,7 +98,7 @@ async fn database(config: &Config) -> Result<(String, bool)> {
         })?;
         return Ok((format!("{} will be made at the first run", path.display()), false));
     }
-    let store = Store::open(config).await?;
+    let store = Store::open_existing(config).await?;
     let user = match Writer::open(config).await {
         Err(error) if error.is::<InUse>() => "a daemon is running on it",
         writer => writer?.begin().await.map(|_| "it can be written")?,

@@ -12,6 +12,7 @@ mod keys;
 mod questions;
 mod reconcile;
 mod rescan;
+mod secrets;
 mod verify;
 
 use std::net::SocketAddr;
@@ -28,6 +29,7 @@ use crate::config::values::{side, socket_address};
 use crate::daemon::{Daemon, stop_signal};
 use crate::domain::{Address, Side, duration};
 use crate::{demo, logging};
+use secrets::without_typed_urls;
 
 /// Follows USDC on Base, matches payments and refunds to orders, and flags refunds that reached nobody.
 #[derive(Parser)]
@@ -114,7 +116,14 @@ impl Settings {
 
 /// Exit code 1 is for a finding, and 2 for a command that could not be carried out.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(error) => {
+            eprint!("{}", without_typed_urls(&error.to_string()));
+            return ExitCode::from(2);
+        }
+    };
     match &command {
         Command::Run { log_json, .. } => logging::start(LevelFilter::INFO, *log_json),
         _ => logging::start(LevelFilter::OFF, false),
@@ -126,7 +135,7 @@ pub fn main() -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("{}", without_typed_urls(&format!("error: {error:#}")));
             ExitCode::from(2)
         }
     }

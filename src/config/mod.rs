@@ -64,7 +64,8 @@ impl Config {
     pub fn parse(toml: &str, variables: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Self> {
         // Old editors' line ends, and the no-break spaces of a line pasted from a web page.
         let toml = toml.replace("\r\n", "\n").replace('\r', "\n").replace("\u{a0}=", " =").replace("=\u{a0}", "= ");
-        let mut root = Section::root(&toml, variables)?;
+        let variables = Vec::from_iter(variables);
+        let mut root = Section::root(&toml, variables.clone())?;
         let chain = root.section("chain", chain::read)?;
         let database_url =
             root.section("database", |database| database.value("url", "sqlite://settlewatch.db", text))?;
@@ -77,6 +78,10 @@ impl Config {
         let policy = policy::read(&mut root, adopt, unmatched_min)?;
         let books = root.section("books", accounting::read)?;
         let stripe = root.section("stripe", stripe::read)?;
+        // No error, since Kubernetes makes such variables for a service named `settlewatch-api`.
+        for (name, _) in variables.iter().filter(|(name, _)| root.is_near_miss(name)) {
+            eprintln!("warning: {} is ignored; settings are named SETTLEWATCH__SECTION__KEY", name.escape_debug());
+        }
         root.finish()?;
         Ok(Self {
             chain,
@@ -198,6 +203,22 @@ mod tests {
             let error = Config::parse("", [(format!("SETTLEWATCH__CHAIN__{key}"), value.to_owned())]).unwrap_err();
             assert!(error.to_string().starts_with(expected), "{error}");
         }
+    }
+
+    #[test]
+    fn errors_say_when_a_section_or_a_clash_is_the_environments() {
+        let error = |names: &[&str]| {
+            let variables = names.iter().map(|name| (format!("SETTLEWATCH__{name}"), "x".to_owned()));
+            Config::parse("", variables).unwrap_err().to_string()
+        };
+        assert_eq!(
+            error(&["DATABSE__URL"]),
+            "databse (set in the environment): is not a known key; did you mean database?"
+        );
+        assert_eq!(
+            error(&["DATABASE__URL", "DATABASE__URL_FILE"]),
+            "database.url_file (set in the environment): is given beside database.url; keep one of them"
+        );
     }
 
     #[test]

@@ -12,6 +12,13 @@ pub struct Section {
     known: Vec<&'static str>,
 }
 
+fn is_from_environment(value: &Value) -> bool {
+    match &value.kind {
+        ValueKind::Table(values) => !values.is_empty() && values.values().all(is_from_environment),
+        _ => value.origin().is_some(),
+    }
+}
+
 impl Section {
     pub fn root(toml: &str, variables: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
         let environment =
@@ -56,7 +63,7 @@ impl Section {
             return Ok(value);
         }
         if value.is_some_and(|value| !matches!(value.kind, ValueKind::Array(items) if items.is_empty())) {
-            return Err(self.fault(&file_key, &format!("is given beside {}{key}; keep one of them", self.prefix)));
+            bail!("{}: is given beside {}{key}; keep one of them", self.name(&file_key, &path), self.prefix);
         }
         // The error leaves out the path, which may be the secret itself, put here by mistake.
         let text = self.read(&file_key, path, |path| {
@@ -70,7 +77,7 @@ impl Section {
     }
 
     fn name(&self, key: &str, value: &Value) -> String {
-        let source = if value.origin().is_some() { " (set in the environment)" } else { "" };
+        let source = if is_from_environment(value) { " (set in the environment)" } else { "" };
         format!("{}{key}{source}", self.prefix)
     }
 
@@ -137,6 +144,12 @@ impl Section {
     fn read_all<T>(mut self, read: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
         let value = read(&mut self)?;
         self.finish().map(|()| value)
+    }
+
+    /// Whether the variable names one of the sections read so far, with too few underscores to be read.
+    pub fn is_near_miss(&self, variable: &str) -> bool {
+        let section = variable.strip_prefix("SETTLEWATCH_").and_then(|rest| rest.split_once('_'));
+        section.is_some_and(|(section, _)| self.known.iter().any(|known| known.eq_ignore_ascii_case(section)))
     }
 
     pub fn finish(self) -> Result<()> {

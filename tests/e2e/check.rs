@@ -5,8 +5,9 @@ use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use crate::support::install::Install;
+use crate::support::install::{BINARY, Install};
 use crate::support::node::{Node, calls};
+use crate::support::process::Process;
 use crate::support::runtime::Server;
 
 /// Providers put the customer's key in the path or the query.
@@ -90,4 +91,40 @@ fn a_daemon_that_loses_its_nodes_shows_no_keys() {
     let log = daemon.stop().output();
     assert!(["node 1", "node 2", "node 3"].iter().all(|node| log.contains(node)), "{log}");
     assert_no_keys(&log);
+}
+
+/// Without a config file, and with no node but a dead one.
+fn run_bare(args: &[&str], variables: &[(&str, &str)]) -> String {
+    let install = Install::offline();
+    let mut command = install.command(BINARY);
+    command.env("SETTLEWATCH__CHAIN__RPC_URLS", "http://127.0.0.1:1");
+    Process::spawn(command.args(args).envs(variables.iter().copied())).wait().output()
+}
+
+#[test]
+fn a_url_in_the_wrong_place_is_not_repeated() {
+    let url = &with_keys("http://127.0.0.1:1");
+    for args in [
+        &[url.as_str()][..],
+        &["migrate", url],
+        &["check", url],
+        &["check", "--config", url],
+        &["verify", "--config", url],
+        &["run", &format!("--watch={url}")],
+        &["run", "--since", url],
+    ] {
+        let output = run_bare(args, &[]);
+        assert!(output.contains("[URL]"), "{output}");
+        assert_no_keys(&output);
+    }
+}
+
+#[test]
+fn a_variable_that_is_almost_a_setting_gets_a_warning() {
+    let variables =
+        [("SETTLEWATCH_DATABASE_URL", "hidden-in"), ("SETTLEWATCH_LOG", "loud"), ("SETTLEWATCH_SERVICE_HOST", "x")];
+    let output = run_bare(&["keys", "list"], &variables);
+    let ignored = output.lines().filter_map(|line| Some(line.strip_prefix("warning: ")?.split_once(" is ignored")?.0));
+    assert_eq!(Vec::from_iter(ignored), ["SETTLEWATCH_LOG", "SETTLEWATCH_DATABASE_URL"]);
+    assert_no_keys(&output);
 }

@@ -34,8 +34,10 @@ fn an_installation_moves_to_postgres_and_back_and_carries_on() {
         assert!(output.contains("1  refunds") && !output.contains(&server.password), "{output}");
         let again = install.run(&migrate).expect_code(2).stderr;
         assert!(again.contains("not empty") || again.contains("it exists"), "{again}");
-        let warning = install.run(&["keys", "list"]).expect_code(0).stderr;
-        assert_eq!(warning.contains("has copied to another database"), next_order == "o2", "{warning}");
+        for command in [&["keys", "list"][..], &["check"]] {
+            let warning = install.run(command).expect_code(0).stderr;
+            assert_eq!(warning.contains("has copied to another database"), next_order == "o2", "{warning}");
+        }
 
         shop = Shop::on(node, install.set("database.url", target));
         assert_eq!(everything(&shop.daemon), before);
