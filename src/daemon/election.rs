@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -65,7 +65,8 @@ impl Instance {
     async fn stand_by(&self) -> Term {
         let (mut known, mut known_at) = (None, Instant::now());
         loop {
-            let failure = match timeout(LOOK_PATIENCE, self.look()).await.unwrap_or_else(|late| Err(late.into())) {
+            let looked = timeout(LOOK_PATIENCE, self.look()).await.context("the database does not answer");
+            let failure = match looked.flatten() {
                 Ok(Some(leader)) => {
                     self.follow(&leader, &mut known);
                     known_at = Instant::now();

@@ -202,17 +202,21 @@ impl Grant {
     }
 
     async fn renew_until_lost(&self, pool: &Pool) {
-        let mut notices = self.notice.subscribe();
+        let (mut notices, mut has_failed) = (self.notice.subscribe(), false);
         loop {
             let (asked, notice) = (now(), notices.borrow_and_update().clone());
             match self.renew(pool, &notice).await {
                 Ok(false) => return,
                 Ok(true) => {
                     self.renewed.send_replace(asked);
+                    if std::mem::take(&mut has_failed) && self.name == LEADER {
+                        tracing::info!("the database answers again, and this instance still leads");
+                    }
                     _ = timeout(RENEWAL_INTERVAL, notices.changed()).await;
                 }
                 Err(error) => {
                     logging::failure("a lease cannot be renewed for now", &error);
+                    has_failed = true;
                     sleep(RETRY_INTERVAL).await;
                 }
             }

@@ -294,7 +294,7 @@ fn while_the_database_is_down_metrics_go_to_known_keys_and_the_log_says_each_fai
     node.pass(1);
     let log = eventually("word of the recovery", || {
         let log = daemon.process.output();
-        if log.contains("following the head again") { Ok(log) } else { Err(log) }
+        if log.contains("following the head again") && log.contains("still leads") { Ok(log) } else { Err(log) }
     });
     let errors = Vec::from_iter(log.lines().filter_map(|line| Some(line.split_once(" ERROR ")?.1)));
     assert!(!errors.is_empty() && BTreeSet::from_iter(&errors).len() == errors.len(), "{log}");

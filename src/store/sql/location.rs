@@ -117,7 +117,7 @@ impl Location {
                     let settings = format!("SET lock_timeout = {}; {SESSION_SETTINGS}", LOCK_WAIT.as_millis());
                     connection.script(settings).await.map(|()| connection)
                 };
-                let late = || anyhow!("the server did not answer within {} s", connect_wait.as_secs());
+                let late = || anyhow!("PostgreSQL did not answer within {} s", connect_wait.as_secs());
                 super::within(*connect_wait, connect).await.ok_or_else(late)?
             }
         }
