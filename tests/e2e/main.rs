@@ -35,6 +35,7 @@ mod refund_cases;
 mod repair;
 mod settlements;
 mod stripe;
+mod upgrade;
 mod wallets;
 mod websocket_faults;
 mod x402;
