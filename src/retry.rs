@@ -1,4 +1,4 @@
-//! Pauses between attempts. The only user of the `backoff` crate, which is no longer maintained.
+//! Pauses between attempts, and limits on waiting. The only user of the `backoff` crate, which is no longer maintained.
 
 use std::time::Duration;
 
@@ -17,6 +17,12 @@ pub fn pause(failures: u32, first: Duration, longest: Duration) -> Duration {
         .build();
     let full = (0..failures.clamp(1, 32)).filter_map(|_| schedule.next_backoff()).last().unwrap_or(longest);
     full * fastrand::u32(800..=1000) / 1000
+}
+
+/// `None` if the work took too long. Unit tests wait without limit: their paused clock would jump to the deadline
+/// whenever the database works on another thread.
+pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+    if cfg!(test) { Some(work.await) } else { tokio::time::timeout(limit, work).await.ok() }
 }
 
 #[cfg(test)]

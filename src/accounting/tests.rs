@@ -30,15 +30,7 @@ fn block_at(second: u64) -> Anchor {
 /// Does what the watcher would.
 fn read_chain(state: &mut State) {
     let (tip, finality) = (block_at(LAST_FINAL + 1_000), Some(block_at(LAST_FINAL)));
-    let proven = Some((tip, state.watched().1));
-    state.apply_head(HeadReading {
-        head: tip.number,
-        cursor: tip,
-        fork: None,
-        proven,
-        finality,
-        found: Found::default(),
-    });
+    state.apply_head(HeadReading { finality, ..HeadReading::of_nothing(tip, state.watched().1) });
     let watched = state.coverage().iter().map(|(address, coverage)| (*address, coverage.scope)).collect();
     let after = Anchor { number: 0, hash: hash(0), time: Timestamp::MIN };
     state.apply_backfill(Backfilled { watched, after, last: u64::MAX, found: Found::default() });

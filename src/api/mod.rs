@@ -12,6 +12,7 @@ mod fuzz;
 mod keyring;
 mod lists;
 mod matches;
+mod nodes;
 mod openapi;
 mod overview;
 mod problem;
@@ -77,6 +78,7 @@ pub fn router(context: Context) -> Router {
         .route("/v1/alerts/{id}/resolve", post(alerts::resolve))
         .route("/v1/events", get(events::list))
         .route("/v1/status", get(service::status))
+        .route("/v1/nodes", get(nodes::get_nodes))
         .route("/metrics", get(service::metrics))
         .merge(wallets::routes())
         .merge(rulings::routes())

@@ -6,7 +6,7 @@ use utoipa::OpenApi;
 use super::access::role_needed;
 use super::lists::{DEFAULT_LIMIT, MAX_LIMIT};
 use super::{
-    Problem, accounting, alerts, cases, deliveries, events, matches, overview, queue, records, rulings, sending,
+    Problem, accounting, alerts, cases, deliveries, events, matches, nodes, overview, queue, records, rulings, sending,
     service, sessions, transfers, wallets, x402,
 };
 
@@ -36,6 +36,7 @@ use super::{
         alerts::resolve,
         events::list,
         service::status,
+        nodes::get_nodes,
         service::metrics,
         service::health,
         service::readiness,

@@ -13,6 +13,7 @@ use super::{Answer, Problem, Shared};
 use crate::domain::Timestamp;
 use crate::engine::Status;
 use crate::metrics::METRICS;
+use crate::watcher::BackfillStatus;
 
 named_enum! {
     /// A standby passes requests on to the leader.
@@ -23,6 +24,12 @@ named_enum! {
 pub struct InstanceStatus {
     #[serde(flatten)]
     status: Status,
+    /// The time between polls of the head, rounded down.
+    poll_seconds: u64,
+    /// Null unless history is being read.
+    backfill: Option<BackfillStatus>,
+    /// What keeps the chain from being read, or makes that slow, and what to do about it.
+    trouble: Option<String>,
     /// Of the instance that was asked. The other fields are the leader's.
     role: InstanceRole,
 }
@@ -31,7 +38,9 @@ pub struct InstanceStatus {
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, body = InstanceStatus)))]
 pub async fn status(State(context): Shared, headers: HeaderMap) -> Json<InstanceStatus> {
     let role = if headers.contains_key(FORWARDED) { InstanceRole::Standby } else { InstanceRole::Leader };
-    Json(InstanceStatus { status: context.watcher.engine.status().borrow().clone(), role })
+    let watcher = &context.watcher;
+    let (status, poll_seconds) = (watcher.engine.status().borrow().clone(), watcher.poll_interval().as_secs());
+    Json(InstanceStatus { status, poll_seconds, backfill: watcher.backfill_status(), trouble: watcher.trouble(), role })
 }
 
 /// Prometheus metrics

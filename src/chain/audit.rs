@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::{Anchor, Depth, Fault, Found, RangeRequest, Session, Watched};
+use super::transfers::{RangeRequest, Source};
+use super::{Anchor, Fault, Found, Holding, Method, Session, Watched};
 use crate::domain::{Address, Amount, Asset, Transfer, TransferId};
 use crate::matching::Scope;
 
@@ -29,16 +30,17 @@ pub struct Audit {
     pub is_explained: bool,
 }
 
-/// The blocks after `start`, up to `end`, with the balances there.
+/// The blocks after `start`, up to `end`, with a holding's balances there.
 #[derive(Clone, Copy)]
-struct Span {
-    start: (u64, Amount),
-    end: (u64, Amount),
-    was_read_again: bool,
+pub(super) struct Span {
+    pub holding: Holding,
+    pub start: (u64, Amount),
+    pub end: (u64, Amount),
 }
 
-struct Record<'r> {
-    request: &'r AuditRequest,
+/// The transfers on record, as an audit corrects them.
+pub(super) struct Record<'r> {
+    recorded: &'r [Transfer],
     transfers: BTreeMap<(u64, TransferId), Transfer>,
 }
 
@@ -46,7 +48,11 @@ fn place(transfer: &Transfer) -> (u64, TransferId) {
     (transfer.block_number.unwrap_or(0), transfer.id)
 }
 
-impl Record<'_> {
+impl<'r> Record<'r> {
+    pub fn new(recorded: &'r [Transfer]) -> Self {
+        Self { recorded, transfers: recorded.iter().map(|transfer| (place(transfer), transfer.clone())).collect() }
+    }
+
     fn within(&self, span: Span) -> impl Iterator<Item = &Transfer> {
         (self
             .transfers
@@ -55,11 +61,10 @@ impl Record<'_> {
         .map(|(_, transfer)| transfer)
     }
 
-    fn explains(&self, span: Span) -> bool {
+    pub fn explains(&self, span: Span) -> bool {
+        let (address, asset) = span.holding;
         let sum = |side: fn(&Transfer) -> Address| -> Amount {
-            let moved = self
-                .within(span)
-                .filter(|transfer| transfer.asset == self.request.asset && side(transfer) == self.request.address);
+            let moved = self.within(span).filter(|transfer| transfer.asset == asset && side(transfer) == address);
             moved.map(|transfer| transfer.amount).sum()
         };
         span.start.1 + sum(|transfer| transfer.to) == span.end.1 + sum(|transfer| transfer.from)
@@ -72,9 +77,8 @@ impl Record<'_> {
     }
 
     /// The difference from what was on record. One correction may have undone another on the way.
-    fn repairs(self) -> Found {
-        let mut before: BTreeMap<_, _> =
-            self.request.recorded.iter().map(|old| (old.id, (place(old), old.amount))).collect();
+    pub fn repairs(self) -> Found {
+        let mut before: BTreeMap<_, _> = self.recorded.iter().map(|old| (old.id, (place(old), old.amount))).collect();
         let is_new = |now: &Transfer| before.remove(&now.id) != Some((place(now), now.amount));
         let transfers = self.transfers.into_values().filter(is_new).collect();
         Found { transfers, gone: before.into_keys().collect(), ..Found::default() }
@@ -83,67 +87,74 @@ impl Record<'_> {
 
 impl Session<'_> {
     pub async fn audit(&self, request: &AuditRequest) -> Result<Audit, Fault> {
-        let balance_at =
-            async |block| Ok::<_, Fault>((block, self.balance(request.asset, request.address, block).await?));
+        let &AuditRequest { address, asset, witness, .. } = request;
         let mut balances = Vec::new();
-        for &(block, known) in &request.points {
-            balances.push(if let Some(balance) = known { (block, balance) } else { balance_at(block).await? });
+        for (block, known) in request.points.iter().copied().chain([(witness.number, None)]) {
+            let balance = if let Some(balance) = known { balance } else { self.balance(asset, address, block).await? };
+            balances.push((block, balance));
         }
-        let closing = balance_at(request.witness.number).await?;
-        balances.push(closing);
+        let spans = (balances.windows(2).filter(|pair| pair[0].0 < pair[1].0)).map(|pair| Span {
+            holding: (address, asset),
+            start: pair[0],
+            end: pair[1],
+        });
+        let mut record = Record::new(&request.recorded);
+        let is_explained = self.explain(&mut record, spans.collect(), witness).await?;
+        Ok(Audit { repairs: record.repairs(), closing_balance: balances[balances.len() - 1].1, is_explained })
+    }
 
-        let watched: Watched = [(request.address, Scope::All)].into_iter().collect();
-        let transfers = request.recorded.iter().map(|transfer| (place(transfer), transfer.clone())).collect();
-        let mut record = Record { request, transfers };
-        let mut spans: Vec<Span> = (balances.windows(2).filter(|pair| pair[0].0 < pair[1].0))
-            .map(|pair| Span { start: pair[0], end: pair[1], was_read_again: false })
-            .collect();
+    /// Corrects the record until it accounts for each span, if it can. A span that is off is read again from logs,
+    /// and halved by balances down to single blocks, whose receipts no index can hide.
+    pub(super) async fn explain(
+        &self,
+        record: &mut Record<'_>,
+        spans: Vec<Span>,
+        witness: Anchor,
+    ) -> Result<bool, Fault> {
+        let serves_logs = self.node.refusal(Method::Logs).is_none();
+        let mut spans: Vec<(Span, bool)> = spans.into_iter().map(|span| (span, !serves_logs)).collect();
         let mut is_explained = true;
-
-        while let Some(span) = spans.pop() {
+        while let Some((span, was_read_again)) = spans.pop() {
             if record.explains(span) {
                 continue;
             }
+            let (address, asset) = span.holding;
+            let watched: Watched = [(address, Scope::All)].into_iter().collect();
             let blocks = span.end.0 - span.start.0;
-            let is_worth_reading = !span.was_read_again && blocks <= self.blocks_per_query(&watched);
+            let is_worth_reading = !was_read_again && blocks <= self.blocks_per_query(&watched);
             let middle = match span.start.0.midpoint(span.end.0) {
                 _ if self.calls_made() > MAX_CALLS => None,
-                middle if blocks > 1 && !is_worth_reading => match balance_at(middle).await {
-                    Err(Fault::NoState) => None,
-                    balance => Some(balance?),
+                middle if blocks > 1 && !is_worth_reading => match self.balance(asset, address, middle).await {
+                    Err(Fault::NoState | Fault::Pruned) => None,
+                    balance => Some((middle, balance?)),
                 },
                 _ => None,
             };
+            // Without old state, a long span could only be scanned, which on a narrow node takes hours.
+            let is_beyond_reach = blocks / self.blocks_per_query(&watched) > MAX_CALLS as u64;
             if let Some(middle) = middle {
-                spans.extend([Span { end: middle, ..span }, Span { start: middle, ..span }]);
-            } else if (span.was_read_again && blocks > 1) || self.calls_made() > MAX_CALLS {
+                spans.extend(
+                    [Span { end: middle, ..span }, Span { start: middle, ..span }].map(|half| (half, was_read_again)),
+                );
+            } else if (was_read_again && blocks > 1) || is_beyond_reach || self.calls_made() > MAX_CALLS {
                 is_explained = false;
             } else {
-                let depth = if span.was_read_again { Depth::Receipts } else { Depth::History };
+                let source = if was_read_again { Source::Receipts } else { Source::Logs };
                 let known: Vec<Transfer> = record.within(span).cloned().collect();
-                let (first, last, witnesses) = (span.start.0 + 1, span.end.0, &[request.witness]);
-                match self
-                    .transfers(&RangeRequest {
-                        watched: &watched,
-                        first,
-                        last,
-                        witnesses,
-                        at_hand: &[],
-                        depth,
-                        known: &known,
-                    })
-                    .await
-                {
+                let (first, last, witnesses) = (span.start.0 + 1, span.end.0, &[witness]);
+                let request =
+                    RangeRequest { watched: &watched, first, last, witnesses, at_hand: &[], source, known: &known };
+                match self.transfers(&request).await {
                     Ok(found) => record.correct(found),
-                    Err(Fault::Pruned | Fault::Refused(_) | Fault::Unbelievable(_)) => {}
+                    Err(Fault::Pruned | Fault::Unserved(_) | Fault::Refused(_) | Fault::Unbelievable(_)) => {}
                     Err(fault) => return Err(fault),
                 }
-                match span.was_read_again {
+                match was_read_again {
                     true => is_explained &= record.explains(span),
-                    false => spans.push(Span { was_read_again: true, ..span }),
+                    false => spans.push((span, true)),
                 }
             }
         }
-        Ok(Audit { repairs: record.repairs(), closing_balance: closing.1, is_explained })
+        Ok(is_explained)
     }
 }

@@ -1,16 +1,16 @@
-//! Headers, receipts and balances. Only the fields in use are read, so Base's deposit transactions do no harm.
+//! Headers and receipts. Only the fields in use are read, so Base's deposit transactions do no harm.
 
-use alloy_primitives::{Bloom, BloomInput, hex};
+use alloy_primitives::{Bloom, BloomInput};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::node::{Answer, Call, parse};
-use super::{Fault, Session};
-use crate::domain::{Address, Amount, Asset, BLOCKS_PER_SECOND, Hash, Log, Quantity, Timestamp, amount_in_word};
+use super::session::{Answer, Call, parse};
+use super::{Fault, Method, Pool, Priority, Session};
+use crate::domain::{BLOCKS_PER_SECOND, Hash, Log, Quantity, Timestamp};
 use crate::health::Moment;
 
-/// Batches of ten are the most that Base's public endpoint takes.
-const HEADERS_PER_BATCH: usize = 10;
+/// A stumble costs no more than this many headers, which with their witness fill one batch.
+const HEADERS_AT_ONCE: usize = 9;
 
 /// A block that something is tied to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +97,17 @@ fn header_call(number: u64) -> Call {
 }
 
 fn tagged_header_call(tag: &str) -> Call {
-    ("eth_getBlockByNumber", json!([tag, false]))
+    (Method::Header, json!([tag, false]))
+}
+
+impl Pool {
+    /// These blocks of the witness's branch, from any node.
+    pub async fn headers(&self, blocks: &[u64], witness: Anchor) -> Result<Vec<Anchor>, Fault> {
+        let headers = self.attempt(Priority::Background, blocks, |session, blocks| {
+            Box::pin(async move { session.headers_on(&[witness], blocks).await })
+        });
+        Ok(headers.await?.into_iter().map(|header| header.anchor).collect())
+    }
 }
 
 impl Session<'_> {
@@ -129,7 +139,7 @@ impl Session<'_> {
     /// Headers from the branch that holds the witnesses.
     pub async fn headers_on(&self, witnesses: &[Anchor], numbers: &[u64]) -> Result<Vec<Header>, Fault> {
         let mut headers = Vec::with_capacity(numbers.len());
-        for chunk in numbers.chunks(HEADERS_PER_BATCH - 1) {
+        for chunk in numbers.chunks(HEADERS_AT_ONCE) {
             let calls: Vec<Call> = chunk.iter().map(|&number| header_call(number)).collect();
             let (_, answers) = self.witnessed(witnesses, calls).await?;
             for (answer, &number) in answers.into_iter().zip(chunk) {
@@ -147,7 +157,7 @@ impl Session<'_> {
         calls: Vec<Call>,
     ) -> Result<(Vec<Header>, Vec<Answer>), Fault> {
         let batch: Vec<Call> = witnesses.iter().map(|witness| header_call(witness.number)).chain(calls).collect();
-        let may_be_large = batch.iter().any(|(method, _)| *method == "eth_getLogs");
+        let may_be_large = batch.iter().any(|(method, _)| *method == Method::Logs);
         self.persist(may_be_large, || self.witnessed_once(witnesses, &batch)).await
     }
 
@@ -195,26 +205,16 @@ impl Session<'_> {
         Ok(low)
     }
 
-    pub async fn balance(&self, asset: Asset, address: Address, block: u64) -> Result<Amount, Fault> {
-        let data = format!("0x70a08231{}", hex::encode(address.to_topic().0));
-        let call = json!([{"to": self.node.network.contract_of(asset), "data": data}, quantity(block)]);
-        match &*self.persist(false, || self.call::<String>("eth_call", call.clone())).await? {
-            // The token did not exist yet.
-            "0x" => Ok(Amount::ZERO),
-            word => amount_in_word(word).ok_or_else(|| Fault::Unbelievable("a balance that is not a number".into())),
-        }
-    }
-
     /// From a backend on the witness's branch, though the receipt itself may name any block.
     pub(super) async fn receipt(&self, witness: Anchor, hash: Hash) -> Result<Option<RawReceipt>, Fault> {
-        let (_, mut answers) = self.witnessed(&[witness], vec![("eth_getTransactionReceipt", json!([hash]))]).await?;
+        let (_, mut answers) = self.witnessed(&[witness], vec![(Method::Receipt, json!([hash]))]).await?;
         parse(answers.remove(0))
     }
 
     /// Every log of a block, without relying on the node's log index.
     pub(super) async fn logs_from_receipts(&self, witnesses: &[Anchor], block: u64) -> Result<Vec<Log>, Fault> {
         let (_, mut answers) =
-            self.witnessed(witnesses, vec![("eth_getBlockReceipts", json!([quantity(block)]))]).await?;
+            self.witnessed(witnesses, vec![(Method::BlockReceipts, json!([quantity(block)]))]).await?;
         let receipts = parse::<Option<Vec<RawReceipt>>>(answers.remove(0))?.ok_or(Fault::Behind)?;
         Ok(receipts.into_iter().flat_map(|receipt| receipt.logs).collect())
     }

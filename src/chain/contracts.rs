@@ -5,8 +5,8 @@ use alloy_sol_types::{SolCall, sol};
 use serde_json::json;
 
 use super::blocks::quantity;
-use super::node::{Answer, Call, parse};
-use super::{Fault, Session};
+use super::session::{Answer, Call, parse};
+use super::{Fault, Method, Session};
 use crate::domain::{Address, Hash};
 
 /// Enough for a passkey's signature check, and a bound on what a stranger's contract can cost the node.
@@ -18,7 +18,7 @@ sol! {
 
 pub(super) fn contract_call(to: Address, call: &impl SolCall, block: u64) -> Call {
     let data = hex::encode_prefixed(call.abi_encode());
-    ("eth_call", json!([{"to": to, "data": data, "gas": quantity(GAS)}, quantity(block)]))
+    (Method::Call, json!([{"to": to, "data": data, "gas": quantity(GAS)}, quantity(block)]))
 }
 
 pub(super) fn bytes(answer: Answer) -> Result<Vec<u8>, Fault> {

@@ -3,9 +3,32 @@
 use foldhash::HashMap;
 
 use super::logs::{Events, Query};
-use super::{Anchor, Fault, RECENT_BLOCKS, Session};
+use super::pool::Faults;
+use super::{Anchor, End, Fault, Method, PROBE, Pool, Priority, RECENT_BLOCKS, ReadRequest, Session, Watched};
 use crate::domain::{EscrowTerms, Hash, Log, Transfer, decode_transfers};
 use crate::escrow;
+use crate::matching::Scope;
+
+impl Pool {
+    /// From the node that takes the fewest queries. No index lists these events.
+    pub async fn escrow_logs(&self, first: u64, last: u64, witness: Anchor) -> Result<(u64, Vec<Log>), Fault> {
+        self.survey_if_needed().await;
+        let one_filter: Watched = [(PROBE, Scope::All)].into_iter().collect();
+        let scanners =
+            self.scanners(Priority::Background, &ReadRequest::new(&one_filter, (first, last), End::Oldest, witness));
+        if scanners.is_empty() {
+            return Err(Fault::Unserved(Method::Logs.to_string()));
+        }
+        let mut faults = Faults::default();
+        for node in scanners {
+            match async { node.open(Priority::Background).await?.escrow_logs(first, last, witness).await }.await {
+                Ok(read) => return Ok(read),
+                Err(fault) => faults.add(node, fault),
+            }
+        }
+        Err(faults.worst())
+    }
+}
 
 impl Session<'_> {
     /// Reads on from `first`, as far as one query goes. Returns the last block read, and the logs in chain order.

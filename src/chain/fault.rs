@@ -6,6 +6,10 @@ use std::time::Duration;
 pub enum Fault {
     #[error("is rate-limiting us")]
     RateLimited { retry_after: Option<Duration> },
+    #[error("has spent its plan's allowance: {0}")]
+    Spent(String),
+    #[error("does not serve {0}")]
+    Unserved(String),
     #[error("does not have that block yet")]
     Behind,
     #[error("does not have the logs of old blocks")]
@@ -36,7 +40,15 @@ impl Fault {
     pub fn from_error(code: i64, message: &str) -> Self {
         let lower = message.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
-        if code == 429
+        let is_for_a_period =
+            says(&["daily", "monthly", "per day", "per month"]) && says(&["limit", "exceed", "quota"]);
+        if code == 402 || is_for_a_period || says(&["payment required", "usage limit", "out of credits"]) {
+            Self::Spent(message.to_owned())
+        } else if code == -32601 || says(&["method not found", "unsupported method", "method not allowed"]) {
+            Self::Unserved(message.to_owned())
+        } else if says(&["batch"]) {
+            Self::Refused(message.to_owned())
+        } else if code == 429
             || says(&[
                 "rate limit",
                 "rate-limit",
@@ -76,17 +88,46 @@ impl Fault {
         matches!(self, Self::Refused(_) | Self::Timeout)
     }
 
+    pub fn is_about_the_batch(&self) -> bool {
+        matches!(self, Self::Refused(text) if text.to_lowercase().contains("batch"))
+    }
+
     /// Whether asking the same node again later would give the same.
     pub fn is_lasting(&self) -> bool {
-        matches!(self, Self::Pruned | Self::NoState | Self::WrongChain { .. })
+        matches!(self, Self::Pruned | Self::NoState | Self::Unserved(_) | Self::WrongChain { .. })
     }
 
     pub fn metric_label(&self) -> &'static str {
         match self {
             Self::RateLimited { .. } => "rate_limited",
+            Self::Spent(_) => "allowance_spent",
             Self::Timeout => "timeout",
             Self::Unreachable(_) => "unreachable",
             _ => "error",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spent_allowance_is_told_from_a_rate_limit_and_from_a_range_limit() {
+        for (code, words) in [
+            (402, "Payment Required"),
+            (429, "Monthly capacity limit exceeded."),
+            (-32005, "daily request count exceeded, request rate limited"),
+            (0, "Max daily rate limit reached"),
+        ] {
+            assert_eq!(Fault::from_error(code, words), Fault::Spent(words.into()));
+        }
+        for (code, words) in
+            [(429, "Your app has exceeded its compute units per second capacity."), (-32011, "request limit reached")]
+        {
+            assert_eq!(Fault::from_error(code, words), Fault::RateLimited { retry_after: None });
+        }
+        assert!(Fault::from_error(35, "ranges over 10000 blocks are not supported on freetier").may_be_size());
+        assert!(Fault::from_error(-32005, "too many requests in one batch").is_about_the_batch());
     }
 }

@@ -4,7 +4,11 @@
 /// The wait doubles each time that the refusal comes again.
 const FIRST_PATIENCE: u32 = 2;
 const LONGEST_PATIENCE: u32 = 64;
+/// A limit that does not depend on the answer's size is the plan's, and seldom lifts.
+const LONGEST_PATIENCE_WITH_A_PLAN: u32 = 1_024;
 pub const MOST_BLOCKS: u64 = 10_000_000;
+/// A node that takes this many blocks in a query can scan days of history in minutes.
+pub const WIDE_BLOCKS: u64 = 1_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
@@ -15,6 +19,7 @@ pub struct Limit {
     last_refused: u64,
     successes: u32,
     patience: u32,
+    longest_patience: u32,
 }
 
 impl Limit {
@@ -27,11 +32,39 @@ impl Limit {
             last_refused: u64::MAX,
             successes: 0,
             patience: FIRST_PATIENCE,
+            longest_patience: LONGEST_PATIENCE,
         }
+    }
+
+    pub const fn of_a_plan(most: u64) -> Self {
+        Self { longest_patience: LONGEST_PATIENCE_WITH_A_PLAN, ..Self::new(most, most) }
     }
 
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    /// The most that is expected to pass. It is above `size` while that is still growing or is held back.
+    pub fn expected(&self) -> u64 {
+        // After a refusal, a larger size is only on trial.
+        self.largest_accepted.max(if self.last_refused == u64::MAX { self.size } else { self.size / 2 })
+    }
+
+    /// The largest size that has passed, and whether a larger one has ever been refused.
+    pub fn known(&self) -> (u64, bool) {
+        (self.largest_accepted, self.last_refused != u64::MAX)
+    }
+
+    /// Takes in a survey's finding. Queries still start small, since a survey's answers are empty.
+    pub fn surveyed(&mut self, accepted: u64, is_limited: bool) {
+        self.largest_accepted = accepted;
+        if is_limited {
+            // Plans' limits are round numbers, so there is no closing in to do.
+            let refused = accepted + (accepted / 8).max(1);
+            (self.size, self.smallest_refused, self.last_refused) = (accepted.min(self.size), Some(refused), refused);
+            (self.successes, self.patience, self.longest_patience) =
+                (0, LONGEST_PATIENCE, LONGEST_PATIENCE_WITH_A_PLAN);
+        }
     }
 
     pub fn has_accepted(&self, size: u64) -> bool {
@@ -51,6 +84,7 @@ impl Limit {
         }
         self.size = match self.smallest_refused {
             None => self.size * 2,
+            Some(_) if self.size < self.largest_accepted => self.largest_accepted.min(self.size * 2),
             // Close in on the limit, and stop within an eighth of it.
             Some(refused) if refused.saturating_sub(self.size) > self.size / 8 => self.size.midpoint(refused),
             Some(_) => self.size,
@@ -68,7 +102,7 @@ impl Limit {
         self.size = self.size.min(fallback).max(1);
         self.largest_accepted = self.largest_accepted.min(self.size);
         let is_again = size > self.last_refused / 2 && size / 4 <= self.last_refused;
-        self.patience = if is_again { LONGEST_PATIENCE.min(2 * self.patience) } else { FIRST_PATIENCE };
+        self.patience = if is_again { self.longest_patience.min(2 * self.patience) } else { FIRST_PATIENCE };
         (self.smallest_refused, self.last_refused) = (Some(size), size);
         self.successes = 0;
     }
@@ -85,7 +119,8 @@ pub struct Limits {
     pub addresses: Limit,
     /// An answer this long may have been cut short; a shorter one cannot have been.
     pub longest_answer: usize,
-    pub takes_batches: bool,
+    /// The survey found that it takes fewer than `WIDE_BLOCKS` at a time, and no query has shown otherwise.
+    pub is_narrow: bool,
 }
 
 impl Default for Limits {
@@ -96,7 +131,7 @@ impl Default for Limits {
             escrow_blocks: Limit::new(2_000, MOST_BLOCKS),
             addresses: Limit::new(1_000, 1_000),
             longest_answer: 20,
-            takes_batches: true,
+            is_narrow: false,
         }
     }
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::blocks::quantity;
-use super::limits::{Limit, Limits};
-use super::node::{Call, parse};
-use super::{Anchor, Fault, Header, Session};
+use super::limits::{Limit, Limits, WIDE_BLOCKS};
+use super::session::{Call, parse};
+use super::{Anchor, Fault, Header, Method, Session};
 use crate::domain::{AUTHORIZATION_USED_TOPIC, Hash, Log, Network, TRANSFER_TOPIC};
 use crate::escrow;
 
@@ -58,7 +58,7 @@ impl Query<'_> {
         }
     }
 
-    fn call(&self, network: &Network) -> Call {
+    pub fn call(&self, network: &Network) -> Call {
         let topics = match self.events {
             Events::All | Events::Escrow => json!([self.signatures()]),
             Events::TransfersTo => json!([self.signatures(), Value::Null, self.addresses]),
@@ -69,7 +69,7 @@ impl Query<'_> {
             _ => network.tokens.iter().map(|(_, contract)| contract).collect(),
         };
         let (from, to) = (quantity(self.first), quantity(self.last));
-        ("eth_getLogs", json!([{"address": contracts, "topics": topics, "fromBlock": from, "toBlock": to}]))
+        (Method::Logs, json!([{"address": contracts, "topics": topics, "fromBlock": from, "toBlock": to}]))
     }
 
     pub fn asked_for(&self, log: &Log, network: &Network) -> bool {
@@ -145,10 +145,16 @@ impl Session<'_> {
             };
             for (query, answer) in batch.into_iter().zip(answers) {
                 match parse::<Vec<Log>>(answer) {
-                    Ok(logs) if self.is_whole(query, logs.len()).await => {
+                    Ok(logs) if self.is_whole(query, logs.len()).await? => {
                         refusals = 0;
                         self.learn_from_success(query, logs.len());
                         found.logs.extend(logs.into_iter().filter(|log| query.asked_for(log, network)));
+                        continue;
+                    }
+                    // It may have been cut short, which says nothing of the range that the node takes.
+                    Ok(_) if query.blocks() > 1 => {
+                        query.block_limit(&mut self.node.state().limits).hold_to(query.blocks() / 2);
+                        pending.extend(query.split_blocks(query.blocks() / 2));
                         continue;
                     }
                     Ok(_) => {}
@@ -182,16 +188,20 @@ impl Session<'_> {
 
     /// Some nodes cut a long answer short and say nothing. One as long as any before it is believed
     /// only if a wider query gets a longer one.
-    async fn is_whole(&self, query: Query<'_>, length: usize) -> bool {
+    async fn is_whole(&self, query: Query<'_>, length: usize) -> Result<bool, Fault> {
         if length < self.node.state().limits.longest_answer {
-            return true;
+            return Ok(true);
         }
         let (method, params) =
             Query { first: query.first.saturating_sub(query.blocks()), ..query }.call(self.node.network);
-        let wider = self.call::<Vec<serde::de::IgnoredAny>>(method, params).await.map_or(0, |logs| logs.len());
+        let wider = match self.call::<Vec<serde::de::IgnoredAny>>(method, params).await {
+            // That says nothing of sizes, so it must not shrink the range.
+            Err(fault @ (Fault::RateLimited { .. } | Fault::Spent(_))) => return Err(fault),
+            wider => wider.map_or(0, |logs| logs.len()),
+        };
         let longest = &mut self.node.state().limits.longest_answer;
         *longest = wider.max(length).max(*longest);
-        wider > length
+        Ok(wider > length)
     }
 
     fn learn_from_success(&self, query: Query<'_>, length: usize) {
@@ -200,6 +210,7 @@ impl Session<'_> {
             query.block_limit(limits).accepted(query.blocks());
         }
         limits.addresses.accepted(query.addresses.len() as u64);
+        limits.is_narrow &= query.blocks() < WIDE_BLOCKS;
     }
 
     /// One reading takes several queries, and each may be small enough to lengthen the ranges. Their sum holds them back.
@@ -235,7 +246,7 @@ impl Session<'_> {
             return Ok(());
         }
         let block = quantity(header.anchor.number);
-        let call = ("eth_getLogs", json!([{"fromBlock": block, "toBlock": block}]));
+        let call = (Method::Logs, json!([{"fromBlock": block, "toBlock": block}]));
         let (_, mut answers) = self.witnessed(&[header.anchor], vec![call]).await?;
         match parse::<Vec<serde::de::IgnoredAny>>(answers.remove(0)) {
             Ok(logs) if logs.is_empty() => Err(Fault::Pruned),

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::blocks::quantity;
 use super::contracts::{bytes, contract_call, returned};
-use super::node::Call;
-use super::{Fault, Session};
+use super::session::Call;
+use super::{Fault, Method, Session};
 use crate::domain::{Address, Amount, Asset, Hash, Log};
 use crate::health::{Control, ControlChange, Look, Moment, Nature};
 
@@ -65,7 +65,7 @@ struct Authorization {
 }
 
 fn code_call(address: Address, block: u64) -> Call {
-    ("eth_getCode", json!([address, quantity(block)]))
+    (Method::Code, json!([address, quantity(block)]))
 }
 
 impl Session<'_> {
@@ -188,7 +188,7 @@ impl Session<'_> {
         let topics = OWNER_EVENTS.map(|event| Hash(keccak256(event).0));
         let filter =
             json!([{"address": address, "topics": [topics], "fromBlock": quantity(first), "toBlock": quantity(last)}]);
-        let logs: Vec<Log> = self.call("eth_getLogs", filter).await.ok()?;
+        let logs: Vec<Log> = self.call(Method::Logs, filter).await.ok()?;
         logs.iter()
             .map(|log| (log.block_number.0, log.transaction_hash))
             .filter(|(block, _)| (first..=last).contains(block))
@@ -198,7 +198,7 @@ impl Session<'_> {
     /// The block's one transaction that delegates an account so. A delegation leaves no log.
     async fn delegation(&self, to: Control, block: u64) -> Option<Hash> {
         let delegate = if let Control::Delegate(delegate) = to { delegate } else { Address([0; 20]) };
-        let block: FullBlock = self.call("eth_getBlockByNumber", json!([quantity(block), true])).await.ok()?;
+        let block: FullBlock = self.call(Method::Header, json!([quantity(block), true])).await.ok()?;
         let mut fitting = block
             .transactions
             .iter()

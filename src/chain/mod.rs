@@ -1,29 +1,48 @@
 //! Reading the chain through nodes that cannot be trusted to answer, or to answer in full. Knows no orders.
 
+mod ability;
 mod audit;
+mod balances;
 mod blocks;
+mod by_address;
 mod contracts;
+mod cost;
 mod escrow;
+pub mod explorer;
 mod fault;
 mod limits;
+mod listing;
 mod logs;
 mod looks;
 mod node;
+mod pace;
 mod pool;
+mod reading;
+mod report;
+mod scan;
+mod session;
+mod survey;
 mod transfers;
-mod transport;
+pub mod transport;
 mod websocket;
 
+pub use ability::Method;
 pub use audit::AuditRequest;
+pub use balances::{Agreement, Comparison, Holding, holdings};
 pub use blocks::{Anchor, Header, Tips};
 pub use fault::Fault;
 pub use looks::{LookRequest, Sighting};
-pub use node::{Node, Session};
+pub use node::Node;
 pub use pool::{Pool, Priority};
-pub use transfers::{Depth, Found, RangeRequest, Watched};
-#[cfg(test)]
-pub use transport::Transport;
+pub use reading::{End, ReadRequest, Reading};
+pub use report::{FREE_KEY_ADVICE, NodeReport};
+pub use scan::PARALLEL_RANGES;
+pub use session::Session;
+pub use survey::PROBE;
+pub use transfers::{Found, Watched};
 pub use websocket::wake_on_new_heads;
 
 /// A node's log index is put to the test for blocks older than this, five minutes' worth.
 pub const RECENT_BLOCKS: u64 = 1_500;
+/// A block's logs may be missing from a node's answers until it is this deep, which takes half a minute.
+pub const LATE_LOG_BLOCKS: u64 = 150;

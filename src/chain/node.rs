@@ -1,69 +1,105 @@
-//! One node: its pace, its health and what has been learnt of it.
+//! One node or explorer: its health, and what has been learnt of it.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use alloy_json_rpc::{Id, Request, RequestPacket, Response, ResponsePacket, ResponsePayload};
-use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use serde_json::json;
+use tokio::time::Instant;
 use url::Url;
 
+use super::ability::{Ability, Service};
 use super::limits::Limits;
+use super::pace::Turns;
+use super::survey::Schedule;
 use super::transport::Transport;
-use super::{Fault, Priority};
+use super::{Fault, Method, Priority, Session};
 use crate::config::ChainConfig;
 use crate::domain::{Network, Quantity};
 use crate::metrics::METRICS;
 use crate::retry;
 
-pub type Call = (&'static str, Value);
-pub type Answer = Result<Box<RawValue>, Fault>;
-
-const CALLS_IN_A_POLL: usize = 5;
+/// The free plans of Etherscan and Blockscout both allow this.
+const EXPLORER_CALLS_PER_SECOND: u32 = 3;
 
 pub struct Node {
-    /// "node 1". Its URL is a secret.
+    /// "node 1" or "index 1". Its URL is a secret.
     pub label: String,
+    /// Only of the keyless endpoints that are asked by default.
+    pub public_host: Option<String>,
     pub network: &'static Network,
-    transport: Box<dyn Transport>,
+    /// It serves `tokentx`, and nothing else.
+    pub(super) is_explorer: bool,
+    pub(super) transport: Box<dyn Transport>,
+    pub(super) timeout: Duration,
+    pub(super) time_per_call: Duration,
+    pub(super) next_id: AtomicU64,
+    pub(super) turns: Turns,
+    pub(super) method_turns: Vec<Turns>,
+    pub(super) surveying: tokio::sync::Mutex<()>,
     secrets: Vec<String>,
-    timeout: Duration,
-    time_per_call: Duration,
-    next_id: AtomicU64,
-    is_on_our_chain: AtomicBool,
     state: Mutex<State>,
 }
 
 pub(super) struct State {
     pub limits: Limits,
-    /// When the calls made so far will have been paid for, at the configured rate.
-    busy_until: Instant,
-    pub resting_until: Instant,
+    abilities: Vec<Ability>,
+    pub survey: Schedule,
+    is_on_our_chain: bool,
+    /// It has asked, by `Retry-After`, to be sent nothing before this.
+    pub held_until: Instant,
+    /// Its words, when to ask again, and how often in a row its allowance has been found spent.
+    pub spent: Option<(String, Instant, u32)>,
+    resting_until: Instant,
     pub demoted_until: Instant,
     pub failures: u32,
     pub last_fault: Option<Fault>,
 }
 
+impl State {
+    pub fn ability(&mut self, method: Method) -> &mut Ability {
+        &mut self.abilities[method as usize]
+    }
+}
+
 impl Node {
     pub fn new(number: usize, url: &Url, transport: Box<dyn Transport>, config: &ChainConfig) -> Self {
-        let now = Instant::now();
+        let public_host = url.host_str().filter(|_| config.uses_public_nodes).map(str::to_owned);
+        Self {
+            public_host,
+            ..Self::with_rate(format!("node {number}"), url, transport, config, config.requests_per_second)
+        }
+    }
+
+    pub fn explorer(number: usize, url: &Url, transport: Box<dyn Transport>, config: &ChainConfig) -> Self {
+        let rate = config.requests_per_second.min(EXPLORER_CALLS_PER_SECOND);
+        Self { is_explorer: true, ..Self::with_rate(format!("index {number}"), url, transport, config, rate) }
+    }
+
+    fn with_rate(label: String, url: &Url, transport: Box<dyn Transport>, config: &ChainConfig, rate: u32) -> Self {
+        let (now, time_per_call) = (Instant::now(), Duration::from_secs(1) / rate);
         // Providers repeat parts of the URL in their errors.
         let secrets = url.as_str().split(['/', '?', '&', '=', '@', ':']).filter(|part| part.len() >= 6);
         Self {
-            label: format!("node {number}"),
+            label,
+            public_host: None,
             network: config.network,
+            is_explorer: false,
             transport,
-            secrets: secrets.map(str::to_owned).collect(),
             timeout: config.request_timeout,
-            time_per_call: Duration::from_secs(1) / config.requests_per_second,
+            time_per_call,
             next_id: AtomicU64::new(1),
-            is_on_our_chain: AtomicBool::new(false),
+            turns: Turns::new(),
+            method_turns: Method::ALL.iter().map(|_| Turns::new()).collect(),
+            surveying: tokio::sync::Mutex::new(()),
+            secrets: secrets.map(str::to_owned).collect(),
             state: Mutex::new(State {
                 limits: Limits::default(),
-                busy_until: now,
+                abilities: Method::ALL.iter().map(|_| Ability::new(time_per_call)).collect(),
+                survey: Schedule::default(),
+                is_on_our_chain: false,
+                held_until: now,
+                spent: None,
                 resting_until: now,
                 demoted_until: now,
                 failures: 0,
@@ -76,211 +112,138 @@ impl Node {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn serves(&self, method: Method) -> bool {
+        self.state().ability(method).service == Service::Served
+    }
+
+    /// Why it is not worth asking for this method now.
+    pub(super) fn refusal(&self, method: Method) -> Option<Fault> {
+        self.state().ability(method).refusal().map(|words| Fault::Unserved(format!("{method} ({words})")))
+    }
+
+    /// Whether it has lately refused this method for a block no further below the head than this.
+    pub(super) fn refuses_depth(&self, method: Method, depth: u64) -> bool {
+        self.state().ability(method).refused_depth().is_some_and(|refused| refused <= depth)
+    }
+
+    /// The method by which it may list an address's transfers.
+    pub(super) fn listing_method(&self) -> Method {
+        if self.is_explorer { Method::TokenTx } else { Method::AssetTransfers }
+    }
+
     /// Puts the other nodes first for a while. Unlike a resting node, it is still used if they fail.
     pub fn demote(&self, span: Duration) {
         self.state().demoted_until = Instant::now() + span;
     }
 
+    /// A session, unless the node is resting or its allowance is spent.
+    pub async fn open(&self, priority: Priority) -> Result<Session<'_>, Fault> {
+        let obstacle = {
+            let (state, now) = (self.state(), Instant::now());
+            let spent = state.spent.as_ref().filter(|(_, until, _)| *until > now);
+            let lasting = state.last_fault.clone().filter(Fault::is_lasting);
+            (spent.map(|(words, ..)| Fault::Spent(words.clone())))
+                .or_else(|| (state.resting_until > now).then(|| lasting.unwrap_or(Fault::Resting)))
+        };
+        match obstacle {
+            Some(fault) => Err(fault),
+            None => self.session(priority).await,
+        }
+    }
+
     /// Starts a piece of work, after making sure that the node is on our chain.
     pub async fn session(&self, priority: Priority) -> Result<Session<'_>, Fault> {
-        let session = Session { node: self, priority, calls: AtomicUsize::new(0) };
-        if !self.is_on_our_chain.load(Relaxed) {
-            let Quantity(found) = session.call("eth_chainId", json!([])).await?;
+        if !self.is_explorer && !self.state().is_on_our_chain {
+            let Quantity(found) = Session::new(self, priority).call(Method::ChainId, json!([])).await?;
             if found != self.network.chain_id {
                 return Err(Fault::WrongChain { found, wanted: self.network.chain_id });
             }
-            self.is_on_our_chain.store(true, Relaxed);
-            session.calls.store(0, Relaxed);
+            self.state().is_on_our_chain = true;
         }
-        Ok(session)
+        Ok(Session::new(self, priority))
     }
 
-    fn scrub(&self, fault: Fault) -> Fault {
-        let clean = |text: String| {
+    /// Records how the node did at the head. Only that decides its health, so a backfill's trouble never stops the head.
+    pub fn report(&self, outcome: Result<(), &Fault>) {
+        let mut state = self.state();
+        let now = Instant::now();
+        match outcome {
+            Ok(()) => {
+                let is_routine = |fault: &Fault| matches!(fault, Fault::Behind | Fault::RateLimited { .. });
+                if state.last_fault.take().is_some_and(|fault| !is_routine(&fault)) {
+                    tracing::info!("{} is answering again", self.label);
+                }
+                state.failures = 0;
+            }
+            Err(Fault::Resting) => return,
+            Err(Fault::WrongChain { .. }) if state.resting_until > now => return,
+            // The first is ordinary behind a load balancer, and the second has slowed the pace already.
+            Err(fault @ (Fault::Behind | Fault::RateLimited { .. })) => state.last_fault = Some(fault.clone()),
+            Err(fault @ Fault::Spent(_)) => {
+                state.failures += 1;
+                state.last_fault = Some(fault.clone());
+            }
+            Err(fault) => {
+                if state.last_fault.as_ref() != Some(fault) {
+                    tracing::warn!("{} {fault}", self.label);
+                }
+                state.failures += 1;
+                let pause = retry::pause(state.failures, Duration::from_millis(250), Duration::from_secs(30));
+                state.resting_until = state.resting_until.max(now + pause);
+                state.last_fault = Some(fault.clone());
+            }
+        }
+        METRICS.node_up.with_label_values(&[&self.label]).set(i64::from(state.failures == 0));
+    }
+
+    /// Takes note of what one answer says of the node, and returns it free of secrets.
+    pub(super) fn learn<T>(&self, method: Method, answer: Result<T, Fault>) -> Result<T, Fault> {
+        let clean = |text: String| -> String {
             let text = self.secrets.iter().fold(text, |text, secret| text.replace(secret, "…"));
             text.chars().filter(|c| !c.is_control()).take(200).collect()
         };
-        match fault {
+        let (mut state, now) = (self.state(), Instant::now());
+        state.ability(method).calls += 1;
+        let fault = match answer {
+            Ok(answer) => {
+                state.ability(method).record_answer();
+                // Some plans answer `eth_chainId` for nothing.
+                state.spent.take_if(|_| method != Method::ChainId);
+                return Ok(answer);
+            }
+            Err(fault) => fault,
+        };
+        Err(match fault {
             Fault::Refused(text) => Fault::Refused(clean(text)),
             Fault::Unreachable(text) => {
                 // Whatever answers at that address next may be another node.
-                self.is_on_our_chain.store(false, Relaxed);
+                state.is_on_our_chain = false;
                 Fault::Unreachable(clean(text))
             }
-            other => other,
-        }
-    }
-}
-
-/// One piece of work on one node.
-pub struct Session<'n> {
-    pub node: &'n Node,
-    priority: Priority,
-    calls: AtomicUsize,
-}
-
-impl Session<'_> {
-    pub fn calls_made(&self) -> usize {
-        self.calls.load(Relaxed)
-    }
-
-    /// Asks again after a passing fault. Work of many calls would never finish on a flaky node if each
-    /// stumble threw it all away. A fresh poll has nothing to lose, and a large query is better made smaller.
-    pub(super) async fn persist<T, F: Future<Output = Result<T, Fault>>>(
-        &self,
-        may_be_large: bool,
-        ask: impl Fn() -> F,
-    ) -> Result<T, Fault> {
-        let mut retries = match self.priority {
-            _ if self.calls_made() > CALLS_IN_A_POLL => 6,
-            Priority::Head => 0,
-            Priority::Background | Priority::SecondOpinion => 1,
-        };
-        loop {
-            match ask().await {
-                Err(Fault::Behind | Fault::OtherBranch | Fault::Unreachable(_)) if retries > 0 => retries -= 1,
-                Err(fault) if fault.may_be_size() && !may_be_large && retries > 0 => retries -= 1,
-                outcome => return outcome,
+            Fault::RateLimited { retry_after } => {
+                state.ability(method).throttled += 1;
+                state.held_until = state.held_until.max(now + retry_after.unwrap_or_default());
+                fault
             }
-        }
-    }
-
-    pub(super) async fn call<T: DeserializeOwned>(&self, method: &'static str, params: Value) -> Result<T, Fault> {
-        parse(self.answer((method, params)).await)
-    }
-
-    pub(super) async fn answer(&self, call: Call) -> Answer {
-        self.batch(&[call], 0).await.remove(0)
-    }
-
-    /// One answer for each call. A batch reaches one backend, even behind a load balancer.
-    ///
-    /// The first `witnesses` calls are headers that vouch for the rest.
-    pub(super) async fn batch(&self, calls: &[Call], witnesses: usize) -> Vec<Answer> {
-        let mut answers = self.send_together(calls).await;
-        // The head soon turns to another node. Other work has more to lose, and can wait.
-        let (retries, longest_wait) = if self.priority == Priority::Head { (3, 2) } else { (12, 10) };
-        let longest_wait = Duration::from_secs(longest_wait);
-        for attempt in 1..=retries {
-            let limited: Vec<usize> =
-                (0..calls.len()).filter(|&i| matches!(answers[i], Err(Fault::RateLimited { .. }))).collect();
-            let Some(&Err(Fault::RateLimited { retry_after })) = limited.first().map(|&i| &answers[i]) else { break };
-            let pause = retry_after.unwrap_or_else(|| retry::pause(attempt, Duration::from_millis(250), longest_wait));
-            self.node.state().resting_until = Instant::now() + pause;
-            if pause > longest_wait {
-                break;
+            Fault::Unserved(text) => {
+                let words = clean(text);
+                let fault = Fault::Unserved(format!("{method} ({words})"));
+                state.ability(method).record_refusal(words);
+                fault
             }
-            sleep(pause).await;
-            // A witness vouches only for the answers that came with it. So it is asked again with the
-            // rest, and if it was itself refused, nothing is kept.
-            let redo_all = limited[0] < witnesses;
-            let again: Vec<usize> =
-                (0..calls.len()).filter(|i| redo_all || limited.contains(i) || *i < witnesses).collect();
-            let retried = self.send_together(&again.iter().map(|&i| calls[i].clone()).collect::<Vec<_>>()).await;
-            for (index, answer) in again.into_iter().zip(retried) {
-                let agrees =
-                    matches!((&answers[index], &answer), (Ok(first), Ok(second)) if first.get() == second.get());
-                let is_vouching = index < witnesses && !redo_all && answer.is_ok();
-                answers[index] = if is_vouching && !agrees { Err(Fault::Behind) } else { answer };
-            }
-        }
-        answers
-    }
-
-    async fn send_together(&self, calls: &[Call]) -> Vec<Answer> {
-        if calls.len() == 1 || self.node.state().limits.takes_batches {
-            let answers = self.send(calls).await;
-            let refuses_batch =
-                |answer: &Answer| matches!(answer, Err(Fault::Refused(text)) if text.to_lowercase().contains("batch"));
-            if calls.len() == 1 || !answers.iter().all(refuses_batch) {
-                return answers;
-            }
-            tracing::warn!("{} takes no batches, so its logs cannot be tied to one backend's headers", self.node.label);
-            self.node.state().limits.takes_batches = false;
-        }
-        let mut answers = Vec::new();
-        for call in calls {
-            answers.extend(self.send(std::slice::from_ref(call)).await);
-        }
-        answers
-    }
-
-    async fn send(&self, calls: &[Call]) -> Vec<Answer> {
-        let node = self.node;
-        self.wait_for_turn(calls.len()).await;
-        self.calls.fetch_add(calls.len(), Relaxed);
-        let first_id = node.next_id.fetch_add(calls.len() as u64, Relaxed);
-        let mut requests: Vec<_> = (calls.iter().zip(first_id..))
-            .map(|((method, params), id)| {
-                Request::new(*method, Id::Number(id), params).serialize().expect("a Value serializes")
-            })
-            .collect();
-        let packet = if requests.len() == 1 {
-            RequestPacket::Single(requests.remove(0))
-        } else {
-            RequestPacket::Batch(requests)
-        };
-
-        let timer = METRICS.rpc_duration.with_label_values(&[&node.label]).start_timer();
-        let outcome = timeout(node.timeout, node.transport.send(packet)).await.unwrap_or_else(|_| {
-            node.transport.reset();
-            Err(Fault::Timeout)
-        });
-        timer.observe_duration();
-
-        let answers = match outcome {
-            Ok(ResponsePacket::Single(response)) => sort_by_id(vec![response], first_id, calls.len()),
-            Ok(ResponsePacket::Batch(responses)) => sort_by_id(responses, first_id, calls.len()),
-            Err(fault) => vec![Err(fault); calls.len()],
-        };
-        (answers.into_iter().zip(calls))
-            .map(|(answer, (method, _))| {
-                let result = answer.as_ref().map_or_else(Fault::metric_label, |_| "ok");
-                METRICS.rpc_requests.with_label_values(&[&node.label, *method, result]).inc();
-                answer.map_err(|fault| node.scrub(fault))
-            })
-            .collect()
-    }
-
-    /// The head may run a second ahead of the rate and other work may not, so the head never queues behind it.
-    async fn wait_for_turn(&self, calls: usize) {
-        let credit = if self.priority == Priority::Head { Duration::from_secs(1) } else { Duration::ZERO };
-        loop {
-            let turn = {
-                let (mut state, now) = (self.node.state(), Instant::now());
-                let debt = state.busy_until.saturating_duration_since(now);
-                if debt <= credit {
-                    state.busy_until = now + debt + self.node.time_per_call * calls as u32;
-                    return;
+            Fault::Spent(text) => {
+                let words = clean(text);
+                if state.spent.is_none() {
+                    tracing::warn!("{} has spent its plan's allowance: {words}", self.label);
                 }
-                now + (debt - credit)
-            };
-            sleep_until(turn).await;
-        }
+                if state.spent.as_ref().is_none_or(|(_, until, _)| *until <= now) {
+                    let times = state.spent.as_ref().map_or(0, |(.., times)| *times) + 1;
+                    let pause = retry::pause(times, Duration::from_secs(30), Duration::from_secs(900));
+                    state.spent = Some((words.clone(), now + pause, times));
+                }
+                Fault::Spent(words)
+            }
+            other => other,
+        })
     }
-}
-
-/// An error with no id of ours stands for every call that got no answer.
-fn sort_by_id(responses: Vec<Response>, first_id: u64, count: usize) -> Vec<Answer> {
-    let mut answers: Vec<Option<Answer>> = vec![None; count];
-    let mut for_the_rest = Fault::RateLimited { retry_after: None };
-    for Response { id, payload } in responses {
-        let answer = match payload {
-            ResponsePayload::Success(result) => Ok(result),
-            ResponsePayload::Failure(error) => Err(Fault::from_error(error.code, &error.message)),
-        };
-        let index = id.as_number().and_then(|id| usize::try_from(id.checked_sub(first_id)?).ok());
-        match (index.and_then(|index| answers.get_mut(index)), answer) {
-            (Some(slot), answer) => *slot = Some(answer),
-            (None, Err(fault)) => for_the_rest = fault,
-            (None, Ok(_)) => for_the_rest = Fault::Unbelievable("an answer to another request".into()),
-        }
-    }
-    answers.into_iter().map(|answer| answer.unwrap_or_else(|| Err(for_the_rest.clone()))).collect()
-}
-
-pub(super) fn parse<T: DeserializeOwned>(answer: Answer) -> Result<T, Fault> {
-    // The parser's own words would quote the answer, which may repeat the URL.
-    serde_json::from_str(answer?.get())
-        .map_err(|error| Fault::Unbelievable(format!("malformed at column {}", error.column())))
 }

@@ -1,19 +1,25 @@
 //! The nodes, in order of preference: failover, and return.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
+use super::explorer::Explorer;
 use super::transport::{Http, Transport};
 use super::websocket::WebSocket;
 use super::{Fault, Node, Session};
 use crate::config::{ChainConfig, Secret};
-use crate::metrics::METRICS;
-use crate::{http_client, retry};
+use crate::domain::Network;
+use crate::http_client;
+
+/// After an index has failed, nodes that scan widely go first for this long.
+const INDEX_PASSED_OVER_FOR: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
+    /// The head, and questions that a caller waits on.
     Head,
     Background,
     /// Background work that goes first to a node other than the usual one.
@@ -21,7 +27,10 @@ pub enum Priority {
 }
 
 pub struct Pool {
+    /// Never empty.
     pub nodes: Vec<Node>,
+    explorers: Vec<Node>,
+    index_failed_at: Mutex<Option<Instant>>,
 }
 
 impl Pool {
@@ -33,7 +42,37 @@ impl Pool {
             };
             Ok(Node::new(number, url, transport, config))
         });
-        Ok(Self { nodes: nodes.collect::<anyhow::Result<_>>()? })
+        let explorers = (config.index_urls.iter().zip(1..)).map(|(Secret(url), number)| {
+            let transport = Box::new(Explorer { client: http_client::new(url)?, url: url.clone() });
+            Ok(Node::explorer(number, url, transport, config))
+        });
+        Ok(Self::of(nodes.collect::<anyhow::Result<_>>()?, explorers.collect::<anyhow::Result<_>>()?))
+    }
+
+    pub fn of(nodes: Vec<Node>, explorers: Vec<Node>) -> Self {
+        Self { nodes, explorers, index_failed_at: Mutex::default() }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().chain(&self.explorers)
+    }
+
+    pub(super) fn network(&self) -> &'static Network {
+        self.nodes[0].network
+    }
+
+    /// Those that are known to list an address's transfers.
+    pub(super) fn indexes(&self) -> impl Iterator<Item = &Node> {
+        self.all().filter(|node| node.serves(node.listing_method()))
+    }
+
+    pub(super) fn note_index_failure(&self) {
+        *self.index_failed_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
+    }
+
+    pub(super) fn has_index_failed_lately(&self) -> bool {
+        let failed_at = self.index_failed_at.lock().unwrap_or_else(PoisonError::into_inner);
+        failed_at.is_some_and(|at| at.elapsed() < INDEX_PASSED_OVER_FOR)
     }
 
     /// The nodes in the order in which to try them now.
@@ -56,82 +95,43 @@ impl Pool {
         input: &I,
         work: impl for<'a> Fn(&'a Session<'a>, &'a I) -> BoxFuture<'a, Result<T, Fault>>,
     ) -> Result<T, Fault> {
-        let mut worst: Option<(u8, Fault)> = None;
+        let mut faults = Faults::default();
         for node in self.candidates(priority) {
-            let fault = match node.open(priority).await {
-                Ok(session) => match work(&session, input).await {
-                    Ok(done) => return Ok(done),
-                    Err(fault) => fault,
-                },
-                Err(fault) => fault,
-            };
-            tracing::debug!("{} {fault}", node.label);
-            // A node that is stuck or down at the head may never answer, so it is not waited for.
-            let weight = match &fault {
-                Fault::WrongChain { .. } => 0,
-                fault if fault.is_lasting() => 2,
-                _ if node.state().last_fault.is_some() => 1,
-                _ => 3,
-            };
-            if worst.as_ref().is_none_or(|(heaviest, _)| weight > *heaviest) {
-                worst = Some((weight, fault));
+            match async { work(&node.open(priority).await?, input).await }.await {
+                Ok(done) => return Ok(done),
+                Err(fault) => faults.add(node, fault),
             }
         }
-        Err(worst.map_or(Fault::Resting, |(_, fault)| fault))
+        Err(faults.worst())
     }
 
     /// Whether every node failed when it was last asked for the head.
     pub fn is_down(&self) -> bool {
         self.nodes.iter().all(|node| node.state().failures > 0)
     }
-
-    /// Why the head cannot be followed, node by node. Empty if no node is failing.
-    pub fn trouble(&self) -> String {
-        let faults =
-            self.nodes.iter().filter_map(|node| Some(format!("{} {}", node.label, node.state().last_fault.as_ref()?)));
-        faults.collect::<Vec<_>>().join("; ")
-    }
 }
 
-impl Node {
-    /// A session, unless the node is resting.
-    pub async fn open(&self, priority: Priority) -> Result<Session<'_>, Fault> {
-        let resting = {
-            let state = self.state();
-            let lasting = state.last_fault.clone().filter(Fault::is_lasting);
-            (state.resting_until > Instant::now()).then(|| lasting.unwrap_or(Fault::Resting))
+/// The fault that best explains why no node could do a piece of work.
+#[derive(Default)]
+pub(super) struct Faults(Option<(u8, Fault)>);
+
+impl Faults {
+    pub fn add(&mut self, node: &Node, fault: Fault) {
+        tracing::debug!("{} {fault}", node.label);
+        // A node that is stuck or down at the head may never answer, so it is not waited for.
+        let weight = match &fault {
+            Fault::WrongChain { .. } => 0,
+            Fault::Unserved(_) => 1,
+            fault if fault.is_lasting() => 3,
+            _ if node.state().last_fault.is_some() => 2,
+            _ => 4,
         };
-        match resting {
-            Some(fault) => Err(fault),
-            None => self.session(priority).await,
+        if self.0.as_ref().is_none_or(|(heaviest, _)| weight > *heaviest) {
+            self.0 = Some((weight, fault));
         }
     }
 
-    /// Records how the node did at the head. Only that decides its health, so a backfill's trouble never stops the head.
-    pub fn report(&self, outcome: Result<(), &Fault>) {
-        let mut state = self.state();
-        let now = Instant::now();
-        match outcome {
-            Ok(()) => {
-                if state.last_fault.take().is_some_and(|fault| fault != Fault::Behind) {
-                    tracing::info!("{} is answering again", self.label);
-                }
-                state.failures = 0;
-            }
-            Err(Fault::Resting) => return,
-            Err(Fault::WrongChain { .. }) if state.resting_until > now => return,
-            // Ordinary behind a load balancer.
-            Err(Fault::Behind) => state.last_fault = Some(Fault::Behind),
-            Err(fault) => {
-                if state.last_fault.as_ref() != Some(fault) {
-                    tracing::warn!("{} {fault}", self.label);
-                }
-                state.failures += 1;
-                let pause = retry::pause(state.failures, Duration::from_millis(250), Duration::from_secs(30));
-                state.resting_until = state.resting_until.max(now + pause);
-                state.last_fault = Some(fault.clone());
-            }
-        }
-        METRICS.node_up.with_label_values(&[&self.label]).set(i64::from(state.failures == 0));
+    pub fn worst(self) -> Fault {
+        self.0.map_or(Fault::Resting, |(_, fault)| fault)
     }
 }

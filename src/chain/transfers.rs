@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::limits::{Limits, MOST_BLOCKS};
 use super::logs::{Events, Query};
-use super::{Anchor, Fault, Header, Session};
+use super::{Anchor, Fault, Header, LATE_LOG_BLOCKS, Session};
 use crate::domain::{
     Address, BLOCKS_PER_SECOND, ChannelBlock, Hash, Log, Movement, Receipt, TRANSFER_TOPIC, Timestamp, Transfer,
     TransferId, decode_transfers,
@@ -18,16 +18,13 @@ const BLOCK_MS: u64 = 1_000 / BLOCKS_PER_SECOND;
 pub type Watched = HashMap<Address, Scope>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    /// New blocks, read for speed. The reading proves nothing, and takes one call fewer.
-    Glance,
-    /// Recent blocks, with both directions tied to the witnesses.
-    Recent,
-    History,
+pub enum Source {
+    Logs,
     /// One block, from its receipts.
     Receipts,
 }
 
+#[derive(Clone, Copy)]
 pub struct RangeRequest<'a> {
     pub watched: &'a Watched,
     pub first: u64,
@@ -36,7 +33,7 @@ pub struct RangeRequest<'a> {
     pub witnesses: &'a [Anchor],
     /// Other headers at hand, to check logs against and take times from.
     pub at_hand: &'a [Header],
-    pub depth: Depth,
+    pub source: Source,
     /// What is on record for these blocks.
     pub known: &'a [Transfer],
 }
@@ -51,7 +48,24 @@ pub struct Found {
     pub channels: Vec<ChannelBlock>,
 }
 
-fn matters(watched: &Watched, from: Address, to: Address) -> bool {
+impl Found {
+    /// Takes in what a closer look at the same blocks has found.
+    pub fn amend(&mut self, repairs: Self) {
+        let replaced: HashSet<&TransferId> = repairs.transfers.iter().map(|new| &new.id).chain(&repairs.gone).collect();
+        self.transfers.retain(|old| !replaced.contains(&old.id));
+        self.transfers.extend(repairs.transfers);
+        self.transfers.sort_by_key(Transfer::chain_order);
+        self.gone.extend(repairs.gone);
+    }
+
+    /// What will be on record once this is stored, where `known` is on record now.
+    pub fn laid_over(&self, known: &[Transfer]) -> Vec<Transfer> {
+        let replaced: HashSet<&TransferId> = self.transfers.iter().map(|new| &new.id).chain(&self.gone).collect();
+        known.iter().filter(|old| !replaced.contains(&old.id)).chain(&self.transfers).cloned().collect()
+    }
+}
+
+pub(super) fn matters(watched: &Watched, from: Address, to: Address) -> bool {
     watched.contains_key(&from) || watched.get(&to) == Some(&Scope::All)
 }
 
@@ -60,19 +74,19 @@ fn topics(addresses: impl Iterator<Item = Address>) -> Vec<Hash> {
 }
 
 /// Whether reading all of the tokens' logs takes fewer calls than filtering by address.
-fn prefers_whole_token(limits: &Limits, addresses: usize, blocks: u64) -> bool {
+pub(super) fn prefers_whole_token(limits: &Limits, addresses: usize, blocks: u64) -> bool {
     let filters = (addresses as u64).div_ceil(limits.addresses.size());
     filters > 1
         && blocks.div_ceil(limits.token_blocks.size()) <= 2 * filters * blocks.div_ceil(limits.filtered_blocks.size())
 }
 
 impl Session<'_> {
-    pub fn reads_whole_token(&self, watched: &Watched, blocks: u64) -> bool {
+    pub(super) fn reads_whole_token(&self, watched: &Watched, blocks: u64) -> bool {
         prefers_whole_token(&self.node.state().limits, watched.len(), blocks)
     }
 
     /// How many blocks one query can cover for these addresses.
-    pub fn blocks_per_query(&self, watched: &Watched) -> u64 {
+    pub(super) fn blocks_per_query(&self, watched: &Watched) -> u64 {
         let limits = self.node.state().limits;
         match prefers_whole_token(&limits, watched.len(), limits.filtered_blocks.size()) {
             _ if watched.is_empty() => MOST_BLOCKS,
@@ -81,7 +95,7 @@ impl Session<'_> {
         }
     }
 
-    pub async fn transfers(&self, request: &RangeRequest<'_>) -> Result<Found, Fault> {
+    pub(super) async fn transfers(&self, request: &RangeRequest<'_>) -> Result<Found, Fault> {
         let (logs, mut headers) = self.logs_for(request).await?;
         let is_doubtful = headers.iter().any(|header| self.promises_more(request, header, &logs));
         headers.extend_from_slice(request.at_hand);
@@ -89,10 +103,10 @@ impl Session<'_> {
     }
 
     async fn logs_for(&self, request: &RangeRequest<'_>) -> Result<(Vec<Log>, Vec<Header>), Fault> {
-        let &RangeRequest { watched, first, last, witnesses, depth, .. } = request;
+        let &RangeRequest { watched, first, last, witnesses, source, .. } = request;
         let network = self.node.network;
         let query = |events, addresses| Query { events, addresses, first, last };
-        if depth == Depth::Receipts {
+        if source == Source::Receipts {
             let mut logs = self.logs_from_receipts(witnesses, first).await?;
             logs.retain(|log| query(Events::All, &[]).asked_for(log, network));
             return Ok((logs, Vec::new()));
@@ -104,10 +118,7 @@ impl Session<'_> {
 
         let senders = topics(watched.keys().copied());
         let receivers = topics(watched.iter().filter(|(_, scope)| **scope == Scope::All).map(|(address, _)| *address));
-        let mut queries = vec![query(Events::TransfersTo, &receivers)];
-        if depth != Depth::Glance {
-            queries.push(query(Events::SentBy, &senders));
-        }
+        let queries = vec![query(Events::TransfersTo, &receivers), query(Events::SentBy, &senders)];
         let mut found = self.logs(witnesses, queries).await?;
 
         // An authorization names only its payer, so the nonces of incoming transfers take a second query.
@@ -115,31 +126,12 @@ impl Session<'_> {
             .filter_map(|log| Some((log, log.movement(network).ok()??)))
             .filter(|(_, movement)| movement.moves_money() && !watched.contains_key(&movement.from))
             .collect();
-        let payers = incoming.iter().map(|(_, movement)| movement.from);
+        let payers = topics(incoming.iter().map(|(_, movement)| movement.from));
         let blocks = || incoming.iter().map(|(log, _)| log.block_number.0);
-        let (addresses, second) = match (depth, blocks().min().zip(blocks().max())) {
-            (Depth::Glance, _) => (topics(payers.chain(watched.keys().copied())), query(Events::SentBy, &[])),
-            (Depth::Recent, Some((first, last))) => {
-                (topics(payers), Query { first, last, ..query(Events::SentBy, &[]) })
-            }
-            (_, Some((first, last))) => (topics(payers), Query { first, last, ..query(Events::AuthorizedBy, &[]) }),
-            (_, None) => return Ok((found.logs, found.witnesses)),
-        };
-        let second_witnesses = if second.events == Events::AuthorizedBy { witnesses } else { &[] };
-        let more = self.logs(second_witnesses, vec![Query { addresses: &addresses, ..second }]).await?.logs;
-        if second.events == Events::SentBy {
-            // This answer needs no witness: it must repeat the transfers of the first.
-            let repeated: HashSet<_> = more.iter().map(|log| (log.block_hash, log.transaction_hash)).collect();
-            if incoming.iter().any(|(log, _)| !repeated.contains(&(log.block_hash, log.transaction_hash))) {
-                return Err(Fault::Behind);
-            }
+        if let Some((first, last)) = blocks().min().zip(blocks().max()) {
+            let nonces = Query { first, last, ..query(Events::AuthorizedBy, &payers) };
+            found.logs.extend(self.logs(witnesses, vec![nonces]).await?.logs);
         }
-        // Its transfers are dropped unless they leave a watched address, lest a log be indexed two ways.
-        let is_new = |log: &Log| {
-            log.topics.first() != Some(&TRANSFER_TOPIC)
-                || (depth == Depth::Glance && query(Events::SentBy, &senders).asked_for(log, network))
-        };
-        found.logs.extend(more.into_iter().filter(is_new));
         self.learn_from_reading(last - first + 1, found.logs.len());
         Ok((found.logs, found.witnesses))
     }
@@ -154,7 +146,7 @@ impl Session<'_> {
     }
 
     /// Decodes the logs, asking for a header wherever a time is missing or two accounts of a block disagree.
-    async fn vet(
+    pub(super) async fn vet(
         &self,
         request: &RangeRequest<'_>,
         mut logs: Vec<Log>,
@@ -202,11 +194,15 @@ impl Session<'_> {
         let transfers = if has_new_headers || off_chain > 0 { decode(logs, &headers)? } else { fresh };
         let seen: HashSet<TransferId> = transfers.iter().map(|new| new.id).collect();
         let mut gone = Vec::new();
+        let newest = request.witnesses.iter().map(|witness| witness.number).max().unwrap_or(request.last);
         for old in known.into_iter().filter(|old| !seen.contains(&old.id)) {
-            if !is_off_chain(old.block_number, old.block_hash) && request.depth != Depth::Receipts {
+            // A receipt may have shown a transfer whose log is still on its way into the node's index.
+            let may_be_late = old.block_number > Some(newest.saturating_sub(LATE_LOG_BLOCKS));
+            if is_off_chain(old.block_number, old.block_hash) || request.source == Source::Receipts {
+                gone.push(old.id);
+            } else if !may_be_late {
                 return Err(Fault::Unbelievable("it left out a transfer that it, or another node, gave before".into()));
             }
-            gone.push(old.id);
         }
         Ok(Found { transfers, gone, ..Found::default() })
     }

@@ -1,8 +1,10 @@
 //! Carries JSON-RPC packets to one node.
 
+use std::time::Duration;
+
 use alloy_json_rpc::{RequestPacket, ResponsePacket};
 use futures_util::future::BoxFuture;
-use reqwest::StatusCode;
+use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
 use super::Fault;
@@ -25,28 +27,68 @@ pub struct Http {
 
 impl Transport for Http {
     fn send(&self, packet: RequestPacket) -> BoxFuture<'_, Result<ResponsePacket, Fault>> {
-        Box::pin(async move {
-            let unreachable = |error| Fault::Unreachable(http_client::cause(error));
-            let mut response = self.client.post(self.url.clone()).json(&packet).send().await.map_err(unreachable)?;
-            let (status, retry_after) = (response.status(), http_client::retry_after(&response));
-            if status == StatusCode::TOO_MANY_REQUESTS || (retry_after.is_some() && !status.is_success()) {
-                return Err(Fault::RateLimited { retry_after });
+        Box::pin(async move { Reply::to(self.client.post(self.url.clone()).json(&packet)).await?.packet() })
+    }
+}
+
+/// An answer over HTTP.
+pub struct Reply {
+    pub status: StatusCode,
+    pub retry_after: Option<Duration>,
+    pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub(super) async fn to(request: RequestBuilder) -> Result<Self, Fault> {
+        let unreachable = |error| Fault::Unreachable(http_client::cause(error));
+        let mut response = request.send().await.map_err(unreachable)?;
+        let (status, retry_after) = (response.status(), http_client::retry_after(&response));
+        let mut body = Vec::with_capacity(
+            response.content_length().map_or(0, |bytes| bytes.min(MAX_ANSWER_BYTES as u64) as usize),
+        );
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
+                return Err(Fault::Refused("its answer is over our limit of 64 MiB".into()));
             }
-            let mut body = Vec::with_capacity(
-                response.content_length().map_or(0, |bytes| bytes.min(MAX_ANSWER_BYTES as u64) as usize),
-            );
-            while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-                if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-                    return Err(Fault::Refused("its answer is over our limit of 64 MiB".into()));
-                }
-                body.extend_from_slice(&chunk);
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Self { status, retry_after, body })
+    }
+
+    pub fn packet(self) -> Result<ResponsePacket, Fault> {
+        self.check_status()?;
+        serde_json::from_slice(&self.body).map_err(|_| self.unreadable("JSON-RPC"))
+    }
+
+    /// Fails for a spent allowance or a rate limit. Providers report both with a 429, and only their words differ.
+    pub(super) fn check_status(&self) -> Result<(), Fault> {
+        if self.status.is_success() {
+            return Ok(());
+        }
+        let body: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let words = ["/error/message", "/0/error/message", "/error", "/message"]
+            .into_iter()
+            .find_map(|place| body.pointer(place)?.as_str())
+            .map_or_else(|| String::from_utf8_lossy(&self.body), Into::into);
+        // A proxy's page may say anything, so only short words count.
+        let is_spent = words.len() < 500 && matches!(Fault::from_error(0, &words), Fault::Spent(_));
+        if is_spent {
+            Err(Fault::Spent(words.into_owned()))
+        } else if self.status == StatusCode::PAYMENT_REQUIRED {
+            Err(Fault::Spent(format!("HTTP {}", self.status)))
+        } else if self.status == StatusCode::TOO_MANY_REQUESTS || self.retry_after.is_some() {
+            Err(Fault::RateLimited { retry_after: self.retry_after })
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn unreadable(&self, format: &str) -> Fault {
+        match self.status {
+            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => {
+                Fault::Unreachable(format!("HTTP {status}, as for a wrong URL or key"))
             }
-            serde_json::from_slice(&body).map_err(|_| match status {
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
-                    Fault::Unreachable(format!("HTTP {status}, as for a wrong URL or key"))
-                }
-                _ => Fault::Refused(format!("HTTP {status}, with a body that is not JSON-RPC")),
-            })
-        })
+            status => Fault::Refused(format!("HTTP {status}, with a body that is not {format}")),
+        }
     }
 }

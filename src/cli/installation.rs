@@ -30,5 +30,5 @@ pub async fn take_over_books(config: &Config) -> Result<Option<Engine>> {
 /// As `take_over_books`, for work that also reads the chain.
 pub async fn take_over(config: &Config) -> Result<Option<Watcher>> {
     let Some(engine) = take_over_books(config).await? else { return Ok(None) };
-    Ok(Some(Watcher { engine, pool: Arc::new(Pool::new(&config.chain)?), config: config.chain.clone() }))
+    Ok(Some(Watcher::new(engine, Arc::new(Pool::new(&config.chain)?), config.chain.clone())))
 }

@@ -102,6 +102,7 @@ impl Config {
         if !urls.is_empty() {
             let urls = urls.iter().map(|url| chain::rpc_url(url).map_err(|cause| anyhow!("--rpc-url: {cause}")));
             self.chain.rpc_urls = urls.collect::<Result<_, _>>()?;
+            self.chain.uses_public_nodes = false;
         }
         Ok(())
     }
@@ -143,6 +144,21 @@ mod tests {
             Config::parse("[chain]\nconfirmations = 'finalized'", variables.map(|(k, v)| (k.into(), v.into())));
         let chain = config.unwrap().chain;
         assert_eq!((chain.confirmations, chain.rpc_urls.len()), (Confirmations::Count(12), 2));
+    }
+
+    #[test]
+    fn keyless_endpoints_are_named_and_a_configured_one_never_is() {
+        let mut config = Config::parse("", []).unwrap();
+        let notice = config.chain.public_nodes_notice().unwrap();
+        assert!(notice.contains("base.gateway.tenderly.co, mainnet.base.org, ") && notice.contains("--rpc-url"));
+        config.use_nodes(&["http://127.0.0.1/key".to_owned()]).unwrap();
+        assert_eq!(config.chain.public_nodes_notice(), None);
+    }
+
+    #[test]
+    fn an_index_of_another_chain_is_refused() {
+        let error = error("chain.index_urls = ['http://127.0.0.1/api?chainid=1&apikey=hunter2']");
+        assert_eq!(error, "chain.index_urls[1]: names another chain than Base, which is 8453");
     }
 
     #[test]

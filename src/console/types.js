@@ -6,7 +6,19 @@
  */
 
 /** @typedef {{name: string | null, role: "viewer" | "ingest" | "operator" | "admin", csrf_token: string | null, chain_id: number}} Session */
-/** @typedef {{head_block: number | null, scanned_block: number | null, scanned_at: string | null, as_of: string | null, caught_up: boolean, last_event: number}} Status */
+/** @typedef {{remaining_blocks: number, remaining_seconds: number | null, by_index: boolean}} Backfill */
+/**
+ * @typedef {{head_block: number | null, scanned_block: number | null, scanned_at: string | null, as_of: string | null,
+ *   caught_up: boolean, last_event: number, poll_seconds: number, backfill: Backfill | null,
+ *   trouble: string | null}} Status
+ */
+/**
+ * @typedef {{method: string, served: boolean | null, refusal: string | null, max_blocks: number | null,
+ *   refused_depth: number | null, max_batch: number | null, calls_per_minute: number, calls: number,
+ *   throttled: number}} MethodReport
+ */
+/** @typedef {{name: string, host: string | null, problem: string | null, methods: MethodReport[]}} NodeReport */
+/** @typedef {{nodes: NodeReport[], calls_per_month: number | null, follows_every_payer: boolean}} Nodes */
 /** @typedef {{id: number, type: string, timestamp: string, data: any}} LogEvent */
 /** @typedef {{at: string, who: string | null, why: string | null}} Handling */
 /** @typedef {{amount: string, count: number}} Tally */

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use futures_util::future::join_all;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
@@ -26,6 +27,7 @@ use election::{Instance, stand_for_election};
 use term::Term;
 
 const ONE_SECOND: Duration = Duration::from_secs(1);
+const PASSED_OVER_FOR: Duration = Duration::from_secs(60);
 const TIME_TO_FINISH_REQUESTS: Duration = Duration::from_secs(5);
 
 pub struct Daemon {
@@ -52,8 +54,9 @@ impl Daemon {
         let listener = TcpListener::bind(config.listen)
             .await
             .with_context(|| format!("api.listen: cannot listen on {}", config.listen))?;
+        config.chain.public_nodes_notice().inspect(|notice| tracing::info!("{notice}"));
         let pool = Arc::new(Pool::new(&config.chain)?);
-        refuse_other_chains(&pool).await?;
+        greet_nodes(&pool).await?;
         let mut config = config.clone();
         let reach = reach_back(&store, &pool, config.since).await?;
         config.alerts.since = config.alerts.since.or(reach.map(|reach| reach.first_start));
@@ -109,15 +112,21 @@ fn advertised_url(config: &Config, mut address: SocketAddr) -> Result<Url> {
 }
 
 /// A node that is down may come back, but with every node on another chain there is nothing to wait for.
-async fn refuse_other_chains(pool: &Pool) -> Result<()> {
-    let mut faults = Vec::new();
-    for node in &pool.nodes {
-        match timeout(2 * ONE_SECOND, node.session(Priority::Head)).await {
-            Ok(Err(fault @ Fault::WrongChain { .. })) => faults.push(format!("{} {fault}", node.label)),
-            _ => return Ok(()),
-        }
+async fn greet_nodes(pool: &Pool) -> Result<()> {
+    let greetings =
+        pool.nodes.iter().map(async |node| match timeout(2 * ONE_SECOND, node.session(Priority::Head)).await {
+            Ok(Err(fault @ Fault::WrongChain { .. })) => Some(format!("{} {fault}", node.label)),
+            Ok(_) => None,
+            // The start would otherwise wait for it at every step.
+            Err(_) => {
+                node.demote(PASSED_OVER_FOR);
+                None
+            }
+        });
+    match join_all(greetings).await.into_iter().collect::<Option<Vec<_>>>() {
+        Some(faults) => bail!("{}; correct chain.rpc_urls or chain.chain_id", faults.join(", ")),
+        None => Ok(()),
     }
-    bail!("{}; correct chain.rpc_urls or chain.chain_id", faults.join(", "))
 }
 
 /// Listens for Ctrl-C and SIGTERM from now on, and ends at the first.

@@ -27,7 +27,7 @@ impl Term {
         store.set_api_address(instance.address).await?;
         METRICS.begin_term();
         let engine = Engine::start(config, writer).await?;
-        let watcher = Watcher { engine: engine.clone(), pool: instance.pool.clone(), config: config.chain.clone() };
+        let watcher = Watcher::new(engine.clone(), instance.pool.clone(), config.chain.clone());
         let mut workers = JoinSet::new();
         spawn_watchers(&mut workers, &watcher, store);
 

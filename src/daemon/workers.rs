@@ -10,10 +10,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::ONE_SECOND;
 use crate::chain::{Fault, wake_on_new_heads};
 use crate::config::Secret;
-use crate::engine::Status;
+use crate::domain::Timestamp;
+use crate::engine::{State, Status};
 use crate::retry;
 use crate::store::Store;
-use crate::watcher::{Auditor, Backfiller, EscrowReader, Follower, Observer, Pace, StallMonitor, Watcher};
+use crate::watcher::{Auditor, Backfiller, EscrowReader, Observer, Pace, StallMonitor, Watcher};
 
 /// Short for the database, so that work resumes soon after an outage of any length.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -54,14 +55,21 @@ async fn pause_after(what: &str, error: &anyhow::Error, failures: &mut u32) {
 
 pub fn spawn_watchers(workers: &mut JoinSet<()>, watcher: &Watcher, store: &Store) {
     let new_head = Arc::new(Notify::new());
-    let mut has_subscription = false;
-    for (Secret(url), node) in watcher.config.rpc_urls.iter().zip(&watcher.pool.nodes) {
-        if url.scheme().starts_with("ws") && !std::mem::replace(&mut has_subscription, true) {
-            let (label, url, new_head) = (node.label.clone(), url.clone(), new_head.clone());
-            workers.spawn(async move { wake_on_new_heads(&label, &url, &new_head).await });
-        }
+    let mut nodes = watcher.config.rpc_urls.iter().zip(&watcher.pool.nodes);
+    // Five heads a second would use up a free plan, so only those who have chosen a pace are subscribed.
+    let socket = nodes.find(|(Secret(url), _)| url.scheme().starts_with("ws"));
+    if let Some((Secret(url), node)) = socket.filter(|_| watcher.config.chosen_poll_interval.is_some()) {
+        let (label, url, new_head) = (node.label.clone(), url.clone(), new_head.clone());
+        workers.spawn(async move { wake_on_new_heads(&label, &url, &new_head).await });
     }
-    workers.spawn(follow(watcher.clone(), new_head, has_subscription));
+    workers.spawn(follow(watcher.clone(), new_head));
+    let pool = watcher.pool.clone();
+    workers.spawn(async move {
+        loop {
+            pool.survey().await;
+            sleep(ONE_SECOND).await;
+        }
+    });
 
     let commits = || watcher.engine.status();
     let mut backfiller = Backfiller::new(watcher.clone());
@@ -79,39 +87,52 @@ pub fn spawn_watchers(workers: &mut JoinSet<()>, watcher: &Watcher, store: &Stor
     let (rescanner, store) = (watcher.clone(), store.clone());
     workers.spawn(keep_working!("work on rescans", commits(), rescanner.rescan_step(&store)));
     let mut monitor = StallMonitor::new(watcher.clone());
-    workers.spawn(keep_working!("the stall check", commits(), async { monitor.check().await.map(|()| false) }));
+    workers.spawn(keep_working!("the stall check", commits(), async {
+        monitor.check(Timestamp::now()).await.map(|()| false)
+    }));
 
     let (mut auditor, interval) = (Auditor::new(watcher.clone()), watcher.config.audit_interval);
+    let mut polls = commits();
     workers.spawn(keep_working!("the balance check", commits(), async {
         sleep(interval).await;
+        // A node that is no archive has the state of a block only just after a poll has read it.
+        let scanned = polls.borrow().scanned_block;
+        _ = timeout(interval, polls.wait_for(|status| status.scanned_block != scanned)).await.map(drop);
         auditor.audit_round().await.map(|()| true)
     }));
 }
 
-async fn follow(watcher: Watcher, new_head: Arc<Notify>, has_subscription: bool) {
-    let interval = watcher.config.poll_interval;
-    let mut follower = Follower::new(watcher);
-    let (mut failures, mut was_hastened) = (0, false);
+async fn follow(watcher: Watcher, new_head: Arc<Notify>) {
+    let (mut failures, mut refusals) = (0, 0);
     loop {
         let started = Instant::now();
-        let pace = follower.poll().await;
-        // Whoever polls this often wants speed, so a glance is proved at once.
-        was_hastened = matches!(pace, Ok(Pace::Unproven)) && interval < ONE_SECOND && !was_hastened;
+        let pace = watcher.poll_head().await;
+        let interval = watcher.poll_interval();
         if pace.is_ok() && std::mem::take(&mut failures) > 0 {
             tracing::info!("following the head again");
         }
-        match &pace {
+        refusals = if pace.is_ok() { 0 } else { refusals + 1 };
+        let wait = match &pace {
             Ok(Pace::CatchingUp) => continue,
-            Ok(_) if was_hastened => continue,
-            Ok(_) => {}
-            // The pool has logged it, and rests its nodes.
-            Err(error) if error.is::<Fault>() => {}
-            Err(error) => pause_after("following the head", error, &mut failures).await,
-        }
+            Ok(Pace::Current) => interval,
+            // A passing fault must not cost a whole interval, and a lasting one must not cost many calls.
+            Err(error) if error.is::<Fault>() => {
+                retry::pause(refusals, ONE_SECOND, LONGEST_PAUSE_FOR_NODES).min(interval)
+            }
+            Err(error) => {
+                pause_after("following the head", error, &mut failures).await;
+                continue;
+            }
+        };
         // Five blocks a second must not become five polls a second.
         sleep_until(started + interval.min(ONE_SECOND)).await;
-        if !(has_subscription && matches!(pace, Ok(Pace::Unproven))) {
-            let _ = tokio::time::timeout_at(started + interval, new_head.notified()).await;
+        // A new address's history is read back from its first poll, so that must not wait.
+        let has_new_address =
+            async || pace.is_ok() && watcher.engine.view(State::has_unstarted_watches).await.unwrap_or(false);
+        while started.elapsed() < wait && !has_new_address().await {
+            if timeout(wait.saturating_sub(started.elapsed()).min(ONE_SECOND), new_head.notified()).await.is_ok() {
+                break;
+            }
         }
     }
 }

@@ -16,7 +16,8 @@ pub const BLOCKS_PER_SECOND: u64 = 5;
 pub struct Network {
     pub chain_id: u64,
     pub name: &'static str,
-    pub public_rpc_url: &'static str,
+    /// Keyless endpoints that together serve logs, old receipts and old state, in order of preference.
+    pub public_rpc_urls: &'static [&'static str],
     pub tokens: &'static [(Asset, Address)],
     genesis_seconds: u64,
     /// When blocks went from 2 s to 200 ms.
@@ -26,7 +27,12 @@ pub struct Network {
 pub static BASE: Network = Network {
     chain_id: 8453,
     name: "Base",
-    public_rpc_url: "https://mainnet.base.org",
+    public_rpc_urls: &[
+        "https://base.gateway.tenderly.co",
+        "https://mainnet.base.org",
+        "https://base-rpc.publicnode.com",
+        "https://base.drpc.org",
+    ],
     tokens: &[
         (Asset::Usdc, Address(hex!("833589fCD6eDb6E08f4c7C32D4f71b54bdA02913"))),
         (Asset::Usdbc, Address(hex!("d9aAEc86B65D86f6A7B5B1b0c42FFA531710b6CA"))),
@@ -39,7 +45,11 @@ pub static BASE: Network = Network {
 static BASE_SEPOLIA: Network = Network {
     chain_id: 84532,
     name: "Base Sepolia",
-    public_rpc_url: "https://sepolia.base.org",
+    public_rpc_urls: &[
+        "https://base-sepolia.gateway.tenderly.co",
+        "https://sepolia.base.org",
+        "https://base-sepolia-rpc.publicnode.com",
+    ],
     tokens: &[
         (Asset::Usdc, Address(hex!("036CbD53842c5426634e7929541eC2318f3dCF7e"))),
         (Asset::Eurc, Address(hex!("808456652fdb597867f38412077A9182bf77359F"))),

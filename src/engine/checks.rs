@@ -4,7 +4,10 @@ use foldhash::HashMap;
 
 use super::links::{Fact, Key};
 use super::{Refusal, State};
-use crate::domain::{AlertKind, FieldError, Order, OrderBook, Refund, RefundBook, Subject, Timestamp, Transfer, quote};
+use crate::domain::{
+    Address, AlertKind, Asset, FieldError, Order, OrderBook, Refund, RefundBook, Side, Subject, Timestamp, Transfer,
+    quote,
+};
 use crate::matching::Need;
 use crate::matching::check::{Case, CheckAnswer, CheckRequest, CheckVerdict, Reservation, check};
 
@@ -12,6 +15,26 @@ use crate::matching::check::{Case, CheckAnswer, CheckRequest, CheckVerdict, Rese
 const MAX_RESERVATIONS: usize = 1_000;
 
 type Checked = (CheckAnswer, Vec<Need>);
+
+/// What the watcher knows of the present.
+#[derive(PartialEq)]
+pub enum Freshness {
+    Current,
+    /// The chain could not be read up to now.
+    Behind,
+    /// It was read, but balances do not show that nothing was missed, for this reason.
+    Unproven(String),
+}
+
+/// What a refund's money passes through.
+pub struct Route {
+    /// Our side of the order.
+    pub address: Address,
+    pub destination: Address,
+    pub asset: Asset,
+    /// The block of the first payment, before which nothing can have been refunded.
+    pub paid_block: Option<u64>,
+}
 
 impl State {
     /// Its own, and those of the adopted orders that it has taken over.
@@ -60,7 +83,7 @@ impl State {
         strays
     }
 
-    fn check_one(&self, request: &CheckRequest, is_in_batch: bool, is_node_up: bool) -> Result<Checked, Refusal> {
+    fn check_one(&self, request: &CheckRequest, is_in_batch: bool, freshness: &Freshness) -> Result<Checked, Refusal> {
         let invalid = |field, cause| Refusal::Invalid(0, FieldError::new(field, cause));
         let entry =
             self.stock.orders.get(&request.order_id).and_then(|entry| Some((&entry.record, entry.book.as_ref()?)));
@@ -80,7 +103,7 @@ impl State {
         }
         let is_observed =
             self.evidence.wallets.is_empty() || !self.examiner().infers() || self.is_observation_current();
-        let is_current = is_node_up
+        let is_current = *freshness != Freshness::Behind
             && self.is_at_head
             && is_observed
             && ((book.escrow.is_none() && book.claim.is_none()) || self.is_escrow_current());
@@ -100,6 +123,7 @@ impl State {
             examiner,
             now,
             is_current,
+            balance_doubt: if let Freshness::Unproven(doubt) = freshness { Some(doubt) } else { None },
             has_many_claims,
         }))
     }
@@ -132,7 +156,7 @@ impl State {
     fn check_each(
         &mut self,
         request: &CheckRequest,
-        is_node_up: bool,
+        freshness: &Freshness,
     ) -> Result<Vec<(CheckRequest, Checked)>, Refusal> {
         let seq = self.recall_order(&request.order_id).ok_or(Refusal::NotFound)?;
         self.recall_groups(&[Fact::Order(seq)]);
@@ -141,20 +165,35 @@ impl State {
             self.batch_requests(request).map_or_else(|| (false, vec![request.clone()]), |members| (true, members));
         requests
             .into_iter()
-            .map(|one| self.check_one(&one, is_batch, is_node_up).map(|checked| (one, checked)))
+            .map(|one| self.check_one(&one, is_batch, freshness).map(|checked| (one, checked)))
             .collect()
     }
 
-    /// `is_node_up` is the caller's to know. Also returns what must be read for a better answer.
-    pub fn check_refund(&mut self, request: &CheckRequest, is_node_up: bool) -> Result<Checked, Refusal> {
-        let each = self.check_each(request, is_node_up)?.into_iter().map(|(_, checked)| checked);
+    /// Also returns what must be read for a better answer.
+    pub fn check_refund(&mut self, request: &CheckRequest, freshness: &Freshness) -> Result<Checked, Refusal> {
+        let each = self.check_each(request, freshness)?.into_iter().map(|(_, checked)| checked);
         let whole = each.reduce(|(answer, needs), (other, more)| (answer.and(other), [needs, more].concat()));
         whole.ok_or(Refusal::NotFound)
     }
 
+    /// For the refunds of a request that has just had this answer.
+    pub fn refund_route(&mut self, request: &CheckRequest, answer: &CheckAnswer) -> Option<Route> {
+        let each = self.check_each(request, &Freshness::Current).ok()?;
+        let books = each.iter().filter_map(|(one, _)| self.stock.orders.get(&one.order_id)?.book.as_ref());
+        let payments =
+            books.flat_map(|book| &book.matches).filter_map(|paid| self.stock.transfers.get(paid.transfer_id));
+        let order = &self.stock.orders.get(&request.order_id)?.record;
+        Some(Route {
+            address: order.payer.filter(|_| order.side == Side::Purchase).unwrap_or(order.payee),
+            destination: answer.destination?,
+            asset: answer.asset,
+            paid_block: payments.filter_map(|payment| payment.block_number).min(),
+        })
+    }
+
     /// Checks and holds in one change, so that two callers are never both told to send the same money.
-    pub fn check_and_reserve(&mut self, request: &CheckRequest, is_node_up: bool) -> Result<CheckAnswer, Refusal> {
-        let each = self.check_each(request, is_node_up)?;
+    pub fn check_and_reserve(&mut self, request: &CheckRequest, freshness: &Freshness) -> Result<CheckAnswer, Refusal> {
+        let each = self.check_each(request, freshness)?;
         let whole =
             each.iter().map(|(_, (answer, _))| answer.clone()).reduce(CheckAnswer::and).ok_or(Refusal::NotFound)?;
         if whole.verdict != CheckVerdict::Send {

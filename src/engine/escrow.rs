@@ -48,7 +48,7 @@ impl State {
         !self.escrows.behind.is_empty()
     }
 
-    pub(super) fn is_escrow_current(&self) -> bool {
+    pub fn is_escrow_current(&self) -> bool {
         let lag = self.position.zip(self.escrows.cursor).map(|(head, cursor)| head.proven.time.since(cursor.time));
         lag.is_none_or(|lag| lag <= USUAL_LAG)
     }

@@ -39,6 +39,7 @@ use utoipa::ToSchema;
 
 pub use alerts::AlertAction;
 pub use channels::ChannelView;
+pub use checks::{Freshness, Route};
 pub use compare::{differences, is_matched_under};
 pub use queue::{Prospect, UnexplainedFilter, UnexplainedTotal};
 pub use readings::{Backfilled, HeadReading};
@@ -134,6 +135,11 @@ impl Engine {
     async fn read<T>(&self, read: impl AsyncFnOnce(&mut Writer) -> Result<T>) -> Result<T> {
         let _between_commits = self.0.core.lock().await;
         read(&mut *self.0.writer.lock().await).await
+    }
+
+    /// An empty commit, between two others.
+    pub async fn try_writing(&self) -> Result<()> {
+        self.read(async |db| db.begin().await?.commit().await).await
     }
 
     pub async fn anchors(&self) -> Result<Vec<Anchor>> {

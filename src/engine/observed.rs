@@ -16,7 +16,11 @@ const REVIEW_EVERY_MS: i64 = 3_600_000;
 /// How often the destination of an open refund is looked at.
 const VIGIL_EVERY: Duration = Duration::from_secs(300);
 /// Past this lag behind the head, what was observed does not speak for the present.
-const LONGEST_LAG: Duration = Duration::from_secs(600);
+const LONGEST_LAG: Duration = Duration::from_secs(1_200);
+/// Past this lag, the wallets are read before a question about one is answered.
+const LONGEST_LAG_FOR_A_CALLER: Duration = Duration::from_secs(30);
+/// A wallet that a caller has asked about is followed for this long.
+const FOLLOWED_FOR_A_CALLER: Duration = Duration::from_secs(3_600);
 const LOOKS_AT_ONCE: usize = 25;
 
 #[derive(Default)]
@@ -26,6 +30,10 @@ pub struct Observed {
     unseen: BTreeSet<Address>,
     /// Those that a caller waits for.
     pub asked: BTreeSet<Address>,
+    /// Until when each wallet is followed for a caller's sake.
+    asked_until: HashMap<Address, Timestamp>,
+    /// Whether wallets that nothing waits for are followed too. `None` until the nodes have been surveyed.
+    follows_every_payer: Option<bool>,
     timers: BTreeSet<(Timestamp, Address)>,
     timer_of: HashMap<Address, Timestamp>,
     pub review: Vec<Address>,
@@ -52,11 +60,11 @@ impl State {
 
     /// Whether what was observed of wallets is recent enough to speak for the present.
     pub fn is_observation_current(&self) -> bool {
-        let lag = self
-            .position
-            .zip(self.evidence.observed)
-            .map(|(position, observed)| position.proven.time.since(observed.time));
-        self.is_at_head && !self.observed.is_failing && lag.is_some_and(|lag| lag <= LONGEST_LAG)
+        self.is_at_head && !self.observed.is_failing && self.observer_lag().is_some_and(|lag| lag <= LONGEST_LAG)
+    }
+
+    fn observer_lag(&self) -> Option<Duration> {
+        Some(self.position?.proven.time.since(self.evidence.observed?.time))
     }
 
     /// Observes a wallet from `since` until `keep_until`, or for longer if that is asked already.
@@ -77,6 +85,7 @@ impl State {
                 keep_until,
                 paid,
                 look_failed_at: None,
+                is_paused: false,
                 life: Life::default(),
             }
         });
@@ -150,6 +159,11 @@ impl State {
         }
         self.observed.behind.remove(&address);
         self.observed.unseen.remove(&address);
+        let asked_until = self.observed.asked_until.get(&address).copied().filter(|&until| until > now);
+        if asked_until.is_none() {
+            self.observed.asked_until.remove(&address);
+        }
+        self.pause_or_resume(address);
         let Some(observation) = self.evidence.wallets.get(&address) else {
             self.observed.asked.remove(&address);
             return;
@@ -159,13 +173,14 @@ impl State {
             self.evidence.wallets.remove(&address);
             return self.observation_changed(address);
         }
-        if observation.history(observation.since) != History::Scanned {
+        if !observation.is_paused && observation.history(observation.since) != History::Scanned {
             self.observed.behind.insert(address);
         }
-        if !observation.is_looked_at(0) {
+        if !observation.is_paused && !observation.is_looked_at(0) {
             self.observed.unseen.insert(address);
         }
         let mut wake_at = if keep_until > now { keep_until } else { Timestamp::MAX };
+        wake_at = wake_at.min(asked_until.unwrap_or(Timestamp::MAX));
         let needs = paid.map(|paid| self.examiner().now(address, paid.time, now).needs);
         for need in needs.into_iter().flatten() {
             match need {
@@ -180,11 +195,51 @@ impl State {
         self.observed.timer_of.insert(address, wake_at);
     }
 
+    fn is_wallet_awaited(&self, address: Address) -> bool {
+        self.observed.asked_until.contains_key(&address) || self.agenda.needing_wallet(address).next().is_some()
+    }
+
+    /// A paused wallet's transfers are forgotten, since a life may have no gap. They are read again when it resumes.
+    fn pause_or_resume(&mut self, address: Address) {
+        let (is_awaited, observed) = (self.is_wallet_awaited(address), self.evidence.observed);
+        let Some((known, observed)) = self.evidence.wallets.get_mut(&address).zip(observed) else { return };
+        let is_spared = self.observed.follows_every_payer.map_or(known.is_paused, |follows_all| !follows_all);
+        let should_pause = is_spared && !is_awaited && !known.life.is_hot_wallet();
+        if should_pause != known.is_paused {
+            (known.is_paused, known.coverage, known.look_failed_at) = (should_pause, starting_at(observed), None);
+            known.life.forget_flows();
+            self.observed.asked.retain(|asked| !should_pause || *asked != address);
+            self.observation_changed(address);
+        }
+    }
+
+    pub fn follows_every_payer(&self) -> Option<bool> {
+        self.observed.follows_every_payer
+    }
+
+    pub fn follow_every_payer(&mut self, follows_all: bool) {
+        self.observed.follows_every_payer = Some(follows_all);
+        self.observed.review.extend(self.evidence.wallets.keys());
+    }
+
+    /// Whether an answer about the wallet should wait for a reading, since it is paused or was last read a while ago.
+    pub fn is_wallet_outdated(&self, address: Address) -> bool {
+        let is_paused = self.evidence.wallets.get(&address).map(|known| known.is_paused);
+        is_paused.is_some_and(|is_paused| is_paused || self.observer_lag() > Some(LONGEST_LAG_FOR_A_CALLER))
+    }
+
+    pub fn is_reading_wallet(&self, address: Address) -> bool {
+        let is_cut_off = self.evidence.wallets.get(&address).is_some_and(|known| known.coverage.is_cut_off);
+        self.observed.asked.contains(&address) || (self.observed.behind.contains(&address) && !is_cut_off)
+    }
+
     /// Whether any of these is not yet being worked on.
     pub fn lacks_any(&self, needs: &[Need]) -> bool {
         needs.iter().any(|need| match need {
             Need::Wallet { address, since } => {
-                self.evidence.wallets.get(address).is_none_or(|known| known.since > *since)
+                let is_put_off = |known: &Observation| known.is_paused || self.observed.behind.contains(address);
+                let lacks = |known| is_put_off(known) && !self.is_wallet_awaited(*address);
+                self.evidence.wallets.get(address).is_none_or(|known| known.since > *since || lacks(known))
             }
             Need::Look { address, .. } => !self.observed.asked.contains(address),
             _ => false,
@@ -193,17 +248,19 @@ impl State {
 
     /// Starts on what a caller's question lacks.
     pub fn hasten(&mut self, needs: &[Need]) {
-        let keep_until =
-            self.position.map_or(Timestamp::MIN, |position| position.proven.time + Duration::from_secs(3_600));
+        let keep_until = self.position.map_or(Timestamp::MIN, |position| position.proven.time + FOLLOWED_FOR_A_CALLER);
         for need in needs {
+            let (Need::Wallet { address, .. } | Need::Look { address, .. }) = *need else { continue };
+            self.observed.asked_until.insert(address, keep_until);
+            self.observed.review.push(address);
             match *need {
-                Need::Wallet { address, since } => self.observe(address, since, keep_until, None),
-                Need::Look { address, .. } => _ = self.observed.asked.insert(address),
-                _ => {}
+                Need::Wallet { since, .. } => self.observe(address, since, keep_until, None),
+                _ => _ = self.observed.asked.insert(address),
             }
         }
     }
 
+    /// Those that nothing waits for are put off until the books have their history, which also lets them share one scan.
     pub fn wallet_gaps(&self) -> Vec<Gap> {
         let behind = self.observed.behind.iter().filter_map(|address| self.evidence.wallets.get_key_value(address));
         behind
@@ -212,13 +269,16 @@ impl State {
                 coverage: known.coverage,
                 since: Some(known.since),
                 from_block: None,
+                is_awaited: self.is_wallet_awaited(address),
             })
+            .filter(|gap| gap.is_awaited || self.watches.is_done())
             .collect()
     }
 
     /// A hot wallet's verdict is final, and its transfers are many.
     pub fn wallets_to_follow(&self) -> Watched {
-        let followed = self.evidence.wallets.iter().filter(|(_, known)| !known.life.is_hot_wallet());
+        let followed =
+            self.evidence.wallets.iter().filter(|(_, known)| !known.is_paused && !known.life.is_hot_wallet());
         followed.map(|(address, _)| (*address, Scope::All)).collect()
     }
 
@@ -226,8 +286,12 @@ impl State {
     pub fn is_observer_awaited(&self) -> bool {
         let proven = self.position.map(|position| position.proven.number);
         !self.observed.asked.is_empty()
-            || self.observed.unseen.len() > LOOKS_AT_ONCE
+            || (self.observed.unseen.len() > LOOKS_AT_ONCE && self.watches.is_done())
             || self.agenda.looks.iter().any(|(_, block, _)| Some(*block) <= proven)
+    }
+
+    pub fn has_unseen_wallets(&self) -> bool {
+        !self.observed.unseen.is_empty() && self.watches.is_done()
     }
 
     pub(super) fn is_observer_done(&self) -> bool {
@@ -240,7 +304,7 @@ impl State {
     }
 
     pub fn look_request(&self, address: Address, at: Moment) -> Option<LookRequest> {
-        let known = self.evidence.wallets.get(&address)?;
+        let known = self.evidence.wallets.get(&address).filter(|known| !known.is_paused)?;
         let wants_balance = known.life.balance_block().is_none() && self.evidence.observed == Some(at);
         Some(LookRequest {
             address,
@@ -270,7 +334,7 @@ impl State {
             .copied()
             .chain(awaited)
             .chain(vigils)
-            .chain(self.observed.unseen.iter().copied());
+            .chain(self.observed.unseen.iter().copied().filter(|_| self.watches.is_done()));
         let mut taken = BTreeSet::new();
         all.filter(|&address| taken.insert(address))
             .filter_map(|address| self.look_request(address, at))

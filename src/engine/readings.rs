@@ -14,14 +14,25 @@ const BLOCKS_PER_MILESTONE: u64 = 10_000;
 /// One poll of the head.
 pub struct HeadReading {
     pub head: u64,
-    pub cursor: Anchor,
+    /// The newest block that has been read.
+    pub tip: Anchor,
+    /// The number of the watches that the reading included.
+    pub included: u64,
     /// The newest block that the old branch and the new have in common, if there was a reorg.
     pub fork: Option<Anchor>,
-    /// The block up to which this reading is proven, and the number of the watches that it included.
-    pub proven: Option<(Anchor, u64)>,
-    /// The newest final block, by the node.
+    /// The newest block that the node calls final, and that can hide no late log.
     pub finality: Option<Anchor>,
     pub found: Found,
+    /// The newest transfers do not add up to our balances, so some are still to be found.
+    pub is_balance_off: bool,
+}
+
+impl HeadReading {
+    /// The chain ends at `tip`, which is final, and has no transfer that is not on record.
+    pub fn of_nothing(tip: Anchor, included: u64) -> Self {
+        let (head, finality) = (tip.number, Some(tip));
+        Self { head, tip, included, fork: None, finality, found: Found::default(), is_balance_off: false }
+    }
 }
 
 /// One step back through history: the blocks after `after`, up to `last`.
@@ -35,7 +46,7 @@ pub struct Backfilled {
 impl State {
     /// The first contact with the chain: everything up to `start` is history.
     pub fn begin_at(&mut self, start: Anchor, head: u64) {
-        let position = Position { first_block: head, head, cursor: start, proven: start, finality: None };
+        let position = Position { first_block: head, head, proven: start, finality: None };
         self.evidence.start_block.get_or_insert(head);
         self.writes.anchor(&start, true);
         self.writes.position(&position);
@@ -57,18 +68,13 @@ impl State {
         }
 
         position.head = position.head.max(reading.head);
-        position.cursor = reading.cursor;
-        if let Some((proven, included)) = reading.proven {
-            self.start_watches(included, position.proven);
-            if proven != position.proven {
-                self.writes.anchor(
-                    &proven,
-                    proven.number / BLOCKS_PER_MILESTONE > position.proven.number / BLOCKS_PER_MILESTONE,
-                );
-            }
-            position.proven = proven;
-            self.is_at_head = reading.cursor.number >= reading.head;
+        let tip = reading.tip;
+        self.start_watches(reading.included, position.proven);
+        if tip != position.proven {
+            self.writes.anchor(&tip, tip.number / BLOCKS_PER_MILESTONE > position.proven.number / BLOCKS_PER_MILESTONE);
         }
+        position.proven = tip;
+        self.is_at_head = tip.number >= reading.head && !reading.is_balance_off;
         // A tag that moves back changes nothing: only a reorg takes finality away.
         let read = [position.proven].into_iter().chain(self.escrow_cursor());
         let finality = reading.finality.and_then(|tagged| read.chain([tagged]).min_by_key(|block| block.number));

@@ -20,7 +20,7 @@ impl State {
         tracing::warn!(
             "the chain reorganised: blocks {} to {} were read again",
             fork.number + 1,
-            position.cursor.number
+            position.proven.number
         );
         METRICS.reorgs.inc();
         self.writes.event(

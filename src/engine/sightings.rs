@@ -24,7 +24,8 @@ fn flows_by_wallet(transfers: &[Transfer], read: &Watched) -> BTreeMap<Address, 
 }
 
 impl State {
-    /// Takes in the transfers of the wallets in `read`, from just after `after` up to `through`.
+    /// Takes in the transfers of the wallets in `read`, from just after `after` up to `through`. Any from before
+    /// that were read a second time, and one of them that came late is put in its place.
     pub fn apply_lives(&mut self, read: &Watched, after: Moment, through: Moment, transfers: &[Transfer]) {
         if self.evidence.observed != Some(after) {
             return;
@@ -32,14 +33,26 @@ impl State {
         let mut changed = Vec::new();
         for (address, mut flows) in flows_by_wallet(transfers, read) {
             flows.retain(|flow| flow.at.block <= through.block);
-            if let Some(known) = self.evidence.wallets.get_mut(&address) {
+            let Some(known) = self.evidence.wallets.get_mut(&address).filter(|known| !known.is_paused) else {
+                continue;
+            };
+            let is_late = |flow: &&Flow| {
+                (known.coverage.after_block + 1..=after.block).contains(&flow.at.block) && known.life.lacks(flow)
+            };
+            let kept_through =
+                flows.iter().find(is_late).map_or(after, |late| Moment { block: late.at.block - 1, ..late.at });
+            if kept_through != after {
+                known.life.undo_to(kept_through);
+            }
+            flows.retain(|flow| flow.at.block > kept_through.block);
+            if !flows.is_empty() {
                 known.life.add_later(flows);
                 changed.push(address);
             }
         }
         // Those that joined during the reading start at its end.
         for (address, known) in &mut self.evidence.wallets {
-            if !read.contains_key(address) && !known.life.is_hot_wallet() {
+            if !read.contains_key(address) && !known.is_paused && !known.life.is_hot_wallet() {
                 known.coverage = starting_at(through);
                 changed.push(*address);
             }
@@ -55,7 +68,9 @@ impl State {
     pub fn apply_earlier_lives(&mut self, Backfilled { watched, after, last, found }: Backfilled) {
         let mut flows = flows_by_wallet(&found.transfers, &watched);
         for address in watched.into_keys() {
-            let Some(known) = self.evidence.wallets.get_mut(&address) else { continue };
+            let Some(known) = self.evidence.wallets.get_mut(&address).filter(|known| !known.is_paused) else {
+                continue;
+            };
             let read_after = known.coverage.after_block;
             if (after.number + 1..=last).contains(&read_after) {
                 let mut earlier = flows.remove(&address).unwrap_or_default();

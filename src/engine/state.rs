@@ -125,7 +125,7 @@ impl State {
 
     /// The present by the chain, or by the wall clock while the chain's is not known.
     pub fn present(&self) -> Timestamp {
-        self.position.filter(|_| self.is_at_head).map_or_else(Timestamp::now, |position| position.cursor.time)
+        self.position.filter(|_| self.is_at_head).map_or_else(Timestamp::now, |position| position.proven.time)
     }
 
     /// Takes in a fact that is new or amended.

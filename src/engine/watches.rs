@@ -32,6 +32,8 @@ pub struct Gap {
     pub since: Option<Timestamp>,
     /// It is ours, and is not yet read from this, the start block.
     pub from_block: Option<u64>,
+    /// A record or a caller waits for it.
+    pub is_awaited: bool,
 }
 
 impl Watches {
@@ -73,7 +75,13 @@ impl State {
         let wanted = [own, self.agenda.all_senders_since().filter(|_| is_always)];
         let since = wanted.into_iter().flatten().find(|&since| !coverage.reaches(since));
         let from_block = self.evidence.start_block.filter(|&start| is_always && coverage.after_block >= start.max(1));
-        (since.is_some() || from_block.is_some()).then_some(Gap { address, coverage, since, from_block })
+        (since.is_some() || from_block.is_some()).then_some(Gap {
+            address,
+            coverage,
+            since,
+            from_block,
+            is_awaited: true,
+        })
     }
 
     pub(super) fn restore_watches(&mut self) {

@@ -162,6 +162,18 @@ impl Life {
         }
     }
 
+    /// Keeps only what its state has shown.
+    pub fn forget_flows(&mut self) {
+        *self = Self { look: self.look, control_changes: std::mem::take(&mut self.control_changes), ..Self::default() };
+    }
+
+    /// Whether this flow should be among the flows, and is not. Of those that were dropped, nothing can be said.
+    pub fn lacks(&self, flow: &Flow) -> bool {
+        flow.at.block > self.blurred_until
+            && !flow.amount.is_zero()
+            && self.flows.iter().all(|known| known.tx_hash != flow.tx_hash)
+    }
+
     pub fn add_later(&mut self, flows: Vec<Flow>) {
         let flows = self.admit(flows);
         self.flows.extend(flows);

@@ -18,6 +18,9 @@ pub struct Observation {
     pub paid: Option<Moment>,
     /// At this block, no node would show its state.
     pub look_failed_at: Option<u64>,
+    /// Nothing needs it and following it would be dear, so none of its transfers are known.
+    #[serde(default)]
+    pub is_paused: bool,
     pub life: Life,
 }
 
@@ -25,14 +28,14 @@ impl Observation {
     /// Whether a look has been taken, or tried in vain, at this block or a later one.
     pub fn is_looked_at(&self, block: u64) -> bool {
         let looked = self.life.look.filter(|_| self.life.balance_block().is_some() || self.life.is_hot_wallet());
-        looked.map(|look| look.at.block).max(self.look_failed_at) >= Some(block)
+        !self.is_paused && looked.map(|look| look.at.block).max(self.look_failed_at) >= Some(block)
     }
 
     /// A hot wallet's verdict is final, so none of its many transfers need be read.
     pub fn history(&self, since: Timestamp) -> History {
         match self.life.is_hot_wallet() {
             true => History::Scanned,
-            false => Coverage::history(Some(&self.coverage), Scope::All, since),
+            false => Coverage::history(Some(&self.coverage).filter(|_| !self.is_paused), Scope::All, since),
         }
     }
 }

@@ -3,6 +3,8 @@
 mod busy_history;
 mod faults;
 mod node;
+mod on_providers;
+mod providers;
 mod rig;
 mod seeds;
 mod stories;

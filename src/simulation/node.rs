@@ -1,15 +1,21 @@
 //! A node that misbehaves in the ways that real ones do.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use alloy_json_rpc::{RequestPacket, ResponsePacket};
 use futures_util::future::BoxFuture;
+use reqwest::StatusCode;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use crate::chain::{Fault, Transport};
+use super::providers::profiles::{Profile, UNLIMITED};
+use super::providers::{Backend, Provider, number};
+use crate::chain::transport::{Reply, Transport};
+use crate::chain::{Fault, explorer};
 use crate::devchain::Chain;
-use crate::domain::{Hash, Quantity};
+use crate::domain::Hash;
 use crate::testing::hash;
 
 /// An index loses old blocks, not those of the last minutes.
@@ -18,6 +24,10 @@ const BLOCKS_ALWAYS_INDEXED: u64 = 1_600;
 /// Numbers named `…_percent` are the share of requests that a fault strikes.
 #[derive(Clone, Debug, Default)]
 pub struct Quirks {
+    /// The provider whose limits it has, on top of these faults.
+    pub profile: Option<Profile>,
+    /// Its logs and its index of transfers lack a block for this many seconds after its header is served.
+    pub index_lag_seconds: u64,
     /// A backend behind the balancer is this far behind.
     pub lag_blocks: u64,
     pub lag_percent: u8,
@@ -47,6 +57,10 @@ pub struct Quirks {
     pub safe_stuck_at_zero: bool,
     pub safe_jitter_blocks: u64,
     pub rate_limit_percent: u8,
+    /// Single calls are throttled, with no word of how long to wait.
+    pub throttled_calls_percent: u8,
+    /// Whole requests are.
+    pub throttled_requests_percent: u8,
     /// Later calls in a batch are refused as over the rate.
     pub calls_per_batch: Option<usize>,
     pub outage_percent: u8,
@@ -66,6 +80,11 @@ pub struct World {
     pub random: fastrand::Rng,
     /// Each call: the node's index, the method and the parameters.
     pub calls: Vec<(usize, String, Value)>,
+    /// By the node's index, for those that have a profile.
+    pub providers: BTreeMap<usize, Provider>,
+    began: Instant,
+    /// The head, and when a request first found it there.
+    head_seen: (u64, Instant),
 }
 
 pub struct FaultyNode {
@@ -75,13 +94,37 @@ pub struct FaultyNode {
 
 impl Transport for FaultyNode {
     fn send(&self, packet: RequestPacket) -> BoxFuture<'_, Result<ResponsePacket, Fault>> {
-        let answer = self.world.lock().unwrap().answer(self.index, &json!(packet));
-        Box::pin(async move { Ok(serde_json::from_str(&answer?.to_string()).unwrap()) })
+        let mut world = self.world.lock().unwrap();
+        let reply = |(status, body): (u16, Value)| Reply {
+            status: StatusCode::from_u16(status).unwrap(),
+            retry_after: None,
+            body: body.to_string().into(),
+        };
+        let answer = match world.quirks[self.index].is_explorer() {
+            true => {
+                let request = &packet.requests()[0];
+                let url = explorer::url_for(&"http://127.0.0.1/api?apikey=k".parse().unwrap(), request);
+                world
+                    .answer(
+                        self.index,
+                        &json!({"method": "tokentx", "params": url.query_pairs().collect::<BTreeMap<_, _>>()}),
+                    )
+                    .and_then(|answer| explorer::read(request, reply(answer)))
+            }
+            false => world.answer(self.index, &json!(packet)).and_then(|answer| reply(answer).packet()),
+        };
+        Box::pin(async move { answer })
     }
 }
 
-fn number(value: &Value) -> Option<u64> {
-    value.as_str()?.parse().ok().map(|Quantity(number)| number)
+impl Quirks {
+    pub fn of(profile: Profile) -> Self {
+        Self { profile: Some(profile), ..Self::default() }
+    }
+
+    pub fn is_explorer(&self) -> bool {
+        self.profile.is_some_and(|profile| profile.is_explorer)
+    }
 }
 
 fn error(id: &Value, code: i64, message: &str) -> Value {
@@ -89,11 +132,26 @@ fn error(id: &Value, code: i64, message: &str) -> Value {
 }
 
 impl World {
+    pub fn new(seed: u64, chain: Chain, quirks: Vec<Quirks>) -> Self {
+        let (random, began) = (fastrand::Rng::with_seed(seed), Instant::now());
+        let (calls, providers) = Default::default();
+        Self { chain, old_branch: None, quirks, is_busy: true, random, calls, providers, began, head_seen: (0, began) }
+    }
+
+    /// The newest block that an index with this lag has. It catches up in time, even if the chain stands still.
+    fn indexed(&self, lag_seconds: u64) -> u64 {
+        let lag = Duration::from_secs(lag_seconds).saturating_sub(self.head_seen.1.elapsed());
+        self.chain.head() - lag.as_millis().div_ceil(200) as u64
+    }
+
     fn strikes(&mut self, percent: u8) -> bool {
         percent > 0 && self.random.u8(..100) < percent
     }
 
-    fn answer(&mut self, node: usize, packet: &Value) -> Result<Value, Fault> {
+    fn answer(&mut self, node: usize, packet: &Value) -> Result<(u16, Value), Fault> {
+        if self.head_seen.0 != self.chain.head() {
+            self.head_seen = (self.chain.head(), Instant::now());
+        }
         let quirks = self.quirks[node].clone();
         let calls = packet.as_array().map_or(std::slice::from_ref(packet), Vec::as_slice);
         self.calls.extend(
@@ -106,24 +164,39 @@ impl World {
         if self.strikes(quirks.rate_limit_percent / 2) {
             return Err(Fault::RateLimited { retry_after: Some(Duration::from_secs(self.random.u64(1..5))) });
         }
+        if self.strikes(quirks.throttled_requests_percent) {
+            return Ok((429, error(&Value::Null, -32016, "over rate limit")));
+        }
         if quirks.refuses_batches && packet.is_array() {
-            return Ok(error(&Value::Null, -32600, "batch requests are not supported"));
+            return Ok((200, error(&Value::Null, -32600, "batch requests are not supported")));
         }
 
-        let backend = self.backend(&quirks, calls.iter().any(|call| call["method"] == "eth_getLogs"));
-        let mut answers = Vec::new();
-        for (index, call) in calls.iter().enumerate() {
-            answers.push(
-                match self.strikes(quirks.rate_limit_percent / 2)
-                    || quirks.calls_per_batch.is_some_and(|most| index >= most)
-                {
-                    true => error(&call["id"], -32016, "over rate limit"),
-                    false => self.answer_call(&quirks, &backend, call)?,
-                },
-            );
+        let chain = self.backend(&quirks, calls.iter().any(|call| call["method"] == "eth_getLogs"));
+        let backend =
+            Backend { chain: &chain, indexed: self.indexed(quirks.index_lag_seconds), now: self.began.elapsed() };
+        let mut provider = self.providers.remove(&node).unwrap_or(Provider::new(UNLIMITED));
+        provider.profile = quirks.profile.unwrap_or(UNLIMITED);
+        let mut place = 0;
+        let answer_call = |call: &Value| {
+            place += 1;
+            let is_throttled = self.strikes(quirks.rate_limit_percent / 2)
+                || self.strikes(quirks.throttled_calls_percent)
+                || quirks.calls_per_batch.is_some_and(|most| place > most);
+            if is_throttled {
+                Ok(error(&call["id"], -32016, "over rate limit"))
+            } else {
+                self.answer_call(&quirks, backend, call)
+            }
+        };
+        let mut reply = match quirks.is_explorer() {
+            true => Ok(provider.explore(backend, &serde_json::from_value(packet["params"].clone()).unwrap())),
+            false => provider.answer(backend, packet, answer_call),
+        };
+        self.providers.insert(node, provider);
+        if let Ok((_, Value::Array(answers))) = &mut reply {
+            self.random.shuffle(answers);
         }
-        self.random.shuffle(&mut answers);
-        Ok(if packet.is_array() { answers.into() } else { answers.remove(0) })
+        reply
     }
 
     /// The chain as the backend that gets this request sees it.
@@ -145,11 +218,11 @@ impl World {
         chain
     }
 
-    fn answer_call(&mut self, quirks: &Quirks, chain: &Chain, call: &Value) -> Result<Value, Fault> {
-        let (id, params) = (&call["id"], &call["params"]);
+    fn answer_call(&mut self, quirks: &Quirks, backend: Backend<'_>, call: &Value) -> Result<Value, Fault> {
+        let (id, params, chain) = (&call["id"], &call["params"], backend.chain);
         let mut answer = chain.answer(call);
         match call["method"].as_str().unwrap() {
-            "eth_getLogs" => return self.answer_logs(quirks, chain, call, answer),
+            "eth_getLogs" => return self.answer_logs(quirks, backend, call, answer),
             "eth_chainId" if quirks.other_chain => answer["result"] = json!("0x1"),
             "eth_call" if quirks.state_blocks.is_some_and(|kept| number(&params[1]).unwrap() + kept < chain.head()) => {
                 return Ok(error(id, -32000, "missing trie node"));
@@ -190,8 +263,14 @@ impl World {
         Ok(answer)
     }
 
-    fn answer_logs(&mut self, quirks: &Quirks, chain: &Chain, call: &Value, mut answer: Value) -> Result<Value, Fault> {
-        let (id, filter) = (&call["id"], &call["params"][0]);
+    fn answer_logs(
+        &mut self,
+        quirks: &Quirks,
+        backend: Backend<'_>,
+        call: &Value,
+        mut answer: Value,
+    ) -> Result<Value, Fault> {
+        let (id, filter, chain) = (&call["id"], &call["params"][0], backend.chain);
         let (first, last) = (number(&filter["fromBlock"]).unwrap(), number(&filter["toBlock"]).unwrap());
         if first < quirks.pruned_before {
             return Ok(error(id, 4444, "pruned history unavailable"));
@@ -222,7 +301,8 @@ impl World {
         let broken_before = quirks.index_broken_before.min(chain.head() - BLOCKS_ALWAYS_INDEXED);
         let hidden_tip = self.strikes(quirks.tip_without_logs_percent).then(|| chain.head());
         logs.retain(|log| {
-            number(&log["blockNumber"]).is_some_and(|block| block >= broken_before && Some(block) != hidden_tip)
+            number(&log["blockNumber"])
+                .is_some_and(|block| (broken_before..=backend.indexed).contains(&block) && Some(block) != hidden_tip)
         });
         if self.strikes(quirks.zero_hash_percent) {
             logs.iter_mut().for_each(|log| log["blockHash"] = json!(Hash::default()));

@@ -9,8 +9,9 @@ use crate::config::Config;
 use crate::devchain::{Chain, Tx, USDC};
 use crate::domain::{AlertKind, Order, Refund, RefundBook, Report, Wallet};
 use crate::engine::{Engine, Status, differences};
+use crate::matching::check::{CheckAnswer, CheckRequest};
 use crate::testing::{START_BLOCK, Scratch, address, at, hash, tokens};
-use crate::watcher::{Auditor, Backfiller, Follower, Observer, StallMonitor, Watcher};
+use crate::watcher::{Auditor, Backfiller, Observer, StallMonitor, Watcher};
 
 pub const SAFE_LAG: u64 = 30;
 
@@ -19,6 +20,8 @@ pub struct Rig {
     pub engine: Engine,
     world: Arc<Mutex<World>>,
     pub workers: Workers,
+    /// How many seconds the host's clock is ahead of the chain's.
+    pub host_clock_lead: u64,
     _database: Scratch,
 }
 
@@ -32,11 +35,11 @@ pub enum Worker {
     Monitor,
     Audit,
     Observer,
+    Survey,
 }
 
 pub struct Workers {
     pub watcher: Watcher,
-    follower: Follower,
     backfiller: Backfiller,
     auditor: Auditor,
     monitor: StallMonitor,
@@ -50,16 +53,16 @@ pub fn transfer(name: impl ToString, from: &str, to: &str, amount: u64) -> Tx {
 impl Workers {
     fn start(config: &Config, engine: &Engine, world: &Arc<Mutex<World>>) -> Self {
         let url = "http://127.0.0.1".parse().unwrap();
-        let nodes = (0..world.lock().unwrap().quirks.len()).map(|index| {
-            Node::new(index + 1, &url, Box::new(FaultyNode { index, world: world.clone() }), &config.chain)
-        });
-        let watcher = Watcher {
-            engine: engine.clone(),
-            pool: Arc::new(Pool { nodes: nodes.collect() }),
-            config: config.chain.clone(),
-        };
+        let (mut nodes, mut explorers) = (Vec::new(), Vec::new());
+        for (index, quirks) in world.lock().unwrap().quirks.iter().enumerate() {
+            let transport = Box::new(FaultyNode { index, world: world.clone() });
+            match quirks.is_explorer() {
+                true => explorers.push(Node::explorer(explorers.len() + 1, &url, transport, &config.chain)),
+                false => nodes.push(Node::new(nodes.len() + 1, &url, transport, &config.chain)),
+            }
+        }
+        let watcher = Watcher::new(engine.clone(), Arc::new(Pool::of(nodes, explorers)), config.chain.clone());
         Self {
-            follower: Follower::new(watcher.clone()),
             backfiller: Backfiller::new(watcher.clone()),
             auditor: Auditor::new(watcher.clone()),
             monitor: StallMonitor::new(watcher.clone()),
@@ -77,25 +80,31 @@ impl Rig {
 
     /// One that also observes wallets.
     pub async fn inferring(seed: u64, chain_settings: &str, quirks: Vec<Quirks>) -> Self {
+        let pace = if chain_settings.contains("poll_interval") { "" } else { "poll_interval = '1s'" };
+        let settings = format!(
+            "[chain]\nstart_block = {START_BLOCK}\nrequests_per_second = 1000\n{pace}\n{chain_settings}\n[matching]\n\
+             payment_window = '2m'\nrefund_window = '3m'\nlate_window = '3m'\nskew = '5s'\ngrace = '20s'"
+        );
+        Self::with_config(seed, &settings, quirks).await
+    }
+
+    /// One with the default settings but for these.
+    pub async fn with_config(seed: u64, settings: &str, quirks: Vec<Quirks>) -> Self {
         fastrand::seed(seed);
         let database = Scratch::new();
-        let config = database.config(&format!(
-            "[chain]\nstart_block = {START_BLOCK}\nrequests_per_second = 1000\n{chain_settings}\n[matching]\n\
-             payment_window = '2m'\nrefund_window = '3m'\nlate_window = '3m'\nskew = '5s'\ngrace = '20s'"
-        ));
+        let config = database.config(settings);
         let mut chain = Chain::new(START_BLOCK, at(0).millis().unsigned_abs());
         chain.safe_lag = SAFE_LAG;
-        let world = World {
-            chain,
-            old_branch: None,
-            quirks,
-            is_busy: true,
-            random: fastrand::Rng::with_seed(seed),
-            calls: Vec::new(),
-        };
-        let world = Arc::new(Mutex::new(world));
+        let world = Arc::new(Mutex::new(World::new(seed, chain, quirks)));
         let engine = Engine::start(&config, database.sole_writer(&config).await).await.unwrap();
-        Self { workers: Workers::start(&config, &engine, &world), config, engine, world, _database: database }
+        Self {
+            workers: Workers::start(&config, &engine, &world),
+            config,
+            engine,
+            world,
+            host_clock_lead: 0,
+            _database: database,
+        }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -141,15 +150,20 @@ impl Rig {
 
     /// A node's fault is expected; any other failure is a bug.
     pub async fn step(&mut self, worker: Worker) {
-        let Workers { watcher, follower, backfiller, auditor, monitor, observer } = &mut self.workers;
+        let now = at(self.now() + self.host_clock_lead);
+        let Workers { watcher, backfiller, auditor, monitor, observer } = &mut self.workers;
         let outcome = match worker {
-            Worker::Head => follower.poll().await.map(drop),
+            Worker::Head => watcher.poll_head().await.map(drop),
             Worker::Backfill => backfiller.step().await.map(drop),
             Worker::Errands => watcher.run_errands().await.map(drop),
             Worker::Proofs => auditor.prove_absences().await.map(drop),
-            Worker::Monitor => monitor.check().await,
+            Worker::Monitor => monitor.check(now).await,
             Worker::Audit => auditor.audit_round().await,
             Worker::Observer => observer.step().await.map(drop),
+            Worker::Survey => {
+                watcher.pool.survey().await;
+                Ok(())
+            }
         };
         assert!(outcome.as_ref().err().is_none_or(|error| error.is::<crate::chain::Fault>()), "{outcome:?}");
     }
@@ -158,7 +172,9 @@ impl Rig {
     pub async fn run(&mut self, rounds: u32, seconds: u64) {
         for _ in 0..rounds {
             self.pass(seconds).await;
-            for worker in [Worker::Head, Worker::Backfill, Worker::Errands, Worker::Proofs, Worker::Monitor] {
+            for worker in
+                [Worker::Survey, Worker::Head, Worker::Backfill, Worker::Errands, Worker::Proofs, Worker::Monitor]
+            {
                 self.step(worker).await;
             }
         }
@@ -167,7 +183,10 @@ impl Rig {
     /// The stored books, which must be those of the stored facts.
     pub async fn report(&self) -> Report {
         assert_eq!(differences(self.engine.snapshot().await.unwrap(), &self.config), Vec::<String>::new());
-        crate::matching::reconcile(self.engine.snapshot().await.unwrap().into_facts(&[]), &self.config.policy)
+        crate::matching::reconcile(
+            self.engine.snapshot().await.unwrap().into_facts(&self.config.watch),
+            &self.config.policy,
+        )
     }
 
     pub async fn transfers_on_record(&self) -> usize {
@@ -177,6 +196,13 @@ impl Rig {
     pub async fn refund(&self, id: &str) -> RefundBook {
         let id = id.to_owned();
         self.engine.consult(move |state| state.refund_view(&id)).await.unwrap().unwrap().book
+    }
+
+    /// The check before sending this refund.
+    pub async fn check(&self, order_id: &str, refund_id: &str) -> CheckAnswer {
+        let (order_id, refund_id) = (order_id.to_owned(), Some(refund_id.to_owned()));
+        let request = CheckRequest { order_id, refund_id, amount: None, destination: None, reserve: false };
+        self.workers.watcher.check_refund(request, None).await.unwrap().unwrap()
     }
 
     pub async fn open_alerts(&self, kind: AlertKind) -> Vec<crate::domain::Alert> {

@@ -7,7 +7,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::node::Quirks;
-use super::rig::Worker::{Audit, Backfill, Errands, Head, Observer, Proofs};
+use super::providers::profiles::{self, BLOCKSCOUT_FREE, Profile};
+use super::rig::Worker::{Audit, Backfill, Errands, Head, Observer, Proofs, Survey};
 use super::rig::{Rig, SAFE_LAG};
 use super::stories::{Happening, timeline};
 use crate::domain::{AlertKind, BASE, Outcome, Receipt, RefundStatus, Report, Timestamp, Transfer, decode_transfers};
@@ -52,8 +53,34 @@ fn quirks(random: &mut Rng, may_lack_history: bool) -> Quirks {
         rate_limit_percent: sometimes(20) as u8,
         outage_percent: sometimes(8) as u8,
         other_chain: history * sometimes(1) * sometimes(1) > 0,
+        index_lag_seconds: sometimes(20),
         ..Quirks::default()
     }
+}
+
+/// One node or two, the last of which can serve the job. In half of the runs they are providers, and may have an
+/// explorer beside them.
+fn nodes(random: &mut Rng) -> Vec<Quirks> {
+    let mut nodes = Vec::from_iter(random.bool().then(|| quirks(random, true)));
+    nodes.push(quirks(random, false));
+    if random.bool() {
+        return nodes;
+    }
+    // Runs are not long enough for a plan to be renewed.
+    let plan = |profile: Profile| Some(Profile { allowance: None, ..profile });
+    let has_explorer = random.u8(..3) == 0;
+    let serves_alone =
+        |profile: &Profile| !profile.keeps_no_history && profile.log_blocks.is_none_or(|(most, _)| most > 0);
+    let last = nodes.len() - 1;
+    for (place, node) in nodes.iter_mut().enumerate() {
+        // An explorer stands in for logs only beside a node that has old state.
+        let is_helped = has_explorer && node.state_blocks.is_none();
+        let fits =
+            |profile: &Profile| place < last || serves_alone(profile) || (is_helped && profile.state_blocks.is_none());
+        node.profile = plan(random.choice(Vec::from_iter(profiles::NODES.into_iter().filter(fits))).unwrap());
+    }
+    nodes.extend(has_explorer.then(|| Quirks { profile: plan(BLOCKSCOUT_FREE), ..quirks(random, false) }));
+    nodes
 }
 
 /// Every transfer on the chain, straight from the model.
@@ -138,7 +165,9 @@ async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mu
 async fn check_lives(rig: &Rig) {
     let (evidence, transfers) = (rig.engine.snapshot().await.unwrap().evidence, true_transfers(rig));
     for (address, known) in &evidence.wallets {
-        let read = Some(known.coverage.after_block + 1)..=evidence.observed.map(|through| through.block);
+        // Of a paused wallet no block is said to be read, and no send may be kept.
+        let through = evidence.observed.filter(|_| !known.is_paused).map(|through| through.block);
+        let read = Some(known.coverage.after_block + 1)..=through;
         let sent = transfers.iter().filter(|sent| sent.from == *address && read.contains(&sent.block_number));
         let sent = Vec::from_iter(sent.map(|sent| (sent.block_number, sent.tx_hash)));
         let kept = known.life.flows_until(u64::MAX).iter().filter(|flow| flow.is_send());
@@ -179,13 +208,11 @@ fn essence(report: &Report) -> BTreeMap<String, Value> {
 /// Returns the calls that were made.
 async fn run(seed: u64) -> Vec<(usize, String, Value)> {
     let mut random = Rng::with_seed(seed);
-    let nodes = if random.bool() {
-        vec![quirks(&mut random, false)]
-    } else {
-        vec![quirks(&mut random, true), quirks(&mut random, false)]
-    };
+    let nodes = nodes(&mut random);
     let confirmations = random.choice(["'safe'", "'finalized'", "1", "12"]).unwrap();
-    let mut rig = Rig::inferring(seed, &format!("confirmations = {confirmations}"), nodes).await;
+    let interval = random.choice(["1s", "100s"]).unwrap();
+    let settings = format!("confirmations = {confirmations}\npoll_interval = '{interval}'");
+    let mut rig = Rig::inferring(seed, &settings, nodes).await;
     rig.world().chain.log_timestamps = random.u8(..4) > 0;
     // The daemon may start long after the first payments.
     let mut down_until = if random.bool() { random.u64(..600) } else { 0 };
@@ -214,7 +241,8 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
             _ => {}
         }
         for _ in 0..if rig.now() < down_until { 0 } else { random.u8(..7) } {
-            let workers = [Head, Head, Head, Head, Backfill, Backfill, Errands, Errands, Proofs, Observer, Observer];
+            let workers =
+                [Head, Head, Head, Head, Backfill, Backfill, Errands, Errands, Proofs, Observer, Observer, Survey];
             rig.step(random.choice(workers).unwrap()).await;
             check_on_the_way(&rig, &refund_ids, &mut missing).await;
         }
@@ -225,8 +253,9 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
     let mut differences = String::new();
     for round in 0..400 {
         rig.pass(if round < 20 { 40 } else { 10 }).await;
-        for worker in
-            [Head, Head, Backfill, Errands, Proofs, Observer].into_iter().chain((round % 10 == 9).then_some(Audit))
+        for worker in [Survey, Head, Head, Backfill, Errands, Proofs, Observer]
+            .into_iter()
+            .chain((round % 10 == 9).then_some(Audit))
         {
             rig.step(worker).await;
             check_on_the_way(&rig, &refund_ids, &mut missing).await;

@@ -13,8 +13,6 @@ pub struct Position {
     /// The first head that this database saw.
     pub first_block: u64,
     pub head: u64,
-    /// The newest block that has been read at all.
-    pub cursor: Anchor,
     /// The newest block up to which the readings were tied to headers.
     pub proven: Anchor,
     /// The newest final block that is proven, and the chain clock.

@@ -13,11 +13,11 @@ use crate::matching::{ProofRequest, Scope};
 use crate::metrics::METRICS;
 
 /// With no more addresses of ours than this, a proof checks them all, since any may have sent the refund.
-const FEW_ADDRESSES: usize = 8;
+pub(super) const FEW_ADDRESSES: usize = 8;
 /// Balances are also compared at approvals, lest a missed payment and its missed refund cancel out.
 const MAX_APPROVAL_POINTS: usize = 4;
 /// A balance is compared with fewer transfers than this, since they are held in memory meanwhile.
-const MAX_AUDITED: usize = 20_000;
+pub(super) const MAX_AUDITED: usize = 20_000;
 const ADDRESSES_PER_ROUND: usize = 50;
 const HEADERS_IN_PLACE_OF_BALANCE: usize = 180;
 
@@ -38,7 +38,7 @@ pub struct Auditor {
 }
 
 /// Our addresses after `start`, each with the block after which it has been read.
-fn ours(state: &State, start: Option<Address>) -> impl Iterator<Item = (Address, u64)> {
+pub(super) fn ours(state: &State, start: Option<Address>) -> impl Iterator<Item = (Address, u64)> {
     (state.coverage().range((start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)))
         .filter(|(_, coverage)| coverage.scope == Scope::All)
         .map(|(address, coverage)| (*address, coverage.after_block))

@@ -28,7 +28,7 @@ impl Watcher {
                 Ok(found) => {
                     _ = self.commit(basis, move |state| state.apply_receipt(hash, found, basis.proven.time)).await?
                 }
-                Err(fault @ (Fault::Unbelievable(_) | Fault::Refused(_) | Fault::Pruned)) => {
+                Err(fault @ (Fault::Unbelievable(_) | Fault::Refused(_) | Fault::Unserved(_) | Fault::Pruned)) => {
                     outcome = Err(fault.into())
                 }
                 Err(fault) => return Err(fault.into()),
@@ -38,7 +38,7 @@ impl Watcher {
     }
 
     pub(super) async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<()> {
-        let headers = self.headers(&blocks, basis.proven).await?;
+        let headers = self.pool.headers(&blocks, basis.proven).await?;
         // A log that names the wrong block may have displaced the true copy of its transfer.
         let mut receipts = Vec::new();
         for block in &headers {
@@ -79,6 +79,7 @@ impl Watcher {
         let moved = Vec::from_iter(moved);
         if !moved.is_empty() {
             let hashes: HashMap<_, _> = self
+                .pool
                 .headers(&moved, witness)
                 .await?
                 .into_iter()
@@ -89,13 +90,6 @@ impl Watcher {
                 .retain(|new| hashes.get(&new.block_number).is_none_or(|&real| new.block_hash == Some(real)));
         }
         Ok(())
-    }
-
-    pub async fn headers(&self, blocks: &[u64], witness: Anchor) -> Result<Vec<Anchor>, Fault> {
-        let headers = self.pool.attempt(Priority::Background, blocks, |session, blocks| {
-            Box::pin(async move { session.headers_on(&[witness], blocks).await })
-        });
-        Ok(headers.await?.into_iter().map(|header| header.anchor).collect())
     }
 
     pub async fn transaction(&self, hash: Hash, witness: Anchor) -> Result<Option<(Receipt, Vec<Transfer>)>, Fault> {

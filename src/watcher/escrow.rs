@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use futures_util::future::try_join_all;
 
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Fault, Found, Priority};
+use crate::chain::{Anchor, Fault, Found, LATE_LOG_BLOCKS, Priority};
 use crate::domain::{ChannelBlock, ChannelStep, EscrowTerms, Followed, Hash, Log, Timestamp};
 use crate::engine::State;
 use crate::escrow::{Event, channels};
@@ -18,10 +18,14 @@ use crate::escrow::{Event, channels};
 /// A step ends with the block that holds this many operations of ours.
 const OPERATIONS_PER_STEP: usize = 200;
 const PARALLEL_RECEIPTS: usize = 8;
+/// Blocks wait for their second reading until there are this many.
+const BLOCKS_READ_AGAIN_AT_ONCE: u64 = 50;
 
 pub struct EscrowReader {
     watcher: Watcher,
     catch_up: Option<CatchUp>,
+    /// The epoch, and the newest block that has been read well after it was made, when its logs can no longer be late.
+    settled: Option<(u64, u64)>,
 }
 
 struct CatchUp {
@@ -37,7 +41,7 @@ type Unread = (Vec<Log>, HashMap<Hash, EscrowTerms>);
 
 impl EscrowReader {
     pub fn new(watcher: Watcher) -> Self {
-        Self { watcher, catch_up: None }
+        Self { watcher, catch_up: None, settled: None }
     }
 
     /// Returns whether there was anything to do.
@@ -54,11 +58,30 @@ impl EscrowReader {
         let caught_up = if is_behind { self.catch_up(basis, cursor).await } else { Ok(()) };
         let has_new_blocks = cursor.number < basis.proven.number;
         if has_new_blocks {
-            // The cursor's own block again: as a node's newest, it may have shown no logs yet.
-            let (last, found) = self.watcher.read_escrow(basis, cursor.number, basis.proven.number, None).await?;
-            self.watcher.commit(basis, move |state| state.apply_escrow(found, last)).await?;
+            self.read_on(basis, cursor.number).await?;
         }
         caught_up.map(|()| is_behind || has_new_blocks)
+    }
+
+    async fn read_on(&mut self, basis: Basis, cursor: u64) -> Result<()> {
+        let at_a_start = cursor.saturating_sub(LATE_LOG_BLOCKS + BLOCKS_READ_AGAIN_AT_ONCE);
+        let mut settled =
+            self.settled.filter(|(epoch, _)| *epoch == basis.epoch).map_or(at_a_start, |(_, block)| block);
+        let old_enough = basis.proven.number.saturating_sub(LATE_LOG_BLOCKS);
+        if settled < cursor && old_enough >= settled + BLOCKS_READ_AGAIN_AT_ONCE {
+            match self.watcher.read_escrow_again(basis, settled + 1, old_enough.min(cursor)).await {
+                Err(error) if error.downcast_ref() != Some(&Fault::Pruned) => return Err(error),
+                _ => settled = old_enough.min(cursor),
+            }
+        }
+        // The cursor's own block again: as a node's newest, it may have shown no logs yet.
+        let (last, found) = self.watcher.read_escrow(basis, cursor, basis.proven.number, None).await?;
+        self.watcher.commit(basis, move |state| state.apply_escrow(found, last)).await?;
+        self.settled = Some((
+            basis.epoch,
+            if settled == cursor { old_enough.clamp(cursor, last.number.max(cursor)) } else { settled },
+        ));
+        Ok(())
     }
 
     async fn catch_up(&mut self, basis: Basis, cursor: Anchor) -> Result<()> {
@@ -76,7 +99,7 @@ impl EscrowReader {
         let read = async {
             let start = match job.start {
                 Some(start) => start,
-                None => watcher.headers(&[job.next], basis.proven).await?.remove(0),
+                None => watcher.pool.headers(&[job.next], basis.proven).await?.remove(0),
             };
             anyhow::Ok((start, watcher.read_escrow(basis, job.next, cursor.number, Some(&job.wanted)).await?))
         };
@@ -132,10 +155,7 @@ impl Watcher {
         last: u64,
         joining: Option<&BTreeMap<Followed, Timestamp>>,
     ) -> Result<(Anchor, Found)> {
-        let read = self
-            .pool
-            .attempt(Priority::Background, &(), |session, ()| Box::pin(session.escrow_logs(first, last, proven)));
-        let (mut last, logs) = read.await?;
+        let (mut last, logs) = self.pool.escrow_logs(first, last, proven).await?;
         let network = self.config.network;
         let mut steps: Vec<_> =
             logs.iter().filter_map(|log| channels::read(log, network).map(|step| (log.clone(), step))).collect();
@@ -158,7 +178,7 @@ impl Watcher {
         let logs = operations.iter().chain(steps.iter().map(|(log, _)| log));
         let mut numbers: BTreeSet<u64> = logs.map(|log| log.block_number.0).chain([last]).collect();
         numbers.remove(&proven.number);
-        let headers = self.headers(&Vec::from_iter(numbers), proven).await?;
+        let headers = self.pool.headers(&Vec::from_iter(numbers), proven).await?;
         let blocks: HashMap<u64, Anchor> =
             headers.into_iter().chain([proven]).map(|block| (block.number, block)).collect();
         // A node's index may still hold the logs of a block that a reorg removed.

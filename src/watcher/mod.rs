@@ -3,10 +3,12 @@
 
 mod audits;
 mod backfill;
+mod departures;
 mod errands;
 mod escrow;
 mod fork;
 mod head;
+mod host_clock;
 mod observer;
 mod one_shot;
 mod progress;
@@ -14,19 +16,23 @@ mod questions;
 mod reach_back;
 mod rescan;
 mod stall;
+mod vitals;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
 pub use audits::Auditor;
 pub use backfill::Backfiller;
 pub use escrow::EscrowReader;
-pub use head::{Follower, Pace};
+pub use head::Pace;
+pub use host_clock::HostClock;
 pub use observer::Observer;
 pub use one_shot::read_once;
 pub use reach_back::reach_back;
 pub use stall::StallMonitor;
+pub use vitals::BackfillStatus;
 
 use crate::chain::{Anchor, Pool};
 use crate::config::ChainConfig;
@@ -37,6 +43,9 @@ pub struct Watcher {
     pub engine: Engine,
     pub pool: Arc<Pool>,
     pub config: ChainConfig,
+    head: Arc<head::Head>,
+    departures: Arc<departures::Departures>,
+    vitals: Arc<vitals::Vitals>,
 }
 
 /// The chain as it stood when a piece of background work began.
@@ -47,6 +56,14 @@ struct Basis {
 }
 
 impl Watcher {
+    pub fn new(engine: Engine, pool: Arc<Pool>, config: ChainConfig) -> Self {
+        Self { engine, pool, config, head: Arc::default(), departures: Arc::default(), vitals: Arc::default() }
+    }
+
+    pub fn poll_interval(&self) -> Duration {
+        self.config.poll_interval(self.pool.scans_widely())
+    }
+
     /// What to do, and the basis for doing it. `None` before the first contact with the chain.
     async fn plan<T>(&self, plan: impl FnOnce(&State) -> T) -> Result<Option<(Basis, T)>> {
         let planned = self

@@ -8,34 +8,37 @@ use tokio::time::Instant;
 
 use super::backfill::Target;
 use super::{Backfiller, Basis, Watcher};
-use crate::chain::{Fault, LookRequest, Priority, Sighting};
-use crate::domain::Address;
+use crate::chain::{Fault, LATE_LOG_BLOCKS, LookRequest, Priority, Sighting};
+use crate::domain::{Address, Asset};
 use crate::engine::State;
 use crate::health::Moment;
 
-/// Unless something waits for them, wallets are read once in this many polls of the head.
-const POLLS_PER_ROUND: u32 = 10;
-const LONGEST_ROUND: Duration = Duration::from_secs(300);
+/// A new payer is looked at within this time, and a chain that jumps ahead is followed after as much of its own.
+const SHORT_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Observer {
     watcher: Watcher,
     backfiller: Backfiller,
     last_round: Option<Instant>,
     is_failing: bool,
+    /// The last reading stopped short of the head.
+    is_midway: bool,
 }
 
 impl Observer {
     pub fn new(watcher: Watcher) -> Self {
         Self {
-            backfiller: Backfiller::of(Target::WALLETS, watcher.clone(), None),
+            backfiller: Backfiller::of(Target::WALLETS, watcher.clone()),
             watcher,
             last_round: None,
             is_failing: false,
+            is_midway: false,
         }
     }
 
     /// Returns whether there was anything to do. One step does it all in turn, so that no two readings of a wallet cross.
     pub async fn step(&mut self) -> Result<bool> {
+        self.choose_wallets().await?;
         let round = self.round().await;
         // With no round due, it is not known whether the trouble has passed.
         let is_failing = round.as_ref().map_or(true, |&was_due| self.is_failing && !was_due);
@@ -46,22 +49,49 @@ impl Observer {
         Ok(self.backfiller.step().await? || has_more)
     }
 
+    /// Following every payer is cheap only with wide log ranges. It is not decided while no source is known.
+    async fn choose_wallets(&self) -> Result<()> {
+        let Watcher { pool, engine, config, .. } = &self.watcher;
+        let (chosen, has_wallets) =
+            engine.view(|state| (state.follows_every_payer(), !state.observations().is_empty())).await?;
+        if !has_wallets {
+            return Ok(());
+        }
+        pool.survey_if_needed().await;
+        let follows_all = pool.follows_every_payer(config);
+        if chosen != Some(follows_all) && pool.lack().is_none() {
+            if !follows_all {
+                tracing::info!(
+                    "payers' wallets will be read only when a refund or a question needs them, to save calls"
+                );
+            }
+            engine.change(move |state| state.follow_every_payer(follows_all)).await?;
+        }
+        Ok(())
+    }
+
     async fn round(&mut self) -> Result<bool> {
         let plan = |state: &State| {
             Some((
                 state.observed_through().filter(|_| state.examiner().infers() && !state.observations().is_empty())?,
                 state.is_observer_awaited(),
+                state.has_unseen_wallets(),
             ))
         };
-        let Some((basis, Some((after, is_awaited)))) = self.watcher.plan(plan).await? else { return Ok(false) };
-        let interval = self.watcher.round_interval();
+        let Some((basis, Some((after, is_awaited, has_unseen)))) = self.watcher.plan(plan).await? else {
+            return Ok(false);
+        };
+        let interval = self.watcher.config.wallet_interval();
+        let wait = if has_unseen { interval.min(SHORT_WAIT) } else { interval };
         let is_due = is_awaited
-            || basis.proven.time.since(after.time) >= interval.max(Duration::from_secs(10))
-            || self.last_round.is_none_or(|at| at.elapsed() >= interval);
+            || self.is_midway
+            || basis.proven.time.since(after.time) >= interval.max(SHORT_WAIT)
+            || self.last_round.is_none_or(|at| at.elapsed() >= wait);
         if !is_due {
             return Ok(false);
         }
-        if after.block < basis.proven.number && !self.follow(basis, after).await? {
+        self.is_midway = after.block < basis.proven.number && !self.follow(basis, after).await?;
+        if self.is_midway {
             return Ok(true);
         }
         let requests = self.watcher.engine.view(State::looks_to_take).await?;
@@ -76,7 +106,10 @@ impl Observer {
         }
         if seen.is_empty() {
             // What is awaited lies in blocks yet to come, so there is no sense in asking again at once.
-            tokio::time::sleep(self.watcher.config.poll_interval * u32::from(is_awaited)).await;
+            tokio::time::sleep(
+                self.watcher.config.longest_poll_interval().min(Duration::from_secs(1)) * u32::from(is_awaited),
+            )
+            .await;
         } else {
             let apply = |state: &mut State| {
                 seen.into_iter().for_each(|(address, block, sighting)| state.apply_look(address, block, sighting))
@@ -87,17 +120,21 @@ impl Observer {
         outcome
     }
 
-    /// Reads on as far as one query goes. Returns whether that reached the head.
+    /// Reads on as far as one step goes. Returns whether that reached the head.
     async fn follow(&self, basis: Basis, after: Moment) -> Result<bool> {
         let read = self.watcher.engine.view(State::wallets_to_follow).await?;
+        // The blocks that were newest in the last round are read again, since their logs may have come late.
+        let first = (after.block + 1).saturating_sub(if self.is_midway { 0 } else { LATE_LOG_BLOCKS });
+        let blocks = (first, basis.proven.number);
         let (mut last, found) =
-            self.watcher.read_range(basis, &read, after.block + 1, basis.proven.number, Priority::Background).await?;
+            self.watcher.read_range(basis, &read, blocks, Some(Asset::Usdc), Priority::Background).await?;
         let has_reached_head = last == basis.proven.number;
         // A node's newest block may show no logs for a moment, so it is left for the next round.
         last -= u64::from(has_reached_head && found.is_doubtful);
-        let through = match last == basis.proven.number {
-            true => basis.proven.moment(),
-            false => self.watcher.headers(&[last], basis.proven).await?[0].moment(),
+        let through = match last {
+            _ if last == basis.proven.number => basis.proven.moment(),
+            _ if last <= after.block => after,
+            _ => self.watcher.pool.headers(&[last], basis.proven).await?[0].moment(),
         };
         self.watcher.commit(basis, move |state| state.apply_lives(&read, after, through, &found.transfers)).await?;
         Ok(has_reached_head)
@@ -105,14 +142,16 @@ impl Observer {
 }
 
 impl Watcher {
-    fn round_interval(&self) -> Duration {
-        (self.config.poll_interval * POLLS_PER_ROUND).min(LONGEST_ROUND)
-    }
-
     /// `None` if no node will show the wallet's state, as against a fault that may pass.
     async fn sight(&self, request: &LookRequest, priority: Priority) -> Result<Option<Sighting>, Fault> {
         match self.pool.attempt(priority, request, |session, request| Box::pin(session.look(request))).await {
-            Err(fault @ (Fault::NoState | Fault::Pruned | Fault::Refused(_) | Fault::Unbelievable(_))) => {
+            Err(
+                fault @ (Fault::NoState
+                | Fault::Pruned
+                | Fault::Unserved(_)
+                | Fault::Refused(_)
+                | Fault::Unbelievable(_)),
+            ) => {
                 tracing::warn!(
                     "the state of {} cannot be read, so its verdict is unknown: the node {fault}",
                     request.address

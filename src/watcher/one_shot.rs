@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 
-use super::{Auditor, Backfiller, EscrowReader, Follower, Observer, Watcher};
-use crate::chain::{Anchor, Fault, Found, Pool, Priority, Session};
+use super::{Auditor, Backfiller, EscrowReader, Observer, Watcher};
+use crate::chain::{Anchor, Fault, Pool, Priority, Session};
 use crate::config::{Config, Confirmations};
 use crate::domain::{Order, Refund, Timestamp, Wallet};
 use crate::engine::{Engine, HeadReading};
@@ -64,27 +64,18 @@ pub async fn read_once(
 
     let stand_still = async || {
         let read_nothing = engine.change(move |state| {
-            let proven = Some((top, state.watched().1));
-            state.apply_head(HeadReading {
-                head: top.number,
-                cursor: top,
-                fork: None,
-                proven,
-                finality: Some(top),
-                found: Found::default(),
-            });
+            state.apply_head(HeadReading::of_nothing(top, state.watched().1));
         });
         read_nothing.await
     };
-    Watcher { engine: engine.clone(), pool, config: config.chain }.work_until_caught_up(stand_still).await?;
+    Watcher::new(engine.clone(), pool, config.chain).work_until_caught_up(stand_still).await?;
     engine.snapshot().await
 }
 
 impl Watcher {
     /// Does the daemon's reading, in turn, until nothing is outstanding.
     pub async fn catch_up(&self) -> Result<()> {
-        let mut follower = Follower::new(self.clone());
-        self.work_until_caught_up(async || follower.poll().await.map(drop)).await
+        self.work_until_caught_up(async || self.poll_head().await.map(drop)).await
     }
 
     async fn work_until_caught_up(&self, mut follow_head: impl AsyncFnMut() -> Result<()>) -> Result<()> {
@@ -105,6 +96,7 @@ impl Watcher {
             match step.await {
                 Ok(_) if self.engine.status().borrow().caught_up => return Ok(()),
                 Ok(_) => failures = 0,
+                Err(_) if let Some(lack) = self.pool.lack() => bail!(lack),
                 Err(error) if failures >= MAX_FAILURES_IN_A_ROW => return Err(anyhow!("the node {error}")),
                 Err(_) => {
                     failures += 1;

@@ -1,8 +1,8 @@
-//! Questions about wallets that a caller waits on: answered from memory, after a fresh look where there is time.
+//! Questions about wallets that a caller waits on: answered from memory, after a fresh reading where there is time.
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -10,15 +10,19 @@ use super::Watcher;
 use crate::chain::{Fault, Priority};
 use crate::domain::{Address, Hash, History, Timestamp};
 use crate::engine::wallet_view::WalletReport;
-use crate::engine::{Refusal, State};
+use crate::engine::{Freshness, Refusal, State};
 use crate::health::Moment;
 use crate::matching::Need;
-use crate::matching::check::{CheckAnswer, CheckRequest};
+use crate::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
+use crate::retry::within;
 
 /// A look this recent may stand in for a fresh one that is slow to come.
 const RECENT: Duration = Duration::from_secs(600);
 const WAIT_WITH_A_RECENT_LOOK: Duration = Duration::from_millis(5);
 const WAIT_WITHOUT: Duration = Duration::from_secs(2);
+/// How long a caller waits for a wallet that was not being followed, and for our balances.
+const WAIT_FOR_A_WALLET: Duration = Duration::from_secs(6);
+const WAIT_FOR_BALANCES: Duration = Duration::from_secs(10);
 
 /// So that a burst of questions cannot queue up more calls than the nodes may be sent.
 static LOOKS_UNDER_WAY: Semaphore = Semaphore::const_new(4);
@@ -31,16 +35,22 @@ impl Watcher {
             let known = address.and_then(|address| state.observations().get(&address));
             // The node that refused may have been mended since.
             let has_failed = is_judged && known.is_some_and(|known| known.look_failed_at.is_some());
-            needs.extend(address.filter(|_| has_failed).map(|address| Need::Look { address, block: 0 }));
+            let is_outdated = is_judged && address.is_some_and(|address| state.is_wallet_outdated(address));
+            needs.extend(address.filter(|_| has_failed || is_outdated).map(|address| Need::Look { address, block: 0 }));
             let proven = state.position().map(|position| position.proven);
             let looked = known.and_then(|known| known.life.look).map(|look| look.at);
-            (state.lacks_any(&needs), looked.zip(proven).filter(|(looked, proven)| looked.block < proven.number))
+            let old_look = looked.zip(proven).filter(|(looked, proven)| looked.block < proven.number);
+            (state.lacks_any(&needs), is_outdated, old_look)
         };
-        let (is_lacking, outdated) = self.engine.view(plan).await?;
+        let (is_lacking, is_outdated, old_look) = self.engine.view(plan).await?;
         if is_lacking {
             self.engine.change(move |state| state.hasten(&needs)).await?;
         }
-        let Some((address, (looked, proven))) = address.zip(outdated).filter(|_| is_judged) else {
+        if let Some(address) = address.filter(|_| is_outdated) {
+            let is_read = self.wait_until(WAIT_FOR_A_WALLET, |state| !state.is_reading_wallet(address)).await?;
+            return Ok(is_read && !self.pool.is_down());
+        }
+        let Some((address, (looked, proven))) = address.zip(old_look).filter(|_| is_judged) else {
             return Ok(!self.pool.is_down());
         };
         let is_recent = proven.time.since(looked.time) <= RECENT;
@@ -61,23 +71,55 @@ impl Watcher {
         Ok(is_known && !self.pool.is_down())
     }
 
+    /// Returns whether the condition came to hold in time.
+    async fn wait_until(&self, patience: Duration, holds: impl Fn(&State) -> bool) -> Result<bool> {
+        let mut commits = self.engine.status();
+        let wait = async {
+            while !self.engine.view(&holds).await? {
+                commits.changed().await?;
+            }
+            anyhow::Ok(())
+        };
+        Ok(timeout(patience, wait).await.ok().transpose()?.is_some())
+    }
+
+    /// Reads up to the head first. Before it says "send", balances must show that no transfer has been missed.
     pub async fn check_refund(
         &self,
         request: CheckRequest,
         key: Option<String>,
     ) -> Result<Result<CheckAnswer, Refusal>> {
+        let judge = async |freshness: Freshness| {
+            let request = request.clone();
+            self.engine.consult(move |state| state.check_refund(&request, &freshness)).await
+        };
+        // A request that is refused costs no call.
+        if let Err(refusal) = judge(Freshness::Current).await? {
+            return Ok(Err(refusal));
+        }
+        let mut is_current = self.read_up_to_head().await;
+        if is_current {
+            self.wait_until(WAIT_WITHOUT, State::is_escrow_current).await?;
+        }
+        if let Ok((answer, needs)) = judge(Freshness::Current).await? {
+            is_current &= self.refresh(answer.destination, needs).await?;
+        }
+        let answer = match judge(if is_current { Freshness::Current } else { Freshness::Behind }).await? {
+            Ok((answer, _)) if answer.verdict == CheckVerdict::Send => answer,
+            other => return Ok(other.map(|(answer, _)| answer)),
+        };
+
         let asked = request.clone();
-        let is_node_up = match self.engine.consult(move |state| state.check_refund(&asked, true)).await? {
-            Ok((answer, needs)) => self.refresh(answer.destination, needs).await?,
-            Err(refusal) => return Ok(Err(refusal)),
+        let route = self.engine.consult(move |state| state.refund_route(&asked, &answer)).await?;
+        let proof = async { self.doubt_about_departures(&route.context("a checked order has gone")?).await };
+        let freshness = match within(WAIT_FOR_BALANCES, proof).await.transpose()? {
+            Some(None) => Freshness::Current,
+            Some(Some(doubt)) => Freshness::Unproven(doubt),
+            None => Freshness::Unproven("Our balances could not be compared in time. Ask again shortly.".into()),
         };
         match request.reserve {
-            true => self.engine.change(move |state| state.called_by(key).check_and_reserve(&request, is_node_up)).await,
-            false => {
-                self.engine
-                    .consult(move |state| state.check_refund(&request, is_node_up).map(|(answer, _)| answer))
-                    .await
-            }
+            true => self.engine.change(move |state| state.called_by(key).check_and_reserve(&request, &freshness)).await,
+            false => Ok(judge(freshness).await?.map(|(answer, _)| answer)),
         }
     }
 

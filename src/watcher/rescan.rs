@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Basis, Watcher};
-use crate::chain::{Depth, Fault, Found, Priority, RangeRequest, Watched};
+use crate::chain::{End, Fault, Found, Priority, ReadRequest, Watched};
+use crate::domain::Asset;
 use crate::engine::State;
 use crate::retry;
 use crate::store::Store;
@@ -15,7 +16,7 @@ const MAX_KNOWN_IN_A_STEP: usize = 10_000;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 impl Watcher {
-    /// Reads on from `first`, on another node if there is one, as far as one query goes. Returns the last block read.
+    /// Reads on from `first`, on another node if there is one, as far as one step goes. Returns the last block read.
     pub(super) async fn read_again(
         &self,
         basis: Basis,
@@ -23,41 +24,32 @@ impl Watcher {
         first: u64,
         last: u64,
     ) -> Result<(u64, Found)> {
-        self.read_range(basis, watched, first, last, Priority::SecondOpinion).await
+        self.read_range(basis, watched, (first, last), None, Priority::SecondOpinion).await
     }
 
     pub(super) async fn read_range(
         &self,
         basis: Basis,
         watched: &Watched,
-        first: u64,
-        last: u64,
+        (first, last): (u64, u64),
+        asset: Option<Asset>,
         priority: Priority,
     ) -> Result<(u64, Found)> {
         let known = self.engine.transfers_between(first, last, MAX_KNOWN_IN_A_STEP).await?;
         let cut = known.get(MAX_KNOWN_IN_A_STEP - 1).and_then(|transfer| transfer.block_number);
         let last = cut.map_or(last, |block| block.saturating_sub(1).max(first));
-        let input = (watched, known);
-        let read = || {
-            self.pool.attempt(priority, &input, |session, (watched, known)| {
-                Box::pin(async move {
-                    let last = last.min(first + session.blocks_per_query(watched) - 1);
-                    let known = &known[..known.partition_point(|transfer| transfer.block_number <= Some(last))];
-                    let witnesses = [basis.proven];
-                    let request = RangeRequest {
-                        watched,
-                        first,
-                        last,
-                        witnesses: &witnesses,
-                        at_hand: &[],
-                        depth: Depth::History,
-                        known,
-                    };
-                    let found = session.transfers(&request).await?;
-                    session.check_log_index(&session.header(first).await?).await?;
-                    Ok((last, found))
-                })
-            })
+        let known = &known[..known.partition_point(|transfer| transfer.block_number <= Some(last))];
+        let request =
+            ReadRequest { known, asset, ..ReadRequest::new(watched, (first, last), End::Oldest, basis.proven) };
+        let read = async || {
+            let mut reading = self.pool.read(priority, &request).await?;
+            // An index's reading leaves out what is on record, which a wallet's life needs too.
+            if reading.agreement.is_some() {
+                let read = known.partition_point(|transfer| transfer.block_number <= Some(reading.last));
+                reading.found.transfers = reading.found.laid_over(&known[..read]);
+                reading.found.transfers.sort_by_key(|transfer| transfer.chain_order());
+            }
+            Ok::<_, Fault>((reading.last, reading.found))
         };
         // A long reading is many of these, and one that fails would start it all again.
         for failures in 1..MAX_FAILURES {

@@ -98,6 +98,7 @@ await inBrowser(async (page) => {
     ...sections,
     "wallets?view=recorded",
     "deliveries?state=delivered",
+    "nodes",
     "search?q=nothing",
     "orders/nothing",
   ]) {

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
+use serde_json::json;
+
 use crate::support::daemon::Daemon;
 use crate::support::install::{BINARY, Install};
 use crate::support::node::{Node, calls, log_range};
@@ -73,9 +75,14 @@ fn watching_an_address_needs_no_config_file() {
         (install.command(BINARY).args(["run", "--watch", &hex(SHOP), "--rpc-url", &node.url()]))
             .env("SETTLEWATCH__API__LISTEN", "127.0.0.1:0"),
     ));
-    daemon.wait_for_scanned(node.head());
+    daemon.wait_for_final(node.head());
     node.transfer(BOB, SHOP, 5 * DOLLAR);
     node.pass(HOUR);
+    // At the default pace the next poll is over a minute away, unless a question waits.
+    daemon.post(
+        "/v1/match?wait=5s",
+        &json!({"destination": hex(SHOP), "amount": "5", "since": rfc3339(node.now() - 2 * HOUR)}),
+    );
 
     let alert = daemon.wait_for_alert("payment_unmatched");
     assert_eq!(units(&alert["amount"]), 5 * DOLLAR);

@@ -2,6 +2,8 @@
 
 #[path = "../../src/devchain/mod.rs"]
 mod devchain;
+#[path = "../../src/simulation/providers/mod.rs"]
+mod provider;
 mod support;
 
 mod accounting;
@@ -29,6 +31,7 @@ mod match_api;
 mod on_anvil;
 mod postgres;
 mod prometheus;
+mod providers;
 mod queue;
 mod real_base;
 mod refund_cases;

@@ -29,7 +29,7 @@ fn is_scanned(books: &Books, asked: &Description, order: Option<&Order>) -> bool
         }
     };
     let is_reached =
-        position.cursor.number >= position.head && asked.until.unwrap_or(since).whole_second() <= position.proven.time;
+        position.proven.number >= position.head && asked.until.unwrap_or(since).whole_second() <= position.proven.time;
     is_reached && (has(asked.destination, Scope::All) || has_senders)
 }
 
@@ -133,9 +133,9 @@ async fn candidates(
     let mut is_whole = transfers.iter().any(|transfer| transfer.to == asked.destination);
     // The transaction may touch no watched address, so only a node can say what it holds.
     if let Some(position) = position.filter(|_| !is_whole)
-        && let Ok(found) = context.watcher.transaction(hash, position.cursor).await
+        && let Ok(found) = context.watcher.transaction(hash, position.proven).await
     {
-        is_whole = found.is_some() || position.cursor.number >= position.head;
+        is_whole = found.is_some() || position.proven.number >= position.head;
         transfers = found.map_or(transfers, |(_, all)| all);
     }
     transfers.retain(|transfer| asked.is_in_period(transfer));
@@ -171,5 +171,5 @@ async fn is_on_chain(context: &Context, transfer: &Transfer, position: Option<Po
     };
     let is_checked = context.store.glance().await?.is_checked(hash).await?;
     Ok(is_checked
-        || context.watcher.headers(&[number], position.proven).await.is_ok_and(|headers| headers[0].hash == hash))
+        || context.watcher.pool.headers(&[number], position.proven).await.is_ok_and(|headers| headers[0].hash == hash))
 }

@@ -131,7 +131,7 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
     let (view, position) = (context.config.policy.refund_view(refund, book), matched.position);
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
-    let is_current = position.is_some_and(|position| position.cursor.number >= position.head);
+    let is_current = position.is_some_and(|position| position.proven.number >= position.head);
     if verdict == Verdict::NotFound && (!is_current || reader.lacks_receipt(view.refund.tx_hash).await?) {
         verdict = Verdict::Unknown;
     }

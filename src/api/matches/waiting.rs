@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{Batch, MatchAnswer};
 use crate::api::{Answer, Problem};
@@ -15,6 +15,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MAX_WAITING_QUESTIONS: usize = 250;
 /// Commits may come much faster, and each look costs queries.
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+
+/// How often the head is read for a question that waits, where the daemon's own polls are rarer.
+const POLL_INTERVAL: Duration = Duration::from_secs(3);
 
 static WAITING_QUESTIONS: Semaphore = Semaphore::const_new(MAX_WAITING_QUESTIONS);
 
@@ -32,6 +35,11 @@ pub async fn answers(batch: &Batch<'_>, wait: Duration) -> Answer<Vec<MatchAnswe
     let deadline = Instant::now() + wait;
     // Before the first look, so that no commit falls between the two.
     let mut commits = batch.context.watcher.engine.status();
+    let watcher = &batch.context.watcher;
+    if !wait.is_zero() {
+        // What has not been read by then leaves the verdict open, and the wait goes on.
+        _ = timeout_at(deadline, watcher.read_up_to_head()).await;
+    }
     let all = Vec::from_iter(0..batch.questions.len());
     let answers = batch.answer(all.clone()).await?;
     let first: Vec<Verdict> = answers.iter().map(|answer| answer.verdict).collect();
@@ -56,7 +64,14 @@ pub async fn answers(batch: &Batch<'_>, wait: Duration) -> Answer<Vec<MatchAnswe
         }
         Answer::Ok(())
     };
+    let polling = async {
+        loop {
+            sleep(POLL_INTERVAL).await;
+            watcher.read_head_unless_newer_than(POLL_INTERVAL).await;
+        }
+    };
     tokio::select! {
+        () = polling => {}
         watched = watching => watched?,
         () = sleep_until(deadline) => {}
         () = batch.context.stopping.cancelled() => {}

@@ -6,6 +6,7 @@ import { booksPage } from "./books.js";
 import { deliveriesPage } from "./deliveries.js";
 import { importPage } from "./import.js";
 import { ordersPage, refundsPage, transfersPage } from "./lists.js";
+import { nodesPage } from "./nodes.js";
 import { orderPage, refundPage } from "./order.js";
 import { queuePage } from "./queue.js";
 import { searchPage } from "./search.js";
@@ -31,6 +32,7 @@ const PAGES = new Map([
   ["books", [booksPage, booksPage]],
   ["import", [importPage]],
   ["deliveries", [deliveriesPage]],
+  ["nodes", [nodesPage]],
 ]);
 
 const missing = () => Promise.reject(new Problem(404, { detail: "The console has no such page." }));

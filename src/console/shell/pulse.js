@@ -2,6 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
+import { current } from "../lib/route.js";
 import { secondsSince, span } from "../lib/time.js";
 import { figure } from "../lib/words.js";
 import { networkName } from "../ui/values.js";
@@ -11,6 +12,7 @@ import { networkName } from "../ui/values.js";
 const EVERY_MS = 2000;
 /** Ages and snoozes move with no event. */
 const REDRAW_ANYWAY_MS = 60_000;
+/** Counted from when the next poll is due. */
 const BEHIND_AFTER_SECONDS = 120;
 const MOST_COUNTED = 99;
 
@@ -19,15 +21,20 @@ export const queueCount = h("span", "badge");
 /** On every page, since figures that have stopped moving look like any others. */
 export const chainWarning = h("div", { class: "banner", role: "status" });
 
+/** @param {Status} status */
+const historyLeft = ({ backfill }) =>
+  backfill?.remaining_seconds == null ? networkName() : `About ${span(backfill.remaining_seconds)} left`;
+
 /** @type {(status: Status | null) => [tone: string, name: string, detail: string, warning?: string]} */
 function describe(status) {
   if (!status)
     return ["bad", "Offline", "Trying again", "settlewatch does not answer. What you see may be out of date."];
+  if (status.trouble) return ["warn", status.backfill ? "Reading history" : "Needs attention", historyLeft(status), status.trouble];
   if (!status.scanned_at)
     return ["warn", "No node yet", networkName(), "No node has answered yet, so nothing has been read from the chain."];
   const lag = secondsSince(status.scanned_at);
   const block = `Block ${figure(status.scanned_block ?? 0)}`;
-  if (lag > BEHIND_AFTER_SECONDS) {
+  if (lag > status.poll_seconds + BEHIND_AFTER_SECONDS) {
     return [
       "warn",
       `${span(lag)} behind`,
@@ -37,7 +44,7 @@ function describe(status) {
   }
   return status.caught_up
     ? ["good", `${networkName()} · ${span(lag)} behind`, block]
-    : ["info", "Reading history", block];
+    : ["info", "Reading history", status.backfill ? historyLeft(status) : block];
 }
 
 /** @param {Status | null} status */
@@ -67,7 +74,8 @@ export async function startPulse(redraw) {
       /** @type {Status} */
       const status = await get("status");
       show(status);
-      const isOld = Date.now() - drawnAt > REDRAW_ANYWAY_MS;
+      // The nodes' figures move with no event.
+      const isOld = Date.now() - drawnAt > REDRAW_ANYWAY_MS || current().section === "nodes";
       if (isOld || status.last_event !== countedEvent) await countQueue();
       countedEvent = status.last_event;
       if ((isOld || status.last_event !== drawnEvent) && (await redraw()))

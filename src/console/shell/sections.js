@@ -24,6 +24,7 @@ export const MENU = [
       ["books", "b"],
       ["import", "i"],
       ["deliveries", "d"],
+      ["nodes", "n"],
     ],
   },
 ];

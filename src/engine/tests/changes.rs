@@ -44,15 +44,7 @@ pub fn block_at(second: u64) -> Anchor {
 
 fn move_head(state: &mut State, second: u64, fork: Option<Anchor>) {
     let tip = block_at(second);
-    let proven = Some((tip, state.watched().1));
-    state.apply_head(HeadReading {
-        head: tip.number,
-        cursor: tip,
-        fork,
-        proven,
-        finality: Some(tip),
-        found: Found::default(),
-    });
+    state.apply_head(HeadReading { fork, ..HeadReading::of_nothing(tip, state.watched().1) });
 }
 
 pub fn apply(state: &mut State, change: Change, step: u64) {

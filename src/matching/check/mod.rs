@@ -115,6 +115,8 @@ pub struct Case<'a> {
     pub now: Timestamp,
     /// Whether the chain is being followed, so that a refund sent a minute ago would be known.
     pub is_current: bool,
+    /// Why our balances do not show that every transfer has been seen, if they do not.
+    pub balance_doubt: Option<&'a str>,
     /// Whether one of its refunds is among those behind `refund_claims_high`.
     pub has_many_claims: bool,
 }
@@ -143,6 +145,9 @@ pub fn check(case: &Case<'_>) -> (CheckAnswer, Vec<Need>) {
             "The chain has not been read up to now, so a refund sent lately may be unknown. Ask again once the node \
              answers.",
         );
+    }
+    if let Some(doubt) = case.balance_doubt {
+        reasons.add(CheckVerdict::Review, "balance_unproven", doubt);
     }
     if case.has_many_claims {
         let message = "This payer has claimed unusually many refunds. Review them, and resolve refund_claims_high.";

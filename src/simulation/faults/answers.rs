@@ -122,7 +122,7 @@ async fn a_head_that_the_log_backend_lacks_does_not_shrink_the_range() {
     rig.run(6, 1).await;
     rig.world().quirks[0] = sound();
     rig.world().calls.clear();
-    rig.pass(300).await;
+    rig.pass(290).await;
     rig.step(Head).await;
-    assert_eq!(calls(&rig, "eth_getLogs"), 2, "1,500 blocks should still be one query each way");
+    assert_eq!(calls(&rig, "eth_getLogs"), 2, "1,450 blocks should still be one query each way");
 }

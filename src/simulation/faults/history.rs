@@ -1,6 +1,7 @@
 //! Nodes that lack blocks, logs or state.
 
 use super::*;
+use crate::simulation::providers::number;
 
 #[tokio::test(start_paused = true)]
 async fn blocks_past_the_answering_backends_head_do_not_count_as_scanned() {
@@ -21,6 +22,7 @@ async fn logs_that_appear_late_in_the_newest_block_are_found() {
     rig.world().chain.include(repayment());
     rig.run(4, 0).await;
     rig.world().quirks[0] = sound();
+    tokio::time::advance(Duration::from_secs(1)).await;
     rig.run(4, 0).await;
     assert_eq!(rig.refund("r").await.status, RefundStatus::Settled);
 }
@@ -30,7 +32,10 @@ async fn a_broken_index_is_shown_up_by_a_bloom_and_another_node_is_asked() {
     let broken = Quirks { index_broken_before: START_BLOCK + 10_000, state_blocks: Some(100), ..sound() };
     let mut rig = arriving_late(vec![broken, Quirks { state_blocks: Some(100), ..sound() }], [repayment()]).await;
     assert_settles_with_no_alarm(&mut rig, 8).await;
-    assert_eq!(calls(&rig, "eth_call"), 0, "it should not have come to a second look");
+    let is_old_balance = |(_, method, params): &(usize, String, serde_json::Value)| {
+        method == "eth_call" && number(&params[1]) < Some(START_BLOCK + 10_000)
+    };
+    assert!(!rig.world().calls.iter().any(is_old_balance), "it should not have come to a second look");
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,15 +2,21 @@
 
 mod answers;
 mod history;
+mod indexes;
+mod late_logs;
+mod pace;
 mod service;
+mod stalls;
 
 use std::time::Duration;
 
 use super::node::Quirks;
-use super::rig::Worker::{Backfill, Errands, Head};
+use super::providers::profiles::{ALCHEMY_FREE, BASE_PUBLIC, BLOCKSCOUT_FREE, DRPC, INFURA_FREE, Profile, TENDERLY};
+use super::rig::Worker::{Backfill, Errands, Head, Monitor, Observer, Survey};
 use super::rig::{Rig, transfer};
 use crate::devchain::{Tx, USDC};
 use crate::domain::{AbsenceProof, AlertKind, History, OrderStatus, Refund, RefundStatus, Role, Wallet};
+use crate::matching::check::CheckVerdict;
 use crate::testing::{START_BLOCK, address, hash, order, refund, wallet};
 
 fn sound() -> Quirks {
@@ -31,7 +37,11 @@ async fn post_records(rig: &Rig) {
 
 /// A daemon that is following the chain, with a paid order whose refund is approved and not yet sent.
 async fn following(settings: &str, nodes: usize) -> Rig {
-    let mut rig = Rig::new(0, settings, vec![sound(); nodes]).await;
+    following_on(settings, vec![sound(); nodes]).await
+}
+
+async fn following_on(settings: &str, nodes: Vec<Quirks>) -> Rig {
+    let mut rig = Rig::new(0, settings, nodes).await;
     post_records(&rig).await;
     rig.run(6, 2).await;
     rig.world().chain.include(payment());
@@ -70,4 +80,10 @@ fn calls(rig: &Rig, method: &str) -> usize {
 
 fn dust(index: u32) -> impl Fn(Tx) -> Tx {
     move |tx| tx.transfer(USDC, address(&format!("dust {index}")).0, address("shop").0, 1)
+}
+
+/// The verdict before sending refund `r`, and its reasons.
+async fn check(rig: &Rig) -> (CheckVerdict, Vec<String>) {
+    let answer = rig.check("o", "r").await;
+    (answer.verdict, answer.reasons.into_iter().map(|reason| reason.code).collect())
 }

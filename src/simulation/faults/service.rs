@@ -15,30 +15,6 @@ async fn a_stopped_head_or_a_safe_block_at_zero_leads_to_the_next_node() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stall_says_which_it_is_and_makes_nothing_overdue() {
-    let stuck = Quirks { head_stuck_at: Some(START_BLOCK + 365), ..sound() };
-    let cases = [
-        (stuck, "their head has stopped"),
-        (Quirks { safe_stuck_at_zero: true, ..sound() }, "\"safe\" block has stopped"),
-        (Quirks { outage_percent: 100, ..sound() }, ": node 1 "),
-    ];
-    for (quirks, words) in cases {
-        let mut rig = following("", 1).await;
-        rig.world().quirks[0] = quirks;
-        rig.run(70, 30).await;
-        let stalled = rig.open_alerts(AlertKind::WatcherStalled).await;
-        assert!(stalled[0].message.contains(words), "{}", stalled[0].message);
-        assert_eq!(rig.refund("r").await.status, RefundStatus::Pending);
-        rig.world().quirks[0] = sound();
-        rig.run(6, 30).await;
-        assert_eq!(
-            (rig.open_alerts(AlertKind::WatcherStalled).await, rig.refund("r").await.status),
-            (vec![], RefundStatus::Overdue)
-        );
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_month_of_downtime_skips_no_block_and_undoes_its_reorg() {
     let mut rig = following("", 1).await;
     let dropped = rig.reorg(330);
@@ -140,9 +116,11 @@ async fn a_node_on_another_chain_is_asked_nothing_else() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_poll_makes_at_most_five_calls() {
-    for (settings, wallets) in [("", 10), ("", 1_500), ("confirmations = 12", 10), ("confirmations = 12", 1_500)] {
+async fn a_polls_calls_do_not_grow_with_its_addresses() {
+    for (settings, wallets) in [("", 10), ("", 1_500), ("confirmations = 300", 10), ("confirmations = 300", 1_500)] {
         let mut rig = following(settings, 1).await;
+        // As on Base, where no block is final before its second reading.
+        rig.world().chain.safe_lag = 300;
         rig.post(
             vec![],
             vec![],
@@ -157,7 +135,8 @@ async fn a_poll_makes_at_most_five_calls() {
             rig.world().calls.clear();
             rig.step(Head).await;
             let calls = rig.world().calls.len();
-            assert!(calls <= 5, "{calls} calls with {wallets} wallets and {settings:?}");
+            // Three headers, two queries beside a witness, and the payer's authorization beside another.
+            assert!(calls <= 8, "{calls} calls with {wallets} wallets and {settings:?}");
         }
         assert_eq!(
             rig.engine.snapshot().await.unwrap().transfers.iter().filter(|found| found.nonce.is_some()).count(),

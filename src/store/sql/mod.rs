@@ -8,8 +8,6 @@ mod query;
 mod row;
 mod value;
 
-use std::time::Duration;
-
 pub use batch::{Delete, Insert, columns};
 pub use connection::{Connection, Dialect};
 pub use location::Location;
@@ -18,6 +16,8 @@ pub use query::{Query, query};
 pub use row::{FromRow, Json, Parsed, Row};
 pub use value::Value;
 
+use crate::retry::within;
+
 /// The driver would say it twice, and add a line of PostgreSQL's own source that passes for one of the user's.
 fn failure(error: sqlx::Error) -> anyhow::Error {
     let cause = match error {
@@ -25,9 +25,4 @@ fn failure(error: sqlx::Error) -> anyhow::Error {
         other => anyhow::Error::from(other).root_cause().to_string(),
     };
     anyhow::Error::msg(cause).context("the database failed")
-}
-
-/// `None` if it takes longer. Unit tests have no limit, since their paused clock would leap to it at the first wait.
-async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    if cfg!(test) { Some(work.await) } else { tokio::time::timeout(limit, work).await.ok() }
 }

@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::OptionFuture;
-use prometheus::IntGauge;
 use tokio::time::Instant;
 
 use super::progress::Progress;
+use super::vitals::{BackfillStatus, cut_off_advice};
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Fault, Priority};
-use crate::domain::{BLOCKS_PER_SECOND, Timestamp};
+use crate::chain::{Anchor, Fault, PARALLEL_RANGES, Priority};
+use crate::domain::{Asset, BLOCKS_PER_SECOND, Timestamp};
 use crate::engine::{Backfilled, Gap, State};
 use crate::metrics::METRICS;
-use step::{PARALLEL_RANGES, Step, TRANSFERS_PER_STEP};
+use step::{Step, Stepped, TRANSFERS_PER_STEP};
 
-/// A node may take ten blocks a query. Small first steps learn that in seconds, so that the estimate comes early.
+/// The first steps are small, since the addresses may turn out to be very busy.
 const FIRST_RANGE: u64 = 125;
 /// How much longer the ranges get after a step that they held back.
 const GROWTH: u64 = 16;
@@ -31,16 +31,28 @@ pub(super) struct Target {
     gaps: fn(&State) -> Vec<Gap>,
     apply: fn(&mut State, Backfilled),
     cut_off: fn(&mut State, u64),
+    /// The one token that is read, if not all are.
+    asset: Option<Asset>,
     name: &'static str,
 }
 
 impl Target {
-    const BOOKS: Self =
-        Self { gaps: State::gaps, apply: State::apply_backfill, cut_off: State::cut_off_at, name: "backfill" };
+    fn is_of_books(&self) -> bool {
+        self.name == Self::BOOKS.name
+    }
+
+    const BOOKS: Self = Self {
+        gaps: State::gaps,
+        apply: State::apply_backfill,
+        cut_off: State::cut_off_at,
+        asset: None,
+        name: "backfill",
+    };
     pub const WALLETS: Self = Self {
         gaps: State::wallet_gaps,
         apply: State::apply_earlier_lives,
         cut_off: State::cut_lives_off_at,
+        asset: Some(Asset::Usdc),
         name: "wallet history",
     };
 }
@@ -59,7 +71,7 @@ pub struct Backfiller {
     /// The newest block that every node has refused, and when.
     pruned: Option<(u64, Instant)>,
     /// What was read during the last commit, and in which epoch.
-    read_ahead: Option<(u64, Backfilled)>,
+    read_ahead: Option<(u64, Stepped)>,
 }
 
 /// The block before those that a gap needs, if blocks have always come five a second. They were never faster.
@@ -75,14 +87,14 @@ fn furthest_floor(gap: &Gap, since: Option<Timestamp>) -> u64 {
 
 impl Backfiller {
     pub fn new(watcher: Watcher) -> Self {
-        Self::of(Target::BOOKS, watcher, Some(&METRICS.backfill_blocks))
+        Self::of(Target::BOOKS, watcher)
     }
 
-    pub(super) fn of(target: Target, watcher: Watcher, blocks_left: Option<&'static IntGauge>) -> Self {
+    pub(super) fn of(target: Target, watcher: Watcher) -> Self {
         Self {
             target,
             watcher,
-            progress: Progress::new(target.name, blocks_left),
+            progress: Progress::new(target.name),
             sweep_at: 0,
             is_sweeps_turn: false,
             longest_range: FIRST_RANGE,
@@ -94,6 +106,26 @@ impl Backfiller {
 
     /// Returns whether there was anything to do.
     pub async fn step(&mut self) -> Result<bool> {
+        let outcome = self.try_step().await;
+        if self.target.is_of_books() {
+            let fault = &mut self.watcher.vitals.notes().backfill_fault;
+            let since = fault.take().map_or_else(Instant::now, |(since, _)| since);
+            *fault = outcome.as_ref().err().and_then(|error| Some((since, error.downcast_ref::<Fault>()?.clone())));
+        }
+        outcome
+    }
+
+    /// Only the books' backfill is shown in the status and the metrics.
+    fn show(&self, status: Option<BackfillStatus>, cut_off_at: Option<u64>) {
+        if self.target.is_of_books() {
+            let mut notes = self.watcher.vitals.notes();
+            (notes.backfill, notes.cut_off_at) = (status, cut_off_at);
+            let blocks = status.map_or(0, |status| status.remaining_blocks);
+            METRICS.backfill_blocks.set(i64::try_from(blocks).unwrap_or(i64::MAX));
+        }
+    }
+
+    async fn try_step(&mut self) -> Result<bool> {
         let target = self.target;
         let Some((basis, mut gaps)) = self.watcher.plan(target.gaps).await? else { return Ok(false) };
         self.pruned.take_if(|(_, at)| at.elapsed() > RETRY_PRUNED_AFTER);
@@ -101,28 +133,31 @@ impl Backfiller {
         if let Some(block) =
             pruned.filter(|&block| gaps.iter().any(|gap| gap.coverage.after_block <= block && !gap.coverage.is_cut_off))
         {
-            tracing::warn!(
-                "no node serves block {block} or earlier ones; records that need them show history \"unknown\" until one does"
-            );
+            tracing::warn!("{}: {}", target.name, cut_off_advice(block));
             self.watcher.commit(basis, move |state| (target.cut_off)(state, block)).await?;
             return Ok(true);
         }
+        let cut_off_at = gaps.iter().filter(|gap| gap.coverage.is_cut_off).map(|gap| gap.coverage.after_block).max();
         gaps.retain(|gap| Some(gap.coverage.after_block) > pruned);
         let Some(lead) = self.choose(&gaps) else {
             self.progress.finish();
+            self.show(None, cut_off_at);
             self.blocks_before.clear();
             self.read_ahead = None;
             return Ok(false);
         };
 
+        self.progress.begin();
         let last = lead.coverage.after_block;
         // Closing in by halves on where pruning starts reads all that can be read.
         let floor = self.floor(lead, basis).await?.max(pruned.map_or(0, |block| block.midpoint(last))).min(last - 1);
-        let step = Step { gaps: &gaps, floor, last, longest_range: self.longest_range, witness: basis.proven };
-        let is_this_step = |(epoch, read): &mut (u64, Backfilled)| {
+        let (asset, witness) = (target.asset, basis.proven);
+        let step =
+            Step { gaps: &gaps, lead: lead.address, floor, last, longest_range: self.longest_range, asset, witness };
+        let is_this_step = |(epoch, Stepped { done: read, .. }): &mut (u64, Stepped)| {
             (*epoch, read.last, read.watched.get(&lead.address)) == (basis.epoch, last, Some(&lead.coverage.scope))
         };
-        let mut done = match self.read_ahead.take_if(is_this_step) {
+        let Stepped { mut done, by_index, full_reach } = match self.read_ahead.take_if(is_this_step) {
             Some((_, done)) => done,
             None => match step.read(&self.watcher.pool).await {
                 Err(Fault::Pruned) => return self.find_pruned(&step).await.map(|()| true),
@@ -136,27 +171,29 @@ impl Backfiller {
         let reached = |gap: &Gap| {
             if done.watched.contains_key(&gap.address) { done.after.number } else { gap.coverage.after_block }
         };
-        let left = gaps
-            .iter()
-            .map(|gap| reached(gap).saturating_sub(self.known_floor(gap).min(furthest_floor(gap, None))))
-            .max();
+        let lacking =
+            gaps.iter().map(|gap| reached(gap).saturating_sub(self.known_floor(gap).min(furthest_floor(gap, None))));
+        // A scan reads all addresses at once, and an index one after another.
+        let left = if by_index { lacking.sum() } else { lacking.max().unwrap_or(0) };
         let blocks = last - done.after.number;
-        let was_held_back = blocks == self.longest_range.saturating_mul(PARALLEL_RANGES);
+        let was_held_back = !by_index && blocks == self.longest_range.saturating_mul(PARALLEL_RANGES);
         if was_held_back {
             self.longest_range *= GROWTH;
         }
         let transfers = done.found.transfers.len() as u64;
-        let is_busy = transfers * GROWTH > TRANSFERS_PER_STEP;
+        let is_busy = !by_index && transfers * GROWTH > TRANSFERS_PER_STEP;
         if is_busy {
             let range = blocks.saturating_mul(TRANSFERS_PER_STEP / PARALLEL_RANGES) / transfers;
             self.longest_range = self.longest_range.min(range.max(1));
         }
-        self.progress.advance(blocks, left.unwrap_or(0), was_held_back && !is_busy);
+        let status = self.progress.advance(blocks, if is_busy { blocks } else { full_reach }, left, by_index);
+        self.show(Some(status), cut_off_at);
 
         // A busy step takes a while to commit, so the next is read meanwhile.
+        let lead = lead.address;
         gaps.iter_mut().for_each(|gap| gap.coverage.after_block = reached(gap));
         let (last, longest_range) = (done.after.number, self.longest_range);
-        let next = Step { gaps: &gaps, floor, last, longest_range, witness: basis.proven };
+        let next = Step { gaps: &gaps, lead, floor, last, longest_range, asset, witness };
         let read_next = OptionFuture::from((is_busy && last > floor).then(|| next.read(&self.watcher.pool)));
         let (committed, read) =
             tokio::join!(self.watcher.commit(basis, move |state| (target.apply)(state, done)), read_next);
@@ -176,7 +213,8 @@ impl Backfiller {
     fn choose<'g>(&mut self, gaps: &'g [Gap]) -> Option<&'g Gap> {
         self.is_sweeps_turn = !self.is_sweeps_turn;
         if !self.is_sweeps_turn {
-            return gaps.iter().min_by_key(|gap| gap.coverage.after_block.saturating_sub(self.known_floor(gap)));
+            let length = |gap: &Gap| gap.coverage.after_block.saturating_sub(self.known_floor(gap));
+            return gaps.iter().min_by_key(|gap| (!gap.is_awaited, length(gap)));
         }
         let sweep_order = |gap: &&Gap| {
             (

@@ -8,6 +8,9 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::busy_month;
+use crate::provider::profiles::BASE_PUBLIC;
+use crate::providers::server::Providers;
+use crate::support::node::Node;
 use crate::support::process::Process;
 use crate::support::receiver::Receiver;
 use crate::support::records::*;
@@ -65,6 +68,13 @@ fn exceptions_are_worked_from_alert_to_resolution() {
 #[test]
 fn refunds_and_rotations_are_checked_before_they_are_stored() {
     drive("forms", &[], busy_month::shop);
+}
+
+#[test]
+fn a_lack_of_logs_is_shown_on_every_page_and_node_by_node() {
+    let providers = Providers::start(&[BASE_PUBLIC], None, 0);
+    let install = providers.install();
+    drive("nodes", &[], || Shop { daemon: install.start(), install, node: Node::start() });
 }
 
 #[test]

@@ -33,7 +33,16 @@ impl Database {
 
     /// Keeps the daemon from storing orders until `ROLLBACK`.
     pub fn block_writes(&mut self) {
+        self.lock("BEGIN; LOCK orders IN EXCLUSIVE MODE");
+    }
+
+    /// Keeps it from storing its place in the chain too.
+    pub fn block_all_writes(&mut self) {
+        self.lock("BEGIN; LOCK orders, settings IN EXCLUSIVE MODE");
+    }
+
+    fn lock(&mut self, on_postgres: &'static str) {
         let is_sqlite = matches!(self, Self::Sqlite(_));
-        self.execute(if is_sqlite { "BEGIN IMMEDIATE" } else { "BEGIN; LOCK orders IN EXCLUSIVE MODE" });
+        self.execute(if is_sqlite { "BEGIN IMMEDIATE" } else { on_postgres });
     }
 }

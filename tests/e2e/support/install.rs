@@ -23,7 +23,7 @@ pub struct Install {
 }
 
 impl Install {
-    /// Takes the node's URL first of all, since the default is the public endpoint.
+    /// Takes the node's URL first of all, since the defaults are public endpoints.
     pub fn new(rpc_url: &str) -> Self {
         let install =
             Self { folder: TempDir::new().unwrap(), settings: BTreeMap::new(), scratch: Scratch::new().into() };
@@ -69,6 +69,16 @@ impl Install {
 
     pub fn set_toml(mut self, key: &'static str, value: String) -> Self {
         self.settings.insert(key, value);
+        self.save()
+    }
+
+    /// Leaves a key at its default.
+    pub fn unset(mut self, key: &str) -> Self {
+        self.settings.remove(key);
+        self.save()
+    }
+
+    fn save(self) -> Self {
         let config: String = self.settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
         self.write("config.toml", &config);
         self

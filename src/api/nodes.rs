@@ -1,0 +1,32 @@
+//! What each node can do, and what following the chain costs.
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Answer, Shared};
+use crate::chain::{Node, NodeReport};
+
+#[derive(Serialize, ToSchema)]
+pub struct Nodes {
+    /// The nodes and then the indexes, each in order of preference.
+    nodes: Vec<NodeReport>,
+    /// The calls to all of them in 30 days in which no money moves. Null if none serves logs or an index.
+    calls_per_month: Option<u64>,
+    /// If not, a payer's wallet is read only when a refund or a question needs it.
+    follows_every_payer: bool,
+}
+
+/// What each node serves, and the calls a month at this pace
+#[utoipa::path(get, path = "/v1/nodes", responses((status = 200, body = Nodes)))]
+pub async fn get_nodes(State(context): Shared) -> Answer<Json<Nodes>> {
+    let (pool, config) = (&context.watcher.pool, &context.watcher.config);
+    let view = context.watcher.engine.view(|books| (books.watched().0, books.examiner().infers()));
+    let (watched, observes_wallets) = view.await?;
+    Ok(Json(Nodes {
+        nodes: pool.all().map(Node::describe).collect(),
+        calls_per_month: pool.calls_per_month(config, &watched, observes_wallets),
+        follows_every_payer: observes_wallets && pool.follows_every_payer(config),
+    }))
+}

@@ -1,0 +1,67 @@
+//! History by block: a few ranges of logs from one node, read side by side.
+
+use futures_util::future::join_all;
+
+use super::transfers::{RangeRequest, Source};
+use super::{End, Fault, Found, ReadRequest, Reading, Session};
+
+pub const PARALLEL_RANGES: u64 = 4;
+/// A range takes several queries of a narrow node, so that the calls around it weigh little.
+const QUERIES_PER_RANGE: u64 = 4;
+const SHORTEST_RANGE: u64 = 50;
+const LONGEST_JOINED_RANGE: u64 = 4_000;
+
+impl Session<'_> {
+    fn range_length(&self, request: &ReadRequest<'_>) -> u64 {
+        let per_query = self.blocks_per_query(request.watched);
+        let joined = match self.reads_whole_token(request.watched, per_query) {
+            true => per_query,
+            false => (QUERIES_PER_RANGE * per_query).min(LONGEST_JOINED_RANGE).max(per_query),
+        };
+        joined.max(SHORTEST_RANGE).min(request.longest_range)
+    }
+
+    pub(super) async fn scan(&self, request: &ReadRequest<'_>) -> Result<Reading, Fault> {
+        let &ReadRequest { watched, witness, at_hand, known, .. } = request;
+        let length = self.range_length(request);
+        let blocks = (PARALLEL_RANGES * length).min(request.last - request.first + 1);
+        let per_query = self.blocks_per_query(watched).min(length);
+        let full_reach = match self.reads_whole_token(watched, per_query) {
+            true => blocks,
+            false => blocks.max(blocks.div_ceil(per_query) * self.node.state().limits.filtered_blocks.expected()),
+        };
+        let (first, last) = match request.start {
+            End::Oldest => (request.first, request.first + blocks - 1),
+            End::Newest => (request.last + 1 - blocks, request.last),
+        };
+        let ranges = (first..=last).step_by(length as usize).map(async |first| {
+            let last = last.min(first + length - 1);
+            let before = |block: u64| known.partition_point(|transfer| transfer.block_number < Some(block));
+            let known = &known[before(first)..before(last + 1)];
+            self.transfers(&RangeRequest {
+                watched,
+                first,
+                last,
+                witnesses: &[witness],
+                at_hand,
+                source: Source::Logs,
+                known,
+            })
+            .await
+        });
+        let mut found = Found::default();
+        for part in join_all(Vec::from_iter(ranges)).await {
+            let part = part?;
+            found.transfers.extend(part.transfers);
+            found.gone.extend(part.gone);
+            found.is_doubtful |= part.is_doubtful;
+        }
+        found.transfers.sort_by_key(|transfer| transfer.chain_order());
+
+        // Logs are pruned from the oldest block up, so the oldest that was read speaks for the range.
+        if request.may_be_pruned {
+            self.check_log_index(&self.header(first).await?).await?;
+        }
+        Ok(Reading { first, last, found, agreement: None, full_reach })
+    }
+}

@@ -1,0 +1,137 @@
+//! The last proof before "send": by balances at the head, nothing has left that is not on record.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use tokio::sync::Mutex;
+
+use super::audits::{FEW_ADDRESSES, MAX_AUDITED, ours};
+use super::{Basis, Watcher};
+use crate::chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS};
+use crate::engine::{Route, State};
+use crate::matching::Scope;
+
+/// Where a node lacks the state at the payment, the comparison starts at the first of these depths that it has.
+/// A node that is no archive keeps 128 blocks.
+const SHALLOWER_STARTS: [u64; 3] = [RECENT_BLOCKS, LATE_LOG_BLOCKS, 100];
+
+/// Each holding's last agreement, with its epoch, so that a check compares only the blocks since the one before.
+#[derive(Default)]
+pub struct Departures(Mutex<BTreeMap<Holding, (u64, Agreement)>>);
+
+enum Outcome {
+    Agrees(Agreement),
+    Disagrees,
+    Unavailable,
+}
+
+impl Watcher {
+    /// Stores any transfer that the balances show up. Returns why there is no proof, if there is none.
+    pub(super) async fn doubt_about_departures(&self, route: &Route) -> Result<Option<String>> {
+        // Any address of ours may have sent the refund.
+        let senders = |state: &State| match Vec::from_iter(ours(state, None).take(FEW_ADDRESSES + 1)) {
+            few if few.len() <= FEW_ADDRESSES => few,
+            _ => Vec::from_iter(state.coverage().get(&route.address).map(|read| (route.address, read.after_block))),
+        };
+        let unread = || {
+            Some("No balance could be read at the head, so a refund that has just left may be unknown. Ask again once a node answers.".to_owned())
+        };
+        let mut agreements = self.departures.0.lock().await;
+        let Some((basis, senders)) = self.plan(senders).await? else { return Ok(unread()) };
+        agreements.retain(|_, (epoch, _)| *epoch == basis.epoch);
+        let proof = async {
+            for &(address, read_after) in &senders {
+                let holding = (address, route.asset);
+                let after = read_after.max(route.paid_block.map_or(0, |block| block.saturating_sub(1)));
+                let earlier = agreements.get(&holding).map(|(_, earlier)| earlier);
+                match self.compare_since(basis, holding, after.min(basis.proven.number), earlier).await? {
+                    Outcome::Agrees(agreement) => _ = agreements.insert(holding, (basis.epoch, agreement)),
+                    Outcome::Unavailable => return Ok(unread()),
+                    Outcome::Disagrees => {
+                        return Ok(Some(format!(
+                            "The transfers on record do not add up to the {} balance of {address}, so this refund may \
+                             have been sent already. Look in an explorer, or ask again in a minute.",
+                            route.asset,
+                        )));
+                    }
+                }
+            }
+            if senders.iter().all(|(address, _)| *address != route.destination) {
+                self.look_for_arrivals(basis, (route.destination, route.asset)).await?;
+            }
+            anyhow::Ok(None)
+        };
+        match proof.await {
+            Err(error) if error.is::<Fault>() => Ok(unread()),
+            doubt => doubt,
+        }
+    }
+
+    /// Compares from `after` if that can be done, and otherwise from as far back as a node has state.
+    async fn compare_since(
+        &self,
+        basis: Basis,
+        holding: Holding,
+        after: u64,
+        earlier: Option<&Agreement>,
+    ) -> Result<Outcome> {
+        if let Some(earlier) = earlier.filter(|earlier| earlier.after <= after) {
+            match self.compare_from(basis, holding, earlier.through, Some(earlier)).await? {
+                Outcome::Agrees(agreement) if agreement.after <= after => return Ok(Outcome::Agrees(agreement)),
+                // What is off may lie before this order's payment.
+                Outcome::Agrees(_) | Outcome::Disagrees | Outcome::Unavailable => {}
+            }
+        }
+        let shallower = SHALLOWER_STARTS.map(|depth| (basis.proven.number.saturating_sub(depth).max(after), None));
+        let carried_on = earlier.map(|earlier| (earlier.through, Some(earlier)));
+        for (start, earlier) in [(after, None)].into_iter().chain(carried_on).chain(shallower) {
+            match self.compare_from(basis, holding, start, earlier).await? {
+                Outcome::Unavailable => {}
+                outcome => return Ok(outcome),
+            }
+        }
+        Ok(Outcome::Unavailable)
+    }
+
+    async fn compare_from(
+        &self,
+        basis: Basis,
+        holding: Holding,
+        after: u64,
+        earlier: Option<&Agreement>,
+    ) -> Result<Outcome> {
+        let recorded = self.engine.transfers_of(holding.0, after, MAX_AUDITED).await?;
+        if recorded.len() >= MAX_AUDITED {
+            return Ok(Outcome::Unavailable);
+        }
+        let (last, witness) = (basis.proven.number, basis.proven);
+        let comparison = Comparison { holdings: &[holding], after, last, earlier, witness, recorded: &recorded };
+        let (repairs, agreement) = match self.pool.compare(Priority::Head, &comparison).await {
+            Err(Fault::NoState | Fault::Pruned) => return Ok(Outcome::Unavailable),
+            compared => compared?,
+        };
+        self.repair(basis, repairs).await?;
+        Ok(agreement.map_or(Outcome::Disagrees, Outcome::Agrees))
+    }
+
+    /// A late refund and a late payment of the same price cancel out in our balance, but not in the destination's.
+    async fn look_for_arrivals(&self, basis: Basis, holding: Holding) -> Result<()> {
+        let (last, witness) = (basis.proven.number, basis.proven);
+        for depth in &SHALLOWER_STARTS[1..] {
+            let after = last.saturating_sub(*depth);
+            let recorded = self.engine.transfers_of(holding.0, after, MAX_AUDITED).await?;
+            let comparison =
+                Comparison { holdings: &[holding], after, last, earlier: None, witness, recorded: &recorded };
+            let (mut repairs, _) = match self.pool.compare(Priority::Head, &comparison).await {
+                Err(Fault::NoState | Fault::Pruned) => continue,
+                compared => compared?,
+            };
+            let (watched, _) = self.engine.view(State::watched).await?;
+            repairs
+                .transfers
+                .retain(|found| watched.contains_key(&found.from) || watched.get(&found.to) == Some(&Scope::All));
+            return self.repair(basis, repairs).await.map(drop);
+        }
+        Ok(())
+    }
+}
