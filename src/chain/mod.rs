@@ -39,7 +39,7 @@ pub use report::{FREE_KEY_ADVICE, NodeReport};
 pub use scan::PARALLEL_RANGES;
 pub use session::Session;
 pub use survey::PROBE;
-pub use transfers::{Found, Watched};
+pub use transfers::{Found, Watched, matters};
 pub use websocket::wake_on_new_heads;
 
 /// A node's log index is put to the test for blocks older than this, five minutes' worth.

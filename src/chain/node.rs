@@ -172,6 +172,9 @@ impl Node {
                 let is_routine = |fault: &Fault| matches!(fault, Fault::Behind | Fault::RateLimited { .. });
                 if state.last_fault.take().is_some_and(|fault| !is_routine(&fault)) {
                     tracing::info!("{} is answering again", self.label);
+                    if state.survey.fault.take().is_some() {
+                        state.survey.doubt();
+                    }
                 }
                 state.failures = 0;
             }

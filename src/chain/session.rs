@@ -49,13 +49,19 @@ impl<'n> Session<'n> {
         Self { node, priority, calls: AtomicUsize::new(0) }
     }
 
+    /// Throttled ones do not count.
     pub fn calls_made(&self) -> usize {
         self.calls.load(Relaxed)
     }
 
-    /// How long to wait out throttling. The head soon turns to another node. Other work has more to lose.
+    /// A fresh poll soon turns to another node. Other work, and a long catch-up, have more to lose.
+    fn is_impatient(&self) -> bool {
+        self.priority == Priority::Head && self.calls_made() <= CALLS_IN_A_POLL
+    }
+
+    /// How long to wait out throttling.
     fn patience(&self) -> Duration {
-        Duration::from_secs(if self.priority == Priority::Head { 2 } else { 10 })
+        Duration::from_secs(if self.is_impatient() { 2 } else { 10 })
     }
 
     /// A poll is a few calls, each of which counts, so it lets the limit refill. A backfill is thousands, so its pause
@@ -190,7 +196,6 @@ impl<'n> Session<'n> {
     async fn send(&self, method: Method, calls: Vec<&Call>) -> Option<Vec<Answer>> {
         let (node, count) = (self.node, calls.len());
         self.wait_for_turn(method, count as u32).await?;
-        self.calls.fetch_add(count, Relaxed);
         let first_id = node.next_id.fetch_add(count as u64, Relaxed);
         let mut requests: Vec<_> = (calls.iter().zip(first_id..))
             .map(|((method, params), id)| {
@@ -212,6 +217,7 @@ impl<'n> Session<'n> {
             Ok(ResponsePacket::Batch(responses)) => sort_by_id(responses, first_id, count),
             Err(fault) => vec![Err(fault); count],
         };
+        self.calls.fetch_add(answers.iter().filter(|answer| !is_throttled(answer)).count(), Relaxed);
         let learn = |(answer, (called, _)): (Answer, &Call)| {
             let result = answer.as_ref().map_or_else(Fault::metric_label, |_| "ok");
             METRICS.rpc_requests.with_label_values(&[&node.label, called.name(), result]).inc();

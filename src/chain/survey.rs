@@ -89,7 +89,11 @@ impl Node {
         schedule.failures = if outcome == Ok(true) { 0 } else { schedule.failures + 1 };
         schedule.next_at = match schedule.failures {
             0 => (!has_logs).then(|| now + LONGEST_INTERVAL),
-            failures => Some(now + retry::pause(failures, 2 * SHORTEST_INTERVAL, LONGEST_INTERVAL)),
+            failures if outcome.is_err() || failures == 1 => {
+                Some(now + retry::pause(failures, 2 * SHORTEST_INTERVAL, LONGEST_INTERVAL))
+            }
+            // It answers, and has twice refused the index in words of its own.
+            _ => Some(now + LONGEST_INTERVAL),
         };
         (schedule.ended_at, schedule.is_doubted, schedule.fault) = (Some(now), false, outcome.err());
     }

@@ -65,7 +65,8 @@ impl Found {
     }
 }
 
-pub(super) fn matters(watched: &Watched, from: Address, to: Address) -> bool {
+/// Whether a transfer between these two is one that is kept.
+pub fn matters(watched: &Watched, from: Address, to: Address) -> bool {
     watched.contains_key(&from) || watched.get(&to) == Some(&Scope::All)
 }
 

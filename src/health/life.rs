@@ -169,9 +169,10 @@ impl Life {
 
     /// Whether this flow should be among the flows, and is not. Of those that were dropped, nothing can be said.
     pub fn lacks(&self, flow: &Flow) -> bool {
+        let place = |flow: &Flow| (flow.at.block, flow.tx_hash, flow.direction);
         flow.at.block > self.blurred_until
             && !flow.amount.is_zero()
-            && self.flows.iter().all(|known| known.tx_hash != flow.tx_hash)
+            && self.flows.iter().all(|known| place(known) != place(flow))
     }
 
     pub fn add_later(&mut self, flows: Vec<Flow>) {

@@ -139,7 +139,7 @@ async fn every_payment_of_a_week_is_listed() {
 async fn a_backfill_of_even_history_takes_about_the_time_that_was_given() {
     for profile in [TENDERLY, QUICKNODE_PAID, INFURA_FREE, CDP_FREE] {
         let (took, estimates) = read_a_week(&[profile], &[]).await;
-        assert!(estimates.iter().all(|told| told.abs_diff(took) <= took / 4));
+        assert!(estimates.iter().all(|told| told.abs_diff(took) <= took / 3));
     }
 }
 

@@ -96,6 +96,8 @@ async fn remember(store: &Store, lease: &Lease, news: Object) -> Result<()> {
 async fn look_up(watcher: &Watcher, hash: Hash, told_at: Timestamp) -> Result<Lookup> {
     let mut status = watcher.engine.status();
     loop {
+        // Stripe tells of a transaction within seconds, and the next poll may be over a minute away.
+        watcher.read_head_unless_newer_than(Duration::from_secs(1)).await;
         let scanned = status.borrow_and_update().scanned_block;
         let (position, epoch) = watcher.engine.view(|books| (books.position(), books.epoch())).await?;
         if let Some(proven) = position.map(|position| position.proven)

@@ -7,9 +7,9 @@ use tokio::sync::Mutex;
 
 use super::audits::{FEW_ADDRESSES, MAX_AUDITED, ours};
 use super::{Basis, Watcher};
-use crate::chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS};
+use crate::chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS, matters};
+use crate::domain::{Address, Amount, Transfer};
 use crate::engine::{Route, State};
-use crate::matching::Scope;
 
 /// Where a node lacks the state at the payment, the comparison starts at the first of these depths that it has.
 /// A node that is no archive keeps 128 blocks.
@@ -56,6 +56,7 @@ impl Watcher {
                     }
                 }
             }
+            drop(agreements);
             if senders.iter().all(|(address, _)| *address != route.destination) {
                 self.look_for_arrivals(basis, (route.destination, route.asset)).await?;
             }
@@ -115,22 +116,35 @@ impl Watcher {
     }
 
     /// A late refund and a late payment of the same price cancel out in our balance, but not in the destination's.
-    async fn look_for_arrivals(&self, basis: Basis, holding: Holding) -> Result<()> {
+    async fn look_for_arrivals(&self, basis: Basis, holding @ (address, asset): Holding) -> Result<()> {
+        let balance = async |block| {
+            self.pool.attempt(Priority::Head, &(), |session, ()| Box::pin(session.balance(asset, address, block))).await
+        };
         let (last, witness) = (basis.proven.number, basis.proven);
-        for depth in &SHALLOWER_STARTS[1..] {
-            let after = last.saturating_sub(*depth);
-            let recorded = self.engine.transfers_of(holding.0, after, MAX_AUDITED).await?;
-            let comparison =
-                Comparison { holdings: &[holding], after, last, earlier: None, witness, recorded: &recorded };
-            let (mut repairs, _) = match self.pool.compare(Priority::Head, &comparison).await {
+        let closing = balance(last).await?;
+        for after in SHALLOWER_STARTS[1..].iter().map(|&depth| last.saturating_sub(depth)) {
+            let opening = match balance(after).await {
                 Err(Fault::NoState | Fault::Pruned) => continue,
-                compared => compared?,
+                opening => opening?,
             };
-            let (watched, _) = self.engine.view(State::watched).await?;
-            repairs
-                .transfers
-                .retain(|found| watched.contains_key(&found.from) || watched.get(&found.to) == Some(&Scope::All));
-            return self.repair(basis, repairs).await.map(drop);
+            let recorded = self.engine.transfers_of(address, after, MAX_AUDITED).await?;
+            let sum = |side: fn(&Transfer) -> Address| -> Amount {
+                recorded
+                    .iter()
+                    .filter(|moved| moved.asset == asset && side(moved) == address)
+                    .map(|moved| moved.amount)
+                    .sum()
+            };
+            // What a busy wallet spends elsewhere is of no account, and would be dear to read.
+            if closing + sum(|moved| moved.from) > opening + sum(|moved| moved.to) {
+                let comparison =
+                    Comparison { holdings: &[holding], after, last, earlier: None, witness, recorded: &recorded };
+                let (mut repairs, _) = self.pool.compare(Priority::Head, &comparison).await?;
+                let (watched, _) = self.engine.view(State::watched).await?;
+                repairs.transfers.retain(|found| matters(&watched, found.from, found.to));
+                self.repair(basis, repairs).await?;
+            }
+            break;
         }
         Ok(())
     }

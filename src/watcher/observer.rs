@@ -23,6 +23,8 @@ pub struct Observer {
     is_failing: bool,
     /// The last reading stopped short of the head.
     is_midway: bool,
+    /// Its end, if reading on from there leaves out no block whose logs may have been late.
+    resume_after: Option<u64>,
 }
 
 impl Observer {
@@ -33,6 +35,7 @@ impl Observer {
             last_round: None,
             is_failing: false,
             is_midway: false,
+            resume_after: None,
         }
     }
 
@@ -121,10 +124,11 @@ impl Observer {
     }
 
     /// Reads on as far as one step goes. Returns whether that reached the head.
-    async fn follow(&self, basis: Basis, after: Moment) -> Result<bool> {
+    async fn follow(&mut self, basis: Basis, after: Moment) -> Result<bool> {
         let read = self.watcher.engine.view(State::wallets_to_follow).await?;
         // The blocks that were newest in the last round are read again, since their logs may have come late.
-        let first = (after.block + 1).saturating_sub(if self.is_midway { 0 } else { LATE_LOG_BLOCKS });
+        let resumed = self.resume_after.filter(|&block| block <= after.block);
+        let first = resumed.unwrap_or(after.block.saturating_sub(LATE_LOG_BLOCKS)) + 1;
         let blocks = (first, basis.proven.number);
         let (mut last, found) =
             self.watcher.read_range(basis, &read, blocks, Some(Asset::Usdc), Priority::Background).await?;
@@ -137,6 +141,9 @@ impl Observer {
             _ => self.watcher.pool.headers(&[last], basis.proven).await?[0].moment(),
         };
         self.watcher.commit(basis, move |state| state.apply_lives(&read, after, through, &found.transfers)).await?;
+        self.resume_after = (!has_reached_head).then(|| last.min(basis.proven.number.saturating_sub(LATE_LOG_BLOCKS)));
+        // Blocks so dense that a step covers few of them must not be read for ever.
+        self.resume_after = self.resume_after.map(|block| if block < first { last } else { block });
         Ok(has_reached_head)
     }
 }

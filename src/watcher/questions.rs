@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::Watcher;
 use crate::chain::{Fault, Priority};
-use crate::domain::{Address, Hash, History, Timestamp};
+use crate::domain::{Address, Hash, History, Receipt, Timestamp, Transfer};
 use crate::engine::wallet_view::WalletReport;
 use crate::engine::{Freshness, Refusal, State};
 use crate::health::Moment;
@@ -127,6 +127,14 @@ impl Watcher {
         let Some(needs) = self.engine.consult(move |state| state.wallet_needs(address)).await? else { return Ok(None) };
         let is_node_up = self.refresh(Some(address), needs).await?;
         self.engine.consult(move |state| Some(state.wallet_report(address, is_node_up))).await
+    }
+
+    /// It may be newer than the last poll.
+    pub async fn transaction_at_head(&self, hash: Hash) -> Result<Option<(Receipt, Vec<Transfer>)>, Fault> {
+        let found = self.pool.attempt(Priority::Background, &(), |session, ()| {
+            Box::pin(async move { session.transaction(hash, session.latest().await?.anchor).await })
+        });
+        found.await
     }
 
     /// By ERC-1271.

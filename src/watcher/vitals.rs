@@ -44,7 +44,11 @@ impl Vitals {
     }
 
     pub fn set_head_fault(&self, fault: Option<Fault>) {
-        self.notes().head_fault = fault;
+        let before = std::mem::replace(&mut self.notes().head_fault, fault.clone());
+        // The chain moves, and backends lag.
+        if let Some(fault) = fault.filter(|fault| *fault != Fault::Behind && Some(fault) != before.as_ref()) {
+            tracing::warn!("the newest transfers cannot be read, since a node {fault}");
+        }
     }
 }
 

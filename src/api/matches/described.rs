@@ -133,7 +133,7 @@ async fn candidates(
     let mut is_whole = transfers.iter().any(|transfer| transfer.to == asked.destination);
     // The transaction may touch no watched address, so only a node can say what it holds.
     if let Some(position) = position.filter(|_| !is_whole)
-        && let Ok(found) = context.watcher.transaction(hash, position.proven).await
+        && let Ok(found) = context.watcher.transaction_at_head(hash).await
     {
         is_whole = found.is_some() || position.proven.number >= position.head;
         transfers = found.map_or(transfers, |(_, all)| all);

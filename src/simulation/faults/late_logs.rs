@@ -136,3 +136,16 @@ async fn a_payers_late_send_joins_its_life() {
     let sends = Vec::from_iter(life.flows_until(u64::MAX).iter().map(|flow| flow.tx_hash));
     assert_eq!(sends, [hash("payment"), hash("elsewhere")]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_reading_does_not_bring_back_what_a_reorg_removed() {
+    let mut rig = following("", 1).await;
+    rig.world().quirks[0].keeps_orphaned_logs = true;
+    rig.world().chain.safe_lag = 300;
+    rig.world().chain.include(transfer("orphan", "bob", "shop", 7));
+    rig.run(1, 1).await;
+    assert_eq!(rig.transfers_on_record().await, 2);
+    rig.reorg(10);
+    rig.run(6, 10).await;
+    assert_eq!(rig.transfers_on_record().await, 1);
+}

@@ -3,18 +3,20 @@
 mod late_logs;
 mod tips;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use foldhash::HashSet;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::Watcher;
 use crate::chain::{
-    Anchor, Comparison, End, Fault, Found, Node, Priority, RECENT_BLOCKS, ReadRequest, Reading, Session, Watched,
-    holdings,
+    Anchor, Comparison, End, Fault, Found, Header, Node, Priority, RECENT_BLOCKS, ReadRequest, Reading, Session,
+    Watched, holdings,
 };
 use crate::domain::Transfer;
 use crate::engine::HeadReading;
@@ -127,6 +129,23 @@ impl Watcher {
     }
 }
 
+/// A transfer that only a second reading shows is a late log, or one from a block that a reorg removed. A header decides.
+async fn drop_orphans(
+    session: &Session<'_>,
+    found: &mut Found,
+    known: &[Transfer],
+    proven: Anchor,
+) -> Result<(), Fault> {
+    let known: HashSet<_> = known.iter().map(|old| (old.id, old.block_hash)).collect();
+    let late = found.transfers.iter().filter(|new| !known.contains(&(new.id, new.block_hash)));
+    let blocks: BTreeSet<u64> =
+        late.filter_map(|new| new.block_number).filter(|&block| block <= proven.number).collect();
+    for Header { anchor, .. } in session.headers_on(&[proven], &Vec::from_iter(blocks)).await? {
+        found.transfers.retain(|new| new.block_number != Some(anchor.number) || new.block_hash == Some(anchor.hash));
+    }
+    Ok(())
+}
+
 impl Follower {
     async fn poll(&mut self, watcher: &Watcher) -> Result<Pace> {
         let asked = watcher.head.asked.load(SeqCst);
@@ -229,7 +248,7 @@ impl Follower {
             };
             watcher.pool.read(Priority::Head, &request).await
         };
-        let reading = match read(first, &late_logs).await {
+        let mut reading = match read(first, &late_logs).await {
             // A node that keeps only its last few blocks can still be followed, with balances as the only proof.
             Err(Fault::Pruned) if first <= base.number => {
                 let reading = read(base.number + 1, &late_logs).await?;
@@ -238,6 +257,9 @@ impl Follower {
             }
             reading => reading?,
         };
+        if reading.agreement.is_none() {
+            drop_orphans(session, &mut reading.found, &known, base).await?;
+        }
         late_logs.record(&reading, latest.number);
         let tip = match reading.last {
             last if last == latest.number => latest,
