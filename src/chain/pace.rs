@@ -16,6 +16,8 @@ const BEARABLE: u32 = 55;
 const NEGLIGIBLE: u32 = 15;
 /// After slowing down has proved useless, it is not tried again for this many windows.
 const WINDOWS_OF_TOLERANCE: u32 = 20;
+/// The first such trial may have been bad luck, so the next one comes sooner.
+const WINDOWS_OF_DOUBT: u32 = 2;
 
 /// Hands out times at which to send. Every caller gets one, so nobody starves at any rate.
 pub struct Turns {
@@ -62,11 +64,22 @@ pub struct Pace {
     on_trial: Option<(Duration, u32)>,
     /// The percentage that slowing down did not cure, and for how many more windows that is not tried again.
     tolerated: (u32, u32),
+    /// Trials that did not help, less those that did.
+    useless_trials: u32,
 }
 
 impl Pace {
     pub fn new(shortest: Duration) -> Self {
-        Self { gap: shortest, shortest, requests: 0, calls: 0, throttled: 0, on_trial: None, tolerated: (0, 0) }
+        Self {
+            gap: shortest,
+            shortest,
+            requests: 0,
+            calls: 0,
+            throttled: 0,
+            on_trial: None,
+            tolerated: (0, 0),
+            useless_trials: 0,
+        }
     }
 
     pub fn gap(&self) -> Duration {
@@ -92,9 +105,16 @@ impl Pace {
         (self.requests, self.calls, self.throttled) = (0, 0, 0);
         let (tolerated, windows) = self.tolerated;
         self.tolerated = if windows > 0 { (tolerated, windows - 1) } else { (0, 0) };
-        self.gap = match self.on_trial.take() {
-            Some((gap, before)) if percent <= BEARABLE && 3 * percent > before => {
-                self.tolerated = (before.max(percent), WINDOWS_OF_TOLERANCE);
+        let trial = self.on_trial.take();
+        let useless = trial.filter(|&(_, before)| percent <= BEARABLE && 3 * percent > before);
+        if trial.is_some() && useless.is_none() {
+            self.useless_trials = self.useless_trials.saturating_sub(1);
+        }
+        self.gap = match useless {
+            Some((gap, before)) => {
+                let windows = if self.useless_trials == 0 { WINDOWS_OF_DOUBT } else { WINDOWS_OF_TOLERANCE };
+                self.tolerated = (before.max(percent), windows);
+                self.useless_trials = (self.useless_trials + 1).min(3);
                 gap
             }
             _ if percent <= tolerated => self.gap * 9 / 10,

@@ -3,13 +3,15 @@
 use futures_util::future::join_all;
 
 use super::transfers::{RangeRequest, Source};
-use super::{End, Fault, Found, ReadRequest, Reading, Session};
+use super::{Anchor, End, Fault, Found, LATE_LOG_BLOCKS, ReadRequest, Reading, Session};
 
 pub const PARALLEL_RANGES: u64 = 4;
 /// A range takes several queries of a narrow node, so that the calls around it weigh little.
 const QUERIES_PER_RANGE: u64 = 4;
 const SHORTEST_RANGE: u64 = 50;
 const LONGEST_JOINED_RANGE: u64 = 4_000;
+/// A scan of more queries than this is worth a witness of its own.
+const FEW_QUERIES: u64 = 16;
 
 impl Session<'_> {
     fn range_length(&self, request: &ReadRequest<'_>) -> u64 {
@@ -21,8 +23,17 @@ impl Session<'_> {
         joined.max(SHORTEST_RANGE).min(request.longest_range)
     }
 
+    /// A backend that lags lacks the newest block, so old blocks are read under an older witness of the same branch.
+    async fn witness_for_long_scan(&self, newest: Anchor, last: u64) -> Result<Anchor, Fault> {
+        self.expect_long_work();
+        match last + LATE_LOG_BLOCKS {
+            block if block < newest.number => Ok(self.headers_on(&[newest], &[block]).await?[0].anchor),
+            _ => Ok(newest),
+        }
+    }
+
     pub(super) async fn scan(&self, request: &ReadRequest<'_>) -> Result<Reading, Fault> {
-        let &ReadRequest { watched, witness, at_hand, known, .. } = request;
+        let &ReadRequest { watched, at_hand, known, .. } = request;
         let length = self.range_length(request);
         let blocks = (PARALLEL_RANGES * length).min(request.last - request.first + 1);
         let per_query = self.blocks_per_query(watched).min(length);
@@ -33,6 +44,10 @@ impl Session<'_> {
         let (first, last) = match request.start {
             End::Oldest => (request.first, request.first + blocks - 1),
             End::Newest => (request.last + 1 - blocks, request.last),
+        };
+        let witness = match blocks.div_ceil(per_query) > FEW_QUERIES {
+            true => self.witness_for_long_scan(request.witness, last).await?,
+            false => request.witness,
         };
         let ranges = (first..=last).step_by(length as usize).map(async |first| {
             let last = last.min(first + length - 1);

@@ -1,6 +1,6 @@
 //! One piece of work on one node: its calls, in batches that the node takes and at a pace that it bears.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use alloy_json_rpc::{Id, Request, RequestPacket, Response, ResponsePacket, ResponsePayload};
@@ -30,6 +30,7 @@ pub struct Session<'n> {
     pub node: &'n Node,
     priority: Priority,
     calls: AtomicUsize,
+    is_known_long: AtomicBool,
 }
 
 fn is_throttled(answer: &Answer) -> bool {
@@ -46,7 +47,7 @@ fn block_hash(header: &Answer) -> Option<Hash> {
 
 impl<'n> Session<'n> {
     pub(super) fn new(node: &'n Node, priority: Priority) -> Self {
-        Self { node, priority, calls: AtomicUsize::new(0) }
+        Self { node, priority, calls: AtomicUsize::new(0), is_known_long: AtomicBool::new(false) }
     }
 
     /// Throttled ones do not count.
@@ -54,9 +55,18 @@ impl<'n> Session<'n> {
         self.calls.load(Relaxed)
     }
 
+    /// Says that many calls will follow, so that even the first of them are worth some patience.
+    pub(super) fn expect_long_work(&self) {
+        self.is_known_long.store(true, Relaxed);
+    }
+
+    fn is_long(&self) -> bool {
+        self.is_known_long.load(Relaxed) || self.calls_made() > CALLS_IN_A_POLL
+    }
+
     /// A fresh poll soon turns to another node. Other work, and a long catch-up, have more to lose.
     fn is_impatient(&self) -> bool {
-        self.priority == Priority::Head && self.calls_made() <= CALLS_IN_A_POLL
+        self.priority == Priority::Head && !self.is_long()
     }
 
     /// How long to wait out throttling.
@@ -83,7 +93,7 @@ impl<'n> Session<'n> {
         ask: impl Fn() -> F,
     ) -> Result<T, Fault> {
         let retries = match self.priority {
-            _ if self.calls_made() > CALLS_IN_A_POLL => 6,
+            _ if self.is_long() => 6,
             Priority::Head => 0,
             Priority::Background | Priority::SecondOpinion => 1,
         };

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::rematch::confirming_refunds;
 use crate::config::Config;
-use crate::domain::{Alert, History, Match, Outcome, Subject, TransferId};
+use crate::domain::{Alert, History, Match, Outcome, Subject, Transfer, TransferId};
 use crate::matching::{self, Scope};
 use crate::store::Snapshot;
 
@@ -29,10 +29,17 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     let mut confirming: BTreeSet<TransferId> = not_final.map(|transfer| transfer.id).collect();
     let facts = snapshot.into_facts(&config.watch);
     // No book shows that a stale wallet is still being read for an undeclared refund, yet that holds its alerts too.
+    let awaits_header = |transfer: &&Transfer| {
+        facts.parties.is_stale(transfer.from, transfer.timestamp)
+            && (facts.parties.is_ours(transfer.to) || facts.parties.lineage(transfer.from).contains(&transfer.to))
+            && facts.evidence.is_final(transfer.block_number)
+            && !facts.evidence.is_checked(transfer)
+    };
+    let unchecked = BTreeSet::from_iter(facts.transfers.iter().filter(awaits_header).map(|outflow| outflow.from));
     let awaits_outflows = |part: &&Match| {
         let scope = if facts.parties.is_ours(part.to) { Scope::All } else { Scope::Outgoing };
-        part.outcome == Some(Outcome::Stranded)
-            && facts.evidence.history(part.to, scope, part.timestamp) == History::Scanning
+        let is_scanning = facts.evidence.history(part.to, scope, part.timestamp) == History::Scanning;
+        part.outcome == Some(Outcome::Stranded) && (is_scanning || unchecked.contains(&part.to))
     };
     let on_hold = orders.iter().flatten().flat_map(|book| &book.undeclared_refunds).filter(awaits_outflows);
     confirming.extend(on_hold.map(|part| part.transfer_id));

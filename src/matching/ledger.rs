@@ -88,6 +88,8 @@ pub struct Ledger<'a> {
     pub wrong_asset: HashMap<Slot, Position>,
     pub ambiguous: BTreeMap<Position, Ambiguity>,
     pub forbidden: HashSet<(Slot, Position)>,
+    /// What stale wallets passed on or sent back, in blocks that no header has vouched for yet.
+    pub unchecked_outflows: HashMap<Address, Vec<Position>>,
     /// Obligations changed since a sweep last looked.
     pub touched: Vec<Slot>,
     pub batch_ready_at: HashMap<Slot, Timestamp>,
@@ -136,6 +138,7 @@ impl<'a> Ledger<'a> {
             wrong_asset: HashMap::default(),
             ambiguous: BTreeMap::new(),
             forbidden: HashSet::default(),
+            unchecked_outflows: HashMap::default(),
             touched: Vec::new(),
             batch_ready_at: HashMap::default(),
             adoptable: Vec::new(),

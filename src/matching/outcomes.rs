@@ -67,8 +67,9 @@ pub fn follow_stranded_money(ledger: &mut Ledger<'_>) {
     }
 }
 
-fn outflows_of_stale_wallets(ledger: &Ledger<'_>) -> HashMap<(Address, Asset), StaleWallet> {
+fn outflows_of_stale_wallets(ledger: &mut Ledger<'_>) -> HashMap<(Address, Asset), StaleWallet> {
     let mut wallets: HashMap<_, StaleWallet> = HashMap::default();
+    let mut unchecked: HashMap<_, Vec<_>> = HashMap::default();
     for position in ledger.free_positions() {
         let transfer = ledger.transfers[position];
         if !ledger.parties.is_stale(transfer.from, transfer.timestamp)
@@ -82,9 +83,15 @@ fn outflows_of_stale_wallets(ledger: &Ledger<'_>) -> HashMap<(Address, Asset), S
             to if ledger.parties.is_ours(to) => &mut wallet.to_us,
             _ => continue,
         };
+        // A node may still serve the log of a transfer that a reorg removed.
+        if !ledger.facts.evidence.is_checked(transfer) {
+            unchecked.entry(transfer.from).or_default().push(position);
+            continue;
+        }
         outflows.positions.push_back(position);
         outflows.total += ledger.left[position];
     }
+    ledger.unchecked_outflows = unchecked;
     wallets
 }
 

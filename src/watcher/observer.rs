@@ -9,22 +9,25 @@ use tokio::time::Instant;
 use super::backfill::Target;
 use super::{Backfiller, Basis, Watcher};
 use crate::chain::{Fault, LATE_LOG_BLOCKS, LookRequest, Priority, Sighting};
-use crate::domain::{Address, Asset};
+use crate::domain::{Address, Asset, BLOCKS_PER_SECOND};
 use crate::engine::State;
 use crate::health::Moment;
 
 /// A new payer is looked at within this time, and a chain that jumps ahead is followed after as much of its own.
 const SHORT_WAIT: Duration = Duration::from_secs(10);
+const LATE_LOG_TIME: Duration = Duration::from_secs(LATE_LOG_BLOCKS / BLOCKS_PER_SECOND);
 
 pub struct Observer {
     watcher: Watcher,
     backfiller: Backfiller,
     last_round: Option<Instant>,
     is_failing: bool,
-    /// The last reading stopped short of the head.
-    is_midway: bool,
-    /// Its end, if reading on from there leaves out no block whose logs may have been late.
+    /// The end of the last reading, if it stopped short of the head.
     resume_after: Option<u64>,
+    /// The newest proven block, and when this worker first saw it.
+    newest: Option<(u64, Instant)>,
+    /// The blocks after this one were read so soon that their logs may have been late, at this time.
+    read_early: Option<(u64, Instant)>,
 }
 
 impl Observer {
@@ -34,8 +37,9 @@ impl Observer {
             watcher,
             last_round: None,
             is_failing: false,
-            is_midway: false,
             resume_after: None,
+            newest: None,
+            read_early: None,
         }
     }
 
@@ -84,17 +88,17 @@ impl Observer {
         let Some((basis, Some((after, is_awaited, has_unseen)))) = self.watcher.plan(plan).await? else {
             return Ok(false);
         };
-        let interval = self.watcher.config.wallet_interval();
-        let wait = if has_unseen { interval.min(SHORT_WAIT) } else { interval };
-        let is_due = is_awaited
-            || self.is_midway
-            || basis.proven.time.since(after.time) >= interval.max(SHORT_WAIT)
-            || self.last_round.is_none_or(|at| at.elapsed() >= wait);
-        if !is_due {
+        if self.newest.is_none_or(|(block, _)| block != basis.proven.number) {
+            self.newest = Some((basis.proven.number, Instant::now()));
+        }
+        let is_rereading_due = self.read_early.is_some_and(|(_, at)| at.elapsed() >= LATE_LOG_TIME);
+        if !(is_awaited || is_rereading_due || self.resume_after.is_some() || self.is_due(basis, after, has_unseen)) {
             return Ok(false);
         }
-        self.is_midway = after.block < basis.proven.number && !self.follow(basis, after).await?;
-        if self.is_midway {
+        if after.block < basis.proven.number || is_rereading_due || self.resume_after.is_some() {
+            self.follow(basis, after).await?;
+        }
+        if self.resume_after.is_some() {
             return Ok(true);
         }
         let requests = self.watcher.engine.view(State::looks_to_take).await?;
@@ -123,12 +127,30 @@ impl Observer {
         outcome
     }
 
-    /// Reads on as far as one step goes. Returns whether that reached the head.
-    async fn follow(&mut self, basis: Basis, after: Moment) -> Result<bool> {
+    fn is_head_aged(&self) -> bool {
+        self.newest.is_some_and(|(_, seen_at)| seen_at.elapsed() >= LATE_LOG_TIME)
+    }
+
+    fn is_due(&self, basis: Basis, after: Moment, has_unseen: bool) -> bool {
+        let Some(idle) = self.last_round.map(|at| at.elapsed()) else { return true };
+        let (interval, poll) = (self.watcher.config.wallet_interval(), self.watcher.config.longest_poll_interval());
+        if has_unseen && idle >= interval.min(SHORT_WAIT) {
+            return true;
+        }
+        // Between two rare polls the proven block grows old enough for one reading of it to do.
+        let is_worth_waiting = poll > LATE_LOG_TIME && !self.is_head_aged() && idle < interval + LATE_LOG_TIME;
+        let has_chain_jumped = basis.proven.time.since(after.time) >= interval.max(SHORT_WAIT);
+        !is_worth_waiting && (idle >= interval || has_chain_jumped)
+    }
+
+    /// Reads on as far as one step goes.
+    async fn follow(&mut self, basis: Basis, after: Moment) -> Result<()> {
         let read = self.watcher.engine.view(State::wallets_to_follow).await?;
-        // The blocks that were newest in the last round are read again, since their logs may have come late.
+        let (is_aged, asked_at) = (self.is_head_aged(), Instant::now());
+        // A round starts with the blocks that were newest in the last one, since their logs may have come late.
         let resumed = self.resume_after.filter(|&block| block <= after.block);
-        let first = resumed.unwrap_or(after.block.saturating_sub(LATE_LOG_BLOCKS)) + 1;
+        let early = self.read_early.map_or(u64::MAX, |(block, _)| block);
+        let first = resumed.unwrap_or(after.block.saturating_sub(LATE_LOG_BLOCKS).min(early)) + 1;
         let blocks = (first, basis.proven.number);
         let (mut last, found) =
             self.watcher.read_range(basis, &read, blocks, Some(Asset::Usdc), Priority::Background).await?;
@@ -141,10 +163,13 @@ impl Observer {
             _ => self.watcher.pool.headers(&[last], basis.proven).await?[0].moment(),
         };
         self.watcher.commit(basis, move |state| state.apply_lives(&read, after, through, &found.transfers)).await?;
-        self.resume_after = (!has_reached_head).then(|| last.min(basis.proven.number.saturating_sub(LATE_LOG_BLOCKS)));
-        // Blocks so dense that a step covers few of them must not be read for ever.
-        self.resume_after = self.resume_after.map(|block| if block < first { last } else { block });
-        Ok(has_reached_head)
+        self.resume_after = (!has_reached_head).then_some(last);
+        self.read_early = self.read_early.filter(|_| resumed.is_some());
+        let old_enough = basis.proven.number.saturating_sub(LATE_LOG_BLOCKS);
+        if !is_aged && last > old_enough {
+            self.read_early = Some((self.read_early.map_or(old_enough, |(block, _)| block), asked_at));
+        }
+        Ok(())
     }
 }
 

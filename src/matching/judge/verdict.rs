@@ -160,6 +160,10 @@ impl<'l> Verdict<'l> {
             self.is_vouched_for(part.position);
             if part.outcome == Some(Outcome::Stranded) {
                 history = history.max(self.history_of(transfer.to, transfer.timestamp));
+                for &outflow in self.ledger.unchecked_outflows.get(&transfer.to).into_iter().flatten() {
+                    self.is_vouched_for(outflow);
+                    history = history.max(History::Scanning);
+                }
             }
         }
         history
