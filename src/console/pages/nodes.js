@@ -55,7 +55,11 @@ const nodeCard = ({ name, host, problem, methods }) =>
             ["Asked for", ({ method }) => twoLines(PURPOSES.get(method) ?? method, h("code", {}, method)), "main"],
             ["State", service],
             ["Limits found", limits, "wraps"],
-            ["Pace", (report) => (report.served ? `Up to ${figure(report.calls_per_minute)} a minute` : nothing()), "muted"],
+            [
+              "Pace",
+              (report) => (report.served ? `Up to ${figure(report.calls_per_minute)} a minute` : nothing()),
+              "muted",
+            ],
             [
               "Calls",
               ({ calls, throttled }) => [figure(calls), throttled > 0 && `, ${figure(throttled)} throttled`],

@@ -29,7 +29,8 @@ const historyLeft = ({ backfill }) =>
 function describe(status) {
   if (!status)
     return ["bad", "Offline", "Trying again", "settlewatch does not answer. What you see may be out of date."];
-  if (status.trouble) return ["warn", status.backfill ? "Reading history" : "Needs attention", historyLeft(status), status.trouble];
+  if (status.trouble)
+    return ["warn", status.backfill ? "Reading history" : "Needs attention", historyLeft(status), status.trouble];
   if (!status.scanned_at)
     return ["warn", "No node yet", networkName(), "No node has answered yet, so nothing has been read from the chain."];
   const lag = secondsSince(status.scanned_at);
