@@ -104,6 +104,24 @@ async fn a_log_from_a_block_that_is_not_on_the_chain_settles_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn stranded_money_is_passed_on_only_by_a_transfer_that_is_on_the_chain() {
+    for (depth, status) in [(0, RefundStatus::Settled), (2, RefundStatus::Stranded)] {
+        let mut rig = arriving_late(vec![sound()], [repayment()]).await;
+        rig.world().quirks[0].keeps_orphaned_logs = true;
+        rig.world().chain.include(transfer("forward", "ann", "ann2", 10));
+        rig.reorg(depth);
+        rig.pass(600).await;
+        rig.post(vec![], vec![], vec![crate::testing::rotation("ann", "ann2", 30)]).await;
+        for _ in 0..10 {
+            rig.run(1, 10).await;
+            assert!(status == RefundStatus::Settled || rig.refund("r").await.status != RefundStatus::Settled);
+            assert!(status == RefundStatus::Stranded || rig.open_alerts(AlertKind::RefundStaleWallet).await.is_empty());
+        }
+        assert_eq!(rig.refund("r").await.status, status);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_log_with_a_zero_hash_is_not_believed() {
     let mut rig = following("", 1).await;
     rig.world().quirks[0].zero_hash_percent = 100;

@@ -138,6 +138,27 @@ async fn a_payers_late_send_joins_its_life() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_payers_late_send_does_not_wait_for_the_next_round_of_wallets() {
+    let mut rig = Rig::inferring(0, "poll_interval = '100s'", vec![lagging()]).await;
+    rig.post(vec![order("o", "ann", "shop", 10, 10)], vec![], vec![]).await;
+    rig.pass(12).await;
+    rig.world().chain.include(payment());
+    for round in 0..16 {
+        rig.pass(12).await;
+        if round == 10 {
+            rig.world().chain.include(transfer("elsewhere", "ann", "another shop", 1));
+            // A new start reads the wallets at once, as a caller's question does.
+            rig.restart().await;
+        }
+        for worker in [Head, Backfill, Observer] {
+            rig.step(worker).await;
+        }
+    }
+    let life = rig.engine.view(|state| state.observations()[&address("ann")].life.clone()).await.unwrap();
+    assert_eq!(life.flows_until(u64::MAX).last().map(|flow| flow.tx_hash), Some(hash("elsewhere")));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_second_reading_does_not_bring_back_what_a_reorg_removed() {
     let mut rig = following("", 1).await;
     rig.world().quirks[0].keeps_orphaned_logs = true;
