@@ -75,6 +75,12 @@ impl Session<'_> {
             .await
     }
 
+    /// One balance for each block, from a backend on the witness's branch.
+    pub async fn balances_at(&self, holding: Holding, blocks: &[u64], witness: Anchor) -> Result<Vec<Amount>, Fault> {
+        let calls = blocks.iter().map(|&block| self.balance_call(holding, block)).collect();
+        self.witnessed(&[witness], calls).await?.1.into_iter().map(read_balance).collect()
+    }
+
     /// From a backend on the witness's branch.
     async fn balances(&self, holdings: &[Holding], block: u64, witness: Anchor) -> Result<Vec<Amount>, Fault> {
         if holdings.is_empty() {

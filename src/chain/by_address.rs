@@ -10,7 +10,10 @@ use super::listing::{Listing, Proposal};
 use super::pool::Faults;
 use super::session::parse;
 use super::transfers::{RangeRequest, Source};
-use super::{Anchor, Comparison, End, Fault, Found, Method, Pool, Priority, ReadRequest, Reading, Session, holdings};
+use super::{
+    Anchor, Comparison, End, Fault, Found, LATE_LISTING_BLOCKS, Method, Pool, Priority, ReadRequest, Reading, Session,
+    holdings,
+};
 use crate::domain::{Hash, Log, Transfer};
 
 /// A reading ends after about this many receipts, so that it is stored within seconds even on a free plan.
@@ -67,8 +70,16 @@ impl Pool {
             recorded: &found.laid_over(request.known),
         };
         let (repairs, agreement) = self.compare(priority, &comparison).await?;
-        let unexplained = || Fault::Unbelievable("listed transfers that do not add up to the balances".into());
+        let unexplained = || {
+            let words = "the index's transfers do not add up to the balances, and neither eth_getLogs nor \
+                eth_getBlockReceipts has shown what is missing";
+            Fault::Unbelievable(words.into())
+        };
         let agreement = Some(agreement.ok_or_else(unexplained)?);
+        let old_enough = Some(request.witness.number.saturating_sub(LATE_LISTING_BLOCKS));
+        if let Some(omitted) = repairs.transfers.iter().find(|transfer| transfer.block_number < old_enough) {
+            tracing::warn!("the index left out transaction {}, which was found by balances", omitted.tx_hash);
+        }
         found.amend(repairs);
         Ok(Some(Reading { first, last, found, agreement, full_reach: last - first + 1 }))
     }
@@ -77,9 +88,14 @@ impl Pool {
         let mut faults = Faults::default();
         for index in self.indexes() {
             match async { index.open(priority).await?.list(request).await }.await {
-                Ok(listing) => return Ok(listing),
+                Ok(listing) => {
+                    index.state().survey.fault.take_if(|_| index.is_explorer);
+                    return Ok(listing);
+                }
                 Err(fault) => {
-                    if matches!(fault, Fault::Unserved(_)) {
+                    // An explorer's key may have been revoked.
+                    let is_refused = index.is_explorer && matches!(fault, Fault::Refused(_) | Fault::Unreachable(_));
+                    if is_refused || matches!(fault, Fault::Unserved(_)) {
                         index.state().survey.doubt();
                     }
                     faults.add(index, fault);

@@ -35,7 +35,7 @@ pub use looks::{LookRequest, Sighting};
 pub use node::Node;
 pub use pool::{Pool, Priority};
 pub use reading::{End, ReadRequest, Reading};
-pub use report::{FREE_KEY_ADVICE, NodeReport};
+pub use report::{FREE_KEY_ADVICE, NodeReport, SPENT_ALLOWANCE_ADVICE};
 pub use scan::PARALLEL_RANGES;
 pub use session::Session;
 pub use survey::PROBE;
@@ -46,3 +46,6 @@ pub use websocket::wake_on_new_heads;
 pub const RECENT_BLOCKS: u64 = 1_500;
 /// A block's logs may be missing from a node's answers until it is this deep, which takes half a minute.
 pub const LATE_LOG_BLOCKS: u64 = 150;
+/// An index of transfers may be minutes behind. Balances show that, unless what it lacks adds up to nothing, as a
+/// payment and its sweep do. Listing ten minutes again costs no further call.
+pub const LATE_LISTING_BLOCKS: u64 = 3_000;

@@ -78,8 +78,10 @@ impl Node {
 
     fn with_rate(label: String, url: &Url, transport: Box<dyn Transport>, config: &ChainConfig, rate: u32) -> Self {
         let (now, time_per_call) = (Instant::now(), Duration::from_secs(1) / rate);
-        // Providers repeat parts of the URL in their errors.
-        let secrets = url.as_str().split(['/', '?', '&', '=', '@', ':']).filter(|part| part.len() >= 6);
+        // Providers repeat parts of the URL in their errors, as they were sent or decoded.
+        let parts = url.as_str().split(['/', '?', '&', '=', '@', ':']).filter(|part| part.len() >= 6);
+        let decoded = |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
+        let secrets = parts.flat_map(|part| [part.to_owned(), decoded(part), decoded(part).replace('+', " ")]);
         Self {
             label,
             public_host: None,
@@ -92,7 +94,7 @@ impl Node {
             turns: Turns::new(),
             method_turns: Method::ALL.iter().map(|_| Turns::new()).collect(),
             surveying: tokio::sync::Mutex::new(()),
-            secrets: secrets.map(str::to_owned).collect(),
+            secrets: secrets.collect(),
             state: Mutex::new(State {
                 limits: Limits::default(),
                 abilities: Method::ALL.iter().map(|_| Ability::new(time_per_call)).collect(),
@@ -203,7 +205,7 @@ impl Node {
     pub(super) fn learn<T>(&self, method: Method, answer: Result<T, Fault>) -> Result<T, Fault> {
         let clean = |text: String| -> String {
             let text = self.secrets.iter().fold(text, |text, secret| text.replace(secret, "…"));
-            text.chars().filter(|c| !c.is_control()).take(200).collect()
+            text.trim_end_matches('.').chars().filter(|c| !c.is_control()).take(200).collect()
         };
         let (mut state, now) = (self.state(), Instant::now());
         state.ability(method).calls += 1;

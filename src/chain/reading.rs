@@ -125,6 +125,12 @@ impl Pool {
         Err(index_fault.filter(|other| fault.is_lasting() && !other.is_lasting()).unwrap_or(fault))
     }
 
+    /// Scans those of the newest blocks that a node's log index shows itself to have. `None` if it shows none, or fails.
+    pub async fn scan_as_far_as_indexed(&self, request: &ReadRequest<'_>) -> Option<Reading> {
+        let node = self.scanners(Priority::Head, request).into_iter().find(|node| node.serves(Method::Logs))?;
+        node.open(Priority::Head).await.ok()?.scan_as_far_as_indexed(request).await.ok()?
+    }
+
     /// A listing is of no use unless some node has the balances that prove it.
     fn may_list(&self, request: &ReadRequest<'_>) -> bool {
         let depth =

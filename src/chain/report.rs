@@ -6,8 +6,10 @@ use utoipa::ToSchema;
 use super::ability::Service;
 use super::{Fault, Method, Node, Pool, RECENT_BLOCKS};
 
-pub const FREE_KEY_ADVICE: &str = "To get a node that can, make a free key at https://dashboard.alchemy.com, and pass \
-    its HTTPS URL for Base with --rpc-url, or put it in chain.rpc_urls.";
+pub const FREE_KEY_ADVICE: &str = "Make a free key at https://dashboard.alchemy.com, and pass its HTTPS URL for Base \
+    with --rpc-url or in chain.rpc_urls. An Etherscan-style API in chain.index_urls can serve as the index too.";
+pub const SPENT_ALLOWANCE_ADVICE: &str =
+    "Wait until the allowance is renewed, use a larger plan, or add another node with --rpc-url.";
 
 #[derive(Serialize, ToSchema)]
 pub struct NodeReport {
@@ -43,7 +45,7 @@ pub struct MethodReport {
 }
 
 impl Node {
-    fn problem(&self) -> Option<Fault> {
+    pub fn problem(&self) -> Option<Fault> {
         let state = self.state();
         let spent = state.spent.as_ref().map(|(words, ..)| Fault::Spent(words.clone()));
         spent.or_else(|| state.last_fault.clone()).or_else(|| state.survey.fault.clone())
@@ -101,16 +103,20 @@ impl Pool {
     pub fn lack(&self) -> Option<String> {
         let is_unspent = |node: &&Node| node.state().spent.is_none();
         let has_logs = |node: &Node| node.serves(Method::Logs) && !node.refuses_depth(Method::Logs, RECENT_BLOCKS);
+        let can_list = |index: &Node| is_unspent(&index) && !(index.is_explorer && index.problem().is_some());
         let has_state = |node: &Node| !node.refuses_depth(Method::Call, RECENT_BLOCKS);
         if self.all().any(|node| !node.state().survey.has_been_made())
             || self.nodes.iter().filter(is_unspent).any(has_logs)
-            || (self.indexes().any(|index| is_unspent(&index)) && self.nodes.iter().filter(is_unspent).any(has_state))
+            || (self.indexes().any(can_list) && self.nodes.iter().filter(is_unspent).any(has_state))
         {
             return None;
         }
         let causes = Vec::from_iter(self.all().map(Node::why_no_logs)).join("; ");
+        let is_spent = self.all().any(|node| !is_unspent(&node));
+        let advice = if is_spent { SPENT_ALLOWANCE_ADVICE } else { FREE_KEY_ADVICE };
         Some(format!(
-            "No node serves eth_getLogs or an index of transfers, so payments cannot be read: {causes}. {FREE_KEY_ADVICE}"
+            "No node serves eth_getLogs or an index of transfers that can be used, so payments cannot be read: \
+             {causes}. {advice}"
         ))
     }
 }

@@ -2,6 +2,7 @@
 
 use futures_util::future::join_all;
 
+use super::logs::{Events, Query};
 use super::transfers::{RangeRequest, Source};
 use super::{Anchor, End, Fault, Found, LATE_LOG_BLOCKS, ReadRequest, Reading, Session};
 
@@ -12,6 +13,9 @@ const SHORTEST_RANGE: u64 = 50;
 const LONGEST_JOINED_RANGE: u64 = 4_000;
 /// A scan of more queries than this is worth a witness of its own.
 const FEW_QUERIES: u64 = 16;
+/// A log index is asked for this many blocks, which every plan allows, at each of these depths.
+const PROBED_BLOCKS: u64 = 5;
+const PROBED_DEPTHS: [u64; 2] = [0, 50];
 
 impl Session<'_> {
     fn range_length(&self, request: &ReadRequest<'_>) -> u64 {
@@ -30,6 +34,20 @@ impl Session<'_> {
             block if block < newest.number => Ok(self.headers_on(&[newest], &[block]).await?[0].anchor),
             _ => Ok(newest),
         }
+    }
+
+    /// A block's logs show that the node's log index has reached it. Nearly every block of Base moves some USDC.
+    pub(super) async fn scan_as_far_as_indexed(&self, request: &ReadRequest<'_>) -> Result<Option<Reading>, Fault> {
+        let ends = PROBED_DEPTHS.map(|depth| request.last.saturating_sub(depth));
+        for last in ends.into_iter().filter(|&last| last >= request.first) {
+            let first = request.first.max((last + 1).saturating_sub(PROBED_BLOCKS));
+            let probe = Query { events: Events::All, addresses: &[], first, last };
+            let logs = self.logs(&[request.witness], vec![probe]).await?.logs;
+            if let Some(last) = logs.iter().filter(|log| !log.removed).map(|log| log.block_number.0).max() {
+                return self.scan(&ReadRequest { last, ..*request }).await.map(Some);
+            }
+        }
+        Ok(None)
     }
 
     pub(super) async fn scan(&self, request: &ReadRequest<'_>) -> Result<Reading, Fault> {

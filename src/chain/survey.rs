@@ -122,10 +122,11 @@ impl Session<'_> {
     /// Returns whether the answer left no doubt. A node that calls the method unknown is not asked again.
     async fn try_listing(&self, block: u64) -> Result<bool, Fault> {
         let method = self.node.listing_method();
-        let earlier = std::mem::replace(&mut self.node.state().ability(method).service, Service::Unknown);
-        if matches!(earlier, Service::Served | Service::Refused { until: None, .. }) {
-            self.node.state().ability(method).service = earlier;
-            return Ok(true);
+        let is_doubted = self.node.is_explorer && self.node.state().survey.is_doubted;
+        match &mut self.node.state().ability(method).service {
+            Service::Served if is_doubted => {}
+            Service::Served | Service::Refused { until: None, .. } => return Ok(true),
+            service => *service = Service::Unknown,
         }
         let watched: Watched = [(PROBE, Scope::Outgoing)].into_iter().collect();
         let witness = Anchor { number: block, hash: Hash::default(), time: Timestamp::MIN };
@@ -139,6 +140,8 @@ impl Session<'_> {
                 *until = None;
                 Ok(true)
             }
+            // It is still the source to wait for, since a narrow node would use up its plan in its place.
+            (fault, Service::Served) if is_doubted => Err(fault),
             (fault, _) => {
                 *service = Service::Unknown;
                 if self.node.is_explorer || matches!(fault, Fault::Spent(_)) { Err(fault) } else { Ok(false) }

@@ -14,6 +14,8 @@ use crate::domain::{
 use crate::matching::Scope;
 
 const BLOCK_MS: u64 = 1_000 / BLOCKS_PER_SECOND;
+/// More than one poll covers at any default pace, so that all of a poll's nonces take one query.
+const YOUNG_BLOCKS: u64 = 2_000;
 
 pub type Watched = HashMap<Address, Scope>;
 
@@ -122,19 +124,47 @@ impl Session<'_> {
         let queries = vec![query(Events::TransfersTo, &receivers), query(Events::SentBy, &senders)];
         let mut found = self.logs(witnesses, queries).await?;
 
-        // An authorization names only its payer, so the nonces of incoming transfers take a second query.
-        let incoming: Vec<(&Log, Movement)> = (found.logs.iter().filter(|log| !log.removed && log.log_index.0 > 0))
+        let incoming = (found.logs.iter().filter(|log| !log.removed && log.log_index.0 > 0))
             .filter_map(|log| Some((log, log.movement(network).ok()??)))
-            .filter(|(_, movement)| movement.moves_money() && !watched.contains_key(&movement.from))
-            .collect();
-        let payers = topics(incoming.iter().map(|(_, movement)| movement.from));
-        let blocks = || incoming.iter().map(|(log, _)| log.block_number.0);
-        if let Some((first, last)) = blocks().min().zip(blocks().max()) {
-            let nonces = Query { first, last, ..query(Events::AuthorizedBy, &payers) };
-            found.logs.extend(self.logs(witnesses, vec![nonces]).await?.logs);
-        }
+            .filter(|(_, movement)| movement.moves_money() && !watched.contains_key(&movement.from));
+        let newest = witnesses.iter().map(|witness| witness.number).max().unwrap_or(last);
+        let (young, old): (Vec<_>, Vec<_>) = incoming
+            .map(|(log, movement)| (log, movement.from))
+            .partition(|(log, _)| log.block_number.0 + YOUNG_BLOCKS > newest);
+        let mut authorizations = self.logs_of_payers(witnesses, Events::AuthorizedBy, &old).await?;
+        authorizations.extend(self.young_authorizations(witnesses, &young).await?);
+        found.logs.extend(authorizations);
         self.learn_from_reading(last - first + 1, found.logs.len());
         Ok((found.logs, found.witnesses))
+    }
+
+    /// An authorization names only its payer, so the nonces of incoming transfers take a second query.
+    async fn logs_of_payers(
+        &self,
+        witnesses: &[Anchor],
+        events: Events,
+        incoming: &[(&Log, Address)],
+    ) -> Result<Vec<Log>, Fault> {
+        let blocks = || incoming.iter().map(|(log, _)| log.block_number.0);
+        let Some((first, last)) = blocks().min().zip(blocks().max()) else { return Ok(Vec::new()) };
+        let payers = topics(incoming.iter().map(|&(_, payer)| payer));
+        Ok(self.logs(witnesses, vec![Query { events, addresses: &payers, first, last }]).await?.logs)
+    }
+
+    /// The second query may reach a backend whose index lacks the newest blocks. So it asks for the transfers again
+    /// too, and its answer counts only if they are in it.
+    async fn young_authorizations(
+        &self,
+        witnesses: &[Anchor],
+        incoming: &[(&Log, Address)],
+    ) -> Result<Vec<Log>, Fault> {
+        let ask = || async {
+            let mut logs = self.logs_of_payers(witnesses, Events::SentBy, incoming).await?;
+            let shown: HashSet<Hash> = logs.iter().map(|log| log.transaction_hash).collect();
+            logs.retain(|log| log.topics.first() != Some(&TRANSFER_TOPIC));
+            incoming.iter().all(|(log, _)| shown.contains(&log.transaction_hash)).then_some(logs).ok_or(Fault::Behind)
+        };
+        self.persist(true, ask).await
     }
 
     fn promises_more(&self, request: &RangeRequest<'_>, header: &Header, logs: &[Log]) -> bool {

@@ -38,5 +38,5 @@ pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
 /// The error never repeats the text, which may hold a key.
 pub(super) fn url_with_scheme(text: &str, schemes: &[&str]) -> Result<Secret<Url>, String> {
     (Url::parse(text).ok().filter(|url| schemes.contains(&url.scheme())).map(Secret))
-        .ok_or_else(|| format!("is not a URL that starts with {}://", schemes.join("://, ")))
+        .ok_or_else(|| format!("is not a URL that starts with {}://", schemes.join(":// or ")))
 }

@@ -221,7 +221,7 @@ impl Watcher {
         }
         let repaired = self.commit(basis, move |state| state.apply_found(found)).await?.ok_or(Fault::OtherBranch)?;
         if repaired > 0 {
-            tracing::warn!("a second look added or removed {repaired} transfers: a node's first answer was wrong");
+            tracing::warn!("a second look corrected the books by {repaired} transfers, which a node had late or wrong");
             METRICS.repaired_transfers.inc_by(repaired);
         }
         Ok(repaired)

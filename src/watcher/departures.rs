@@ -7,9 +7,9 @@ use tokio::sync::Mutex;
 
 use super::audits::{FEW_ADDRESSES, MAX_AUDITED, ours};
 use super::{Basis, Watcher};
-use crate::chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS, matters};
-use crate::domain::{Address, Amount, Transfer};
+use crate::chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS};
 use crate::engine::{Route, State};
+use crate::matching::Scope;
 
 /// Where a node lacks the state at the payment, the comparison starts at the first of these depths that it has.
 /// A node that is no archive keeps 128 blocks.
@@ -39,10 +39,11 @@ impl Watcher {
         let mut agreements = self.departures.0.lock().await;
         let Some((basis, senders)) = self.plan(senders).await? else { return Ok(unread()) };
         agreements.retain(|_, (epoch, _)| *epoch == basis.epoch);
+        let before_payment = route.paid_block.map_or(0, |block| block.saturating_sub(1));
         let proof = async {
             for &(address, read_after) in &senders {
                 let holding = (address, route.asset);
-                let after = read_after.max(route.paid_block.map_or(0, |block| block.saturating_sub(1)));
+                let after = read_after.max(before_payment);
                 let earlier = agreements.get(&holding).map(|(_, earlier)| earlier);
                 match self.compare_since(basis, holding, after.min(basis.proven.number), earlier).await? {
                     Outcome::Agrees(agreement) => _ = agreements.insert(holding, (basis.epoch, agreement)),
@@ -58,7 +59,8 @@ impl Watcher {
             }
             drop(agreements);
             if senders.iter().all(|(address, _)| *address != route.destination) {
-                self.look_for_arrivals(basis, (route.destination, route.asset)).await?;
+                let senders = senders.iter().map(|&(address, _)| (address, Scope::Outgoing)).collect();
+                self.look_for_arrivals(basis, &senders, (route.destination, route.asset), before_payment).await?;
             }
             anyhow::Ok(None)
         };
@@ -113,39 +115,5 @@ impl Watcher {
         };
         self.repair(basis, repairs).await?;
         Ok(agreement.map_or(Outcome::Disagrees, Outcome::Agrees))
-    }
-
-    /// A late refund and a late payment of the same price cancel out in our balance, but not in the destination's.
-    async fn look_for_arrivals(&self, basis: Basis, holding @ (address, asset): Holding) -> Result<()> {
-        let balance = async |block| {
-            self.pool.attempt(Priority::Head, &(), |session, ()| Box::pin(session.balance(asset, address, block))).await
-        };
-        let (last, witness) = (basis.proven.number, basis.proven);
-        let closing = balance(last).await?;
-        for after in SHALLOWER_STARTS[1..].iter().map(|&depth| last.saturating_sub(depth)) {
-            let opening = match balance(after).await {
-                Err(Fault::NoState | Fault::Pruned) => continue,
-                opening => opening?,
-            };
-            let recorded = self.engine.transfers_of(address, after, MAX_AUDITED).await?;
-            let sum = |side: fn(&Transfer) -> Address| -> Amount {
-                recorded
-                    .iter()
-                    .filter(|moved| moved.asset == asset && side(moved) == address)
-                    .map(|moved| moved.amount)
-                    .sum()
-            };
-            // What a busy wallet spends elsewhere is of no account, and would be dear to read.
-            if closing + sum(|moved| moved.from) > opening + sum(|moved| moved.to) {
-                let comparison =
-                    Comparison { holdings: &[holding], after, last, earlier: None, witness, recorded: &recorded };
-                let (mut repairs, _) = self.pool.compare(Priority::Head, &comparison).await?;
-                let (watched, _) = self.engine.view(State::watched).await?;
-                repairs.transfers.retain(|found| matters(&watched, found.from, found.to));
-                self.repair(basis, repairs).await?;
-            }
-            break;
-        }
-        Ok(())
     }
 }

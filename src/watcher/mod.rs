@@ -1,6 +1,7 @@
 //! The workers that bring the engine what it needs from the chain. Each moves in steps, so that
 //! the daemon, `reconcile` and the simulation can each drive them their own way.
 
+mod arrivals;
 mod audits;
 mod backfill;
 mod departures;
@@ -45,6 +46,7 @@ pub struct Watcher {
     pub config: ChainConfig,
     head: Arc<head::Head>,
     departures: Arc<departures::Departures>,
+    arrivals: Arc<arrivals::Arrivals>,
     vitals: Arc<vitals::Vitals>,
 }
 
@@ -57,7 +59,15 @@ struct Basis {
 
 impl Watcher {
     pub fn new(engine: Engine, pool: Arc<Pool>, config: ChainConfig) -> Self {
-        Self { engine, pool, config, head: Arc::default(), departures: Arc::default(), vitals: Arc::default() }
+        Self {
+            engine,
+            pool,
+            config,
+            head: Arc::default(),
+            departures: Arc::default(),
+            arrivals: Arc::default(),
+            vitals: Arc::default(),
+        }
     }
 
     pub fn poll_interval(&self) -> Duration {

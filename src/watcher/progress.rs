@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
 use tokio::time::Instant;
 
 use super::vitals::BackfillStatus;
@@ -64,7 +64,7 @@ impl Progress {
     }
 
     fn show(&mut self, status: BackfillStatus, estimate: Duration) {
-        let (left, estimate) = (status.remaining_blocks, HumanDuration(estimate));
+        let (left, estimate) = (status.remaining_blocks, HumanDuration(estimate.max(Duration::from_secs(1))));
         let bar = self.bar.get_or_insert_with(|| {
             let style =
                 ProgressStyle::with_template("{prefix} {wide_bar} {human_pos}/{human_len} blocks, about {msg} left");
@@ -75,7 +75,7 @@ impl Progress {
         bar.set_position(self.done);
         if self.logged_at.is_none_or(|at| bar.is_hidden() && at.elapsed() > LOG_EVERY) {
             self.logged_at = Some(Instant::now());
-            tracing::info!("{}: {left} blocks to go, about {estimate} at this pace", self.name);
+            tracing::info!("{}: {} blocks to go, about {estimate} at this pace", self.name, HumanCount(left));
         }
         if let Some(advice) = status.advice().filter(|_| !self.has_advised) {
             self.has_advised = true;

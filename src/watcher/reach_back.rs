@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
-use crate::chain::{FREE_KEY_ADVICE, Fault, Pool, Priority, Session};
+use crate::chain::{FREE_KEY_ADVICE, Fault, Pool, Priority, SPENT_ALLOWANCE_ADVICE, Session};
 use crate::store::{Reach, Store};
 
 async fn find(session: &Session<'_>, span: Duration, earlier: Option<Reach>) -> Result<Reach, Fault> {
@@ -18,7 +18,12 @@ pub async fn reach_back(store: &Store, pool: &Pool, span: Option<Duration>) -> R
     let earlier = store.reach().await?;
     let Some(span) = span.filter(|&span| earlier.is_none_or(|reach| reach.span < span)) else { return Ok(earlier) };
     let reach = pool.attempt(Priority::Background, &(), |session, ()| Box::pin(find(session, span, earlier))).await;
-    let reach = reach.map_err(|fault| anyhow!("--since needs a node to find its block, and to read with eth_getLogs or an index, and the node {fault}. {FREE_KEY_ADVICE}"))?;
+    let reach = reach.map_err(|fault| {
+        let advice = if matches!(fault, Fault::Spent(_)) { SPENT_ALLOWANCE_ADVICE } else { FREE_KEY_ADVICE };
+        anyhow!(
+            "--since needs a node with old headers, and with eth_getLogs or an index, but the node {fault}. {advice}"
+        )
+    })?;
     store.set_reach(&reach).await?;
     Ok(Some(reach))
 }

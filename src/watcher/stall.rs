@@ -152,8 +152,10 @@ impl StallMonitor {
         let patience = self.watcher.config.stall_after;
         let (_, fault) =
             self.watcher.vitals.notes().backfill_fault.clone().filter(|(since, _)| since.elapsed() >= patience)?;
+        let cause = Some(self.watcher.pool.trouble()).filter(|named| !named.is_empty());
+        let cause = cause.unwrap_or_else(|| format!("a node {fault}"));
         Some(format!(
-            "The head is being followed, but the backfill has made no progress for over {}: a node {fault}. Records \
+            "The head is being followed, but the backfill has made no progress for over {}: {cause}. Records \
              that need older blocks stay \"scanning\" meanwhile. Run `settlewatch check`, or add a node.",
             HumanDuration(patience),
         ))

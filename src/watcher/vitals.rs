@@ -67,7 +67,7 @@ impl BackfillStatus {
                 "Reading history takes about {} more, because {} blocks are being scanned with eth_getLogs. An index \
                  lists an address's transfers in seconds. {FREE_KEY_ADVICE}",
                 indicatif::HumanDuration(left),
-                self.remaining_blocks,
+                indicatif::HumanCount(self.remaining_blocks),
             )
         })
     }

@@ -36,10 +36,14 @@ pub async fn check(list: &mut Checklist, config: &Config) -> anyhow::Result<()> 
         }
     }
     for index in pool.all().skip(pool.nodes.len()) {
-        match index.describe().problem {
-            Some(problem) => list.fail(&index.label, format!("{problem}; check its URL and key in chain.index_urls")),
+        match index.problem() {
+            Some(fault @ Fault::Spent(_)) => list.fail(&index.label, format!("{fault}; {}", cure(&fault))),
+            Some(fault) => list.fail(&index.label, format!("{fault}; check its URL and key in chain.index_urls")),
             None => list.ok(&index.label, format!("lists an address's transfers with {}", Method::TokenTx)),
         }
+    }
+    if head.is_some() {
+        check_balances(list, &pool).await;
     }
     match (pool.lack(), head) {
         (None, Some(head)) => check_costs(list, &pool, config, head).await,
@@ -120,15 +124,26 @@ async fn check_clock(list: &mut Checklist, session: &Session<'_>, first: Anchor)
     Ok(())
 }
 
+async fn check_balances(list: &mut Checklist, pool: &Pool) {
+    let balance = pool.attempt(Priority::Background, &(), |session, ()| {
+        Box::pin(async { session.balance(Asset::Usdc, PROBE, session.latest().await?.anchor.number).await })
+    });
+    if let Err(fault) = balance.await {
+        let effect = "so a refund check can never say \"send\"; add a node that serves it";
+        list.fail("nodes", format!("no balance can be read with {}, since a node {fault}, {effect}", Method::Call));
+    }
+}
+
 fn list_abilities(list: &Checklist, node: &Node) {
     let label = &name(node);
     for report in node.describe().methods {
         let method = report.method;
         match (method, report.refusal, report.max_blocks) {
             (Method::Logs, Some(words), _) => list.note(label, format!("does not serve {method}: {words}")),
-            (Method::Logs, None, Some(blocks)) => {
-                list.ok(label, format!("serves {method} in ranges of {} blocks or more", HumanCount(blocks)))
-            }
+            (Method::Logs, None, Some(blocks)) => list.ok(
+                label,
+                format!("serves {method} in ranges of {} blocks, the widest that it took", HumanCount(blocks)),
+            ),
             (Method::AssetTransfers, ..) if report.served == Some(true) => {
                 list.ok(label, format!("lists an address's transfers with {method}"))
             }

@@ -105,3 +105,16 @@ async fn a_payers_past_is_read_by_address_when_a_refund_needs_it_and_not_before(
         assert!(rig.world().calls.len() < 600, "{} calls", rig.world().calls.len());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_index_whose_key_is_revoked_is_named() {
+    let mut rig = following_on("", with_explorer(sound())).await;
+    let revoked = Some((0, (401, 0, "Invalid API Key")));
+    rig.world().quirks[1] = Quirks::of(Profile { allowance: revoked, ..BLOCKSCOUT_FREE });
+    rig.run(4, 10).await;
+    let trouble = rig.workers.watcher.trouble().unwrap();
+    assert!(trouble.contains("index 1 cannot be reached") && trouble.contains("chain.index_urls"), "{trouble}");
+    rig.world().quirks[1] = Quirks::of(BLOCKSCOUT_FREE);
+    rig.run(5, 10).await;
+    assert_eq!(rig.workers.watcher.trouble(), None);
+}

@@ -29,6 +29,21 @@ async fn a_late_log_is_found_before_its_block_is_final() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_payment_is_never_stored_without_its_nonce() {
+    let mut rig = following("", 1).await;
+    rig.world().quirks[0].tip_without_logs_percent = 50;
+    for sale in 0..20 {
+        let signed = Tx::new(hash(sale).0).authorization(USDC, address("bob").0, hash(sale).0);
+        rig.world().chain.include(signed.transfer(USDC, address("bob").0, address("shop").0, 5));
+        rig.step(Head).await;
+        let transfers = rig.engine.snapshot().await.unwrap().transfers;
+        assert!(transfers.iter().all(|paid| paid.from != address("bob") || paid.nonce.is_some()));
+    }
+    rig.run(1, 10).await;
+    assert_eq!(rig.transfers_on_record().await, 21);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_restart_does_not_lose_the_second_reading() {
     let mut rig = following("poll_interval = '100s'", 1).await;
     rig.world().quirks[0] = lagging();
@@ -84,6 +99,32 @@ async fn a_late_refund_is_not_hidden_by_a_late_payment_of_the_same_price() {
     rig.world().chain.include(transfer("another sale", "bob", "shop", 10));
     rig.world().chain.include(repayment());
     assert_eq!(check(&rig).await, already_refunded());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_refund_is_not_hidden_by_the_same_payer_buying_again() {
+    let late = |profile| Quirks { index_lag_seconds: 15, ..Quirks::of(profile) };
+    for nodes in [vec![late(TENDERLY)], vec![late(ALCHEMY_FREE)], vec![late(BASE_PUBLIC), late(BLOCKSCOUT_FREE)]] {
+        for (seconds, is_chain_busy) in [(0, false), (3, true), (12, true), (20, true)] {
+            let rig = following_on("poll_interval = '100s'", nodes.clone()).await;
+            rig.world().chain.safe_lag = 300;
+            rig.world().chain.include(repayment());
+            rig.world().chain.include(transfer("another sale", "ann", "shop", 10));
+            for block in 0..if is_chain_busy { 5 * seconds } else { 0 } {
+                rig.world().chain.include(transfer(block, "eve", "mallory", 1));
+            }
+            assert_eq!(check(&rig).await, already_refunded(), "{nodes:?} after {seconds} s");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_reads_few_balances_where_the_log_index_has_reached_the_head() {
+    let rig = following("poll_interval = '100s'", 1).await;
+    rig.world().chain.include(transfer("other traffic", "eve", "mallory", 1));
+    let before = calls(&rig, "eth_call");
+    assert_eq!(check(&rig).await.0, CheckVerdict::Send);
+    assert!(calls(&rig, "eth_call") - before <= 10, "{} balances", calls(&rig, "eth_call") - before);
 }
 
 #[tokio::test(start_paused = true)]

@@ -66,7 +66,7 @@ async fn a_backfill_that_gets_nowhere_is_a_stall_though_the_head_moves() {
     rig.world().quirks[1] = stuck;
     rig.run(16, 10).await;
     let message = stall(&rig).await.unwrap();
-    assert!(message.contains("the backfill has made no progress"), "{message}");
+    assert!(message.contains("the backfill has made no progress") && message.contains("index 1"), "{message}");
     assert!(rig.status().scanned_block > Some(rig.world().chain.head() - 100));
     rig.world().quirks[1] = Quirks::of(BLOCKSCOUT_FREE);
     rig.run(3, 10).await;

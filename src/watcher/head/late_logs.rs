@@ -8,12 +8,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::chain::{Agreement, Anchor, Holding, LATE_LOG_BLOCKS, Reading};
+use crate::chain::{Agreement, Anchor, Holding, LATE_LISTING_BLOCKS, LATE_LOG_BLOCKS, Reading};
 use crate::domain::BLOCKS_PER_SECOND;
 
-/// An index of transfers may be minutes behind. Balances show that, unless what it lacks adds up to nothing, as a
-/// payment and its sweep do. Listing ten minutes again costs no further call.
-const LATE_LISTING_BLOCKS: u64 = 3_000;
 /// Frequent polls go back over the last blocks only once in this many.
 const BLOCKS_BETWEEN_REREADINGS: u64 = 50;
 

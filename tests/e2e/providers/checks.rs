@@ -1,6 +1,12 @@
 //! What `check` and `/v1/nodes` say of each node, and what `watcher_stalled` says of the database.
 
+use axum::Json;
+use axum::response::IntoResponse;
+use serde_json::json;
+
 use super::*;
+use crate::support::install::Install;
+use crate::support::node::{Node, calls};
 use crate::support::shop::Shop;
 
 #[track_caller]
@@ -43,7 +49,7 @@ fn check_calls_a_spent_allowance_by_its_name() {
     providers.world().providers[0].units = 3_000_000;
     assert_says(
         &providers.install().run(&["check"]).expect_code(1).output(),
-        &["FIX   node 1: has spent its plan's allowance"],
+        &["FIX   node 1: has spent its plan's allowance", "use a larger plan"],
     );
 }
 
@@ -90,4 +96,18 @@ fn the_nodes_route_shows_what_was_learnt() {
         method("eth_getLogs")["max_blocks"].as_u64() >= Some(50_000) && nodes["calls_per_month"].is_u64(),
         "{nodes}"
     );
+}
+
+#[test]
+fn check_fails_where_no_balance_is_served_and_hides_a_key_that_comes_back_decoded() {
+    let node = Node::start();
+    let gate = node.behind(|request| {
+        let error = json!({"code": -32000, "message": "the key secret+key/1 may not use eth_call"});
+        let is_refused = calls(request).iter().any(|call| call["method"] == "eth_call");
+        is_refused.then(|| Json(json!({"jsonrpc": "2.0", "id": null, "error": error})).into_response())
+    });
+    let install = Install::new(&format!("{}?apikey=secret%2Bkey%2F1", gate.url()));
+    let output = install.run(&["check"]).expect_code(1).output();
+    assert_says(&output, &["FIX   nodes: no balance can be read with eth_call", "the key … may not use"]);
+    assert!(!output.contains("secret"), "{output}");
 }

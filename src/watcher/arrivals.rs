@@ -1,0 +1,91 @@
+//! Looks in the newest blocks for a refund that our balance does not show, because as much money came in beside it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use tokio::sync::Mutex;
+
+use super::audits::MAX_AUDITED;
+use super::{Basis, Watcher};
+use crate::chain::{Comparison, End, Fault, Holding, LATE_LOG_BLOCKS, Priority, ReadRequest, Watched, matters};
+use crate::domain::{Amount, Transfer};
+use crate::engine::State;
+
+/// The most blocks whose balances are read one by one. A node that is no archive keeps 128.
+const MOST_BALANCES: u64 = 100;
+/// At a low rate, no more are read than fit in this many seconds.
+const SECONDS_FOR_BALANCES: u64 = 4;
+
+/// The epoch and the block up to which each destination's balances have been read, so that no check repeats that.
+#[derive(Default)]
+pub struct Arrivals(Mutex<BTreeMap<Holding, (u64, u64)>>);
+
+impl Watcher {
+    /// Stores what `senders` have paid to the destination since block `after`, if its log may still be on its way.
+    pub(super) async fn look_for_arrivals(
+        &self,
+        basis: Basis,
+        senders: &Watched,
+        destination: Holding,
+        after: u64,
+    ) -> Result<()> {
+        let head = basis.proven.number;
+        let mut read_through = self.arrivals.0.lock().await;
+        read_through.retain(|_, &mut (epoch, block)| epoch == basis.epoch && block + LATE_LOG_BLOCKS > head);
+        let earlier = read_through.get(&destination).map_or(0, |&(_, block)| block);
+        let mut after = after.max(earlier).max(head.saturating_sub(LATE_LOG_BLOCKS));
+        if after < head {
+            let known = self.engine.transfers_between(after + 1, head, usize::MAX).await?;
+            let whole = ReadRequest::new(senders, (after + 1, head), End::Oldest, basis.proven);
+            let request = ReadRequest { known: &known, may_be_pruned: false, ..whole };
+            if let Some(reading) = self.pool.scan_as_far_as_indexed(&request).await {
+                after = reading.last;
+                self.repair(basis, reading.found).await?;
+            }
+        }
+        if after < head {
+            self.explain_each_rise(basis, destination, after).await?;
+        }
+        read_through.insert(destination, (basis.epoch, head));
+        Ok(())
+    }
+
+    /// A refund that is paid straight back leaves both balances as they were, so each block's balance is read.
+    async fn explain_each_rise(&self, basis: Basis, holding @ (address, asset): Holding, after: u64) -> Result<()> {
+        let (head, witness) = (basis.proven.number, basis.proven);
+        let most = MOST_BALANCES.min(SECONDS_FOR_BALANCES * u64::from(self.config.requests_per_second));
+        let read = async |blocks: Vec<u64>| {
+            let input = (holding, blocks, witness);
+            let read = self.pool.attempt(Priority::Head, &input, |session, (holding, blocks, witness)| {
+                Box::pin(session.balances_at(*holding, blocks, *witness))
+            });
+            read.await.map(|balances| Vec::from_iter(input.1.iter().copied().zip(balances)))
+        };
+        let first = after.max(head.saturating_sub(most));
+        let mut balances = read(Vec::from_iter(first..=head)).await?;
+        if after < first {
+            match read(vec![after]).await {
+                Err(Fault::NoState | Fault::Pruned) => {}
+                oldest => _ = balances.splice(..0, oldest?),
+            }
+        }
+
+        let recorded = self.engine.transfers_of(address, after, MAX_AUDITED).await?;
+        for (&(after, opening), &(last, closing)) in balances.iter().zip(&balances[1..]) {
+            let is_within = |moved: &&Transfer| (Some(after + 1)..=Some(last)).contains(&moved.block_number);
+            let within = || recorded.iter().filter(is_within).filter(|moved| moved.asset == asset);
+            let sent: Amount = within().filter(|moved| moved.from == address).map(|moved| moved.amount).sum();
+            let received: Amount = within().filter(|moved| moved.to == address).map(|moved| moved.amount).sum();
+            // What a busy wallet spends elsewhere is of no account, and would be dear to read.
+            if closing + sent > opening + received {
+                let (holdings, recorded) = (&[holding], &recorded);
+                let comparison = Comparison { holdings, after, last, earlier: None, witness, recorded };
+                let (mut repairs, _) = self.pool.compare(Priority::Head, &comparison).await?;
+                let (watched, _) = self.engine.view(State::watched).await?;
+                repairs.transfers.retain(|found| matters(&watched, found.from, found.to));
+                self.repair(basis, repairs).await?;
+            }
+        }
+        Ok(())
+    }
+}
