@@ -6,6 +6,7 @@ mod devchain;
 #[path = "../tests/e2e/support/mod.rs"]
 mod support;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -96,6 +97,8 @@ fn checks(daemon: &Daemon, node: &Node, orders: u64) {
     let check = |n: u64| {
         if n.is_multiple_of(20) {
             node.pass(1);
+            // As on Base, the newest block has logs, which shows that the node's index has reached it.
+            node.transfer([1; 20], [2; 20], 1);
         }
         let request = json!({"order_id": format!("o{}", (n * ORDERS_PER_PAYER + 2) % orders)});
         milliseconds_of(|| assert_eq!(daemon.post("/v1/refunds/check", &request)["verdict"], "send"))
@@ -140,33 +143,50 @@ fn export(daemon: &Daemon, format: &str) {
     );
 }
 
+/// The built-in chain sums its whole history for a balance, so the shop's are kept here. Every payer holds a million.
+fn answer(node: &Node, takings: &BTreeMap<u64, u128>, request: &Value) -> Value {
+    if let Some(calls) = request.as_array() {
+        return calls.iter().map(|call| answer(node, takings, call)).collect();
+    }
+    let (call, block) = (&request["params"][0], request["params"][1].as_str());
+    let holder = call["data"].as_str().and_then(|data| data.strip_prefix("0x70a08231"));
+    let Some((holder, block)) = holder.zip(block) else { return node.chain().answer(request) };
+    let block = u64::from_str_radix(&block[2..], 16).unwrap_or(u64::MAX);
+    let balance = match call["to"].as_str().is_some_and(|token| token.eq_ignore_ascii_case(&hex(USDC))) {
+        true if holder.ends_with(&hex(SHOP)[2..]) => *takings.range(..=block).next_back().unwrap().1,
+        true => 1_000_000 * DOLLAR,
+        false => 0,
+    };
+    json!({"jsonrpc": "2.0", "id": request["id"], "result": format!("0x{balance:064x}")})
+}
+
 fn main() {
     let orders = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(1_000_000);
-    let node = Node::start();
+    let node: &Node = Box::leak(Box::new(Node::start()));
     let (first_block, start) = (node.head(), node.now());
     node.pass(orders * SECONDS_BETWEEN_ORDERS + 60);
+    let (mut held, mut takings) = (0, BTreeMap::from([(0, 0)]));
     for n in (0..orders).filter(|&n| is_paid(n)) {
         let tx = |salt: u8| Tx::new(keccak256([&n.to_be_bytes()[..], &[salt]].concat()).0);
         let block = first_block + 5 * n * SECONDS_BETWEEN_ORDERS + 1;
         node.chain().place(block, tx(0).transfer(USDC, payer(n), SHOP, price(n)));
+        held += price(n);
+        takings.insert(block, held);
         if n % REFUND_EVERY == 0 {
+            held -= price(n);
+            takings.insert(block + 2, held);
             node.chain().place(block + 2, tx(1).transfer(USDC, SHOP, payer(n), price(n)));
         }
     }
-    // The built-in chain sums its whole history for a balance. Every payer holds a million.
-    let door = node.behind(|request| {
-        let balance = format!("0x{:064x}", 1_000_000 * DOLLAR);
-        (request["method"] == "eth_call")
-            .then(|| Json(json!({"jsonrpc": "2.0", "id": request["id"], "result": balance})).into_response())
-    });
+    let door = node.behind(move |request| Some(Json(answer(node, &takings, request)).into_response()));
     let install = Install::new(&door.url())
         .set("chain.start_block", first_block)
         .set("chain.poll_interval", "1s")
         .set("watch.addresses", [hex(SHOP)]);
     let (daemon, began) = (install.start(), Instant::now());
-    load(&daemon, &node, orders, start);
+    load(&daemon, node, orders, start);
     println!("{orders} orders loaded in {:.0?}, and {} MB of memory.\n", began.elapsed(), resident_megabytes(&daemon));
     pages(&daemon, orders);
-    checks(&daemon, &node, orders);
+    checks(&daemon, node, orders);
     ["csv", "xlsx"].into_iter().for_each(|format| export(&daemon, format));
 }

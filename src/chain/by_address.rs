@@ -87,7 +87,17 @@ impl Pool {
     async fn list(&self, priority: Priority, request: &ReadRequest<'_>) -> Result<Listing, Fault> {
         let mut faults = Faults::default();
         for index in self.indexes() {
-            match async { index.open(priority).await?.list(request).await }.await {
+            let listing = async {
+                let session = index.open(priority).await?;
+                // A node that has stopped lists nothing for later blocks, and balances miss a pair that cancels out.
+                let gives_the_head =
+                    std::ptr::eq(index, self.candidates(Priority::Head)[0]) && index.state().last_fault.is_none();
+                if !index.is_explorer && !gives_the_head {
+                    session.header(request.last).await?;
+                }
+                session.list(request).await
+            };
+            match listing.await {
                 Ok(listing) => {
                     index.state().survey.fault.take_if(|_| index.is_explorer);
                     return Ok(listing);

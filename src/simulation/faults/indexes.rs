@@ -118,3 +118,16 @@ async fn an_index_whose_key_is_revoked_is_named() {
     rig.run(5, 10).await;
     assert_eq!(rig.workers.watcher.trouble(), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_index_of_a_node_that_has_stopped_is_not_believed_for_later_blocks() {
+    let narrow = Quirks { most_blocks: Some(10), too_large: Some("too wide"), ..sound() };
+    let mut rig = following_on("poll_interval = '100s'", vec![narrow, Quirks::of(ALCHEMY_FREE)]).await;
+    let head = rig.world().chain.head();
+    rig.world().quirks[1].head_stuck_at = Some(head);
+    rig.world().chain.safe_lag = 600;
+    rig.world().chain.include(repayment());
+    rig.world().chain.include(transfer("another sale", "ann", "shop", 10));
+    rig.run(8, 100).await;
+    assert_eq!(rig.transfers_on_record().await, 3);
+}
