@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::transfers::prefers_whole_token;
-use super::{Anchor, End, LATE_LOG_BLOCKS, Method, Node, Pool, Priority, ReadRequest, Watched, holdings};
+use super::{Anchor, End, LATE_LOG_TIME, Method, Node, Pool, Priority, ReadRequest, Watched, holdings};
 use crate::config::ChainConfig;
 use crate::domain::{Asset, BLOCKS_PER_SECOND, Hash, Timestamp};
 use crate::matching::Scope;
@@ -57,7 +57,7 @@ impl Pool {
     /// The calls in 30 days in which no money moves. `None` if nothing serves logs or an index.
     pub fn calls_per_month(&self, config: &ChainConfig, watched: &Watched, observes_wallets: bool) -> Option<u64> {
         let times = |interval: Duration| (MONTH.as_millis() / interval.as_millis()) as u64;
-        let overlap = Duration::from_secs(LATE_LOG_BLOCKS / BLOCKS_PER_SECOND);
+        let overlap = LATE_LOG_TIME;
         let (poll, round) = (config.poll_interval(self.scans_widely()), config.wallet_interval());
         // Frequent polls read the last half minute again only now and then.
         let (polls, rereadings) = (times(poll), times(poll.max(overlap / 3)));

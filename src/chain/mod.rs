@@ -26,6 +26,10 @@ mod transfers;
 pub mod transport;
 mod websocket;
 
+use std::time::Duration;
+
+use crate::domain::BLOCKS_PER_SECOND;
+
 pub use ability::Method;
 pub use audit::AuditRequest;
 pub use balances::{Agreement, Comparison, Holding, holdings};
@@ -46,6 +50,9 @@ pub use websocket::wake_on_new_heads;
 pub const RECENT_BLOCKS: u64 = 1_500;
 /// A block's logs may be missing from a node's answers until it is this deep, which takes half a minute.
 pub const LATE_LOG_BLOCKS: u64 = 150;
+pub const LATE_LOG_TIME: Duration = Duration::from_secs(LATE_LOG_BLOCKS / BLOCKS_PER_SECOND);
+/// Frequent polls go back over the last blocks only once in this many.
+pub const BLOCKS_BETWEEN_REREADINGS: u64 = 50;
 /// An index of transfers may be minutes behind. Balances show that, unless what it lacks adds up to nothing, as a
 /// payment and its sweep do. Listing ten minutes again costs no further call.
 pub const LATE_LISTING_BLOCKS: u64 = 3_000;

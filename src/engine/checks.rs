@@ -5,8 +5,7 @@ use foldhash::HashMap;
 use super::links::{Fact, Key};
 use super::{Refusal, State};
 use crate::domain::{
-    Address, AlertKind, Asset, FieldError, Order, OrderBook, Refund, RefundBook, Side, Subject, Timestamp, Transfer,
-    quote,
+    Address, AlertKind, Asset, FieldError, Order, OrderBook, Refund, RefundBook, Subject, Timestamp, Transfer, quote,
 };
 use crate::matching::Need;
 use crate::matching::check::{Case, CheckAnswer, CheckRequest, CheckVerdict, Reservation, check};
@@ -184,7 +183,7 @@ impl State {
             books.flat_map(|book| &book.matches).filter_map(|paid| self.stock.transfers.get(paid.transfer_id));
         let order = &self.stock.orders.get(&request.order_id)?.record;
         Some(Route {
-            address: order.payer.filter(|_| order.side == Side::Purchase).unwrap_or(order.payee),
+            address: order.our_address(),
             destination: answer.destination?,
             asset: answer.asset,
             paid_block: payments.filter_map(|payment| payment.block_number).min(),

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use futures_util::future::try_join_all;
 
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Fault, Found, LATE_LOG_BLOCKS, Priority};
+use crate::chain::{Anchor, BLOCKS_BETWEEN_REREADINGS, Fault, Found, LATE_LOG_BLOCKS, Priority};
 use crate::domain::{ChannelBlock, ChannelStep, EscrowTerms, Followed, Hash, Log, Timestamp};
 use crate::engine::State;
 use crate::escrow::{Event, channels};
@@ -18,8 +18,6 @@ use crate::escrow::{Event, channels};
 /// A step ends with the block that holds this many operations of ours.
 const OPERATIONS_PER_STEP: usize = 200;
 const PARALLEL_RECEIPTS: usize = 8;
-/// Blocks wait for their second reading until there are this many.
-const BLOCKS_READ_AGAIN_AT_ONCE: u64 = 50;
 
 pub struct EscrowReader {
     watcher: Watcher,
@@ -64,11 +62,11 @@ impl EscrowReader {
     }
 
     async fn read_on(&mut self, basis: Basis, cursor: u64) -> Result<()> {
-        let at_a_start = cursor.saturating_sub(LATE_LOG_BLOCKS + BLOCKS_READ_AGAIN_AT_ONCE);
+        let at_a_start = cursor.saturating_sub(LATE_LOG_BLOCKS + BLOCKS_BETWEEN_REREADINGS);
         let mut settled =
             self.settled.filter(|(epoch, _)| *epoch == basis.epoch).map_or(at_a_start, |(_, block)| block);
         let old_enough = basis.proven.number.saturating_sub(LATE_LOG_BLOCKS);
-        if settled < cursor && old_enough >= settled + BLOCKS_READ_AGAIN_AT_ONCE {
+        if settled < cursor && old_enough >= settled + BLOCKS_BETWEEN_REREADINGS {
             match self.watcher.read_escrow_again(basis, settled + 1, old_enough.min(cursor)).await {
                 Err(error) if error.downcast_ref() != Some(&Fault::Pruned) => return Err(error),
                 _ => settled = old_enough.min(cursor),

@@ -8,14 +8,13 @@ use tokio::time::Instant;
 
 use super::backfill::Target;
 use super::{Backfiller, Basis, Watcher};
-use crate::chain::{Fault, LATE_LOG_BLOCKS, LookRequest, Priority, Sighting};
-use crate::domain::{Address, Asset, BLOCKS_PER_SECOND};
+use crate::chain::{Fault, LATE_LOG_BLOCKS, LATE_LOG_TIME, LookRequest, Priority, Sighting};
+use crate::domain::{Address, Asset};
 use crate::engine::State;
 use crate::health::Moment;
 
 /// A new payer is looked at within this time, and a chain that jumps ahead is followed after as much of its own.
 const SHORT_WAIT: Duration = Duration::from_secs(10);
-const LATE_LOG_TIME: Duration = Duration::from_secs(LATE_LOG_BLOCKS / BLOCKS_PER_SECOND);
 
 pub struct Observer {
     watcher: Watcher,

@@ -1,4 +1,4 @@
-//! What the endpoints and plans that people use will serve. `docs/providers.md` has the same, with its sources.
+//! What the endpoints and plans that people use will serve. `docs/providers.md` has what that comes to.
 //!
 //! A figure that no source gives is marked as assumed.
 

@@ -8,11 +8,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::chain::{Agreement, Anchor, Holding, LATE_LISTING_BLOCKS, LATE_LOG_BLOCKS, Reading};
+use crate::chain::{
+    Agreement, Anchor, BLOCKS_BETWEEN_REREADINGS, Holding, LATE_LISTING_BLOCKS, LATE_LOG_BLOCKS, Reading,
+};
 use crate::domain::BLOCKS_PER_SECOND;
-
-/// Frequent polls go back over the last blocks only once in this many.
-const BLOCKS_BETWEEN_REREADINGS: u64 = 50;
 
 fn time_for(blocks: u64) -> Duration {
     Duration::from_secs(blocks / BLOCKS_PER_SECOND)

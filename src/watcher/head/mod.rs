@@ -279,14 +279,16 @@ impl Follower {
     ) -> Result<()> {
         let Draft { branch, tip, found, late_logs } = draft;
         let (complete, tagged) = (late_logs.complete_through(), branch.tagged.map_or(0, |tagged| tagged.number));
-        let holdings = holdings(&view.watched, watcher.config.network, None);
         if tagged <= complete
             || *tip != branch.latest
             || branch.fork.is_some()
             || late_logs.is_balance_off()
-            || holdings.len() > MOST_BALANCES
             || self.next_comparison > Some(Instant::now())
         {
+            return Ok(());
+        }
+        let holdings = holdings(&view.watched, watcher.config.network, None);
+        if holdings.len() > MOST_BALANCES {
             return Ok(());
         }
         let after = late_logs.start_of_comparison(&holdings);
