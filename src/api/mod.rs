@@ -63,6 +63,10 @@ type Answer<T> = Result<T, Problem>;
 
 pub fn router(context: Context) -> Router {
     let (gate, context) = (context.gate.clone(), Arc::new(context));
+    // Outside `vouch`, since a scrape during which the lease lapses must get a standby's metrics, not an error.
+    let metrics = Router::new()
+        .route("/metrics", get(service::metrics))
+        .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit));
     let routes = Router::new()
         .route("/v1/orders", post(records::post_orders).get(records::list_orders))
         .route("/v1/orders/{id}", get(records::get_order).patch(records::patch_order))
@@ -79,7 +83,6 @@ pub fn router(context: Context) -> Router {
         .route("/v1/events", get(events::list))
         .route("/v1/status", get(service::status))
         .route("/v1/nodes", get(nodes::get_nodes))
-        .route("/metrics", get(service::metrics))
         .merge(wallets::routes())
         .merge(rulings::routes())
         .merge(x402::routes())
@@ -93,6 +96,7 @@ pub fn router(context: Context) -> Router {
         .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit))
         .merge(cases::signed_routes())
         .route_layer(middleware::from_fn_with_state(context.clone(), standby::vouch))
+        .merge(metrics)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"));
     complete(routes.with_state(context), gate)
 }

@@ -51,7 +51,7 @@ pub async fn metrics(State(context): Shared) -> impl IntoResponse {
     if let Err(error) = crate::notify::measure(&context.config.alerts, &context.store).await {
         crate::logging::failure("the delivery metrics are out of date", &error);
     }
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(true))
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(context.watcher.engine.lease().is_sure()))
 }
 
 pub async fn standby_metrics() -> impl IntoResponse {
