@@ -65,6 +65,7 @@ pub struct Quirks {
     pub calls_per_batch: Option<usize>,
     pub outage_percent: u8,
     pub refuses_batches: bool,
+    pub refuses_block_receipts: bool,
     pub other_chain: bool,
     /// From this block on, every balance is a unit lower than the transfers give.
     pub balances_drop_at: Option<u64>,
@@ -235,6 +236,9 @@ impl World {
             }
             "eth_getBlockReceipts" if number(&params[0]).unwrap() < quirks.pruned_before => {
                 return Ok(error(id, 4444, "pruned history unavailable"));
+            }
+            "eth_getBlockReceipts" if quirks.refuses_block_receipts => {
+                return Ok(error(id, -32601, "the method eth_getBlockReceipts does not exist/is not available"));
             }
             "eth_getBlockByNumber" if self.is_busy => {
                 answer

@@ -22,13 +22,14 @@ pub struct Arrivals(Mutex<BTreeMap<Holding, (u64, u64)>>);
 
 impl Watcher {
     /// Stores what `senders` have paid to the destination since block `after`, if its log may still be on its way.
+    /// Returns false if the destination's balance rose, and no node shows why.
     pub(super) async fn look_for_arrivals(
         &self,
         basis: Basis,
         senders: &Watched,
         destination: Holding,
         after: u64,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let head = basis.proven.number;
         let mut read_through = self.arrivals.0.lock().await;
         read_through.retain(|_, &mut (epoch, block)| epoch == basis.epoch && block + LATE_LOG_BLOCKS > head);
@@ -43,15 +44,15 @@ impl Watcher {
                 self.repair(basis, reading.found).await?;
             }
         }
-        if after < head {
-            self.explain_each_rise(basis, destination, after).await?;
+        if after < head && !self.explain_each_rise(basis, destination, after).await? {
+            return Ok(false);
         }
         read_through.insert(destination, (basis.epoch, head));
-        Ok(())
+        Ok(true)
     }
 
     /// A refund that is paid straight back leaves both balances as they were, so each block's balance is read.
-    async fn explain_each_rise(&self, basis: Basis, holding @ (address, asset): Holding, after: u64) -> Result<()> {
+    async fn explain_each_rise(&self, basis: Basis, holding @ (address, asset): Holding, after: u64) -> Result<bool> {
         let (head, witness) = (basis.proven.number, basis.proven);
         let most = MOST_BALANCES.min(SECONDS_FOR_BALANCES * u64::from(self.config.requests_per_second));
         let read = async |blocks: Vec<u64>| {
@@ -80,12 +81,15 @@ impl Watcher {
             if closing + sent > opening + received {
                 let (holdings, recorded) = (&[holding], &recorded);
                 let comparison = Comparison { holdings, after, last, earlier: None, witness, recorded };
-                let (mut repairs, _) = self.pool.compare(Priority::Head, &comparison).await?;
+                let (mut repairs, agreement) = self.pool.compare(Priority::Head, &comparison).await?;
                 let (watched, _) = self.engine.view(State::watched).await?;
                 repairs.transfers.retain(|found| matters(&watched, found.from, found.to));
                 self.repair(basis, repairs).await?;
+                if agreement.is_none() {
+                    return Ok(false);
+                }
             }
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -60,7 +60,13 @@ impl Watcher {
             drop(agreements);
             if senders.iter().all(|(address, _)| *address != route.destination) {
                 let senders = senders.iter().map(|&(address, _)| (address, Scope::Outgoing)).collect();
-                self.look_for_arrivals(basis, &senders, (route.destination, route.asset), before_payment).await?;
+                if !self.look_for_arrivals(basis, &senders, (route.destination, route.asset), before_payment).await? {
+                    return Ok(Some(format!(
+                        "The {} balance of {} has just risen, and no node shows yet who sent that. It may be this \
+                         refund. Ask again in a minute.",
+                        route.asset, route.destination,
+                    )));
+                }
             }
             anyhow::Ok(None)
         };

@@ -119,6 +119,20 @@ async fn a_late_refund_is_not_hidden_by_the_same_payer_buying_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_check_does_not_say_send_while_nothing_explains_a_rise_at_the_destination() {
+    let rig = following("poll_interval = '100s'", 1).await;
+    rig.world().quirks[0] = Quirks { index_lag_seconds: 15, refuses_block_receipts: true, ..sound() };
+    rig.world().chain.safe_lag = 300;
+    rig.world().chain.include(repayment());
+    rig.world().chain.include(transfer("another sale", "bob", "shop", 10));
+    for _ in 0..2 {
+        assert_eq!(check(&rig).await, (CheckVerdict::Review, vec!["balance_unproven".to_owned()]));
+    }
+    rig.pass(20).await;
+    assert_eq!(check(&rig).await, already_refunded());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_check_reads_few_balances_where_the_log_index_has_reached_the_head() {
     let rig = following("poll_interval = '100s'", 1).await;
     rig.world().chain.include(transfer("other traffic", "eve", "mallory", 1));
