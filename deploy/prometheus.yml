@@ -9,6 +9,6 @@ scrape_configs:
     # List every instance, and never a load balancer.
     static_configs:
       - targets: ["127.0.0.1:8402"]
-    # Once the API has keys, give Prometheus its own: settlewatch keys create prometheus --role viewer
-    # authorization:
-    #   credentials_file: /etc/prometheus/settlewatch.token
+    # settlewatch keys create prometheus --role viewer >settlewatch.token
+    authorization:
+      credentials_file: settlewatch.token

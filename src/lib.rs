@@ -32,6 +32,7 @@ mod files;
 mod fuzz;
 mod health;
 mod http_client;
+mod key_file;
 mod logging;
 mod matching;
 mod metrics;

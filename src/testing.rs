@@ -10,7 +10,9 @@ use alloy_primitives::keccak256;
 pub use scratch::Scratch;
 
 use crate::config::Config;
-use crate::domain::{Address, Amount, Asset, Hash, Movement, Order, Refund, Timestamp, Transfer, Wallet, WalletStatus};
+use crate::domain::{
+    Address, Amount, Asset, Hash, Movement, Order, Refund, Timestamp, Transfer, Wallet, WalletStatus, forwarders,
+};
 use crate::store::Writer;
 
 pub const START_BLOCK: u64 = 70_000_000;
@@ -95,4 +97,14 @@ pub fn transfer(from: &str, to: &str, amount: u64, seconds: u64) -> Transfer {
         log_index: Some(0),
         ..movement.at(0, at(seconds))
     }
+}
+
+/// These transfers in one transaction, each marked as a file's would be.
+pub fn transaction(moves: &[(&str, &str, u64)], seconds: u64) -> Vec<Transfer> {
+    let at_index =
+        |(&(from, to, amount), index)| Transfer { log_index: Some(index), ..transfer(from, to, amount, seconds) };
+    let mut transfers = Vec::from_iter(moves.iter().zip(0..).map(at_index));
+    let forwarders = forwarders(transfers.iter(), &[]);
+    transfers.iter_mut().for_each(|transfer| transfer.leg = Some(transfer.leg_among(&forwarders, &[])));
+    transfers
 }

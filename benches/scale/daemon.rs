@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -11,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::database_server::DatabaseServer;
-use crate::http::{Client, free_address};
+use crate::http::{Client, Door, free_address};
 use crate::node::{Node, Sales};
 use crate::progress::{Progress, wait_for};
 use crate::{Database, Run};
@@ -91,7 +90,12 @@ impl Install {
             .stderr(File::options().create(true).append(true).open(&log)?)
             .spawn()
             .with_context(|| format!("cannot start {}", self.binary.display()))?;
-        let mut daemon = Daemon { address, child, log, has_stopped: false };
+        let mut daemon = Daemon {
+            door: Door { address, key_file: Some(self.folder.path().join("settlewatch.key")) },
+            child,
+            log,
+            has_stopped: false,
+        };
         wait_for(probe, || {
             if let Some(status) = daemon.child.try_wait()? {
                 bail!("the daemon ended with {status}");
@@ -111,7 +115,7 @@ fn bytes_under(path: &Path) -> u64 {
 
 /// If it is dropped and not stopped, the measure has failed, so the end of its log is shown.
 pub struct Daemon {
-    pub address: SocketAddr,
+    pub door: Door,
     child: Child,
     log: PathBuf,
     has_stopped: bool,
@@ -120,7 +124,7 @@ pub struct Daemon {
 impl Daemon {
     /// The daemon closes idle connections, so each piece of work takes a new one.
     pub fn client(&self) -> Result<Client> {
-        Client::connect(self.address)
+        Client::connect(&self.door)
     }
 
     pub fn post_orders(&self, sales: &Sales, numbers: Range<u64>) -> Result<()> {

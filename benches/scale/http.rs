@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -35,19 +36,28 @@ impl Server {
     }
 }
 
+/// Where a server listens and, for the daemon, the key that its first start made.
+#[derive(Clone)]
+pub struct Door {
+    pub address: SocketAddr,
+    pub key_file: Option<PathBuf>,
+}
+
 pub struct Client {
     address: SocketAddr,
+    key: String,
     stream: BufReader<TcpStream>,
     body: Vec<u8>,
 }
 
 impl Client {
-    pub fn connect(address: SocketAddr) -> Result<Self> {
+    pub fn connect(&Door { address, ref key_file }: &Door) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
+        let key = key_file.as_ref().map(std::fs::read_to_string).transpose()?.unwrap_or_default().trim().to_owned();
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(LONGEST_ANSWER))?;
         stream.set_write_timeout(Some(LONGEST_ANSWER))?;
-        Ok(Self { address, stream: BufReader::new(stream), body: Vec::new() })
+        Ok(Self { address, key, stream: BufReader::new(stream), body: Vec::new() })
     }
 
     pub fn get(&mut self, path: &str) -> Result<&[u8]> {
@@ -73,10 +83,10 @@ impl Client {
 
     /// Any status but 2xx is an error.
     fn send(&mut self, method: &str, path: &str, body: &str) -> Result<&[u8]> {
-        let (host, length) = (self.address, body.len());
+        let (host, key, length) = (self.address, &self.key, body.len());
         let request = format!(
             "{method} {path} HTTP/1.1\r\nhost: {host}\r\ncontent-type: application/json\r\n\
-             content-length: {length}\r\n\r\n{body}"
+             authorization: Bearer {key}\r\ncontent-length: {length}\r\n\r\n{body}"
         );
         self.stream.get_mut().write_all(request.as_bytes())?;
 

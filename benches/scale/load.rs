@@ -1,6 +1,5 @@
 //! Load from several connections at once, and the times that it yields.
 
-use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -8,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::http::Client;
+use crate::http::{Client, Door};
 
 pub struct Load {
-    pub address: SocketAddr,
+    pub door: Door,
     pub connections: usize,
     pub requests: u64,
     /// No request is begun after this long.
@@ -28,7 +27,7 @@ pub struct Outcome {
 impl Load {
     /// `request` is given each number once, in rising order.
     pub fn run(&self, request: impl Fn(&mut Client, u64) -> Result<()> + Sync) -> Result<Outcome> {
-        let clients = (0..self.connections).map(|_| Client::connect(self.address)).collect::<Result<Vec<_>>>()?;
+        let clients = (0..self.connections).map(|_| Client::connect(&self.door)).collect::<Result<Vec<_>>>()?;
         let (next, began) = (AtomicU64::new(0), Instant::now());
         let work = |mut client: Client| -> Result<Vec<Duration>> {
             let mut times = Vec::new();

@@ -1,6 +1,7 @@
-//! Who may call what: the bearer of a key, a session that a key opened, or with no key made, this machine alone.
+//! Who may call what: the bearer of a key, a session that a key opened, or in the demo, this machine.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
@@ -9,6 +10,7 @@ use axum::response::Response;
 use subtle::ConstantTimeEq;
 use url::Url;
 
+use super::invitation::Invitation;
 use super::keyring::Keyring;
 use super::rates::{Requests, SignIns};
 use super::{Answer, Problem};
@@ -26,7 +28,7 @@ pub struct Caller(pub Option<String>);
 
 /// A caller who has been let in.
 pub struct Visitor {
-    /// `None` where no key has been made.
+    /// `None` in the demo.
     pub key: Option<Key>,
     /// The session's token, if that is what they showed.
     pub session: Option<String>,
@@ -100,6 +102,7 @@ pub struct Gate {
     pub(super) config: Config,
     pub(super) sign_ins: SignIns,
     pub(super) keyring: Keyring,
+    pub(super) invitation: Invitation,
     requests: Requests,
 }
 
@@ -108,7 +111,13 @@ pub type Gated = State<Arc<Gate>>;
 impl Gate {
     pub fn new(config: &Config, store: &Store) -> Arc<Self> {
         let (store, config, keyring) = (store.clone(), config.clone(), Keyring::new(store.clone()));
-        Arc::new(Self { store, config, keyring, sign_ins: SignIns::default(), requests: Requests::default() })
+        let (sign_ins, invitation, requests) = Default::default();
+        Arc::new(Self { store, config, keyring, sign_ins, invitation, requests })
+    }
+
+    /// A code that signs in once with this key. `None` if the key is not known.
+    pub async fn invite(&self, token: String) -> anyhow::Result<Option<String>> {
+        self.keyring.key_of(&token).await?.map(|_| self.invitation.open(token, Instant::now())).transpose()
     }
 
     /// Identifies the caller, and counts the request against their key's rate.
@@ -125,9 +134,7 @@ impl Gate {
     }
 
     fn last_admitted(&self, headers: &HeaderMap) -> bool {
-        let is_local = || self.config.listen.ip().is_loopback() && check_origin(headers).is_ok();
         bearer_token(headers).is_some_and(|token| self.keyring.last_had(token))
-            || (self.keyring.was_last_empty() && is_local())
     }
 
     pub(super) async fn identify(&self, headers: &HeaderMap) -> Answer<Visitor> {
@@ -139,7 +146,7 @@ impl Gate {
         if key.is_some() {
             return Ok(Visitor { key, session });
         }
-        if !self.config.listen.ip().is_loopback() || !self.keyring.is_empty().await? {
+        if !self.config.is_open {
             return Err(Problem::new(StatusCode::UNAUTHORIZED, "send a valid key as \"Authorization: Bearer …\""));
         }
         check_origin(headers)?;
@@ -169,11 +176,11 @@ fn check_origin(headers: &HeaderMap) -> Answer<()> {
     let Some(own) =
         header_text(headers, "host").and_then(|host| Url::parse(&format!("http://{host}")).ok()).filter(is_loopback)
     else {
-        return forbidden("with no key made, the Host header must name loopback");
+        return forbidden("in the demo, the Host header must name loopback");
     };
     match header_text(headers, "origin") {
         Some(origin) if !Url::parse(origin).is_ok_and(|origin| origin.origin() == own.origin()) => {
-            forbidden("with no key made, requests from another Origin are refused")
+            forbidden("in the demo, requests from another Origin are refused")
         }
         _ => Ok(()),
     }

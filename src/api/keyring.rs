@@ -39,10 +39,6 @@ impl Keyring {
         Self { store, copy: watch::Sender::default(), reading: Arc::default() }
     }
 
-    pub async fn is_empty(&self) -> Result<bool> {
-        Ok(self.recent().await?.by_digest.is_empty())
-    }
-
     pub async fn key_of(&self, token: &str) -> Result<Option<Key>> {
         let (digest, asked_at) = (digest(token), Instant::now());
         match self.recent().await?.find(&digest) {
@@ -52,13 +48,9 @@ impl Keyring {
         }
     }
 
-    /// Here and below, by the last copy, however old.
+    /// By the last copy, however old.
     pub fn last_had(&self, token: &str) -> bool {
         self.copy.borrow().as_ref().is_some_and(|keys| keys.find(&digest(token)).is_some())
-    }
-
-    pub fn was_last_empty(&self) -> bool {
-        self.copy.borrow().as_ref().is_some_and(|keys| keys.by_digest.is_empty())
     }
 
     async fn recent(&self) -> Result<Arc<Keys>> {

@@ -9,6 +9,7 @@ mod deliveries;
 mod events;
 #[cfg(test)]
 mod fuzz;
+mod invitation;
 mod keyring;
 mod lists;
 mod matches;
@@ -44,6 +45,7 @@ use crate::metrics::METRICS;
 use crate::store::Store;
 use crate::watcher::Watcher;
 pub use access::Gate;
+pub use invitation::INVITATION_LIFE;
 use problem::Problem;
 pub use server::serve;
 pub use standby::{Leadership, Seat};

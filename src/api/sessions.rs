@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::extract::{ConnectInfo, State};
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
@@ -27,7 +27,7 @@ pub fn routes() -> Router<Arc<Gate>> {
 
 #[derive(Serialize, ToSchema)]
 struct Session {
-    /// The key's name. Null where no key has been made.
+    /// The key's name. Null in the demo.
     name: Option<String>,
     role: KeyRole,
     /// With the cookie, each request that is not a GET must carry this as `X-CSRF-Token`.
@@ -57,7 +57,7 @@ async fn current_session(State(gate): Gated, headers: HeaderMap) -> Answer<Json<
     Ok(Session::of(gate.let_in(&headers).await?, &gate))
 }
 
-/// Trade the bearer key for a session cookie, which lasts 12 hours or until the key is revoked
+/// Trade the bearer key, or the code of a sign-in link, for a session cookie, which lasts 12 hours or until the key is revoked
 #[utoipa::path(post, path = "/v1/session", responses((status = 201, body = Session)))]
 async fn sign_in(
     State(gate): Gated,
@@ -69,6 +69,8 @@ async fn sign_in(
     let token = bearer_token(&headers).ok_or_else(unknown)?;
     (gate.sign_ins.begin(peer.ip(), gate.config.api.limits.failed_sign_ins_per_minute))
         .map_err(|wait| Problem::too_many(format!("too many wrong keys; wait {} s", wait.as_secs() + 1), wait))?;
+    let invited = gate.invitation.redeem(token, Instant::now());
+    let token = invited.as_deref().unwrap_or(token);
     let key = gate.keyring.key_of(token).await?.ok_or_else(unknown)?;
     gate.sign_ins.succeeded(peer.ip());
     gate.count_request(Some(&key))?;

@@ -137,7 +137,7 @@ impl Session<'_> {
     }
 
     /// Each transaction comes with the block that is said to hold it.
-    async fn receipt_logs(&self, transactions: &[(Hash, u64)], witness: Anchor) -> Result<Vec<Log>, Fault> {
+    pub(super) async fn receipt_logs(&self, transactions: &[(Hash, u64)], witness: Anchor) -> Result<Vec<Log>, Fault> {
         let calls = transactions.iter().map(|(hash, _)| (Method::Receipt, json!([hash]))).collect();
         let mut logs = Vec::new();
         for (&(hash, block), answer) in transactions.iter().zip(self.witnessed(&[witness], calls).await?.1) {

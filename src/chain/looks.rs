@@ -12,7 +12,7 @@ use super::{Fault, Method, Session};
 use crate::domain::{Address, Amount, Asset, Hash, Log};
 use crate::health::{Control, ControlChange, Look, Moment, Nature};
 
-const DELEGATION_PREFIX: [u8; 3] = hex!("ef0100");
+pub(super) const DELEGATION_PREFIX: [u8; 3] = hex!("ef0100");
 /// Safe's, then Coinbase Smart Wallet's.
 const OWNER_EVENTS: [&str; 4] =
     ["AddedOwner(address)", "RemovedOwner(address)", "AddOwner(uint256,bytes)", "RemoveOwner(uint256,bytes)"];
@@ -38,6 +38,8 @@ pub struct LookRequest {
     /// With no earlier look, control is compared with what it was at this payment.
     pub paid_block: Option<u64>,
     pub wants_balance: bool,
+    /// A transaction in which it sent money, and its block. That may show a contract to be a wallet.
+    pub send: Option<(Hash, u64)>,
 }
 
 pub struct Sighting {
@@ -64,13 +66,13 @@ struct Authorization {
     address: Address,
 }
 
-fn code_call(address: Address, block: u64) -> Call {
+pub(super) fn code_call(address: Address, block: u64) -> Call {
     (Method::Code, json!([address, quantity(block)]))
 }
 
 impl Session<'_> {
     pub async fn look(&self, request: &LookRequest) -> Result<Sighting, Fault> {
-        let &LookRequest { address, at, earlier, paid_block, wants_balance } = request;
+        let &LookRequest { address, at, earlier, paid_block, wants_balance, send } = request;
         let usdc = self.node.network.usdc();
         let calls = [
             code_call(address, at.block),
@@ -78,9 +80,10 @@ impl Session<'_> {
         ];
         let mut answers = self.batch(&calls, 0).await;
         let code = bytes(answers.remove(0))?;
-        let is_blacklisted = isBlacklistedCall::abi_decode_returns(&returned(answers.remove(0))?).unwrap_or(false);
+        let is_blacklisted = isBlacklistedCall::abi_decode_returns(&returned(answers.remove(0))?)
+            .map_err(|_| Fault::Unbelievable("no word on whether USDC has blacklisted an address".into()))?;
         let control = self.control(address, &code, at.block).await?;
-        let nature = match (control, earlier.map(|look| look.nature)) {
+        let mut nature = match (control, earlier.map(|look| look.nature)) {
             _ if address.is_burn() => Nature::Burn,
             _ if self.node.network.asset_at(address).is_some() => Nature::Token,
             (Control::Owners(_), _) => Nature::SmartWallet,
@@ -88,6 +91,15 @@ impl Session<'_> {
             (_, Some(known)) if known != Nature::Account => known,
             _ => self.contract_nature(address, at.block).await?,
         };
+        let mut has_read_a_send = earlier.is_some_and(|look| look.has_read_a_send);
+        if nature == Nature::OtherContract {
+            if self.has_operation_nonce(address, at.block).await?
+                || self.sent_operation(address, send, at.block).await?
+            {
+                nature = Nature::SmartWallet;
+            }
+            has_read_a_send |= send.is_some();
+        }
         let before = match (earlier, paid_block) {
             (Some(look), _) => Some((look.at.block, look.control)),
             (None, Some(block)) if control != Control::Plain => {
@@ -102,10 +114,10 @@ impl Session<'_> {
             None => None,
         };
         let balance = if wants_balance { Some(self.balance(Asset::Usdc, address, at.block).await?) } else { None };
-        Ok(Sighting { look: Look { at, nature, control, is_blacklisted }, change, balance })
+        Ok(Sighting { look: Look { at, nature, control, is_blacklisted, has_read_a_send }, change, balance })
     }
 
-    async fn control(&self, address: Address, code: &[u8], block: u64) -> Result<Control, Fault> {
+    pub(super) async fn control(&self, address: Address, code: &[u8], block: u64) -> Result<Control, Fault> {
         if let Some(delegate) = code.strip_prefix(&DELEGATION_PREFIX).and_then(|rest| rest.try_into().ok()) {
             return Ok(Control::Delegate(Address(delegate)));
         }

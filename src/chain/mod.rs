@@ -22,6 +22,7 @@ mod report;
 mod scan;
 mod session;
 mod survey;
+mod traces;
 mod transfers;
 pub mod transport;
 mod websocket;

@@ -252,8 +252,9 @@ impl Session<'_> {
         let mut logs = receipt.logs;
         logs.retain(|log| log.transaction_hash == hash && log.block_number.0 == number);
         logs.iter_mut().for_each(|log| log.block_hash = Some(block.hash));
-        let transfers =
-            decode_transfers(logs, self.node.network, |_| true, |_| Ok(block.time)).map_err(Fault::Unbelievable)?;
+        let mut transfers = decode_transfers(logs.clone(), self.node.network, |_| true, |_| Ok(block.time))
+            .map_err(Fault::Unbelievable)?;
+        self.mark_legs(&mut transfers, &logs, None, witness.number).await?;
         let reverted = receipt.status.is_some_and(|status| status.0 == 0);
         Ok(Some((Receipt::Mined { block_number: Some(number), timestamp: block.time, reverted }, transfers)))
     }

@@ -18,7 +18,7 @@ pub struct Keys {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Print a new token, once. From then on every API call needs one
+    /// Print a new token, once
     Create {
         name: String,
         /// viewer reads; ingest also posts records; operator also decides; admin also closes months
@@ -38,12 +38,7 @@ impl Keys {
             Action::Create { name, role } => {
                 let is_plain = (1..=64).contains(&name.chars().count()) && !name.chars().any(char::is_control);
                 ensure!(is_plain, "a key's name has 1 to 64 characters, and no control character");
-                let store = Store::open_or_announce(&config).await?;
-                let is_first = !store.has_keys().await?;
-                say!("{}", store.create_key(&name, role).await?);
-                if is_first {
-                    wait_for_daemons().await;
-                }
+                say!("{}", Store::open_or_announce(&config).await?.create_key(&name, role).await?);
             }
             Action::List => {
                 for key in Store::open_existing(&config).await?.keys().await? {
@@ -56,7 +51,7 @@ impl Keys {
                 wait_for_daemons().await;
                 if !store.has_keys().await? {
                     eprintln!(
-                        "That was the last key. On loopback the API now needs none; on any other address it refuses everyone."
+                        "That was the last key. The API refuses everyone until you create another, or `run` starts again."
                     );
                 }
             }

@@ -1,6 +1,6 @@
 //! `check-refund` and `wallet`. A running daemon answers them; with none, this process catches up and does.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Settings, installation};
+use crate::daemon::on_this_host;
 use crate::domain::{Address, Amount, History, quote};
 use crate::engine::Refusal;
-use crate::http_client;
 use crate::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
 use crate::report::wrapped;
 use crate::store::Store;
 use crate::watcher::Watcher;
+use crate::{http_client, key_file};
 
 const KEY_VARIABLE: &str = "SETTLEWATCH_KEY";
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -54,15 +55,21 @@ pub struct ShowWallet {
     settings: Settings,
 }
 
+struct Api {
+    url: Url,
+    key_file: PathBuf,
+}
+
 enum Source {
-    Daemon(Url),
+    Daemon(Api),
     Here(Watcher),
 }
 
 async fn source(settings: &Settings) -> Result<Source> {
     let (config, store) = installation::open(settings).await?;
     let Some(watcher) = installation::take_over(&config).await? else {
-        return Ok(Source::Daemon(daemon_url(&store).await?.context("the daemon is still starting")?));
+        let url = daemon_url(&store).await?.context("the daemon is still starting")?;
+        return Ok(Source::Daemon(Api { url, key_file: key_file::path(&config)? }));
     };
     watcher.catch_up().await?;
     Ok(Source::Here(watcher))
@@ -72,17 +79,19 @@ async fn daemon_url(store: &Store) -> Result<Option<Url>> {
     if let Some(leader) = store.leader().await? {
         return Ok(leader.notice.url.map(|url| url.parse()).transpose()?);
     }
-    let Some(mut address) = store.api_address().await? else { return Ok(None) };
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-    }
-    Ok(Some(format!("http://{address}").parse()?))
+    let Some(address) = store.api_address().await? else { return Ok(None) };
+    Ok(Some(format!("http://{}", on_this_host(address)).parse()?))
 }
 
-async fn call(daemon: Url, method: Method, path: &str, body: Option<&CheckRequest>) -> Result<Value> {
+async fn call(
+    Api { url: daemon, key_file }: Api,
+    method: Method,
+    path: &str,
+    body: Option<&CheckRequest>,
+) -> Result<Value> {
     let (url, address) = (daemon.join(path)?, daemon.authority());
     let mut request = http_client::new(&url)?.request(method, url).timeout(PATIENCE);
-    if let Ok(token) = std::env::var(KEY_VARIABLE) {
+    if let Some(token) = std::env::var(KEY_VARIABLE).ok().or_else(|| key_file::read(&key_file)) {
         request = request.bearer_auth(token.trim());
     }
     let request = if let Some(body) = body { request.json(body) } else { request };
@@ -92,7 +101,9 @@ async fn call(daemon: Url, method: Method, path: &str, body: Option<&CheckReques
         .map_err(|error| anyhow!("the daemon at {address} did not answer: {}", http_client::cause(error)))?;
     match (response.status(), response.json::<Value>().await?) {
         (StatusCode::OK, answer) => Ok(answer),
-        (StatusCode::UNAUTHORIZED, _) => bail!("the daemon wants a valid API key; put one in {KEY_VARIABLE}"),
+        (StatusCode::UNAUTHORIZED, _) => {
+            bail!("the daemon wants a valid API key; put one in {KEY_VARIABLE} or in {}", key_file.display())
+        }
         (_, problem) => bail!("{}", text(&problem["detail"])),
     }
 }

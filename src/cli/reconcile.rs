@@ -151,7 +151,10 @@ impl Reconcile {
     async fn against_node(&self, config: &Config, Records { orders, refunds, wallets }: Records) -> Result<Report> {
         let snapshot = read_once(config, orders, refunds, wallets, self.as_of).await?;
         let (first, last) = (snapshot.evidence.start_block.unwrap_or(0), snapshot.evidence.final_block.unwrap_or(0));
-        let mut report = matching::reconcile(snapshot.into_facts(&config.watch), &config.policy);
+        let mut facts = snapshot.into_facts(&config.watch);
+        // A file does not say when it named an address, and the time of this run says nothing of that.
+        facts.parties.nominations = Default::default();
+        let mut report = matching::reconcile(facts, &config.policy);
         report.notes.push(format!(
             "The books end at block {last}, which is final. Money with no record is reported from block {first}."
         ));

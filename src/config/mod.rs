@@ -33,6 +33,8 @@ pub struct Config {
     pub database_url: Secret<String>,
     pub listen: SocketAddr,
     pub api: api::ApiConfig,
+    /// The API serves loopback with no key. Only the demo sets it.
+    pub is_open: bool,
     pub watch: Vec<Address>,
     /// `--since`: how far before the first start to read.
     pub since: Option<Duration>,
@@ -88,6 +90,7 @@ impl Config {
             database_url: Secret(database_url),
             listen,
             api,
+            is_open: false,
             watch,
             since: None,
             policy,

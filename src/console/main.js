@@ -5,7 +5,7 @@ import { h } from "./lib/dom.js";
 import { applyTheme, drawFrame } from "./shell/frame.js";
 import { onKey } from "./shell/keyboard.js";
 import { startPulse } from "./shell/pulse.js";
-import { drawSignIn } from "./shell/sign-in.js";
+import { drawSignIn, followLink } from "./shell/sign-in.js";
 import { View } from "./shell/view.js";
 import { button, empty } from "./ui/layout.js";
 
@@ -20,12 +20,13 @@ function start() {
 }
 
 applyTheme();
+const hasLinkFailed = await followLink();
 try {
   Object.assign(session, await get("session"));
   start();
 } catch (error) {
   if (error instanceof Problem && error.status === 401) {
-    drawSignIn();
+    drawSignIn(hasLinkFailed);
   } else {
     const retry = button("Try again", () => location.reload());
     document.body.replaceChildren(

@@ -4,7 +4,8 @@ mod election;
 mod term;
 mod workers;
 
-use std::net::{SocketAddr, UdpSocket};
+use std::io::IsTerminal;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,12 +18,12 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::api::{self, Gate, Leadership};
+use crate::api::{self, Gate, INVITATION_LIFE, Leadership};
 use crate::chain::{Fault, Pool, Priority};
 use crate::config::Config;
-use crate::notify;
 use crate::store::{self, Store};
 use crate::watcher::reach_back;
+use crate::{key_file, notify};
 use election::{Instance, stand_for_election};
 use term::Term;
 
@@ -45,11 +46,8 @@ impl Daemon {
         if let Some(warning) = store::copy::migration_warning(&store::location(config)?) {
             tracing::warn!("{warning}");
         }
-        if !config.listen.ip().is_loopback() && !store.has_keys().await? {
-            bail!(
-                "api.listen: {} is not loopback, and the API has no key; make one with `settlewatch keys create NAME`",
-                config.listen
-            );
+        if !config.is_open {
+            key_file::make_first_key(config, &store).await?;
         }
         let listener = TcpListener::bind(config.listen)
             .await
@@ -74,6 +72,16 @@ impl Daemon {
         let channels = notify::start(config, commits.subscribe(), store, stopping).await?;
         let server = api::serve(listener, config.api.limits, leadership.routers(gate.clone()), stopping.clone());
         tracing::info!("listening on http://{address}");
+        // A log is kept and passed around, so only a person at a terminal is shown this.
+        if std::io::stderr().is_terminal()
+            && let Some(token) = key_file::read(&key_file::path(config)?)
+            && let Some(code) = gate.invite(token).await?
+        {
+            let (address, minutes) = (on_this_host(address), INVITATION_LIFE.as_secs() / 60);
+            eprintln!(
+                "\nSign in to the console, once and within {minutes} minutes: http://{address}/#sign-in={code}\n"
+            );
+        }
         Ok(Self { address, term, channels, server: tokio::spawn(server), instance })
     }
 
@@ -95,6 +103,14 @@ impl Daemon {
         tracing::info!("stopped");
         outcome
     }
+}
+
+/// How a program on the same host reaches a listener.
+pub fn on_this_host(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
 }
 
 /// Where it listens on every address, the one that faces the database is likely to face the other instances too.

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokio::net::TcpListener;
 
 use crate::config::Config;
@@ -35,8 +35,10 @@ pub async fn run(exit: bool, listen: Option<SocketAddr>) -> Result<()> {
         ("DATABASE__URL", format!("sqlite://{}", folder.path().join("demo.db").display())),
     ];
     let mut config = Config::parse("", settings.map(|(key, value)| (format!("SETTLEWATCH__{key}"), value)))?;
+    config.is_open = true;
     match listen {
-        Some(address) => config.listen = address,
+        Some(address) if address.ip().is_loopback() => config.listen = address,
+        Some(address) => bail!("--listen: {address} is not loopback, and the demo asks for no key"),
         None if TcpListener::bind(config.listen).await.is_err() => config.listen.set_port(0),
         None => {}
     }

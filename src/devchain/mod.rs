@@ -19,6 +19,8 @@ const CHAIN_ID: u64 = 8453;
 const BLOCK_MS: u64 = 200;
 const OPENING_BALANCE: u128 = 10u128.pow(15);
 const TRANSFER: [u8; 32] = hex!("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef");
+const ENTRY_POINT: [u8; 20] = hex!("0000000071727De22E5E9d8BAf0edAc6f37da032");
+const USER_OPERATION: [u8; 32] = hex!("49628fd1471006c1482da88028e9ce4dbb080b815c9b0344d39e5a8e6ec1419f");
 const AUTHORIZATION_USED: [u8; 32] = hex!("98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5");
 
 #[derive(Clone)]
@@ -29,6 +31,9 @@ pub struct Chain {
     pub log_timestamps: bool,
     /// Every other address holds a large balance from the start.
     pub starts_empty: HashSet<[u8; 20]>,
+    /// The addresses that hold code. It reverts at any call.
+    pub contracts: HashSet<[u8; 20]>,
+    pub blacklisted: HashSet<[u8; 20]>,
     head: u64,
     /// The blocks whose times were given. Never empty.
     known_times: BTreeMap<u64, u64>,
@@ -46,6 +51,8 @@ impl Chain {
             safe_lag: 0,
             log_timestamps: true,
             starts_empty: HashSet::new(),
+            contracts: HashSet::new(),
+            blacklisted: HashSet::new(),
             head,
             known_times: BTreeMap::from([(head, time_ms)]),
             branches: BTreeMap::new(),
@@ -183,6 +190,13 @@ impl Tx {
     pub fn authorization(mut self, token: [u8; 20], authorizer: [u8; 20], nonce: [u8; 32]) -> Self {
         let topics = vec![AUTHORIZATION_USED, word(&authorizer), nonce];
         self.logs.push(Event { address: token, topics, data: Vec::new() });
+        self
+    }
+
+    /// ERC-4337's `UserOperationEvent`, which the entry point emits after the operation's transfers.
+    pub fn user_operation(mut self, sender: [u8; 20], paymaster: [u8; 20]) -> Self {
+        let topics = vec![USER_OPERATION, self.hash, word(&sender), word(&paymaster)];
+        self.logs.push(Event { address: ENTRY_POINT, topics, data: vec![0; 128] });
         self
     }
 

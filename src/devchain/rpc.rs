@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::{CHAIN_ID, Chain, Event, Tx, word};
 
 const BALANCE_OF: [u8; 4] = hex!("70a08231");
+const IS_BLACKLISTED: [u8; 4] = hex!("fe575a87");
+const REVERTS: [u8; 3] = hex!("5f5ffd");
 
 struct Refusal {
     code: i32,
@@ -62,9 +64,10 @@ impl Chain {
                 Ok(self.existing(&params[0])?.map(receipts).into())
             }
             "eth_getCode" => {
-                self.existing(&params[1])?.map(|_| data([])).ok_or_else(|| unavailable("header not found"))
+                let code: &[u8] = if self.contracts.contains(&bytes(&params[0])?) { &REVERTS } else { &[] };
+                self.existing(&params[1])?.map(|_| data(code)).ok_or_else(|| unavailable("header not found"))
             }
-            "eth_call" => self.balance_of(&params[0], &params[1]),
+            "eth_call" => self.call(&params[0], &params[1]),
             _ => Err(Refusal { code: -32601, message: format!("the method {method} does not exist/is not available") }),
         }
     }
@@ -166,12 +169,15 @@ impl Chain {
         })
     }
 
-    fn balance_of(&self, call: &Value, block: &Value) -> Outcome {
+    fn call(&self, call: &Value, block: &Value) -> Outcome {
         let block = self.existing(block)?.ok_or_else(|| unavailable("header not found"))?;
         let input = bytes::<36>(call.get("data").unwrap_or(&call["input"])).ok();
-        let holder = input.filter(|input| input.starts_with(&BALANCE_OF)).and_then(|input| input.last_chunk().copied());
-        let holder = holder.ok_or_else(|| unavailable("execution reverted"))?;
-        Ok(data(word(&self.balance(bytes(&call["to"])?, holder, block).to_be_bytes())))
+        let answer = match input.as_ref().and_then(|input| Some((*input.first_chunk()?, *input.last_chunk()?))) {
+            Some((BALANCE_OF, holder)) => self.balance(bytes(&call["to"])?, holder, block),
+            Some((IS_BLACKLISTED, holder)) => self.blacklisted.contains(&holder).into(),
+            _ => return Err(unavailable("execution reverted")),
+        };
+        Ok(data(word(&answer.to_be_bytes())))
     }
 }
 

@@ -20,6 +20,8 @@ named_enum! {
         RefundUnexpected = "refund_unexpected",
         RefundDestinationStale = "refund_destination_stale",
         RefundUnverifiedDestination = "refund_unverified_destination",
+        RefundNeedsAddress = "refund_needs_address",
+        RefundExceedsPayment = "refund_exceeds_payment",
         PaymentUnderpaid = "payment_underpaid",
         PaymentOverpaid = "payment_overpaid",
         PaymentDuplicate = "payment_duplicate",

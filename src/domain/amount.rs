@@ -10,11 +10,11 @@ const UNITS_PER_TOKEN: u128 = 1_000_000;
 
 /// Money, in the token's smallest unit. Every followed token has six decimals.
 ///
-/// Subtraction stops at zero, since every difference here is "what is left".
+/// `-` stops at zero, for a difference that means "what is left". Money that is handed out goes through `spend`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amount(u128);
 
-json_as_text!(Amount, "a decimal string in whole tokens, such as \"19.99\"");
+json_as_text!(Amount, "a decimal string in whole tokens, such as \"19.99\"", read as Unlimited);
 
 impl Amount {
     pub const ZERO: Self = Self(0);
@@ -31,6 +31,19 @@ impl Amount {
 
     pub const fn is_zero(self) -> bool {
         self.0 == 0
+    }
+
+    /// Input has a limit. A sum of inputs has none.
+    pub const fn is_within_limit(self) -> bool {
+        self.0 <= Self::MAX_UNITS
+    }
+
+    /// Takes `part` out. Taking more than there is would count some unit twice, so that panics: no books are better
+    /// than wrong ones.
+    #[track_caller]
+    pub fn spend(&mut self, part: Self) {
+        assert!(part <= *self, "{part} was allocated where only {self} was left");
+        self.0 -= part.0;
     }
 
     /// For people: thousands grouped, and at least two decimals.
@@ -57,6 +70,27 @@ impl FromStr for Amount {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        Self::from_units(text.parse::<Unlimited>()?.0).ok_or_else(|| over_the_limit(text))
+    }
+}
+
+fn over_the_limit(text: &str) -> String {
+    format!("{} is over the limit of 10^18 tokens", quote(text))
+}
+
+/// Stored totals are read through this, since they may be above the limit on input.
+struct Unlimited(u128);
+
+impl From<Unlimited> for Amount {
+    fn from(Unlimited(units): Unlimited) -> Self {
+        Self(units)
+    }
+}
+
+impl FromStr for Unlimited {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
         let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
         if !is_digits(whole) || !is_digits(fraction) {
@@ -70,8 +104,8 @@ impl FromStr for Amount {
         let padding = std::iter::repeat_n(b'0', DECIMALS - fraction.len());
         (whole.bytes().chain(fraction.bytes()).chain(padding))
             .try_fold(0u128, |sum, digit| sum.checked_mul(10)?.checked_add(u128::from(digit - b'0')))
-            .and_then(Self::from_units)
-            .ok_or_else(|| format!("{} is over the limit of 10^18 tokens", quote(text)))
+            .map(Self)
+            .ok_or_else(|| over_the_limit(text))
     }
 }
 
@@ -232,6 +266,21 @@ mod tests {
             let amount: Amount = text.parse().unwrap();
             assert_eq!((amount.units(), &*amount.to_string(), &*amount.grouped()), (units, plain, grouped));
         }
+    }
+
+    #[test]
+    fn a_sum_above_the_limit_on_input_is_read_back() {
+        let most = Amount::from_units(Amount::MAX_UNITS).unwrap();
+        for sum in [most + most, Amount(u128::MAX)] {
+            assert_eq!(serde_json::from_value::<Amount>(serde_json::json!(sum)).unwrap(), sum);
+            assert!(sum.to_string().parse::<Amount>().unwrap_err().contains("over the limit"));
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "0.000002 was allocated where only 0.000001 was left")]
+    fn spending_a_unit_twice_panics() {
+        Amount(1).spend(Amount(2));
     }
 
     #[test]

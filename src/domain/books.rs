@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Address, Alert, Amount, Asset, EscrowBook, Hash, Order, Refund, Timestamp, TransferId, VoucherClaim};
+use super::{Address, Alert, Amount, Asset, EscrowBook, Hash, Hop, Order, Refund, Timestamp, TransferId, VoucherClaim};
 
 named_enum! {
     /// The rule that made a match. The list may grow.
@@ -82,6 +82,7 @@ pub struct Match {
     pub tx_hash: Hash,
     pub log_index: Option<u64>,
     pub timestamp: Timestamp,
+    /// Where the money started, which is not the sender of `transfer_id` if it has `legs`.
     pub from: Address,
     pub to: Address,
     pub asset: Asset,
@@ -93,9 +94,19 @@ pub struct Match {
     /// On refunds only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
-    /// It was received by a wallet that looked abandoned, and has not sent since.
+    /// It may have reached nobody, or the wrong person: its wallet looks abandoned, or it is `unverified`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub at_risk: bool,
+    /// It went to an address that is not known to be the payer's, and is neither proved nor approved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unverified: bool,
+    /// On a refund: a claim or a decision took it from a sender whom nothing on record names.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unknown_sender: bool,
+    /// Where contracts passed the money on: each transfer on its way, ending with `transfer_id`.
+    #[serde(default, skip_serializing_if = "<[Hop]>::is_empty")]
+    #[schema(value_type = Vec<Hop>)]
+    pub legs: Box<[Hop]>,
 }
 
 impl Match {
@@ -123,6 +134,9 @@ pub struct OrderBook {
     pub history: History,
     /// It is a candidate of an `ambiguous_match`.
     pub awaits_decision: bool,
+    /// It names no payer, and equal orders were paid by other senders at the same time. Any of them may be its payer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub payer_uncertain: bool,
     /// On an adopted order: the same payer paid the same amount for this one just before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub possible_duplicate_of: Option<String>,
@@ -191,9 +205,10 @@ impl OrderBook {
         self.claim.as_ref().map_or(Amount::ZERO, |claim| claim.paid())
     }
 
-    /// The address that really paid.
+    /// The address that really paid. A mint has none.
     pub fn paying_address(&self) -> Option<Address> {
-        self.escrow.as_ref().map(|escrow| escrow.terms.payer).or(self.matches.first().map(|payment| payment.from))
+        let first = self.matches.first().map(|payment| payment.from);
+        self.escrow.as_ref().map(|escrow| escrow.terms.payer).or(first).filter(|payer| !payer.is_burn())
     }
 
     pub fn origin(&self, order: &Order) -> Origin {

@@ -2,7 +2,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Address, Direction, FieldError, Fields, Handling, Transfer, TransferId, required};
+use super::{Address, Direction, FieldError, Fields, Handling, Leg, Transfer, TransferId, required};
 
 named_enum! {
     /// What a transfer that belongs to no record was for. The list may grow.
@@ -90,7 +90,7 @@ impl Classes {
         self.all[index].undone = Some(by);
     }
 
-    /// By the newest word on the transfer itself, else by the newest standing rule that fits.
+    /// By the newest word on the transfer itself, else by the newest standing rule that fits. Gas is a fee.
     pub fn of(&self, transfer: &Transfer) -> Option<Class> {
         let newest = |indexes: Option<&Vec<usize>>, fits: &dyn Fn(&ClassRule) -> bool| {
             indexes?.iter().copied().rfind(|&index| self.all[index].undone.is_none() && fits(&self.all[index].rule))
@@ -103,6 +103,6 @@ impl Classes {
         let &Transfer { id, from, to, .. } = transfer;
         let index = newest(self.by_transfer.get(&id), &|_| true)
             .or_else(|| by_rule(from, Direction::In, to).max(by_rule(to, Direction::Out, from)));
-        Some(self.all[index?].rule.class)
+        index.map(|index| self.all[index].rule.class).or((transfer.leg == Some(Leg::Gas)).then_some(Class::Fee))
     }
 }

@@ -42,6 +42,9 @@ macro_rules! named_enum {
 /// Gives a type with `Display` and `FromStr` the same spelling in JSON and in the OpenAPI document.
 macro_rules! json_as_text {
     ($name:ident, $description:literal) => {
+        json_as_text!($name, $description, read as $name);
+    };
+    ($name:ident, $description:literal, read as $reader:ty) => {
         impl serde::Serialize for $name {
             fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
                 out.collect_str(self)
@@ -50,7 +53,7 @@ macro_rules! json_as_text {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                input.deserialize_str($crate::domain::fields::TextVisitor::new($description))
+                input.deserialize_str($crate::domain::fields::TextVisitor::<$reader>::new($description)).map(Self::from)
             }
         }
 
@@ -85,6 +88,7 @@ mod decision;
 mod escrow;
 mod fields;
 pub mod invoice;
+mod legs;
 mod logs;
 mod network;
 mod nomination;
@@ -110,6 +114,7 @@ pub use classification::*;
 pub use decision::*;
 pub use escrow::*;
 pub use fields::*;
+pub use legs::*;
 pub use logs::*;
 pub use network::*;
 pub use nomination::*;

@@ -5,7 +5,7 @@ use alloy_primitives::{Keccak256, hex};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Address, Amount, Asset, EscrowLeg, Hash, Timestamp, quote};
+use super::{Address, Amount, Asset, EscrowLeg, Hash, Leg, Timestamp, quote};
 
 /// Names a transfer by what it did, not by where it stands.
 ///
@@ -81,6 +81,7 @@ impl Movement {
             asset,
             nonce: None,
             escrow: None,
+            leg: None,
         }
     }
 }
@@ -102,6 +103,9 @@ pub struct Transfer {
     /// The escrow payment that it is part of, where an `auth-capture` order has had that read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub escrow: Option<Box<EscrowLeg>>,
+    /// Its part in its transaction, where that has been read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leg: Option<Leg>,
 }
 
 impl Transfer {

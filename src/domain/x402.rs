@@ -64,9 +64,14 @@ impl X402 {
             return Err(FieldError::new("x402", format!("is over the limit of {MAX_BYTES} bytes")));
         }
         // JSON allows these only between tokens, and the terms are kept as written.
-        serde_json::from_str(&json.replace(['\n', '\r', '\t'], "")).map_err(|error| {
+        let x402: Option<Box<Self>> = serde_json::from_str(&json.replace(['\n', '\r', '\t'], "")).map_err(|error| {
             let cause: String = error.to_string().chars().take(200).collect();
             FieldError::new("x402", format!("is not as an export gives it: {}", cause.escape_debug()))
-        })
+        })?;
+        let amounts = x402.iter().flat_map(|x402| [Some(x402.authorized), x402.charged, x402.cumulative_amount]);
+        match amounts.flatten().all(Amount::is_within_limit) {
+            true => Ok(x402),
+            false => Err(FieldError::new("x402", "has an amount over the limit of 10^18 tokens")),
+        }
     }
 }

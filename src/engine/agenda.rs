@@ -1,11 +1,12 @@
 //! What the latest findings wait for: a time on the chain clock, or something to be read from the chain.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
 use super::links::Fact;
-use crate::domain::{Address, Hash, Timestamp};
+use crate::domain::{Address, Hash, Timestamp, TransferId};
 use crate::matching::{Need, ProofRequest};
 
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub struct Agenda {
     all_senders: BTreeSet<(Timestamp, Fact)>,
     pub receipts: BTreeSet<(Hash, Fact)>,
     pub headers: BTreeSet<(u64, Fact)>,
+    /// Possible refunds come first.
+    pub traces: BTreeSet<(Reverse<bool>, TransferId, Fact)>,
     /// Each with the number of watches that had been added when it was first asked for.
     pub proofs: BTreeMap<Fact, (ProofRequest, u64)>,
     /// Addresses whose needs have changed.
@@ -86,6 +89,9 @@ impl Agenda {
                 Need::Vigil(address) => toggle(&mut self.vigils, (address, fact), is_in),
                 Need::Observed(time) => toggle(&mut self.observed_timers, (time, fact), is_in),
                 Need::Receipt(hash) => toggle(&mut self.receipts, (hash, fact), is_in),
+                Need::Trace { transfer, may_be_refund } => {
+                    toggle(&mut self.traces, (Reverse(may_be_refund), transfer, fact), is_in)
+                }
                 Need::Header(block) => toggle(&mut self.headers, (block, fact), is_in),
                 Need::Proof(ref request) => {
                     self.proofs.extend(watches_added.map(|added| (fact, ((**request).clone(), added))))
@@ -97,6 +103,10 @@ impl Agenda {
     /// The time at which it is to be judged again, if it needs nothing else.
     pub fn only_wake(&self, fact: Fact) -> Option<Timestamp> {
         self.entries.get(&fact).filter(|(needs, _)| needs.is_empty())?.1
+    }
+
+    pub fn awaits_trace(&self, fact: Fact) -> bool {
+        self.entries.get(&fact).is_some_and(|(needs, _)| needs.iter().any(|need| matches!(need, Need::Trace { .. })))
     }
 
     pub fn has(&self, fact: Fact) -> bool {

@@ -1,14 +1,17 @@
 //! The check before a refund is sent, and the amounts that it holds.
 
-use foldhash::HashMap;
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
 
 use super::links::{Fact, Key};
 use super::{Refusal, State};
 use crate::domain::{
-    Address, AlertKind, Asset, FieldError, Order, OrderBook, Refund, RefundBook, Subject, Timestamp, Transfer, quote,
+    Address, AlertKind, Amount, Asset, FieldError, Order, OrderBook, Refund, RefundBook, Side, Subject, Timestamp,
+    quote,
 };
-use crate::matching::Need;
 use crate::matching::check::{Case, CheckAnswer, CheckRequest, CheckVerdict, Reservation, check};
+use crate::matching::{Arrival, Need};
 
 /// Holds on one order at a time. Only dust could make so many.
 const MAX_RESERVATIONS: usize = 1_000;
@@ -31,6 +34,8 @@ pub struct Route {
     pub address: Address,
     pub destination: Address,
     pub asset: Asset,
+    pub amount: Amount,
+    pub side: Side,
     /// The block of the first payment, before which nothing can have been refunded.
     pub paid_block: Option<u64>,
 }
@@ -54,32 +59,47 @@ impl State {
             .collect()
     }
 
-    fn strays(&self, order: &Order, book: &OrderBook) -> Vec<(&Transfer, bool)> {
-        let by_voucher = book.claim.as_ref().and(order.payer).map(|payer| (payer, order.created_at.whole_second()));
-        let paid = book.paying_address().zip(book.matches.first().map(|paid| paid.timestamp));
-        let Some((payer, paid_at)) = paid.or(by_voucher) else { return Vec::new() };
-        let is_from_seller = |from| self.parties.may_refund(order, from);
-        let mut strays = Vec::new();
-        for to in [payer].into_iter().chain(order.refund_to).flat_map(|root| self.parties.kin(root)) {
-            let transfers = self.graph.facts_at(Key::party(to)).iter().filter_map(|&fact| self.stock.transfer(fact));
-            let mut back: HashMap<_, _> = transfers
-                .filter(|sent| sent.to == to && sent.timestamp >= paid_at && is_from_seller(sent.from))
-                .filter_map(|sent| self.stock.transfers.get(sent.id).filter(|sent| self.classes.of(sent).is_none()))
-                .map(|sent| (sent.id, (sent, false)))
-                .collect();
+    /// What has reached these addresses since the payment, and is neither this order's nor a recorded refund's. First
+    /// what the seller sent, each with whether another order has it, and then what anyone else did.
+    fn arrivals(
+        &self,
+        order: &Order,
+        book: &OrderBook,
+        others: [Option<Address>; 2],
+    ) -> (Vec<(Arrival, bool)>, Vec<Arrival>) {
+        let by_voucher = book.claim.as_ref().map(|_| order.created_at.whole_second());
+        let Some(paid_at) = book.matches.first().map(|paid| paid.timestamp).or(by_voucher) else {
+            return Default::default();
+        };
+        let roots = [book.paying_address().or(order.payer), order.refund_to].into_iter().chain(others).flatten();
+        let (mut strays, mut strangers) = (Vec::new(), Vec::new());
+        for to in BTreeSet::from_iter(roots.flat_map(|root| self.parties.kin(root))) {
+            let (mut back, mut on_record) = (HashMap::default(), HashSet::default());
+            for (sent, senders) in self.received_by(to).filter(|(sent, _)| sent.timestamp >= paid_at) {
+                on_record.insert((sent.tx_hash, sent.amount));
+                let is_from_seller = senders.into_iter().any(|from| self.parties.may_refund(order, from));
+                back.extend(
+                    self.classes.of(sent).is_none().then(|| (sent.id, (Arrival::from(sent), is_from_seller, false))),
+                );
+            }
+            strangers.extend(
+                self.examiner().arrivals_at(to).filter(|seen| !on_record.contains(&(seen.tx_hash, seen.amount))),
+            );
             if back.is_empty() {
                 continue;
             }
             for (order_id, refund_id, part) in self.refunded_to(to) {
                 match refund_id.is_some() || *order_id == order.id {
                     true => _ = back.remove(&part.transfer_id),
-                    false => _ = back.entry(part.transfer_id).and_modify(|(_, is_anothers)| *is_anothers = true),
+                    false => _ = back.entry(part.transfer_id).and_modify(|(.., is_anothers)| *is_anothers = true),
                 }
             }
-            strays.extend(back.into_values());
+            for (sent, is_from_seller, is_anothers) in back.into_values() {
+                if is_from_seller { strays.push((sent, is_anothers)) } else { strangers.push(sent) }
+            }
         }
-        strays.sort_by_key(|(sent, _)| std::cmp::Reverse(sent.chain_order()));
-        strays
+        strays.sort_by_key(|(sent, _)| std::cmp::Reverse((sent.timestamp, sent.tx_hash)));
+        (strays, strangers)
     }
 
     fn check_one(&self, request: &CheckRequest, is_in_batch: bool, freshness: &Freshness) -> Result<Checked, Refusal> {
@@ -109,7 +129,12 @@ impl State {
         let mut groups = self.tallies.groups_of(&Subject::Order(order.id.clone()));
         let has_many_claims =
             groups.any(|group| self.alerts.is_open(&Subject::Group(group.clone()), AlertKind::RefundClaimsHigh));
-        let (examiner, now, strays) = (self.examiner(), now.max(self.present()), self.strays(order, book));
+        let (examiner, now) = (self.examiner(), now.max(self.present()));
+        let (strays, arrivals) =
+            self.arrivals(order, book, [request.destination, refund.and_then(|(one, _)| one.destination)]);
+        let payments = || book.matches.iter().filter_map(|paid| self.stock.transfers.get(paid.transfer_id));
+        let unchecked =
+            payments().filter(|paid| self.evidence.is_final(paid.block_number) && !self.evidence.is_checked(paid));
         Ok(check(&Case {
             request,
             order,
@@ -118,6 +143,9 @@ impl State {
             refund,
             reservations,
             strays,
+            arrivals,
+            unchecked_blocks: unchecked.filter_map(|paid| paid.block_number).collect(),
+            is_untraced: self.may_hide_a_refund() || payments().any(|paid| self.awaits_trace(paid.id)),
             is_in_batch,
             examiner,
             now,
@@ -160,6 +188,9 @@ impl State {
         let seq = self.recall_order(&request.order_id).ok_or(Refusal::NotFound)?;
         self.recall_groups(&[Fact::Order(seq)]);
         self.recall_wallets(request.destination);
+        self.wake(
+            request.destination.filter(|&to| !self.parties.is_ours(to)).map(Key::party).into_iter().collect::<Vec<_>>(),
+        );
         let (is_batch, requests) =
             self.batch_requests(request).map_or_else(|| (false, vec![request.clone()]), |members| (true, members));
         requests
@@ -186,6 +217,8 @@ impl State {
             address: order.our_address(),
             destination: answer.destination?,
             asset: answer.asset,
+            amount: answer.amount,
+            side: order.side,
             paid_block: payments.filter_map(|payment| payment.block_number).min(),
         })
     }

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::rematch::confirming_refunds;
 use crate::config::Config;
-use crate::domain::{Alert, History, Match, Outcome, Subject, Transfer, TransferId};
-use crate::matching::{self, Scope};
+use crate::domain::{Alert, Subject, TransferId};
+use crate::matching;
 use crate::store::Snapshot;
 
 /// Whether the stored books are those of these settings, and not still being matched under them.
@@ -23,27 +23,12 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     let from_facts = std::mem::take(&mut snapshot.alerts)
         .into_iter()
         .filter(|(subject, ..)| !matches!(subject, Subject::Reorged(_) | Subject::Watcher));
-    let mut stored: BTreeMap<String, Alert> =
-        from_facts.map(|(.., view)| (view.alert.id.clone(), view.alert)).collect();
+    let mut stored: BTreeMap<String, (Subject, Alert)> =
+        from_facts.map(|(subject, .., view)| (view.alert.id.clone(), (subject, view.alert))).collect();
     let not_final = snapshot.transfers.iter().filter(|transfer| !snapshot.evidence.is_final(transfer.block_number));
     let mut confirming: BTreeSet<TransferId> = not_final.map(|transfer| transfer.id).collect();
     let facts = snapshot.into_facts(&config.watch);
-    // No book shows that a stale wallet is still being read for an undeclared refund, yet that holds its alerts too.
-    let awaits_header = |transfer: &&Transfer| {
-        facts.parties.is_stale(transfer.from, transfer.timestamp)
-            && (facts.parties.is_ours(transfer.to) || facts.parties.lineage(transfer.from).contains(&transfer.to))
-            && facts.evidence.is_final(transfer.block_number)
-            && !facts.evidence.is_checked(transfer)
-    };
-    let unchecked = BTreeSet::from_iter(facts.transfers.iter().filter(awaits_header).map(|outflow| outflow.from));
-    let awaits_outflows = |part: &&Match| {
-        let scope = if facts.parties.is_ours(part.to) { Scope::All } else { Scope::Outgoing };
-        let is_scanning = facts.evidence.history(part.to, scope, part.timestamp) == History::Scanning;
-        part.outcome == Some(Outcome::Stranded) && (is_scanning || unchecked.contains(&part.to))
-    };
-    let on_hold = orders.iter().flatten().flat_map(|book| &book.undeclared_refunds).filter(awaits_outflows);
-    confirming.extend(on_hold.map(|part| part.transfer_id));
-    let report = matching::reconcile(facts, &config.policy);
+    let (report, on_hold) = matching::reconcile_with_holds(facts, &config.policy);
 
     let mut lines = Vec::new();
     for (view, book) in report.orders.iter().zip(&orders) {
@@ -55,21 +40,21 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     for alert in &report.alerts {
         lines.extend(compare(
             &format!("{} alert {}", alert.kind, alert.id),
-            stored.remove(&alert.id).as_ref(),
+            stored.remove(&alert.id).map(|(_, stored)| stored).as_ref(),
             Some(alert),
         ));
     }
-    // While history is being read, alerts stay as they were, and the pure function gives none.
-    let histories =
-        report.orders.iter().map(|view| view.book.history).chain(report.refunds.iter().map(|view| view.book.history));
-    let is_scanning = histories.max() == Some(History::Scanning);
+    // While a subject's history is being read, its alerts stay as they were, and the pure function gives none.
+    let on_hold = BTreeSet::from_iter(on_hold);
     // So does an alert whose transfer a reorg has moved, until that is final again.
     confirming.extend(confirming_refunds(
         report.orders.iter().map(|view| &view.book),
         report.refunds.iter().map(|view| &view.book),
     ));
-    let is_kept = |alert: &Alert| is_scanning || alert.transfer_id.is_some_and(|id| confirming.contains(&id));
-    for alert in stored.values().filter(|alert| !is_kept(alert)) {
+    let is_kept = |(subject, alert): &&(Subject, Alert)| {
+        on_hold.contains(subject) || alert.transfer_id.is_some_and(|id| confirming.contains(&id))
+    };
+    for (_, alert) in stored.values().filter(|stored| !is_kept(stored)) {
         lines.extend(compare(&format!("{} alert {}", alert.kind, alert.id), Some(alert), None));
     }
     lines

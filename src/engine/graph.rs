@@ -68,7 +68,7 @@ impl Graph {
             if joins && !node.joins {
                 self.join(key);
             }
-            if let Some(payee) = waiting_payee.filter(|_| !key.is_party() && !key.is_order()) {
+            if let Some(payee) = waiting_payee.filter(|_| key.may_show_a_payer()) {
                 let payees = self.adopting.entry(key).or_default();
                 payees.extend((!payees.contains(&payee)).then_some(payee));
             }
@@ -167,7 +167,9 @@ impl Graph {
             if let Some(transfer) = stock.transfer(fact).filter(|_| !self.adopting.is_empty())
                 && new_keys.iter().any(|key| self.adopting.get(key).is_some_and(|payees| payees.contains(&transfer.to)))
             {
-                senders.extend(Some(Key::party(transfer.from)).filter(|sender| !joins(sender)));
+                let legs = if transfer.is_hop() { self.facts_at(Key::transaction(transfer.tx_hash)) } else { &[] };
+                let earlier = legs.iter().filter_map(|&leg| stock.transfer(leg)).filter(|leg| leg.is_passed_on());
+                senders.extend(earlier.chain([transfer]).map(|sent| Key::party(sent.from)).filter(|key| !joins(key)));
             }
             while let Some(key) = new_keys.pop() {
                 let Some(node) = self.nodes.get(&key).filter(|node| node.joins) else { continue };

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::domain::{Address, Amount, Hash, Order, Refund, Transfer};
+use crate::matching::near_amounts;
 
 /// Each holds its row's `seq`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,6 +40,7 @@ pub struct Key(pub u64);
 
 const KIND_SHIFT: u32 = 60;
 const ORDER_KIND: u64 = 1;
+const MAGNITUDE_KIND: u64 = 5;
 
 impl Key {
     /// By its looks, so that a lookalike falls in with the address that it imitates.
@@ -62,6 +64,11 @@ impl Key {
         Self::hashed(4, to.0.into_iter().chain(amount.units().to_be_bytes()))
     }
 
+    /// Amounts with as many binary digits share it.
+    fn magnitude(to: Address, amount: Amount) -> Self {
+        Self::hashed(MAGNITUDE_KIND, to.0.into_iter().chain(amount.units().leading_zeros().to_be_bytes()))
+    }
+
     /// FNV-1a.
     fn hashed(kind: u64, bytes: impl IntoIterator<Item = u8>) -> Self {
         let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
@@ -70,6 +77,11 @@ impl Key {
 
     pub fn is_party(self) -> bool {
         self.0 >> KIND_SHIFT == 0
+    }
+
+    /// Whether a transfer at this key may pay an order with no payer that is at it too.
+    pub fn may_show_a_payer(self) -> bool {
+        !self.is_party() && !self.is_order() && self.0 >> KIND_SHIFT != MAGNITUDE_KIND
     }
 
     pub fn is_order(self) -> bool {
@@ -113,7 +125,9 @@ pub fn order_links(order: &Order) -> Links {
     ];
     let claim = order.tx_hash.map(|hash| Link { key: Key::transaction(hash), joins: !is_paid_by_its_payer(order) });
     let nonce = order.nonce.map(|nonce| Link { key: Key::nonce(nonce), joins: order.payer.is_none() });
-    keys.into_iter().flatten().map(joining).chain(claim).chain(nonce).collect()
+    let (least, most) = near_amounts(order.amount).into_inner();
+    let near = order.payer.is_none().then(|| [least, most].map(|amount| Key::magnitude(order.payee, amount)));
+    keys.into_iter().flatten().chain(near.into_iter().flatten()).map(joining).chain(claim).chain(nonce).collect()
 }
 
 pub fn refund_links(refund: &Refund) -> Links {
@@ -123,12 +137,19 @@ pub fn refund_links(refund: &Refund) -> Links {
 
 pub fn transfer_links(transfer: &Transfer) -> Links {
     let &Transfer { from, to, amount, tx_hash, nonce, .. } = transfer;
-    let keys = [Key::party(from), Key::party(to), Key::transaction(tx_hash), Key::amount(to, amount)];
+    let keys = [
+        Key::party(from),
+        Key::party(to),
+        Key::transaction(tx_hash),
+        Key::amount(to, amount),
+        Key::magnitude(to, amount),
+    ];
     let mut links: Links = keys.into_iter().chain(nonce.map(Key::nonce)).map(loose).collect();
     // An escrow payment's transfers belong together, with an order or without.
     if let Some(terms) = transfer.escrow.as_ref().map(|leg| &leg.terms) {
         links.extend([Key::party(terms.payer), Key::nonce(terms.nonce), Key::nonce(terms.payment)].map(joining));
     }
+    links.extend(transfer.is_hop().then(|| joining(Key::transaction(tx_hash))));
     links
 }
 

@@ -23,6 +23,7 @@ mod sightings;
 mod state;
 mod stock;
 pub mod totals;
+mod traces;
 mod transfers;
 mod turns;
 pub mod wallet_view;
@@ -70,6 +71,9 @@ pub struct Status {
     pub scanned_at: Option<Timestamp>,
     /// The newest entry of the event log.
     pub last_event: i64,
+    /// A transfer that may be a refund's first or last leg has not been traced.
+    #[serde(skip)]
+    pub is_tracing: bool,
 }
 
 #[derive(Clone)]

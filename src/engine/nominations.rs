@@ -26,7 +26,11 @@ impl State {
             Nominator::Wallet(wallet) => {
                 self.file_wallet(*wallet);
                 self.add_succession(*wallet, nomination.address);
-                self.stir(*wallet);
+                // Its predecessors' refunds may go to that address too.
+                self.archive
+                    .turn
+                    .stirred
+                    .extend(self.graph.reach(Key::party(*wallet), |node| node.predecessors().iter()));
                 self.observe_in_place_of(*wallet, nomination.address);
             }
             Nominator::Order(id) => {

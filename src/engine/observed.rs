@@ -47,7 +47,7 @@ fn next_hour(time: Timestamp) -> Timestamp {
 
 impl State {
     pub fn examiner(&self) -> Examiner<'_> {
-        Examiner { parties: &self.parties, evidence: &self.evidence, policy: &self.policy }
+        Examiner::new(&self.parties, &self.evidence, &self.policy)
     }
 
     pub fn observations(&self) -> &BTreeMap<Address, Observation> {
@@ -104,12 +104,11 @@ impl State {
             let transfer = self.stock.transfers.get(payment.transfer_id);
             let block = transfer.and_then(|transfer| transfer.block_number);
             if let Some(block) = block.filter(|_| keep_until > now && !self.policy.wallets.watch_for.is_zero()) {
-                self.observe(
-                    transfer.map_or(payment.from, |transfer| transfer.payer()),
-                    payment.timestamp,
-                    keep_until,
-                    Some(Moment { block, time: payment.timestamp }),
-                );
+                let escrowed = transfer.and_then(|transfer| transfer.escrow.as_ref());
+                let payer = escrowed.map_or(payment.from, |leg| leg.terms.payer);
+                if !payer.is_burn() {
+                    self.observe(payer, payment.timestamp, keep_until, Some(Moment { block, time: payment.timestamp }));
+                }
                 refund_to.inspect(|&agreed| self.observe(agreed, payment.timestamp, keep_until, None));
             }
         }
@@ -312,6 +311,7 @@ impl State {
             earlier: known.life.look,
             paid_block: known.paid.map(|paid| paid.block),
             wants_balance,
+            send: known.life.send_to_read().map(|send| (send.tx_hash, send.at.block)),
         })
     }
 

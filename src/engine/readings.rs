@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::State;
 use super::links::{Fact, Key};
 use crate::chain::{Anchor, Found, Watched};
-use crate::domain::{AbsenceProof, Hash, Receipt, Subject, Timestamp, Transfer, TransferId};
+use crate::domain::{AbsenceProof, Hash, Leg, Receipt, Subject, Timestamp, Transfer, TransferId};
 use crate::matching::{Coverage, Proof};
 use crate::store::Position;
 
@@ -110,13 +110,20 @@ impl State {
                 let is_same_block = old.block_hash == transfer.block_hash;
                 let adds_nonce = old.nonce.is_none() && transfer.nonce.is_some();
                 let adds_leg = old.escrow.is_none() && transfer.escrow.is_some();
-                if is_same_block && !adds_nonce && !adds_leg {
+                let is_traced = old.leg.is_none() && transfer.leg.is_some();
+                let is_hop_or_gas = transfer.leg.is_some_and(|leg| leg != Leg::Direct && Some(leg) != old.leg);
+                if is_same_block && !adds_nonce && !adds_leg && !is_hop_or_gas {
+                    if is_traced {
+                        self.mark_direct(transfer.id);
+                    }
                     continue;
                 }
                 if is_same_block {
-                    // Nodes may number a log one way in a receipt and another in a query. The first stays.
-                    transfer.log_index = old.log_index;
+                    // Nodes may number a log one way in a receipt and another in a query. The first stays, but
+                    // for legs, whose order only their receipt gives.
+                    transfer.log_index = if transfer.is_hop() { transfer.log_index } else { old.log_index };
                     transfer.nonce = transfer.nonce.or(old.nonce);
+                    transfer.leg = transfer.leg.filter(|_| is_hop_or_gas || is_traced).or(old.leg);
                     transfer.escrow = transfer.escrow.or_else(|| old.escrow.clone());
                 }
                 self.take_off_record(transfer.id);

@@ -155,8 +155,10 @@ impl State {
     }
 
     pub(super) fn status(&self) -> Status {
-        let has_errands =
-            !(self.agenda.receipts.is_empty() && self.agenda.proofs.is_empty() && self.headers_to_check().is_empty());
+        let has_errands = !(self.agenda.receipts.is_empty()
+            && self.agenda.proofs.is_empty()
+            && self.agenda.traces.is_empty()
+            && self.headers_to_check().is_empty());
         Status {
             head_block: self.position.map(|position| position.head),
             scanned_block: self.position.map(|position| position.proven.number),
@@ -170,6 +172,7 @@ impl State {
                 && !self.is_reviewing()
                 && !has_errands,
             scanned_at: self.position.map(|position| position.proven.time),
+            is_tracing: self.may_hide_a_refund(),
             last_event: self.writes.last_event(),
         }
     }

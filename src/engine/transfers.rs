@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::links::Fact;
-use crate::domain::{Transfer, TransferId};
+use crate::domain::{Leg, Transfer, TransferId};
 
 /// A removed transfer keeps its slot until the commit, so that the facts around it are found and matched again.
 #[derive(Default)]
@@ -51,6 +51,13 @@ impl Transfers {
         self.by_id.insert(transfer.id, seq);
         self.by_block.insert((block(&transfer), seq));
         self.slots.insert(seq, Box::new(transfer));
+    }
+
+    pub fn set_leg(&mut self, id: TransferId, leg: Leg) -> Option<(u64, &Transfer)> {
+        let seq = self.seq_of(id)?;
+        let transfer = self.slots.get_mut(&seq)?;
+        transfer.leg = Some(leg);
+        Some((seq, transfer))
     }
 
     pub fn remove(&mut self, id: TransferId) -> Option<u64> {

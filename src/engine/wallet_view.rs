@@ -116,7 +116,11 @@ impl State {
         let mut keys = HashSet::default();
         for kin in self.lineage(address) {
             let transfers = self.graph.facts_at(Key::party(kin)).iter().filter_map(|&fact| self.stock.transfer(fact));
-            let links = transfers.filter(|transfer| transfer.payer() == kin).flat_map(transfer_links);
+            let sent = transfers.filter(|transfer| transfer.payer() == kin).flat_map(|sent| {
+                let later = if sent.is_passed_on() { self.graph.facts_at(Key::transaction(sent.tx_hash)) } else { &[] };
+                later.iter().filter_map(|&leg| self.stock.transfer(leg)).chain([sent])
+            });
+            let links = sent.flat_map(transfer_links);
             keys.extend(links.map(|link| link.key).filter(|&key| self.graph.awaits_a_payer(key)));
             keys.insert(Key::party(kin));
         }

@@ -169,7 +169,7 @@ impl State {
     ///
     /// Addresses added after the look was first asked for do not count, lest a stream of them put it off for ever.
     pub fn proofs_to_make(&self) -> Vec<ProofRequest> {
-        if self.agenda.proofs.is_empty() {
+        if self.agenda.proofs.is_empty() || self.may_hide_a_refund() {
             return Vec::new();
         }
         let behind = self

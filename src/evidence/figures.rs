@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use super::CitedTransfer;
 use super::receipt::RefundReceipt;
 use crate::domain::invoice::LineItem;
-use crate::domain::{Address, Amount, Asset, EscrowBook, Hash, Timestamp, TransferId, VoucherClaim, WrittenOff};
+use crate::domain::{Address, Amount, Asset, EscrowBook, Hash, Hop, Timestamp, TransferId, VoucherClaim, WrittenOff};
 
 #[derive(Deserialize)]
 pub struct Figures {
@@ -80,6 +80,8 @@ pub struct Part {
     pub outcome: Option<String>,
     #[serde(default)]
     pub at_risk: bool,
+    #[serde(default)]
+    pub legs: Vec<Hop>,
 }
 
 #[derive(Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::figures::{Figures, Part, RefundFigures};
 use super::receipt::RefundReceipt;
-use crate::domain::{Amount, Hash, Transfer, TransferId, WrittenOff};
+use crate::domain::{Amount, Hash, Hop, Transfer, TransferId, WrittenOff};
 
 struct Audit<'f> {
     figures: &'f Figures,
@@ -97,7 +97,8 @@ impl Audit<'_> {
             let is_between_parties = part.to == order.payee && order.payer.is_none_or(|payer| payer == part.from);
             let is_direct = ["exact", "upto"].contains(&&*order.scheme);
             self.require(is_between_parties || !is_direct, &place, "is not from the payer to the payee");
-            let nonce = self.transfers.get(&part.transfer_id).and_then(|transfer| transfer.nonce);
+            let first = part.legs.first().map_or(part.transfer_id, |first| first.transfer_id);
+            let nonce = self.transfers.get(&first).and_then(|transfer| transfer.nonce);
             let carries_nonce = nonce.is_some() && nonce == order.nonce;
             self.require(part.rule != "nonce" || carries_nonce, &place, "does not carry the order's nonce");
         }
@@ -128,15 +129,29 @@ impl Audit<'_> {
         for (index, part) in parts.iter().enumerate() {
             let place = format!("{list}[{index}]");
             let is_cited = self.transfers.get(&part.transfer_id).is_some_and(|transfer| {
-                (transfer.tx_hash, transfer.timestamp, transfer.from, transfer.to, transfer.asset)
-                    == (part.tx_hash, part.timestamp, part.from, part.to, part.asset)
+                let senders = [Some(transfer.from), part.legs.first().map(|first| first.from)];
+                (transfer.tx_hash, transfer.timestamp, transfer.to, transfer.asset)
+                    == (part.tx_hash, part.timestamp, part.to, part.asset)
+                    && senders.contains(&Some(part.from))
             });
+            self.require(self.has_its_legs(part), &place, "has legs that do not lead from its sender to its transfer");
             self.require(is_cited, &place, "agrees with none of the package's transfers");
             let may_be_other_token = ["manual", "misdirected", "undeclared"].contains(&&*part.rule);
             self.require(may_be_other_token || part.asset == self.figures.order.asset, &place, "is in another token");
             let is_claimed = part.rule != "tx_hash" || claimed == Some(part.tx_hash);
             self.require(is_claimed, &place, "is not in the transaction that its record names");
         }
+    }
+
+    /// Each leg is a cited transfer of the same transaction, and starts where the first does or an earlier one ends.
+    fn has_its_legs(&self, part: &Part) -> bool {
+        let follows = |(index, leg): (usize, &Hop)| {
+            let cited = self.transfers.get(&leg.transfer_id);
+            cited.is_some_and(|cited| (cited.as_hop(), cited.tx_hash, cited.asset) == (*leg, part.tx_hash, part.asset))
+                && (leg.from == part.legs[0].from || part.legs[..index].iter().any(|earlier| earlier.to == leg.from))
+        };
+        part.legs.last().is_none_or(|last| last.transfer_id == part.transfer_id)
+            && part.legs.iter().enumerate().all(follows)
     }
 
     /// No unit of a transfer is counted twice.

@@ -10,6 +10,7 @@ use crate::domain::{Address, Amount, Direction, Hash, Timestamp};
 pub(super) const MAX_FLOWS: usize = 64;
 /// The latest flows are never summed, so that a reorg can take them back one by one.
 const UNSUMMED_FLOWS: usize = 8;
+const MAX_RECEIPTS: usize = 16;
 const MAX_CONTROL_CHANGES: usize = 8;
 /// A wallet that has paid out to this many addresses is an exchange's, or a payroll's.
 const HOT_WALLET_RECIPIENTS: usize = 1_000;
@@ -65,6 +66,9 @@ pub struct Look {
     pub nature: Nature,
     pub control: Control,
     pub is_blacklisted: bool,
+    /// Of a contract: one of its sends was searched for a user operation.
+    #[serde(default)]
+    pub has_read_a_send: bool,
 }
 
 /// Control changed after one block, and no later than another.
@@ -88,6 +92,12 @@ pub struct Life {
     torn_at: Option<u64>,
     /// A 16-bit digest of each address that it has paid without an authorization, up to a hot wallet's number.
     recipients: BTreeSet<u16>,
+    /// The latest of what it has received, oldest first, and never summed.
+    #[serde(default)]
+    receipts: Vec<Flow>,
+    /// It has signed an authorization, as only a wallet does.
+    #[serde(default)]
+    has_signed: bool,
     /// At the end of this block.
     balance: Option<(u64, Amount)>,
     pub look: Option<Look>,
@@ -116,6 +126,23 @@ impl Life {
 
     pub fn last_send(&self) -> Option<&Flow> {
         self.flows.iter().rfind(|flow| flow.is_send())
+    }
+
+    /// Some may be listed twice, and some are sums.
+    pub fn receipts(&self) -> impl Iterator<Item = &Flow> {
+        self.flows.iter().filter(|flow| !flow.is_send()).chain(&self.receipts)
+    }
+
+    pub fn is_unknown_contract(&self) -> bool {
+        self.look.is_some_and(|look| look.nature == Nature::OtherContract)
+            && !self.has_signed
+            && !self.flows.iter().any(|flow| flow.is_authorized)
+    }
+
+    /// A send whose receipt may show a contract to be a wallet, if no look has read one.
+    pub fn send_to_read(&self) -> Option<&Flow> {
+        let is_unread = |look: Look| self.is_unknown_contract() && !look.has_read_a_send;
+        self.last_send().filter(|_| self.look.is_none_or(is_unread))
     }
 
     /// All that was read up to this block, dropped flows included. It is empty if the block lies among those.
@@ -164,7 +191,12 @@ impl Life {
 
     /// Keeps only what its state has shown.
     pub fn forget_flows(&mut self) {
-        *self = Self { look: self.look, control_changes: std::mem::take(&mut self.control_changes), ..Self::default() };
+        *self = Self {
+            look: self.look,
+            has_signed: self.has_signed,
+            control_changes: std::mem::take(&mut self.control_changes),
+            ..Self::default()
+        };
     }
 
     /// Whether this flow should be among the flows, and is not. Of those that were dropped, nothing can be said.
@@ -177,12 +209,14 @@ impl Life {
 
     pub fn add_later(&mut self, flows: Vec<Flow>) {
         let flows = self.admit(flows);
+        self.keep_receipts(self.receipts.len(), &flows);
         self.flows.extend(flows);
         self.make_room();
     }
 
     pub fn add_earlier(&mut self, flows: Vec<Flow>) {
         let flows = self.admit(flows);
+        self.keep_receipts(0, &flows);
         match &mut self.dropped {
             Some(dropped) => dropped.prepend(&flows),
             None => {
@@ -190,6 +224,12 @@ impl Life {
                 self.make_room();
             }
         }
+    }
+
+    fn keep_receipts(&mut self, place: usize, flows: &[Flow]) {
+        let latest = Vec::from_iter(flows.iter().rev().filter(|flow| !flow.is_send()).take(MAX_RECEIPTS));
+        self.receipts.splice(place..place, latest.into_iter().rev().cloned());
+        self.receipts.drain(..self.receipts.len().saturating_sub(MAX_RECEIPTS));
     }
 
     pub fn add_control_change(&mut self, change: ControlChange) {
@@ -211,6 +251,7 @@ impl Life {
             self.balance = None;
         }
         self.flows.retain(|flow| flow.at.block <= fork.block);
+        self.receipts.retain(|flow| flow.at.block <= fork.block);
         self.control_changes.retain(|change| change.by.block <= fork.block);
         if self.control_changes.len() < before.control_changes.len() {
             self.look = None;
@@ -224,6 +265,7 @@ impl Life {
     /// Anyone can make a wallet send nothing, and poisoners do, so that is no sign of life.
     fn admit(&mut self, mut flows: Vec<Flow>) -> Vec<Flow> {
         flows.retain(|flow| !flow.amount.is_zero());
+        self.has_signed |= flows.iter().any(|flow| flow.is_authorized);
         let paid = flows.iter().filter(|flow| flow.is_send() && !flow.is_authorized);
         for flow in paid {
             if !self.is_hot_wallet() {

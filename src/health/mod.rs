@@ -34,6 +34,7 @@ named_enum! {
         Forwarded = "forwarded",
         OwnersChanged = "owners_changed",
         NotAWallet = "not_a_wallet",
+        UnknownContract = "unknown_contract",
         Blacklisted = "blacklisted",
     }
 }
@@ -59,8 +60,8 @@ pub struct Inquiry<'a> {
     pub life: &'a Life,
     /// The wallet is judged by its life up to here.
     pub at: Moment,
-    /// Money reached it at that moment, so it was not blacklisted then, whatever it is now.
-    pub is_arrival: bool,
+    /// A signature, an approval or a record says that it is somebody's wallet.
+    pub is_vouched_for: bool,
     /// The payment in question. A change of owners before it is of no account.
     pub paid_at: Timestamp,
     pub dormant_after: Duration,

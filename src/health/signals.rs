@@ -79,11 +79,19 @@ impl Reading<'_> {
         Some(signal(SignalCode::NotAWallet, format!("It is {what}, not a wallet."), []))
     }
 
+    pub fn unknown_contract(&self) -> Option<Signal> {
+        (self.inquiry.life.is_unknown_contract() && !self.inquiry.is_vouched_for).then(|| {
+            let message = "It is a contract that has signed no authorization and sent no user operation, so nobody may \
+                           be able to take a refund out.";
+            signal(SignalCode::UnknownContract, message.to_owned(), [])
+        })
+    }
+
     pub fn blacklisted(&self) -> Option<Signal> {
-        self.inquiry.life.look.filter(|look| look.is_blacklisted && !self.inquiry.is_arrival)?;
+        self.inquiry.life.look.filter(|look| look.is_blacklisted)?;
         Some(signal(
             SignalCode::Blacklisted,
-            "It is blacklisted, so USDC would revert a transfer to it.".to_owned(),
+            "It is blacklisted, so USDC can neither reach it nor leave it.".to_owned(),
             [],
         ))
     }

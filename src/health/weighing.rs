@@ -19,6 +19,7 @@ pub fn assess(inquiry: &Inquiry<'_>) -> Assessment {
     let signals = [
         reading.blacklisted(),
         reading.not_a_wallet(),
+        reading.unknown_contract(),
         forwarded,
         reading.owners_changed(),
         reading.swept(),
@@ -46,7 +47,7 @@ pub fn assess(inquiry: &Inquiry<'_>) -> Assessment {
 fn is_telling(code: SignalCode, reading: &Reading<'_>) -> bool {
     let sends = reading.course.sends;
     match code {
-        SignalCode::Blacklisted | SignalCode::NotAWallet | SignalCode::Forwarded => true,
+        SignalCode::Blacklisted | SignalCode::NotAWallet | SignalCode::UnknownContract | SignalCode::Forwarded => true,
         SignalCode::OwnersChanged => !reading.has_paid_under_new_control(),
         SignalCode::Swept => !reading.has_come_back_from_a_sweep(),
         SignalCode::SingleUse => sends >= SENDS_OF_A_PROGRAM || reading.is_quiet_for(reading.inquiry.dormant_after / 2),
@@ -64,7 +65,7 @@ fn is_telling(code: SignalCode, reading: &Reading<'_>) -> bool {
 fn needs_since(strongest: Option<SignalCode>, reading: &Reading<'_>) -> Option<Timestamp> {
     let Inquiry { life, paid_at, dormant_after, .. } = *reading.inquiry;
     let span = match strongest {
-        Some(SignalCode::Blacklisted | SignalCode::NotAWallet) => return None,
+        Some(SignalCode::Blacklisted | SignalCode::NotAWallet | SignalCode::UnknownContract) => return None,
         // It may have come back from this before.
         Some(SignalCode::Swept | SignalCode::SingleUse | SignalCode::Dormant) => dormant_after,
         None if reading.may_be_single_use() && is_telling(SignalCode::SingleUse, reading) => dormant_after,

@@ -116,6 +116,12 @@ pub enum Need {
         since: Timestamp,
     },
     Receipt(Hash),
+    /// Read whether this transfer is one leg of a longer way.
+    Trace {
+        transfer: TransferId,
+        /// Until it is read, no refund can be called missing or unsent.
+        may_be_refund: bool,
+    },
     /// Compare this block's hash with its header, since a refund rests on it.
     Header(u64),
     Proof(Box<ProofRequest>),

@@ -2,6 +2,7 @@
 
 mod escrow;
 mod routes;
+mod tracing;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,11 +13,11 @@ use smallvec::SmallVec;
 pub use escrow::EscrowPayment;
 pub use routes::{Route, Routes, Source};
 
+use super::hops::{Hops, Way};
 use super::parties::Lineage;
+use super::trust::Trust;
 use super::{Examiner, Facts, Parties, Policy};
-use crate::domain::{
-    Address, Amount, Hash, Nominator, Order, Outcome, Refund, Rule, Side, Timestamp, Transfer, VoucherClaim,
-};
+use crate::domain::{Address, Amount, Hash, Order, Outcome, Refund, Rule, Timestamp, Transfer, VoucherClaim};
 
 /// A transfer's place in chain order.
 pub type Position = usize;
@@ -55,12 +56,16 @@ pub struct Obligation<'a> {
     pub takes_part: bool,
     /// It is a candidate of an ambiguous transfer.
     pub awaits_decision: bool,
+    /// Its payment could be swapped with another sender's.
+    pub is_payer_uncertain: bool,
 }
 
 pub struct Ambiguity {
     pub candidates: Vec<Slot>,
     pub count: usize,
     pub doubt: Doubt,
+    /// How many later transfers are just as unclear. One alert stands for them all.
+    pub followers: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -68,12 +73,16 @@ pub enum Doubt {
     SeveralOpen,
     MoreThanPaid,
     FromStranger,
+    NearAmount,
+    LongBeforeApproval,
 }
 
 pub struct Ledger<'a> {
     pub facts: &'a Facts<'a>,
     pub parties: &'a Parties,
     pub policy: &'a Policy,
+    hops: &'a Hops<'a>,
+    /// Money that contracts passed on stands here as one transfer between its two ends.
     pub transfers: Vec<&'a Transfer>,
     /// The part of each transfer that nothing has taken or explained.
     pub left: Vec<Amount>,
@@ -87,6 +96,8 @@ pub struct Ledger<'a> {
     pub claims: HashMap<Slot, VoucherClaim>,
     pub wrong_asset: HashMap<Slot, Position>,
     pub ambiguous: BTreeMap<Position, Ambiguity>,
+    /// Those that wait for a decision behind an ambiguous transfer.
+    pub also_ambiguous: Vec<Position>,
     pub forbidden: HashSet<(Slot, Position)>,
     /// What stale wallets passed on or sent back, in blocks that no header has vouched for yet.
     pub unchecked_outflows: HashMap<Address, Vec<Position>>,
@@ -99,9 +110,10 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(facts: &'a Facts<'a>) -> Self {
+    pub fn new(facts: &'a Facts<'a>, hops: &'a Hops<'a>) -> Self {
         let mut transfers = facts.transfers.clone();
         transfers.sort_by_key(|transfer| transfer.chain_order());
+        let (transfers, left): (Vec<_>, Vec<_>) = transfers.into_iter().map(|transfer| hops.seen(transfer)).unzip();
 
         let mut orders: Vec<_> = facts.orders.iter().copied().enumerate().collect();
         orders.sort_unstable_by_key(|(_, order)| (order.created_at, &order.id));
@@ -127,7 +139,8 @@ impl<'a> Ledger<'a> {
             facts,
             parties: facts.parties,
             policy: facts.policy,
-            left: transfers.iter().map(|transfer| transfer.amount).collect(),
+            hops,
+            left,
             has_nonces: transfers.iter().any(|transfer| transfer.nonce.is_some()),
             transfers,
             obligations,
@@ -137,6 +150,7 @@ impl<'a> Ledger<'a> {
             claims: HashMap::default(),
             wrong_asset: HashMap::default(),
             ambiguous: BTreeMap::new(),
+            also_ambiguous: Vec::new(),
             forbidden: HashSet::default(),
             unchecked_outflows: HashMap::default(),
             touched: Vec::new(),
@@ -176,6 +190,17 @@ impl<'a> Ledger<'a> {
         self.transfers.partition_point(|transfer| transfer.timestamp <= time)
     }
 
+    /// The slot of the first order that was made after this time.
+    pub fn first_order_after(&self, time: Timestamp) -> Slot {
+        self.obligations[..self.order_count].partition_point(|obligation| obligation.order.created_at <= time)
+    }
+
+    /// `None` unless contracts passed the money on.
+    pub fn way(&self, position: Position) -> Option<&'a Way<'a>> {
+        let transfer = self.transfers[position];
+        transfer.is_hop().then(|| self.hops.ways.get(&transfer.id)).flatten()
+    }
+
     pub fn first_payment(&self, slot: Slot) -> Option<Position> {
         self.obligations[self.obligations[slot].order_slot].allocations.first().map(|first| first.position)
     }
@@ -203,15 +228,27 @@ impl<'a> Ledger<'a> {
         let Range { start, end } = self.claim_window(slot);
         match self.obligations[slot].refund {
             None => start..self.first_after(self.policy.expires_at(self.obligations[slot].order)),
-            Some(refund) => start.max(self.first_at(refund.dated_at() - self.policy.refund_lookback))..end,
+            Some(refund) => start.max(self.first_at(refund.dated_at() - self.policy.refund_lead()))..end,
         }
     }
 
-    /// The address that really paid the obligation's order, else its named payer.
+    /// The transfers that may pay an order after it has expired.
+    pub fn late_window(&self, slot: Slot) -> Range<Position> {
+        let order = self.obligations[slot].order;
+        // The chain refuses an authorization that has expired, so a later transfer is another payment.
+        if order.x402.is_some() && order.expires_at.is_some() {
+            return 0..0;
+        }
+        let expiry = self.policy.expires_at(order);
+        self.first_after(expiry)..self.first_after(expiry + self.policy.late_window)
+    }
+
+    /// The address that really paid the obligation's order, else its named payer. Nobody sends a mint.
     pub fn paying_address(&self, slot: Slot) -> Option<Address> {
         let hold = self.escrows.get(&self.obligations[slot].order_slot).map(|payment| payment.hold);
         let paid = hold.or(self.first_payment(slot));
-        paid.map(|position| self.transfers[position].payer()).or(self.obligations[slot].order.payer)
+        let sender = paid.map(|position| self.transfers[position].payer());
+        sender.filter(|sender| !sender.is_burn()).or(self.obligations[slot].order.payer)
     }
 
     pub fn destination(&self, slot: Slot) -> Option<Address> {
@@ -231,24 +268,19 @@ impl<'a> Ledger<'a> {
         self.parties.refund_address(destination).filter(is_used).or(Some(destination))
     }
 
-    /// Whether the address is the payer's, by the records or by a confirmation.
-    pub fn is_verified(&self, slot: Slot, address: Address) -> bool {
-        let Obligation { order, refund, .. } = self.obligations[slot];
-        let mut known = self.paying_address(slot).into_iter().chain(order.refund_to);
-        known.any(|root| self.parties.kin(root).contains(&address))
-            || (order.side == Side::Purchase && self.parties.is_ours(address))
-            || refund.is_some_and(|refund| {
-                self.parties.nominations.is_confirmed(&Nominator::Refund(refund.id.clone()), address)
-            })
+    pub fn trust(&self, slot: Slot) -> Trust<'a> {
+        let Obligation { order, refund, order_slot, .. } = self.obligations[slot];
+        let payer = self.paying_address(slot).filter(|_| !self.obligations[order_slot].is_payer_uncertain);
+        Trust { parties: self.parties, order, refund, payer, paid_at: self.paid_at(slot) }
     }
 
     pub fn examiner(&self) -> Examiner<'a> {
-        Examiner { parties: self.parties, evidence: self.facts.evidence, policy: self.policy }
+        Examiner::new(self.parties, self.facts.evidence, self.policy)
     }
 
     pub fn allocate(&mut self, slot: Slot, position: Position, amount: Amount, rule: Rule) {
         let outcome = (slot >= self.order_count).then(|| self.first_outcome(position, rule));
-        self.left[position] -= amount;
+        self.left[position].spend(amount);
         self.touched.push(slot);
 
         let obligation = &mut self.obligations[slot];
@@ -258,7 +290,7 @@ impl<'a> Ledger<'a> {
         if obligation.refund.is_none() && obligation.allocations.is_empty() && obligation.order.is_ceiling() {
             obligation.amount = obligation.amount.min(amount);
         }
-        obligation.payer.get_or_insert(self.transfers[position].from);
+        obligation.payer = obligation.payer.or(Some(self.transfers[position].from).filter(|from| !from.is_burn()));
         let place = obligation.allocations.partition_point(|earlier| earlier.position <= position);
         obligation.allocations.insert(place, Allocation { position, amount, rule, outcome });
     }
@@ -291,6 +323,7 @@ impl<'a> Obligation<'a> {
             // An adopted order joins in once it has its payment.
             takes_part: refund.map_or(!(order.cancelled || order.adopted), Refund::is_owed),
             awaits_decision: false,
+            is_payer_uncertain: false,
         }
     }
 

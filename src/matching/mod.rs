@@ -3,6 +3,7 @@
 mod batches;
 pub mod check;
 mod evidence;
+mod hops;
 mod judge;
 mod ledger;
 mod nominations;
@@ -11,15 +12,20 @@ mod parties;
 mod policy;
 pub mod question;
 mod rules;
+mod strangers;
 mod sweep;
 mod tallies;
+mod trust;
 mod unmatched;
 mod wallet_health;
 mod write_offs;
 
 pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest, Scope};
+pub use hops::origins;
 pub use parties::{Dealings, Parties};
 pub use policy::{DeliveryPolicy, Limits, Policy, RefundPolicy, WalletPolicy};
+pub use rules::{near_amounts, twins::TOGETHER};
+pub use strangers::Arrival;
 pub use tallies::{Share, Tallies};
 pub use unmatched::{Unexplained, UnmatchedDays};
 pub use wallet_health::{Examiner, Observation, WalletHealth};
@@ -28,6 +34,9 @@ pub use write_offs::WriteOffs;
 use crate::domain::{
     Alert, Classes, Decision, Order, OrderBook, Refund, RefundBook, Report, Subject, Timestamp, Transfer, TransferId,
 };
+
+/// Rises with each change of the rules that can give other books for the same facts.
+pub const RULES_VERSION: u32 = 2;
 
 /// All of the facts, or any part of them that no other fact can affect.
 ///
@@ -74,7 +83,8 @@ pub struct Books {
 }
 
 pub fn settle(facts: &Facts<'_>) -> Books {
-    let mut ledger = ledger::Ledger::new(facts);
+    let hops = hops::Hops::of(facts);
+    let mut ledger = ledger::Ledger::new(facts, &hops);
     rules::apply(&mut ledger);
     outcomes::follow_stranded_money(&mut ledger);
     batches::gather(&mut ledger);
@@ -95,6 +105,11 @@ pub struct AllFacts {
 
 /// The books of all the facts. The engine must always agree with this.
 pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
+    reconcile_with_holds(all, policy).0
+}
+
+/// Also returns the subjects that are on hold, whose alerts the report leaves out.
+pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Vec<Subject>) {
     let mut books = settle(&Facts {
         orders: all.orders.iter().collect(),
         refunds: all.refunds.iter().collect(),
@@ -107,6 +122,8 @@ pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
         policy,
     });
     drop(all.transfers);
+    let on_hold = books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone());
+    let on_hold = on_hold.collect();
 
     let mut days = UnmatchedDays::default();
     books.unexplained.into_iter().for_each(|unexplained| days.insert(unexplained));
@@ -117,7 +134,7 @@ pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
         (books.findings.into_iter().chain(days.take_changed(policy))).flat_map(|(_, finding)| finding.alerts).collect();
     alerts.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
 
-    Report {
+    let report = Report {
         as_of: all.evidence.clock.unwrap_or(Timestamp::MIN),
         notes: Vec::new(),
         orders: all.orders.into_iter().zip(books.orders).map(|(order, book)| policy.order_view(order, book)).collect(),
@@ -125,7 +142,8 @@ pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
             .map(|(refund, book)| policy.refund_view(refund, book))
             .collect(),
         alerts,
-    }
+    };
+    (report, on_hold)
 }
 
 #[cfg(test)]

@@ -98,7 +98,7 @@ fn outflows_of_stale_wallets(ledger: &mut Ledger<'_>) -> HashMap<(Address, Asset
 impl Outflows {
     fn forget_until(&mut self, ledger: &Ledger<'_>, position: Position) {
         while let Some(earlier) = self.positions.pop_front_if(|outflow| *outflow <= position) {
-            self.total -= ledger.left[earlier];
+            self.total.spend(ledger.left[earlier]);
         }
     }
 
@@ -106,9 +106,9 @@ impl Outflows {
     fn spend(&mut self, ledger: &mut Ledger<'_>, mut amount: Amount) -> Amount {
         while let Some(&position) = self.positions.front().filter(|_| !amount.is_zero()) {
             let part = ledger.left[position].min(amount);
-            ledger.left[position] -= part;
-            self.total -= part;
-            amount -= part;
+            ledger.left[position].spend(part);
+            self.total.spend(part);
+            amount.spend(part);
             if ledger.left[position].is_zero() {
                 self.positions.pop_front();
             }

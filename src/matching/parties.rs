@@ -224,6 +224,14 @@ impl Parties {
         self.wallet(address).and_then(Wallet::stale_from).is_some_and(|(from, _)| from <= at)
     }
 
+    /// Whether it is a payee, or a wallet on record or the successor of one.
+    pub fn is_named(&self, address: Address) -> bool {
+        self.is_ours(address)
+            || self.is_seller(address)
+            || self.wallets.contains_key(&address)
+            || self.predecessors.contains_key(&address)
+    }
+
     pub fn is_ours(&self, address: Address) -> bool {
         self.ours.contains(&address)
     }
@@ -256,6 +264,11 @@ impl Parties {
 
     pub fn has_guarantors(&self) -> bool {
         !self.guarantors.is_empty()
+    }
+
+    /// Of an address of ours: whether all that reaches it is payment for sales.
+    pub fn only_sells(&self, address: Address) -> bool {
+        self.is_till(address) && !self.dealings(address).is_buyer
     }
 
     /// Whether it is the payee of some purchase.

@@ -58,7 +58,15 @@ pub struct Limits {
     pub repeat_window: Option<Duration>,
 }
 
+/// A refund is seldom written down longer than this after it was sent.
+const LONGEST_REFUND_LEAD: Duration = Duration::from_secs(2 * 86_400);
+
 impl Policy {
+    /// How long before its approval a transfer may settle a refund with no claim and no decision.
+    pub fn refund_lead(&self) -> Duration {
+        self.refund_lookback.min(LONGEST_REFUND_LEAD)
+    }
+
     pub fn expires_at(&self, order: &Order) -> Timestamp {
         order.expires_at.unwrap_or(order.created_at + self.payment_window)
     }

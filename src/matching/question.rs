@@ -26,7 +26,8 @@ pub struct Checks {
     pub destination: bool,
     pub asset: bool,
     pub amount: bool,
-    pub sender: bool,
+    /// Null where nothing names a sender to check it against.
+    pub sender: Option<bool>,
     /// It is final.
     pub confirmation: bool,
     /// The wallet was neither stale nor at risk, or has moved the money on.
@@ -38,7 +39,7 @@ pub struct Checks {
 impl Checks {
     /// How many fail, confirmation aside.
     pub fn failures(&self) -> usize {
-        [self.destination, self.asset, self.amount, self.sender, self.staleness, self.allocation]
+        [self.destination, self.asset, self.amount, self.sender != Some(false), self.staleness, self.allocation]
             .into_iter()
             .filter(|passes| !passes)
             .count()
@@ -117,13 +118,16 @@ pub fn judge_refund(view: &RefundView) -> (Verdict, Option<Checks>) {
     let none = |is_wrong: &dyn Fn(&Match) -> bool| is_whole || !book.matches.iter().any(is_wrong);
     let checks = Checks {
         destination: none(&|part| {
-            part.rule == Rule::Misdirected && (part.asset == book.asset || Some(part.to) != book.owed_to)
+            part.unverified
+                || part.rule == Rule::Misdirected && (part.asset == book.asset || Some(part.to) != book.owed_to)
         }),
         asset: none(&|part| part.asset != book.asset),
         amount: book.matches.iter().map(|part| part.amount).sum::<Amount>() >= amount,
-        sender: true,
+        sender: (!book.matches.is_empty() && !book.matches.iter().any(|part| part.unknown_sender)).then_some(true),
         confirmation: book.status == RefundStatus::Settled || book.matches.iter().all(|part| part.is_final),
-        staleness: none(&|part| part.at_risk || matches!(part.outcome, Some(Outcome::Stranded | Outcome::Returned))),
+        staleness: none(&|part| {
+            (part.at_risk && !part.unverified) || matches!(part.outcome, Some(Outcome::Stranded | Outcome::Returned))
+        }),
         allocation: !book.awaits_decision,
     };
     let verdict = match book.history {
@@ -133,6 +137,7 @@ pub fn judge_refund(view: &RefundView) -> (Verdict, Option<Checks>) {
         _ if book.matches.is_empty() && !book.awaits_decision => Verdict::NotFound,
         _ if !is_whole => Verdict::Mismatch,
         _ if book.status == RefundStatus::Settled => Verdict::Found,
+        History::Unknown if checks.confirmation => Verdict::Unknown,
         _ => Verdict::Confirming,
     };
     (verdict, (!book.matches.is_empty() || book.awaits_decision).then_some(checks))
@@ -144,7 +149,9 @@ pub struct Standing {
     pub own: Vec<Amount>,
     pub own_outcome: Option<Outcome>,
     pub is_others: bool,
-    pub is_from_accepted_sender: bool,
+    /// `None` if nothing says who should have sent it.
+    pub is_from_accepted_sender: Option<bool>,
+    pub is_unverified: bool,
     pub was_stale: bool,
     pub is_final: bool,
 }
@@ -160,6 +167,7 @@ impl Description {
         let amount = if standing.own.is_empty() { transfer.amount } else { standing.own.iter().copied().sum() };
         let checks = Checks {
             destination: transfer.to == self.destination
+                && !standing.is_unverified
                 && (standing.own_outcome != Some(Outcome::Misdirected) || transfer.asset != asset),
             asset: transfer.asset == asset,
             amount: amount == self.amount || standing.own.contains(&self.amount),
@@ -170,7 +178,7 @@ impl Description {
         };
         let is_near = self.tx_hash.is_some()
             || checks.amount
-            || (checks.destination && checks.asset && checks.sender && checks.allocation);
+            || (checks.destination && checks.asset && checks.sender != Some(false) && checks.allocation);
         is_near.then_some(checks)
     }
 }

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::ledger::{Ambiguity, Doubt, Ledger, Position, Slot};
 use crate::domain::Amount;
 
-const MAX_LISTED_CANDIDATES: usize = 20;
+pub const MAX_LISTED_CANDIDATES: usize = 20;
 
 pub type Keys<K> = SmallVec<[K; 2]>;
 
@@ -84,12 +84,12 @@ impl<K: Copy + Eq + Hash> Queues<K> {
         }
     }
 
-    fn leave(&mut self, slot: Slot) {
+    pub fn leave(&mut self, slot: Slot) {
         let Some((keys, owed)) = self.members.remove(&slot) else { return };
         for key in keys {
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
             queue.slots.remove(&slot);
-            queue.owed -= owed;
+            queue.owed.spend(owed);
             if queue.slots.is_empty() {
                 self.by_key.remove(&key);
             }
@@ -109,6 +109,19 @@ impl<K: Copy + Eq + Hash> Queues<K> {
         position: Position,
     ) -> impl DoubleEndedIterator<Item = Slot> + use<'s, K> {
         self.waiting(key).filter(move |&slot| ledger.may_take(slot, position))
+    }
+
+    /// As `takers`, among these slots only.
+    pub fn takers_among<'s>(
+        &'s self,
+        ledger: &'s Ledger<'s>,
+        key: &K,
+        position: Position,
+        slots: Range<Slot>,
+    ) -> impl DoubleEndedIterator<Item = Slot> + use<'s, K> {
+        let queue = self.by_key.get(key).filter(|_| !slots.is_empty());
+        let among = queue.map(|queue| queue.slots.range(slots).copied()).into_iter().flatten();
+        among.filter(move |&slot| ledger.may_take(slot, position))
     }
 
     pub fn total_owed(&self, key: &K) -> Amount {
@@ -139,7 +152,7 @@ impl<K: Copy + Eq + Hash> Queues<K> {
             is_waiting && !is_held
         });
         ledger.left[position] = Amount::ZERO;
-        ledger.ambiguous.insert(position, Ambiguity { candidates, count, doubt });
+        ledger.ambiguous.insert(position, Ambiguity { candidates, count, doubt, followers: 0 });
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Coverage, Evidence, Need, Parties, Policy, Scope};
-use crate::domain::{Address, History, Timestamp};
+use crate::domain::{Address, ConfirmedBy, History, Nominator, Timestamp};
 use crate::health::{self, Inquiry, Life, Moment, Signal, SignalCode, Surroundings, WalletVerdict};
 
 /// A wallet that is being observed.
@@ -27,7 +27,8 @@ pub struct Observation {
 impl Observation {
     /// Whether a look has been taken, or tried in vain, at this block or a later one.
     pub fn is_looked_at(&self, block: u64) -> bool {
-        let looked = self.life.look.filter(|_| self.life.balance_block().is_some() || self.life.is_hot_wallet());
+        let has_balance = self.life.balance_block().is_some() || self.life.is_hot_wallet();
+        let looked = self.life.look.filter(|_| has_balance && self.life.send_to_read().is_none());
         !self.is_paused && looked.map(|look| look.at.block).max(self.look_failed_at) >= Some(block)
     }
 
@@ -60,6 +61,11 @@ impl WalletHealth {
         matches!(self.verdict, WalletVerdict::AtRisk | WalletVerdict::Stale)
     }
 
+    /// Nothing speaks against it, but no node would show its state or its past.
+    pub fn is_unreadable(&self) -> bool {
+        self.verdict == WalletVerdict::Unknown && self.history != History::Scanning
+    }
+
     pub fn has(&self, code: SignalCode) -> bool {
         self.signals.iter().any(|signal| signal.code == code)
     }
@@ -75,6 +81,8 @@ pub struct Examiner<'a> {
     pub parties: &'a Parties,
     pub evidence: &'a Evidence,
     pub policy: &'a Policy,
+    /// A proof or an approval stands behind the address that is asked about.
+    is_confirmed: bool,
 }
 
 impl Surroundings for Examiner<'_> {
@@ -87,7 +95,26 @@ impl Surroundings for Examiner<'_> {
     }
 }
 
-impl Examiner<'_> {
+impl<'a> Examiner<'a> {
+    pub fn new(parties: &'a Parties, evidence: &'a Evidence, policy: &'a Policy) -> Self {
+        Self { parties, evidence, policy, is_confirmed: false }
+    }
+
+    pub fn confirmed(self, is_confirmed: bool) -> Self {
+        Self { is_confirmed, ..self }
+    }
+
+    fn is_vouched_for(&self, address: Address) -> bool {
+        let named = self.parties.nominations.of(&Nominator::Wallet(address));
+        let has_signed = named.iter().filter_map(|one| one.confirmed.as_ref()).any(|how| how.by == ConfirmedBy::Proof);
+        self.is_confirmed || has_signed || self.parties.is_ours(address)
+    }
+
+    /// Whether its state was seen at this time or later.
+    pub fn has_looked_since(&self, address: Address, time: Timestamp) -> bool {
+        self.life(address).and_then(|life| life.look).is_some_and(|look| look.at.time >= time)
+    }
+
     /// Files are not whole histories, so nothing is inferred from them.
     pub fn infers(&self) -> bool {
         self.policy.wallets.infer && !self.evidence.is_complete
@@ -104,9 +131,9 @@ impl Examiner<'_> {
         health
     }
 
-    /// What is declared goes before what is inferred.
+    /// A wallet that is declared stale strands money, whatever is observed of it.
     pub fn infers_arrival(&self, address: Address, at: Timestamp) -> bool {
-        self.infers() && !self.parties.is_declared_active(address) && !self.parties.is_stale(address, at)
+        self.infers() && !self.parties.is_stale(address, at)
     }
 
     /// How the wallet stood when money reached it. `None` where inference has no say.
@@ -114,9 +141,28 @@ impl Examiner<'_> {
         if !self.infers_arrival(address, at.time) {
             return None;
         }
-        let mut health = self.infer(address, paid_at, Some(at));
-        let has_sent_since = self.life(address).and_then(Life::last_send).is_some_and(|send| send.at.block > at.block);
-        if has_sent_since && health.history != History::Scanning && !health.has(SignalCode::NotAWallet) {
+        let is_declared = self.parties.is_declared_active(address);
+        // Of a wallet that is declared active only its state matters, so none of its past is asked for.
+        let mut health = self.infer(address, if is_declared { at.time } else { paid_at }, Some(at));
+        let known = self.evidence.wallets.get(&address);
+        if health.has(SignalCode::Blacklisted) {
+            return Some(health);
+        }
+        if is_declared && known.is_some_and(|known| known.is_looked_at(at.block)) {
+            let needs = vec![Need::Wallet { address, since: at.time }];
+            return Some(WalletHealth {
+                is_declared,
+                needs,
+                ..WalletHealth::plain(WalletVerdict::Active, History::Scanned)
+            });
+        }
+        // A contract that forwards money sends all the time, so that shows nobody to be there.
+        let is_no_wallet = health.has(SignalCode::NotAWallet) || health.has(SignalCode::UnknownContract);
+        let has_sent_since = known
+            .filter(|known| known.look_failed_at.is_none())
+            .and_then(|known| known.life.last_send())
+            .is_some_and(|send| send.at.block > at.block);
+        if has_sent_since && health.history != History::Scanning && !is_no_wallet {
             health.verdict = WalletVerdict::Active;
         }
         Some(health)
@@ -138,7 +184,7 @@ impl Examiner<'_> {
         let found = health::assess(&Inquiry {
             life: &observation.life,
             at: arrival.unwrap_or(observed),
-            is_arrival: arrival.is_some(),
+            is_vouched_for: self.is_vouched_for(address),
             paid_at,
             dormant_after: self.policy.wallets.dormant_after,
             surroundings: self,

@@ -1,7 +1,7 @@
 //! A backfill through many transfers, which it reads ahead and commits in bounded steps.
 
 use super::node::Quirks;
-use super::rig::Worker::{Backfill, Head};
+use super::rig::Worker::{Backfill, Errands, Head};
 use super::rig::{Rig, transfer};
 use crate::testing::{START_BLOCK, order};
 
@@ -31,6 +31,10 @@ async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
         before = now;
     }
     assert_eq!(before, 1_200);
+    // No record explains these transfers, so each is traced.
+    for _ in 0..14 {
+        rig.step(Errands).await;
+    }
     assert!(rig.status().caught_up);
 }
 

@@ -8,3 +8,4 @@ mod providers;
 mod rig;
 mod seeds;
 mod stories;
+mod truth;

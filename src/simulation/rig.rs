@@ -11,7 +11,7 @@ use crate::domain::{AlertKind, Order, Refund, RefundBook, Report, Wallet};
 use crate::engine::{Engine, Status, differences};
 use crate::matching::check::{CheckAnswer, CheckRequest};
 use crate::testing::{START_BLOCK, Scratch, address, at, hash, tokens};
-use crate::watcher::{Auditor, Backfiller, Observer, StallMonitor, Watcher};
+use crate::watcher::{Auditor, Backfiller, EscrowReader, Observer, StallMonitor, Watcher};
 
 pub const SAFE_LAG: u64 = 30;
 
@@ -35,6 +35,7 @@ pub enum Worker {
     Monitor,
     Audit,
     Observer,
+    Escrow,
     Survey,
 }
 
@@ -44,6 +45,7 @@ pub struct Workers {
     auditor: Auditor,
     monitor: StallMonitor,
     observer: Observer,
+    escrow: EscrowReader,
 }
 
 pub fn transfer(name: impl ToString, from: &str, to: &str, amount: u64) -> Tx {
@@ -67,6 +69,7 @@ impl Workers {
             auditor: Auditor::new(watcher.clone()),
             monitor: StallMonitor::new(watcher.clone()),
             observer: Observer::new(watcher.clone()),
+            escrow: EscrowReader::new(watcher.clone()),
             watcher,
         }
     }
@@ -151,7 +154,7 @@ impl Rig {
     /// A node's fault is expected; any other failure is a bug.
     pub async fn step(&mut self, worker: Worker) {
         let now = at(self.now() + self.host_clock_lead);
-        let Workers { watcher, backfiller, auditor, monitor, observer } = &mut self.workers;
+        let Workers { watcher, backfiller, auditor, monitor, observer, escrow } = &mut self.workers;
         let outcome = match worker {
             Worker::Head => watcher.poll_head().await.map(drop),
             Worker::Backfill => backfiller.step().await.map(drop),
@@ -160,6 +163,7 @@ impl Rig {
             Worker::Monitor => monitor.check(now).await,
             Worker::Audit => auditor.audit_round().await,
             Worker::Observer => observer.step().await.map(drop),
+            Worker::Escrow => escrow.step().await.map(drop),
             Worker::Survey => {
                 watcher.pool.survey().await;
                 Ok(())

@@ -1,6 +1,7 @@
 //! Whole runs, each chosen by a seed. `SETTLEWATCH_SEEDS=17..18` replays seed 17.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fastrand::Rng;
@@ -8,12 +9,16 @@ use serde_json::{Value, json};
 
 use super::node::Quirks;
 use super::providers::profiles::{self, BLOCKSCOUT_FREE, Profile};
-use super::rig::Worker::{Audit, Backfill, Errands, Head, Observer, Proofs, Survey};
+use super::rig::Worker::{Audit, Backfill, Errands, Escrow, Head, Observer, Proofs, Survey};
 use super::rig::{Rig, SAFE_LAG};
-use super::stories::{Happening, timeline};
-use crate::domain::{AlertKind, BASE, Outcome, Receipt, RefundStatus, Report, Timestamp, Transfer, decode_transfers};
+use super::stories::{APART, Happening, Plot, contracts, timeline};
+use super::truth::{Blocks, Truth};
+use crate::domain::{
+    AlertKind, BASE, Confirmation, ConfirmedBy, Log, Nominator, Outcome, Receipt, RefundStatus, Report, Timestamp,
+    Transfer, decode_transfers, forwarders,
+};
 use crate::matching::{Evidence, reconcile};
-use crate::testing::{START_BLOCK, at};
+use crate::testing::{START_BLOCK, address, at};
 
 const WORDINGS: [Option<&str>; 4] = [
     Some("query exceeds max block range"),
@@ -88,14 +93,15 @@ fn true_transfers(rig: &Rig) -> Vec<Transfer> {
     let filter = json!({"fromBlock": format!("{START_BLOCK:#x}"), "toBlock": "latest"});
     let world = rig.world();
     let answer = world.chain.answer(&json!({"jsonrpc": "2.0", "id": 1, "method": "eth_getLogs", "params": [filter]}));
-    let logs = serde_json::from_value(answer["result"].clone()).unwrap();
-    decode_transfers(
-        logs,
-        &BASE,
-        |_| true,
-        |log| Ok(Timestamp::from_seconds(world.chain.time_ms(log.block_number.0) / 1000).unwrap()),
-    )
-    .unwrap()
+    let logs: Vec<Log> = serde_json::from_value(answer["result"].clone()).unwrap();
+    let time_of = |log: &Log| Ok(Timestamp::from_seconds(world.chain.time_ms(log.block_number.0) / 1000).unwrap());
+    let operations = Vec::from_iter(logs.iter().filter_map(Log::user_operation));
+    let mut transfers = decode_transfers(logs, &BASE, |_| true, time_of).unwrap();
+    for transaction in transfers.chunk_by_mut(|a, b| a.tx_hash == b.tx_hash) {
+        let forwarders = forwarders(transaction.iter(), &operations);
+        transaction.iter_mut().for_each(|transfer| transfer.leg = Some(transfer.leg_among(&forwarders, &operations)));
+    }
+    transfers
 }
 
 /// What `reconcile` makes of the records so far and the chain's transfers up to a time.
@@ -120,7 +126,8 @@ async fn unseen(rig: &Rig) -> String {
 }
 
 /// No refund is newly called missing that came in time, and none is settled by a transfer that is not on the chain.
-async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mut BTreeSet<String>) {
+/// Every `found` and every `send` is true.
+async fn check_on_the_way(rig: &Rig, truth: &mut Truth, refund_ids: &BTreeSet<String>, missing: &mut BTreeSet<String>) {
     let open: BTreeSet<String> =
         rig.open_alerts(AlertKind::RefundMissing).await.into_iter().filter_map(|alert| alert.refund_id).collect();
     let newly_missing: Vec<String> = open.difference(missing).cloned().collect();
@@ -132,11 +139,20 @@ async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mu
     else {
         return;
     };
+    let blocks = Blocks::read(rig).await.unwrap();
 
     for id in newly_missing {
         let asked = id.clone();
         let due_at =
             rig.engine.consult(move |state| state.refund_view(&asked)).await.unwrap().unwrap().refund.due_at.unwrap();
+        let story = truth.stories.iter().find(|story| story.refund_id == id).unwrap();
+        if story.plot.is_some_and(Plot::is_apart) {
+            let back =
+                story.returned_in(&blocks).filter(|&back| blocks.of(story.paying).is_some_and(|paid| paid < back));
+            let is_late = |back| rig.world().chain.time_ms(back) / 1000 > due_at.seconds().unsigned_abs();
+            assert!(back.is_none_or(is_late), "{id} is falsely missing{}", unseen(rig).await);
+            continue;
+        }
         let is_overdue = |report: Report| {
             report.refunds.iter().any(|view| view.refund.id == id && view.book.status == RefundStatus::Overdue)
         };
@@ -159,6 +175,8 @@ async fn check_on_the_way(rig: &Rig, refund_ids: &BTreeSet<String>, missing: &mu
             );
         }
     }
+    truth.check_found(rig, &blocks).await;
+    truth.check_sends(rig, &blocks).await;
 }
 
 /// Each observed wallet has the sends that the chain has, over the blocks that are said to be read.
@@ -178,8 +196,16 @@ async fn check_lives(rig: &Rig) {
     }
 }
 
-/// The parts of the books that do not depend on where they were read from.
-fn essence(report: &Report) -> BTreeMap<String, Value> {
+/// The parts of the books that do not depend on where they were read from. The oracle cannot tell the stories that
+/// stand apart, so of those only what was paid is kept.
+fn essence(mut report: Report) -> BTreeMap<String, Value> {
+    let apart: Vec<_> = report.orders.extract_if(.., |view| view.order.payee == address(APART)).collect();
+    let is_apart = |id: &String| apart.iter().any(|view| view.order.id == *id);
+    report.refunds.retain(|view| !is_apart(&view.refund.order_id));
+    report
+        .alerts
+        .retain(|alert| !alert.order_id.as_ref().is_some_and(is_apart) && alert.address != Some(address(APART)));
+    let paid = apart.iter().map(|view| (view.order.id.clone(), json!(view.book.paid)));
     let parts = |matches: &[crate::domain::Match]| {
         json!(
             matches
@@ -202,13 +228,28 @@ fn essence(report: &Report) -> BTreeMap<String, Value> {
         .alerts
         .iter()
         .map(|alert| (alert.id.clone(), json!([alert.kind, alert.severity, alert.order_id, alert.amount])));
-    orders.chain(refunds).chain(alerts).collect()
+    orders.chain(refunds).chain(alerts).chain(paid).collect()
 }
 
-/// Returns the calls that were made.
-async fn run(seed: u64) -> Vec<(usize, String, Value)> {
+async fn expected_essence(rig: &Rig, truth: &Truth) -> BTreeMap<String, Value> {
+    let mut expected = essence(oracle(rig, Timestamp::MAX).await);
+    for story in truth.stories.iter().filter(|story| story.plot.is_some_and(Plot::is_apart)) {
+        let is_paid = rig.world().chain.transactions().any(|(_, tx)| tx.hash == story.paying.0);
+        // A transfer that a reorg has put off for too long pays nothing, which the oracle can tell.
+        if story.plot != Some(Plot::FromContract) {
+            expected.insert(story.order_id.clone(), json!(if is_paid { story.amount } else { Default::default() }));
+        }
+    }
+    expected
+}
+
+/// Returns the calls that were made, and the answers that were given.
+async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
     let mut random = Rng::with_seed(seed);
     let nodes = nodes(&mut random);
+    // Escrow events have no index, and a narrow node cannot keep up with them in so few steps.
+    let is_wide = |profile: Profile| profile.log_blocks.is_none_or(|(most, _)| most >= 500);
+    let serves_events = nodes.iter().rfind(|node| !node.is_explorer()).unwrap().profile.is_none_or(is_wide);
     let confirmations = random.choice(["'safe'", "'finalized'", "1", "12"]).unwrap();
     let interval = random.choice(["1s", "100s"]).unwrap();
     let settings = format!("confirmations = {confirmations}\npoll_interval = '{interval}'");
@@ -216,7 +257,9 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
     rig.world().chain.log_timestamps = random.u8(..4) > 0;
     // The daemon may start long after the first payments.
     let mut down_until = if random.bool() { random.u64(..600) } else { 0 };
-    let mut happenings = timeline(&mut random).into_iter().peekable();
+    rig.world().chain.contracts.extend(contracts().map(|contract| contract.0));
+    let (happenings, mut truth) = timeline(&mut random, serves_events);
+    let mut happenings = happenings.into_iter().peekable();
     let (mut refund_ids, mut missing, mut dropped) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
 
     while happenings.peek().is_some() || !dropped.is_empty() {
@@ -224,6 +267,16 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
         while let Some((_, happening)) = happenings.next_if(|(second, _)| *second <= rig.now()) {
             match happening {
                 Happening::Send(tx) => rig.world().chain.include(tx),
+                Happening::Approve(id, address) => {
+                    let (why, nonce, expires_at, signature) = Default::default();
+                    let (by, key) = (ConfirmedBy::Approval, Some("second".to_owned()));
+                    let approval = Confirmation { by, at: at(rig.now()), key, why, nonce, expires_at, signature };
+                    rig.engine
+                        .change(move |state| state.approve(&Nominator::Refund(id), address, approval))
+                        .await
+                        .unwrap()
+                        .unwrap();
+                }
                 Happening::Post(orders, refunds, wallets) => {
                     refund_ids.extend(refunds.iter().map(|refund| refund.id.clone()));
                     rig.post(orders, refunds, wallets).await;
@@ -241,10 +294,12 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
             _ => {}
         }
         for _ in 0..if rig.now() < down_until { 0 } else { random.u8(..7) } {
-            let workers =
-                [Head, Head, Head, Head, Backfill, Backfill, Errands, Errands, Proofs, Observer, Observer, Survey];
+            let workers = [
+                Head, Head, Head, Head, Backfill, Backfill, Errands, Errands, Proofs, Observer, Observer, Escrow,
+                Escrow, Survey,
+            ];
             rig.step(random.choice(workers).unwrap()).await;
-            check_on_the_way(&rig, &refund_ids, &mut missing).await;
+            check_on_the_way(&rig, &mut truth, &refund_ids, &mut missing).await;
         }
     }
 
@@ -253,18 +308,18 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
     let mut differences = String::new();
     for round in 0..400 {
         rig.pass(if round < 20 { 40 } else { 10 }).await;
-        for worker in [Survey, Head, Head, Backfill, Errands, Proofs, Observer]
+        for worker in [Survey, Head, Head, Backfill, Errands, Proofs, Observer, Escrow]
             .into_iter()
             .chain((round % 10 == 9).then_some(Audit))
         {
             rig.step(worker).await;
-            check_on_the_way(&rig, &refund_ids, &mut missing).await;
+            check_on_the_way(&rig, &mut truth, &refund_ids, &mut missing).await;
         }
         if rig.status().caught_up && rig.status().as_of > Some(end) {
-            let (stored, expected) = (essence(&rig.report().await), essence(&oracle(&rig, Timestamp::MAX).await));
+            let (stored, expected) = (essence(rig.report().await), expected_essence(&rig, &truth).await);
             if stored == expected {
                 check_lives(&rig).await;
-                return std::mem::take(&mut rig.world().calls);
+                return (std::mem::take(&mut rig.world().calls), truth);
             }
             let differing = stored.keys().chain(expected.keys()).filter(|key| stored.get(*key) != expected.get(*key));
             differences = differing
@@ -272,13 +327,15 @@ async fn run(seed: u64) -> Vec<(usize, String, Value)> {
                 .map(|key| format!("\n{key}: {} for {}", json!(stored.get(key)), json!(expected.get(key))))
                 .collect();
             // Only a claim's next look-up, or an audit, may still be outstanding.
-            assert!(round < 120, "the books differ from the chain's:{differences}{}", unseen(&rig).await);
+            let alerts = rig.report().await.alerts;
+            let alerts = Vec::from_iter(alerts.iter().filter(|alert| differences.contains(&alert.id)));
+            assert!(round < 120, "the books differ from the chain's:{differences}\n{alerts:?}{}", unseen(&rig).await);
         }
     }
     panic!("it never caught up: {}{differences}{}", rig.workers.watcher.pool.trouble(), unseen(&rig).await);
 }
 
-fn run_alone(seed: u64) -> Vec<(usize, String, Value)> {
+fn run_alone(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
     tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(run(seed))
 }
 
@@ -287,15 +344,16 @@ fn seeds_end_with_the_books_of_the_chain() {
     let range = std::env::var("SETTLEWATCH_SEEDS").unwrap_or("0..40".into());
     let (first, end) = range.split_once("..").expect("SETTLEWATCH_SEEDS is a range, such as 0..2000");
     let (next, end) = (AtomicU64::new(first.parse().unwrap()), end.parse::<u64>().unwrap());
+    let (count, answered) = (end - next.load(Ordering::Relaxed), Mutex::new(Truth::default()));
     let work = || {
         let seeds = std::iter::from_fn(|| Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&seed| seed < end));
         let fails = |&seed: &u64| {
-            std::thread::Builder::new()
-                .name(format!("seed {seed}"))
-                .spawn(move || run_alone(seed))
-                .unwrap()
-                .join()
-                .is_err()
+            let thread = std::thread::Builder::new().name(format!("seed {seed}"));
+            let Ok((_, truth)) = thread.spawn(move || run_alone(seed)).unwrap().join() else { return true };
+            let mut answered = answered.lock().unwrap();
+            answered.found.extend(truth.found);
+            answered.sent.extend(truth.sent);
+            false
         };
         seeds.filter(fails).collect::<Vec<_>>()
     };
@@ -305,11 +363,18 @@ fn seeds_end_with_the_books_of_the_chain() {
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     });
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+
+    // Else a daemon that never said either would pass.
+    let Truth { found, sent, .. } = answered.into_inner().unwrap();
+    for plot in Plot::ALL.into_iter().filter(|plot| plot.can_be_refunded() && count >= 40) {
+        let is_never_found = matches!(plot, Plot::LeftInForwarder | Plot::FromUnrecordedWallet);
+        assert!(sent.contains(&plot) && (found.contains(&plot) || is_never_found), "{plot:?}: {sent:?}, {found:?}");
+    }
 }
 
 #[test]
 fn a_seed_replays_call_for_call() {
     for seed in 0..3 {
-        assert!(run_alone(seed) == run_alone(seed), "seed {seed} took two paths");
+        assert!(run_alone(seed).0 == run_alone(seed).0, "seed {seed} took two paths");
     }
 }

@@ -10,6 +10,7 @@ use super::Store;
 use super::sql::query;
 use crate::domain::{Timestamp, quote};
 
+pub const TOKEN_PREFIX: &str = "sw_";
 /// How long an instance may go by its copy of the keys.
 pub const KEYS_KEPT_FOR: Duration = Duration::from_millis(500);
 pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3_600);
@@ -39,7 +40,7 @@ pub fn digest(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
-fn secret() -> Result<String> {
+pub fn secret() -> Result<String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes).map_err(|error| anyhow!("the system gave no random numbers: {error}"))?;
     Ok(hex::encode(bytes))
@@ -48,7 +49,7 @@ fn secret() -> Result<String> {
 impl Store {
     /// Returns the token, which cannot be shown again.
     pub async fn create_key(&self, name: &str, role: KeyRole) -> Result<String> {
-        let token = format!("sw_{}", secret()?);
+        let token = format!("{TOKEN_PREFIX}{}", secret()?);
         let insert = query(
             "INSERT INTO api_keys (name, digest, role, created_ms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         );

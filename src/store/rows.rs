@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::chain::Anchor;
-use crate::domain::{Address, Amount, Decision, Hash, Rule, Timestamp};
+use crate::domain::{Address, Amount, Decision, Hash, Match, Outcome, Rule, Timestamp};
 
 /// Where the follower stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,9 +56,24 @@ pub struct Allocation {
     pub refund_id: Option<String>,
     pub amount: Amount,
     pub rule: Rule,
-    pub outcome: Option<crate::domain::Outcome>,
+    pub outcome: Option<Outcome>,
     #[serde(rename = "final")]
     pub is_final: bool,
+    /// Where contracts passed the money on: the address at which it started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Address>,
+    /// A refund went to an address that is not known to be the payer's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unverified: bool,
+}
+
+impl Allocation {
+    pub fn of(order_id: &str, refund_id: Option<&str>, part: &Match) -> Self {
+        let &Match { amount, rule, outcome, is_final, unverified, .. } = part;
+        let (order_id, refund_id) = (order_id.to_owned(), refund_id.map(str::to_owned));
+        let origin = (!part.legs.is_empty()).then_some(part.from);
+        Self { order_id, refund_id, amount, rule, outcome, is_final, origin, unverified }
+    }
 }
 
 /// One entry of the event log. It is also a webhook's body.

@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 
 use super::objects::{self, Charge, Progress};
 use crate::domain::{
-    Action, Address, Asset, Channel, Decision, FieldError, Order, Refund, Settlement, Timestamp, Transfer, TransferId,
+    Action, Address, Asset, Channel, Decision, FieldError, Leg, Order, Refund, Settlement, Timestamp, Transfer,
+    TransferId,
 };
 use crate::engine::{Refusal, State};
+use crate::matching::origins;
 
 /// "stripe" in ASCII. Nobody has its key.
 const PAYEE: Address = Address(hex!("0000000000000000000000000000737472697065"));
@@ -50,8 +52,16 @@ pub fn put_order(books: &mut State, charge: &Charge) -> Result<(), Refusal> {
 
 /// The buyer's transfer of the exact amount, else all of theirs, so that another sum shows as under- or overpaid.
 pub fn payments(charge: &Charge, free: &[Transfer]) -> Vec<TransferId> {
-    let theirs = (free.iter())
-        .filter(|transfer| transfer.asset == Asset::Usdc && charge.buyer.is_none_or(|buyer| buyer == transfer.from));
+    let origins = origins(free, |address| Some(address) == charge.buyer);
+    let theirs = free.iter().filter(|transfer| {
+        let sender = origins.get(&transfer.id).copied().unwrap_or(transfer.from);
+        // Money that a forwarder passed on counts where it arrived, and gas is no payment.
+        let is_carried_on = transfer.is_passed_on() && Some(transfer.to) != charge.buyer;
+        transfer.asset == Asset::Usdc
+            && !is_carried_on
+            && transfer.leg != Some(Leg::Gas)
+            && charge.buyer.is_none_or(|buyer| buyer == sender)
+    });
     match theirs.clone().find(|transfer| transfer.amount == charge.amount) {
         Some(exact) => vec![exact.id],
         None => theirs.filter(|_| charge.buyer.is_some()).map(|transfer| transfer.id).collect(),

@@ -1,4 +1,5 @@
-//! Looks in the newest blocks for a refund that our balance does not show, because as much money came in beside it.
+//! Looks in the newest blocks for a refund that our balance does not show: as much money came in beside it, or it was
+//! sent from a wallet that is not known as ours.
 
 use std::collections::BTreeMap;
 
@@ -8,8 +9,9 @@ use tokio::sync::Mutex;
 use super::audits::MAX_AUDITED;
 use super::{Basis, Watcher};
 use crate::chain::{Comparison, End, Fault, Holding, LATE_LOG_BLOCKS, Priority, ReadRequest, Watched, matters};
-use crate::domain::{Amount, Transfer};
-use crate::engine::State;
+use crate::domain::{Amount, Asset, Side, Transfer};
+use crate::engine::{Route, State};
+use crate::matching::{Arrival, Scope};
 
 /// The most blocks whose balances are read one by one. A node that is no archive keeps 128.
 const MOST_BALANCES: u64 = 100;
@@ -21,6 +23,39 @@ const SECONDS_FOR_BALANCES: u64 = 4;
 pub struct Arrivals(Mutex<BTreeMap<Holding, (u64, u64)>>);
 
 impl Watcher {
+    /// Reads what the destination has received since it was last observed. Returns why that leaves a doubt, if it does.
+    pub(super) async fn doubt_about_strangers(&self, route: &Route) -> Result<Option<String>> {
+        let is_observed =
+            |state: &State| state.examiner().infers() && route.side == Side::Sale && route.asset == Asset::Usdc;
+        let plan = self.plan(|state| state.observed_through().filter(|_| is_observed(state))).await?;
+        let Some((basis, Some(observed))) = plan else { return Ok(None) };
+        let watched = Watched::from_iter([(route.destination, Scope::All)]);
+        // The observer may have read its newest blocks before their logs had come.
+        let mut after = observed.block.saturating_sub(LATE_LOG_BLOCKS).max(route.paid_block.unwrap_or(0));
+        while after < basis.proven.number {
+            let read =
+                self.read_range(basis, &watched, (after + 1, basis.proven.number), Some(route.asset), Priority::Head);
+            let (last, found) = match read.await {
+                Err(error) if error.is::<Fault>() => {
+                    return Ok(Some(format!(
+                        "No node shows what {} has just received. Ask again shortly.",
+                        route.destination
+                    )));
+                }
+                read => read?,
+            };
+            let is_equal = |sent: &&Transfer| (sent.to, sent.amount) == (route.destination, route.amount);
+            // One that is on record has been weighed already.
+            let is_new =
+                |state: &State| found.transfers.iter().filter(is_equal).find(|sent| state.transfer(sent.id).is_none());
+            if let Some(sent) = self.engine.view(is_new).await? {
+                return Ok(Some(Arrival::from(sent).in_words()));
+            }
+            after = last;
+        }
+        Ok(None)
+    }
+
     /// Stores what `senders` have paid to the destination since block `after`, if its log may still be on its way.
     /// Returns false if the destination's balance rose, and no node shows why.
     pub(super) async fn look_for_arrivals(

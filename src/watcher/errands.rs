@@ -1,4 +1,4 @@
-//! Single look-ups: the receipts of claimed transactions, and the headers of blocks that hold refunds.
+//! Single look-ups: the receipts of claimed transactions, the headers of blocks that hold refunds, and traces.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +34,8 @@ impl Watcher {
                 Err(fault) => return Err(fault.into()),
             }
         }
-        outcome
+        let has_traced = self.trace_transfers().await?;
+        outcome.map(|has_work| has_work || has_traced)
     }
 
     pub(super) async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<()> {

@@ -17,6 +17,7 @@ mod questions;
 mod reach_back;
 mod rescan;
 mod stall;
+mod traces;
 mod vitals;
 
 use std::sync::Arc;
@@ -47,6 +48,7 @@ pub struct Watcher {
     head: Arc<head::Head>,
     departures: Arc<departures::Departures>,
     arrivals: Arc<arrivals::Arrivals>,
+    accounts: Arc<traces::Accounts>,
     vitals: Arc<vitals::Vitals>,
 }
 
@@ -66,6 +68,7 @@ impl Watcher {
             head: Arc::default(),
             departures: Arc::default(),
             arrivals: Arc::default(),
+            accounts: Arc::default(),
             vitals: Arc::default(),
         }
     }

@@ -22,6 +22,7 @@ const WAIT_WITH_A_RECENT_LOOK: Duration = Duration::from_millis(5);
 const WAIT_WITHOUT: Duration = Duration::from_secs(2);
 /// How long a caller waits for a wallet that was not being followed, and for our balances.
 const WAIT_FOR_A_WALLET: Duration = Duration::from_secs(6);
+const WAIT_FOR_RECEIPTS: Duration = Duration::from_secs(3);
 const WAIT_FOR_BALANCES: Duration = Duration::from_secs(10);
 
 /// So that a burst of questions cannot queue up more calls than the nodes may be sent.
@@ -71,6 +72,34 @@ impl Watcher {
         Ok(is_known && !self.pool.is_down())
     }
 
+    /// Traces what waits for that, and checks the headers that an answer needs.
+    async fn vouch_for(&self, needs: &[Need]) -> Result<()> {
+        let blocks = Vec::from_iter(
+            needs.iter().filter_map(|need| if let Need::Header(block) = need { Some(*block) } else { None }),
+        );
+        if let Some((basis, ())) = self.plan(|_| ()).await?.filter(|_| !blocks.is_empty()) {
+            self.check_headers(basis, blocks).await?;
+        }
+        while self.trace_transfers().await? && self.engine.view(State::may_hide_a_refund).await? {}
+        Ok(())
+    }
+
+    /// Looks at a wallet again if its state was last seen a while ago. Returns whether that is now known.
+    pub async fn look_again(&self, address: Address) -> Result<bool> {
+        let is_old = |state: &State| {
+            let looked = state.observations().get(&address).filter(|known| !known.is_paused)?.life.look?;
+            Some(state.position()?.proven.time.since(looked.at.time) > RECENT)
+        };
+        if self.engine.view(is_old).await? != Some(true) {
+            return Ok(true);
+        }
+        let look = async {
+            let _turn = LOOKS_UNDER_WAY.acquire().await?;
+            self.look_now(address).await
+        };
+        Ok(matches!(timeout(WAIT_WITHOUT, look).await, Ok(Ok(()))))
+    }
+
     /// Returns whether the condition came to hold in time.
     async fn wait_until(&self, patience: Duration, holds: impl Fn(&State) -> bool) -> Result<bool> {
         let mut commits = self.engine.status();
@@ -101,7 +130,12 @@ impl Watcher {
         if is_current {
             self.wait_until(WAIT_WITHOUT, State::is_escrow_current).await?;
         }
-        if let Ok((answer, needs)) = judge(Freshness::Current).await? {
+        if let Ok((_, needs)) = judge(Freshness::Current).await? {
+            // What this leaves unread is named in the answer.
+            _ = within(WAIT_FOR_RECEIPTS, self.vouch_for(&needs)).await;
+        }
+        if let Ok((answer, mut needs)) = judge(Freshness::Current).await? {
+            needs.retain(|need| !matches!(need, Need::Header(_)));
             is_current &= self.refresh(answer.destination, needs).await?;
         }
         let answer = match judge(if is_current { Freshness::Current } else { Freshness::Behind }).await? {
@@ -111,7 +145,13 @@ impl Watcher {
 
         let asked = request.clone();
         let route = self.engine.consult(move |state| state.refund_route(&asked, &answer)).await?;
-        let proof = async { self.doubt_about_departures(&route.context("a checked order has gone")?).await };
+        let proof = async {
+            let route = route.context("a checked order has gone")?;
+            match self.doubt_about_departures(&route).await? {
+                None => self.doubt_about_strangers(&route).await,
+                doubt => Ok(doubt),
+            }
+        };
         let freshness = match within(WAIT_FOR_BALANCES, proof).await.transpose()? {
             Some(None) => Freshness::Current,
             Some(Some(doubt)) => Freshness::Unproven(doubt),
@@ -147,8 +187,12 @@ impl Watcher {
         answer.await
     }
 
-    /// Whether money that arrived at this moment reached a wallet that looked abandoned. `None` while that is being read.
+    /// Whether money that arrived at this moment reached a wallet that looked abandoned. `None` while that is
+    /// being read, or if it cannot be.
     pub async fn was_at_risk(&self, address: Address, paid_at: Timestamp, at: Moment) -> Result<Option<bool>> {
+        if !self.look_again(address).await? {
+            return Ok(None);
+        }
         let mut commits = self.engine.status();
         let read = async {
             loop {
@@ -161,9 +205,10 @@ impl Watcher {
                         .map(|health| (state.lacks_any(&health.needs), health))
                 };
                 let (is_lacking, needs) = match self.engine.consult(judge).await? {
-                    None => return anyhow::Ok(false),
+                    None => return anyhow::Ok(Some(false)),
+                    Some((_, health)) if health.is_unreadable() => return Ok(None),
                     Some((_, health)) if health.is_in_doubt() || health.history != History::Scanning => {
-                        return Ok(health.is_in_doubt());
+                        return Ok(Some(health.is_in_doubt()));
                     }
                     Some((is_lacking, health)) => (is_lacking, health.needs),
                 };
@@ -174,6 +219,6 @@ impl Watcher {
                 commits.changed().await?;
             }
         };
-        timeout(WAIT_WITHOUT, read).await.ok().transpose()
+        timeout(WAIT_WITHOUT, read).await.unwrap_or(Ok(None))
     }
 }

@@ -68,7 +68,7 @@ async function closeTheFirstMonth(page) {
   await press(page, "Close the month");
   for (const untied of await page.getByLabel("not tied").all()) await untied.check();
   for (const skip of await page.getByLabel("earlier months").all()) await skip.check();
-  await submit(page, "Close for good", { "Your name": "controller" });
+  await submit(page, "Close for good");
   await see(page, "Closed by controller");
   assert.equal((await api(`months/${month}`)).closed.who, "controller");
 }

@@ -9,7 +9,7 @@ await inBrowser(async (page) => {
   assert.match(markup, /^<img/);
   await visit(page, `alerts/${alert.id}`);
   await press(page, "Note");
-  await submit(page, "Add note", { Note: `note ${markup}`, "Your name": markup });
+  await submit(page, "Add note", { Note: `note ${markup}` });
   await press(page, "Assign");
   await submit(page, "Assign");
 

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 
 export const tools = createRequire(new URL("../tools/", import.meta.url));
-const { CHROMIUM, CONSOLE_URL } = process.env;
+const { CHROMIUM, CONSOLE_URL, KEY_OWNER } = process.env;
 
 /** Runs a script in a page. Any error, breach of the policy, pop-up or request to another host fails it. */
 export async function inBrowser(script) {
@@ -28,6 +28,7 @@ export async function inBrowser(script) {
       (line) => line.type() === "error" && !/status of 4\d\d/.test(line.text()) && faults.push(line.text()),
     );
     await page.goto(CONSOLE_URL);
+    if (KEY_OWNER) await signIn(page, KEY_OWNER);
     await script(page).catch(async (error) => {
       console.error(faults, (await page.locator("body").innerText()).slice(-2000));
       throw error;
@@ -79,9 +80,9 @@ export async function submit(page, verb, fields = {}) {
 
 /** Asks the daemon itself, so that a test does not take the page's word for what was stored. */
 export async function api(path, body) {
-  const key = process.env.KEY_ADMIN ?? process.env.KEY_OPERATOR;
+  const key = process.env.KEY_ADMIN ?? process.env.KEY_OPERATOR ?? KEY_OWNER;
   const request = {
-    headers: key ? { Authorization: `Bearer ${key}` } : {},
+    headers: { Authorization: `Bearer ${key}` },
     ...(body && { method: "POST", body: JSON.stringify(body) }),
   };
   const response = await fetch(`${CONSOLE_URL}/v1/${path}`, request);

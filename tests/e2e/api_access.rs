@@ -1,5 +1,7 @@
 //! Who may use the API.
 
+use std::os::unix::fs::PermissionsExt;
+
 use reqwest::Method;
 
 use crate::support::daemon::Daemon;
@@ -13,20 +15,20 @@ use crate::support::shop::Shop;
 const ROLES: [&str; 4] = ["viewer", "ingest", "operator", "admin"];
 
 #[test]
-fn with_no_key_a_web_page_cannot_reach_it() {
-    let Shop { daemon, node, .. } = &Shop::open();
+fn a_web_page_cannot_reach_the_demo() {
+    let daemon = Daemon::demo();
     let post = |header, value: &str| {
-        http::send(daemon.request(Method::POST, "/v1/orders").header(header, value).json(&order(
+        http::send(daemon.as_stranger(Method::POST, "/v1/orders").header(header, value).json(&order(
             "o1",
             DOLLAR,
-            node.now(),
+            1_800_000_000,
         )))
     };
     post("host", "shop.example").problem(403);
     post("host", "localhost.shop.example").problem(403);
     post("origin", "https://shop.example").problem(403);
     post("origin", "null").problem(403);
-    assert!(daemon.list("/v1/orders").is_empty());
+    daemon.try_get("/v1/orders/o1").problem(404);
 
     post("host", daemon.url.replace("http://127.0.0.1", "localhost").as_str()).success();
     post("origin", &daemon.url).success();
@@ -39,7 +41,7 @@ fn a_key_is_required_from_its_making_to_its_revocation() {
     let create = |name| install.run(&["keys", "create", name]).expect_code(0).stdout.trim().to_owned();
     let (billing, support) = (create("billing"), create("support"));
     let daemon = install.start();
-    let get_with = |token: &str| http::send(daemon.request(Method::GET, "/v1/orders").bearer_auth(token));
+    let get_with = |token: &str| http::send(daemon.as_stranger(Method::GET, "/v1/orders").bearer_auth(token));
 
     daemon.try_get("/v1/orders").problem(401);
     get_with(&format!("{billing}0")).problem(401);
@@ -58,13 +60,54 @@ fn a_key_is_required_from_its_making_to_its_revocation() {
     get_with(&support).success();
 }
 
+fn status_as_stranger(daemon: &Daemon) -> u16 {
+    http::send(daemon.as_stranger(Method::GET, "/v1/orders")).status
+}
+
 #[test]
-fn with_no_key_it_refuses_to_listen_beyond_loopback() {
+fn the_first_start_makes_a_key_for_its_owner_and_revoking_it_opens_nothing() {
+    let shop = Shop::open();
+    shop.sell("o1");
+    shop.settle();
+    let Shop { daemon, install, .. } = shop;
+    let file = install.database().with_extension("key");
+    assert_eq!(std::fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!((status_as_stranger(&daemon), &daemon.get("/v1/session")["role"]), (401, &"admin".into()));
+    assert!(install.run(&["check-refund", "o1"]).expect_code(0).stdout.starts_with("send"));
+
+    let first = daemon.key.clone();
+    let log = daemon.stop().output();
+    assert!(log.contains("settlewatch.key") && !log.contains(&first) && !log.contains("sign-in="), "{log}");
+    let daemon = install.start();
+    assert_eq!(daemon.key, first);
+
+    install.run(&["keys", "revoke", "owner"]).expect_code(0);
+    assert_eq!((status_as_stranger(&daemon), daemon.try_get("/v1/orders").status), (401, 401));
+    daemon.stop();
+    let daemon = install.start();
+    assert_eq!((status_as_stranger(&daemon), daemon.try_get("/v1/orders").status), (401, 200));
+    assert_ne!(daemon.key, first);
+}
+
+#[test]
+fn another_programs_file_is_not_overwritten_with_a_key() {
+    let install = Install::offline();
+    install.write("settlewatch.key", "-----BEGIN PRIVATE KEY-----");
+    let refused = install.run(&["run"]).expect_code(2);
+    assert!(refused.stderr.contains("keys create") && !refused.stderr.contains("listening on"), "{}", refused.stderr);
+    assert!(std::fs::read_to_string(install.database().with_extension("key")).unwrap().starts_with("-----"));
+}
+
+#[test]
+fn a_terminal_is_shown_a_link_that_signs_in_once() {
     let node = Node::start();
-    let refused = Install::new(&node.url()).set("api.listen", "0.0.0.0:0").run(&["run"]);
-    assert_ne!(refused.code, Some(0));
-    assert!(refused.stderr.contains("keys create"), "{}", refused.stderr);
-    assert!(!refused.stderr.contains("listening on"), "{}", refused.stderr);
+    let install = Install::new(&node.url());
+    let (daemon, code) = install.start_on_a_terminal();
+    assert_eq!(http::send(daemon.as_stranger(Method::GET, "/v1/orders").bearer_auth(&code)).status, 401);
+    let signed_in = sign_in(&daemon, &code);
+    assert_eq!((&signed_in.success()["name"], status_with(&daemon, &signed_in)), (&"owner".into(), 200));
+    sign_in(&daemon, &code).problem(401);
+    assert!(!daemon.process.output().contains(&daemon.key));
 }
 
 /// A daemon with a key of each role, whose tokens are in the order of `ROLES`.
@@ -85,7 +128,7 @@ fn every_route_refuses_strangers_and_each_role_below_its_own() {
                 unguarded.push(path.as_str());
                 continue;
             };
-            let request = || daemon.request(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
+            let request = || daemon.as_stranger(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""));
             assert_eq!(http::send(request()).status, 401, "{method} {path}");
             for (rank, token) in tokens.iter().enumerate() {
                 let reply = http::send(request().bearer_auth(token));
@@ -100,7 +143,7 @@ fn every_route_refuses_strangers_and_each_role_below_its_own() {
 }
 
 fn sign_in(daemon: &Daemon, token: &str) -> Reply {
-    http::send(daemon.request(Method::POST, "/v1/session").bearer_auth(token))
+    http::send(daemon.as_stranger(Method::POST, "/v1/session").bearer_auth(token))
 }
 
 fn cookie_of(signed_in: &Reply) -> &str {
@@ -109,7 +152,7 @@ fn cookie_of(signed_in: &Reply) -> &str {
 
 fn status_with(daemon: &Daemon, signed_in: &Reply) -> u16 {
     let cookies = format!("theme=é; {}", cookie_of(signed_in));
-    http::send(daemon.request(Method::GET, "/v1/orders").header("cookie", cookies.as_bytes())).status
+    http::send(daemon.as_stranger(Method::GET, "/v1/orders").header("cookie", cookies.as_bytes())).status
 }
 
 #[test]
@@ -119,7 +162,8 @@ fn a_session_changes_nothing_without_its_own_csrf_token() {
     let attributes = session.headers["set-cookie"].to_str().unwrap();
     assert!(attributes.ends_with("HttpOnly; SameSite=Strict"), "{attributes}");
     let change = |method, path, csrf: &str| {
-        let request = daemon.request(method, path).header("cookie", cookie_of(&session)).header("x-csrf-token", csrf);
+        let request =
+            daemon.as_stranger(method, path).header("cookie", cookie_of(&session)).header("x-csrf-token", csrf);
         http::send(request.json(&order("o1", DOLLAR, node.now())))
     };
     let [own, others] = [&session, &other].map(|reply| reply.success()["csrf_token"].as_str().unwrap().to_owned());
@@ -133,7 +177,7 @@ fn a_session_changes_nothing_without_its_own_csrf_token() {
     assert_eq!(change(Method::DELETE, "/v1/session", &own).status, 204);
     assert_eq!([status_with(daemon, &session), status_with(daemon, &other)], [401, 200]);
 
-    let behind_tls = daemon.request(Method::POST, "/v1/session").header("origin", "https://books.example");
+    let behind_tls = daemon.as_stranger(Method::POST, "/v1/session").header("origin", "https://books.example");
     assert!(http::send(behind_tls.bearer_auth(&tokens[0])).headers["set-cookie"].as_bytes().ends_with(b"; Secure"));
 }
 
@@ -161,5 +205,5 @@ fn ten_wrong_keys_pause_signing_in_but_not_the_api() {
     let refused = sign_in(daemon, &tokens[0]);
     refused.problem(429);
     assert!(refused.headers.contains_key("retry-after"));
-    http::send(daemon.request(Method::GET, "/v1/orders").bearer_auth(&tokens[0])).success();
+    http::send(daemon.as_stranger(Method::GET, "/v1/orders").bearer_auth(&tokens[0])).success();
 }

@@ -14,10 +14,12 @@ use crate::support::records::{DOLLAR, order, with};
 use crate::support::runtime::{PATIENCE, eventually};
 use crate::support::shop::Shop;
 
-/// Opens a connection, and sends this much on it.
+/// Opens a connection, and sends this much on it. The daemon's key follows any `host` header.
 fn send(daemon: &Daemon, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(daemon.url.trim_start_matches("http://")).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let text =
+        text.replace("host: localhost\r\n", &format!("host: localhost\r\nauthorization: Bearer {}\r\n", daemon.key));
     stream.write_all(text.as_bytes()).unwrap();
     stream
 }

@@ -17,12 +17,17 @@ use crate::support::records::*;
 use crate::support::runtime::eventually;
 use crate::support::shop::Shop;
 
+/// A daemon's URL and its key.
+type Door<'a> = (&'a str, &'a str);
+
 /// Whether the daemon acknowledged the records. It may fail or be gone, but not blame the caller.
-fn acknowledges(url: &str, kind: &str, records: &Value) -> bool {
-    http::try_send(http::request(Method::POST, &format!("{url}/v1/{kind}")).json(records)).is_ok_and(|reply| {
-        assert!(reply.is_success() || reply.status >= 500, "{reply:?}");
-        reply.is_success()
-    })
+fn acknowledges((url, key): Door<'_>, kind: &str, records: &Value) -> bool {
+    http::try_send(http::request(Method::POST, &format!("{url}/v1/{kind}")).bearer_auth(key).json(records)).is_ok_and(
+        |reply| {
+            assert!(reply.is_success() || reply.status >= 500, "{reply:?}");
+            reply.is_success()
+        },
+    )
 }
 
 fn order_ids(daemon: &Daemon) -> BTreeSet<String> {
@@ -40,7 +45,7 @@ fn a_locked_database_only_delays() {
     other_program.block_writes();
     node.transfer(ANN, SHOP, DOLLAR);
     let during = order("during", 2 * DOLLAR, node.now());
-    assert!(!acknowledges(&daemon.url, "orders", &during), "it acknowledged what it cannot have stored");
+    assert!(!acknowledges((&daemon.url, &daemon.key), "orders", &during), "it acknowledged what it cannot have stored");
     assert_eq!(daemon.get("/v1/orders/before")["status"], "pending");
     other_program.execute("ROLLBACK");
 
@@ -63,7 +68,7 @@ fn a_full_disk_loses_nothing_acknowledged() {
     let is_full = (1..=2000).any(|n| {
         let id = format!("o{n}");
         let record = with(order(&id, n * DOLLAR, node.now()), "metadata", json!({"note": "x".repeat(2000)}));
-        if !acknowledges(&daemon.url, "orders", &record) {
+        if !acknowledges((&daemon.url, &daemon.key), "orders", &record) {
             return true;
         }
         acknowledged.insert(id);
@@ -91,14 +96,14 @@ struct Trader<'a> {
 
 impl Trader<'_> {
     /// Returns whether the daemon acknowledged the step's record.
-    fn step(&mut self, url: &str) -> bool {
+    fn step(&mut self, door: Door<'_>) -> bool {
         let (sale, now) = (self.steps / 2, *self.unacknowledged_at.get_or_insert_with(|| self.anvil.now()));
         let (order_id, amount) = (format!("sale-{sale}"), DOLLAR + sale);
         let (kind, record, from, to) = match self.steps % 2 {
             0 => ("orders", order(&order_id, amount, now), ANN, SHOP),
             _ => ("refunds", refund(&format!("refund-{sale}"), &order_id, amount, now), SHOP, ANN),
         };
-        if !acknowledges(url, kind, &record) {
+        if !acknowledges(door, kind, &record) {
             return false;
         }
         self.anvil.transfer(from, to, amount);
@@ -122,11 +127,11 @@ impl Importer {
         (0..Self::ARRAY).map(move |n| format!("import-{array}-{n}"))
     }
 
-    fn step(&mut self, url: &str) -> bool {
+    fn step(&mut self, door: Door<'_>) -> bool {
         let expiry = rfc3339(self.created_at + 1000 * HOUR);
         let bobs =
             |id: String| with(with(order(&id, DOLLAR, self.created_at), "payer", hex(BOB)), "expires_at", &*expiry);
-        let acknowledged = acknowledges(url, "orders", &Self::ids(self.sent.len()).map(bobs).collect());
+        let acknowledged = acknowledges(door, "orders", &Self::ids(self.sent.len()).map(bobs).collect());
         self.sent.push(acknowledged);
         acknowledged
     }
@@ -148,7 +153,9 @@ fn kill_9_under_load_loses_nothing_and_sends_no_alert_under_two_ids() {
     // On PostgreSQL it takes no record until its predecessor's lease has run out.
     let start = || {
         let daemon = install.start();
-        eventually("it to lead", || acknowledges(&daemon.url, "wallets", &rotated).then_some(()).ok_or(String::new()));
+        eventually("it to lead", || {
+            acknowledges((&daemon.url, &daemon.key), "wallets", &rotated).then_some(()).ok_or(String::new())
+        });
         daemon
     };
     drop(start());
@@ -161,10 +168,10 @@ fn kill_9_under_load_loses_nothing_and_sends_no_alert_under_two_ids() {
         std::thread::sleep(Duration::from_millis(fastrand::u64(0..100)));
         drop(starting);
 
-        let Daemon { mut process, url } = start();
+        let Daemon { mut process, url, key } = start();
         std::thread::scope(|scope| {
-            scope.spawn(|| keep_up(|| trader.step(&url)));
-            scope.spawn(|| keep_up(|| importer.step(&url)));
+            scope.spawn(|| keep_up(|| trader.step((&url, &key))));
+            scope.spawn(|| keep_up(|| importer.step((&url, &key))));
             std::thread::sleep(Duration::from_millis(fastrand::u64(300..1500)));
             assert!(process.is_running(), "it died by itself");
             drop(process);
@@ -179,7 +186,7 @@ fn kill_9_under_load_loses_nothing_and_sends_no_alert_under_two_ids() {
         assert!(present == Importer::ARRAY || (present == 0 && !acknowledged), "{present} orders of array {array}");
     }
     while trader.unacknowledged_at.is_some() || trader.steps % 2 == 1 {
-        assert!(trader.step(&daemon.url));
+        assert!(trader.step((&daemon.url, &daemon.key)));
     }
     daemon.wait_for_final(anvil.confirm());
     let sales = (trader.steps / 2) as usize;

@@ -43,6 +43,7 @@ fn wait_for_role(daemon: &Daemon, role: &str) {
 struct Load<'a> {
     node: &'a Node,
     urls: Mutex<[String; 2]>,
+    key: String,
     sales: AtomicU64,
     is_over: AtomicBool,
 }
@@ -80,7 +81,8 @@ impl Load<'_> {
         eventually("an acknowledgement", || {
             let url = self.urls.lock().unwrap()[fastrand::usize(..2)].clone();
             let request = http::request(Method::POST, &format!("{url}/v1/{kind}")).timeout(Duration::from_secs(2));
-            let reply = http::try_send(request.json(records)).map_err(|error| error.to_string())?;
+            let reply =
+                http::try_send(request.bearer_auth(&self.key).json(records)).map_err(|error| error.to_string())?;
             assert!(reply.is_success() || reply.status == 503, "{reply:?}");
             if reply.is_success() { Ok(()) } else { Err(reply.text) }
         });
@@ -123,7 +125,7 @@ fn a_kill_a_pause_and_a_database_restart_lose_nothing_and_send_no_alert_under_tw
     let (first, second) = (install.start(), install.start());
     second.post("/v1/wallets", &rotation(node.now()));
     let urls = Mutex::new([first.url.clone(), second.url.clone()]);
-    let load = Load { node: &node, urls, sales: 0.into(), is_over: false.into() };
+    let load = Load { node: &node, urls, key: first.key.clone(), sales: 0.into(), is_over: false.into() };
 
     let (last, unpaid) = std::thread::scope(|scope| {
         let (ending, _, pouring) = (Ending(&load.is_over), scope.spawn(|| load.trade()), scope.spawn(|| load.pour()));
@@ -254,7 +256,7 @@ fn a_standby_is_ready_passes_on_keys_and_streams_and_drops_a_revoked_key() {
         let request = standby.request(Method::POST, "/v1/orders").bearer_auth(token);
         http::send(request.json(&order("o1", DOLLAR, node.now())))
     };
-    standby.try_get("/v1/orders").problem(401);
+    http::send(standby.as_stranger(Method::GET, "/v1/orders")).problem(401);
     post(&viewer).problem(403);
     assert_eq!(post(&ingest).status, 201);
     let mut seen = String::new();

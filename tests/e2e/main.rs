@@ -25,6 +25,7 @@ mod escrow;
 mod events;
 mod evidence;
 mod failover;
+mod hops;
 mod http_faults;
 mod lifecycle;
 mod match_api;

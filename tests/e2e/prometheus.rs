@@ -91,12 +91,13 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    fn scraping(mut command: Command, targets: &[&str]) -> Self {
+    fn scraping(mut command: Command, targets: &[&str], key: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let shipped = include_str!("../../deploy/prometheus.yml");
         let config = shipped.replace(r#"["127.0.0.1:8402"]"#, &json!(targets).to_string()).replace("15s", "1s");
         assert!(!config.contains("127.0.0.1:8402"));
         std::fs::write(folder.path().join("prometheus.yml"), config).unwrap();
+        std::fs::write(folder.path().join("settlewatch.token"), key).unwrap();
         std::fs::write(folder.path().join("prometheus-rules.yml"), RULES).unwrap();
         let flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0"];
         let mut process = Process::spawn(command.current_dir(&folder).args(flags));
@@ -126,7 +127,8 @@ fn every_dashboard_query_and_every_rules_metric_has_data() {
     let receiver = Receiver::start();
     let shop = Shop::open_with(|install| receiver.subscribe(install));
     let [on_demo, on_shop] = [&demo, &shop.daemon].map(|daemon| daemon.url.trim_start_matches("http://"));
-    let prometheus = Prometheus::scraping(command, &[on_demo, on_shop]);
+    let prometheus =
+        Prometheus::scraping(command, &[on_demo, on_shop], &shop.install.create_key("prometheus", "viewer"));
 
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
     let panels = dashboard["panels"].as_array().unwrap().iter().filter(|panel| panel["type"] != "row");

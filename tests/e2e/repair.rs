@@ -70,6 +70,45 @@ fn verify_says_when_the_books_are_of_other_settings_and_a_restart_matches_closed
     install.run(&["verify", "--offline"]).expect_code(0);
 }
 
+#[test]
+fn a_record_that_is_being_scanned_excuses_no_other_records_alert() {
+    let shop = Shop::open();
+    shop.miss_a_refund();
+    shop.daemon.stop();
+    // With no node, the history of this order can never be read.
+    let install = shop.install.set("chain.rpc_urls", ["http://127.0.0.1:1"]);
+    let daemon = install.start();
+    let unread = daemon.post("/v1/orders", &with(order("o2", DOLLAR, shop.node.now() - DAY), "payee", hex(BOB)));
+    assert_eq!(unread["history"], "scanning");
+    daemon.stop();
+    install.run(&["verify", "--offline"]).expect_code(0);
+
+    let cancel = r#"UPDATE refunds SET record = replace(record, '"cancelled":false', '"cancelled":true')"#;
+    assert_eq!(install.connect().execute(cancel), 1);
+    let output = install.run(&["verify", "--offline"]).expect_code(1).output();
+    assert!(output.contains("refund_missing alert"), "{output}");
+}
+
+#[test]
+fn the_largest_refunds_leave_a_database_that_opens() {
+    let shop = Shop::open();
+    shop.sell("o1");
+    for id in ["r1", "r2"] {
+        shop.daemon
+            .post("/v1/refunds", &with(refund(id, "o1", DOLLAR, shop.node.now()), "amount", "1000000000000000000"));
+    }
+    shop.wait(49 * HOUR);
+    shop.daemon.stop();
+    let daemon = shop.install.start();
+    daemon.wait_for_final(shop.node.head() - 1);
+    assert_eq!(daemon.list("/v1/alerts?kind=refund_exceeds_payment").len(), 2);
+    let month = &rfc3339(shop.node.now())[..7];
+    for path in ["/v1/totals".to_owned(), "/v1/queue".to_owned(), format!("/v1/months/{month}")] {
+        daemon.get(&path);
+    }
+    shop.install.run(&["verify"]).expect_code(0);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_new_database_file_is_for_its_owner_alone() {

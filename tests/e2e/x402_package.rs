@@ -26,7 +26,8 @@ fn script(name: &str) -> PathBuf {
 /// An example that reports to `url`, and has its spool in the install's folder.
 fn example(name: &str, install: &Install, url: &str) -> Command {
     let mut node = install.command("node");
-    node.arg(script(name)).env("SETTLEWATCH_URL", url).env("PORT", "0");
+    let key = std::fs::read_to_string(install.database().with_extension("key")).unwrap();
+    node.arg(script(name)).env("SETTLEWATCH_URL", url).env("SETTLEWATCH_KEY", key.trim()).env("PORT", "0");
     node
 }
 

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::Run;
 use crate::daemon::{Daemon, Install};
+use crate::http::Door;
 use crate::load::Load;
 use crate::node::{
     AUTHORIZATION_USED, Node, PRESENT, SAFE_LAG, SHOP, SLOTS_PER_BLOCK, Sales, TRANSFER, USDC, quantity,
@@ -141,8 +142,13 @@ fn fetch_and_parse(node: &Node, sales: &Sales) -> Result<Duration> {
 
     let (last_block, signature) = (last_block(sales), hex::decode_to_array(TRANSFER)?);
     let requests = (last_block + 1 - PRESENT).div_ceil(BASELINE_BLOCKS_PER_QUERY);
-    let load =
-        Load { address: node.server.address, connections: 4, requests, longest: Duration::MAX, per_second: None };
+    let load = Load {
+        door: Door { address: node.server.address, key_file: None },
+        connections: 4,
+        requests,
+        longest: Duration::MAX,
+        per_second: None,
+    };
     let outcome = load.run(|client, number| {
         let first = PRESENT + number * BASELINE_BLOCKS_PER_QUERY;
         let last = last_block.min(first + BASELINE_BLOCKS_PER_QUERY - 1);

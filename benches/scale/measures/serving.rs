@@ -31,7 +31,7 @@ pub fn matches(run: &Run, daemon: &Daemon, history: &Sales) -> Result<()> {
     let by_id: fn(&Sales, u64) -> String = |sales, sale| format!(r#"{{"refund_id":"{}"}}"#, sales.refund_id(sale));
     let seconds = run.samples(SECONDS);
     let load = Load {
-        address: daemon.address,
+        door: daemon.door.clone(),
         connections: CONNECTIONS,
         requests: seconds * u64::from(QUESTIONS_PER_SECOND),
         longest: Duration::from_secs(2 * seconds),
@@ -63,8 +63,13 @@ pub fn matches(run: &Run, daemon: &Daemon, history: &Sales) -> Result<()> {
 /// New orders of the history's payers, as fast as they are acknowledged.
 pub fn intake(run: &Run, daemon: &Daemon, payers: u64) -> Result<()> {
     let longest = Duration::from_secs(run.samples(SECONDS));
-    let load =
-        |connections| Load { address: daemon.address, connections, requests: u64::MAX / 2, longest, per_second: None };
+    let load = |connections| Load {
+        door: daemon.door.clone(),
+        connections,
+        requests: u64::MAX / 2,
+        longest,
+        per_second: None,
+    };
     let sales = |name| Sales { payers, slots_apart: 1, ..Sales::new(name, u64::MAX, PRESENT) };
 
     let singles = sales("single");

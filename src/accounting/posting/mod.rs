@@ -20,6 +20,8 @@ use crate::store::{Listing, Reader};
 use order::Dealings;
 use till::Till;
 
+const LEGS_AT_ONCE: usize = 1_000;
+
 /// Is told of everything that is posted, in no order.
 pub trait Sink {
     fn entry(&mut self, entry: Entry);
@@ -83,16 +85,27 @@ pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
     })
     .await?;
 
-    let mut scan = Scan::of(Table::Transfers);
+    let (mut scan, mut legs) = (Scan::of(Table::Transfers), Vec::new());
     while let page @ [_, ..] = &db.next_page(&mut scan).await?[..] {
         let mut transfers: Vec<Transfer> = page.iter().map(Scanned::record).collect::<Result<_>>()?;
         transfers.retain(|transfer| !till.unfinal.contains(&transfer.id));
         transfers.iter().for_each(|transfer| sink.transfer(transfer, &parties));
         transfers.retain(|transfer| !till.unposted(transfer).is_zero());
-        let classes = db.classes_of(&transfers).await?;
-        transfers.iter().for_each(|transfer| till.post_rest(transfer, classes.get(&transfer.id).copied(), sink));
+        legs.extend(transfers.extract_if(.., |transfer| transfer.is_hop()));
+        post_rests(db, &transfers, &mut till, sink).await?;
+    }
+    legs.sort_by_key(|leg| (leg.tx_hash, leg.log_index));
+    legs.chunk_by(|a, b| a.tx_hash == b.tx_hash).for_each(|transaction| till.cancel_round_trips(transaction));
+    for legs in legs.chunks(LEGS_AT_ONCE) {
+        post_rests(db, legs, &mut till, sink).await?;
     }
     Ok(parties)
+}
+
+async fn post_rests(db: &mut Reader, transfers: &[Transfer], till: &mut Till<'_>, sink: &mut impl Sink) -> Result<()> {
+    let classes = db.classes_of(transfers).await?;
+    transfers.iter().for_each(|transfer| till.post_rest(transfer, classes.get(&transfer.id).copied(), sink));
+    Ok(())
 }
 
 /// Enough of an order to tell, quickly, whether it names a new address of ours.

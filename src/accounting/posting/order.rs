@@ -7,7 +7,8 @@ use super::till::Till;
 use super::{Lost, Owed, RefundFacts, Sink};
 use crate::accounting::entry::{Account, Entry, Flow, Line, Trade};
 use crate::domain::{
-    Amount, Channel, Direction, Match, Order, OrderBook, Outcome, Settlement, Side, Timestamp, WriteOff, WrittenOff,
+    Amount, Channel, Direction, Match, Order, OrderBook, Outcome, Settlement, Side, Timestamp, VoucherClaim, WriteOff,
+    WrittenOff,
 };
 
 pub struct Dealings<'a> {
@@ -20,6 +21,7 @@ pub struct Dealings<'a> {
 /// What changes how much of the order is paid for.
 enum Step<'a> {
     Payment(&'a Match),
+    Voucher(&'a VoucherClaim),
     Approval(&'a RefundFacts),
     Unrecorded(&'a Match),
 }
@@ -46,15 +48,21 @@ impl<'a> Dealings<'a> {
         let mut poster = Poster { dealings: self, parts: Parts::of(order), till, sink, keys: HashMap::default() };
         let approved = refunds.iter().filter(|facts| facts.refund.is_owed());
         let unrecorded = poster.finals(&book.undeclared_refunds);
-        let mut steps: Vec<_> =
-            (poster.finals(&book.matches).into_iter().map(|part| (part.timestamp, Step::Payment(part))))
-                .chain(approved.map(|facts| (facts.refund.dated_at(), Step::Approval(facts))))
-                .chain(unrecorded.iter().map(|part| (part.timestamp, Step::Unrecorded(part))))
-                .collect();
+        let mut steps: Vec<_> = (poster
+            .finals(&book.matches)
+            .into_iter()
+            .map(|part| (part.timestamp, Step::Payment(part))))
+        .chain(
+            book.claim.as_deref().filter(|claim| claim.is_final).map(|claim| (claim.timestamp, Step::Voucher(claim))),
+        )
+        .chain(approved.map(|facts| (facts.refund.dated_at(), Step::Approval(facts))))
+        .chain(unrecorded.iter().map(|part| (part.timestamp, Step::Unrecorded(part))))
+        .collect();
         steps.sort_by_key(|(time, _)| *time);
         for (_, step) in steps {
             match step {
                 Step::Payment(part) => poster.payment(part),
+                Step::Voucher(claim) => poster.voucher(claim),
                 Step::Approval(facts) => poster.approval(facts),
                 Step::Unrecorded(part) => poster.unrecorded(part),
             }
@@ -121,6 +129,16 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         let entry = self.entry(format!("payment {} {id}", part.transfer_id), part.timestamp, memo, lines);
         let (flow, trade) = (Some(self.by_side(Flow::Payments, Flow::Purchases)), self.trade(part.amount, false, None));
         self.sink.entry(Entry { asset: part.asset, flow, trade, ..entry });
+    }
+
+    /// A claim moves no cash. The channel's deposits and sweeps do, and clear it.
+    fn voucher(&mut self, claim: &VoucherClaim) {
+        let id = &self.dealings.order.id;
+        let mut lines = self.parts.pay(claim.amount);
+        lines.push(Line::debit(Account::Clearing, claim.amount));
+        let memo = format!("Voucher of order {id}, claimed in {}", claim.tx_hash);
+        let entry = self.entry(format!("voucher {id}"), claim.timestamp, memo, lines);
+        self.sink.entry(Entry { trade: self.trade(claim.amount, false, None), ..entry });
     }
 
     fn approval(&mut self, RefundFacts { refund, .. }: &RefundFacts) {

@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::Sink;
 use crate::accounting::entry::{Account, Entry, Flow, Line};
 use crate::domain::{Address, Amount, Asset, Class, Direction, Match, Timestamp, Transfer, TransferId};
+use crate::escrow::channels::DEPOSIT_ADDRESSES;
 use crate::matching::Parties;
 
 pub struct Till<'p> {
@@ -31,13 +32,41 @@ impl<'p> Till<'p> {
 
     /// The account that a match's money moved in. What others sent or received for us is not our cash.
     pub fn account_of(&mut self, part: &Match, expected: Direction) -> Account {
-        if self.crossing(part.from, part.to) == Some(expected) {
-            *self.posted.entry(part.transfer_id).or_default() += part.amount;
+        if self.crossing(part.legs.first().map_or(part.from, |first| first.from), part.to) == Some(expected) {
+            if part.legs.is_empty() {
+                *self.posted.entry(part.transfer_id).or_default() += part.amount;
+            }
+            self.post_legs(part, expected);
             Account::cash(part.asset)
         } else if expected == Direction::Out && self.parties.is_guarantor(part.from) {
             Account::Guarantor
         } else {
             Account::Clearing
+        }
+    }
+
+    /// Money that contracts passed on reached us by its last leg, or left us by its first ones.
+    fn post_legs(&mut self, part: &Match, direction: Direction) {
+        let mut rest = part.amount;
+        for leg in &part.legs {
+            if self.crossing(leg.from, leg.to) == Some(direction) {
+                let posted = self.posted.entry(leg.transfer_id).or_default();
+                let share = rest.min(leg.amount - *posted);
+                *posted += share;
+                rest.spend(share);
+            }
+        }
+    }
+
+    /// What came straight back to us out of a contract was never spent, so neither its way in nor out is posted.
+    pub fn cancel_round_trips(&mut self, legs: &[Transfer]) {
+        for back in legs.iter().filter(|leg| leg.was_passed_on() && self.parties.is_ours(leg.to)) {
+            let is_source =
+                |leg: &&Transfer| leg.is_passed_on() && leg.asset == back.asset && self.parties.is_ours(leg.from);
+            for sent in legs.iter().filter(is_source) {
+                let share = self.unposted(sent).min(self.unposted(back));
+                [sent.id, back.id].into_iter().for_each(|id| *self.posted.entry(id).or_default() += share);
+            }
         }
     }
 
@@ -48,7 +77,9 @@ impl<'p> Till<'p> {
 
     pub fn unposted(&self, transfer: &Transfer) -> Amount {
         let posted = self.posted.get(&transfer.id).copied().unwrap_or_default();
-        self.crossing(transfer.from, transfer.to).map_or(Amount::ZERO, |_| transfer.amount - posted)
+        let mut rest = transfer.amount;
+        rest.spend(posted);
+        self.crossing(transfer.from, transfer.to).map_or(Amount::ZERO, |_| rest)
     }
 
     pub fn post_rest(&mut self, transfer: &Transfer, class: Option<Class>, sink: &mut impl Sink) {
@@ -78,6 +109,7 @@ impl<'p> Till<'p> {
             Some(Class::Fee) => post(Flow::Fee, Account::FeesPaid, rest, "Fee"),
             Some(Class::Other) => post(Flow::Other, Account::Other, rest, "Other transfer"),
             None if transfer.escrow.is_some() => post(Flow::Other, Account::Clearing, rest, "Escrow"),
+            None if DEPOSIT_ADDRESSES.contains(&other) => post(Flow::Other, Account::Clearing, rest, "Voucher channel"),
             None => {
                 let flow = if is_in { Flow::UnexplainedIn } else { Flow::UnexplainedOut };
                 post(flow, Account::Unexplained, rest, "Unexplained transfer");

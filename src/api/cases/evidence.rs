@@ -111,6 +111,7 @@ async fn cited_transfers(
     let mut matched = BTreeMap::<TransferId, Amount>::new();
     for part in order.book.matches.iter().chain(&order.book.undeclared_refunds).chain(of_refunds) {
         *matched.entry(part.transfer_id).or_default() += part.amount;
+        part.legs.iter().for_each(|leg| _ = matched.entry(leg.transfer_id).or_default());
     }
     if let Some(escrow) = &order.book.escrow {
         let payment = escrow.terms.payment;

@@ -1,6 +1,6 @@
 //! A question about a transfer that is described, not recorded as a refund.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{MAX_SHOWN, MatchAnswer, clock};
 use crate::api::transfers::{TransferView, views, views_of};
@@ -14,6 +14,8 @@ use crate::store::{Filter, Listing, Position};
 
 /// With more transfers to the destination than this in the period, only the newest are looked at.
 const MAX_EXAMINED: usize = 2_000;
+/// Of so many transactions, the legs are read.
+const MAX_TRACED: usize = 100;
 
 /// Whether every transfer that could fit has been read.
 fn is_scanned(books: &Books, asked: &Description, order: Option<&Order>) -> bool {
@@ -28,8 +30,9 @@ fn is_scanned(books: &Books, asked: &Description, order: Option<&Order>) -> bool
             ours.peek().is_some() && ours.all(|address| has(address, Scope::Outgoing))
         }
     };
-    let is_reached =
-        position.proven.number >= position.head && asked.until.unwrap_or(since).whole_second() <= position.proven.time;
+    let is_reached = !books.may_hide_a_refund()
+        && position.proven.number >= position.head
+        && asked.until.unwrap_or(since).whole_second() <= position.proven.time;
     is_reached && (has(asked.destination, Scope::All) || has_senders)
 }
 
@@ -50,12 +53,15 @@ async fn search(
     position: Option<Position>,
 ) -> Answer<Search> {
     let (transfers, is_whole) = candidates(context, asked, addresses, position).await?;
+    let legs = legs_of(context, &transfers).await?;
     let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
     let (ahead, asked, order) = (Ahead::of_wallet(asked.destination), asked.clone(), order.cloned());
     let checked = context.watcher.engine.consult_with(ahead, move |books| {
         books.recall_wallets(transfers.iter().map(|view| view.transfer.to));
+        let origins = books.origins(&legs);
         let check = |view: TransferView| {
-            let standing = standing(books.parties(), &asked, order.as_ref(), &view);
+            let origin = origins.get(&view.transfer.id).copied();
+            let standing = standing(books.parties(), &asked, order.as_ref(), &view, origin);
             Some((asked.check(asset, &view.transfer, &standing)?, view))
         };
         let mut near = Vec::from_iter(transfers.into_iter().filter_map(check));
@@ -75,6 +81,7 @@ pub async fn about_description(context: &Context, asked: &Description, order: Op
         found = search(context, (asked, order), found.lookalikes, position).await?;
     }
     let Search { mut near, is_whole, paid_at, .. } = found;
+    let mut is_wallet_unread = false;
     if let Some((checks, best)) = near.first_mut().filter(|(checks, _)| checks.verdict() == Verdict::Found) {
         let was_at_risk = match paid_at {
             Some(paid_at) => {
@@ -90,12 +97,14 @@ pub async fn about_description(context: &Context, asked: &Description, order: Op
             None => Some(false),
         };
         checks.staleness = was_at_risk != Some(true);
-        checks.confirmation = was_at_risk.is_some() && is_on_chain(context, &best.transfer, position).await?;
+        is_wallet_unread = was_at_risk.is_none();
+        checks.confirmation = !is_wallet_unread && is_on_chain(context, &best.transfer, position).await?;
     }
 
     let is_searched = is_whole.unwrap_or(is_scanned);
     let checks = near.first().map(|(checks, _)| *checks);
     let verdict = match checks.map(|checks| checks.verdict()) {
+        _ if is_wallet_unread => Verdict::Unknown,
         Some(verdict @ (Verdict::Found | Verdict::Confirming)) => verdict,
         // The right transfer may be among those not read.
         _ if !is_searched => Verdict::Unknown,
@@ -107,6 +116,19 @@ pub async fn about_description(context: &Context, asked: &Description, order: Op
         transfers: near.into_iter().map(|(_, view)| view).collect(),
         as_of: clock(position),
     })
+}
+
+/// All the legs of the transactions in which contracts passed any of these on.
+async fn legs_of(context: &Context, views: &[TransferView]) -> Answer<Vec<Transfer>> {
+    let at_hand = views.iter().map(|view| &view.transfer).filter(|transfer| transfer.is_hop());
+    let mut legs = BTreeMap::from_iter(at_hand.clone().map(|leg| (leg.id, leg.clone())));
+    for hash in BTreeSet::from_iter(at_hand.map(|leg| leg.tx_hash)).into_iter().take(MAX_TRACED) {
+        let filter = [Filter::on(&["tx_hash"], Some(hash))];
+        let stored =
+            context.store.glance().await?.page::<Transfer>(Listing::Transfers, &filter, 0, MAX_EXAMINED).await?;
+        legs.extend(stored.rows.into_iter().filter(Transfer::is_hop).map(|leg| (leg.id, leg)));
+    }
+    Ok(legs.into_values().collect())
 }
 
 /// The transfers to look at, and whether they are all, where that does not depend on what has been scanned.
@@ -142,23 +164,35 @@ async fn candidates(
     Ok((views(&mut context.store.glance().await?, transfers).await?, Some(is_whole)))
 }
 
-fn standing(parties: &Parties, asked: &Description, order: Option<&Order>, view: &TransferView) -> Standing {
+/// `origin` is where the money started, if contracts passed it on.
+fn standing(
+    parties: &Parties,
+    asked: &Description,
+    order: Option<&Order>,
+    view: &TransferView,
+    origin: Option<Address>,
+) -> Standing {
     let (from, to) = (view.transfer.from, view.transfer.to);
     let (own, others): (Vec<_>, Vec<_>) = view.allocations.iter().partition(|part| match order {
         Some(order) => part.order_id == order.id && part.outcome.is_some(),
         None => part.rule == Rule::Undeclared,
     });
+    let senders = || [from].into_iter().chain(view.allocations.iter().filter_map(|part| part.origin)).chain(origin);
     let is_from_accepted_sender = match (asked.sender, order) {
-        (Some(sender), _) => from == sender,
-        (None, Some(order)) if own.is_empty() => parties.may_refund(order, from),
+        (Some(sender), _) => Some(senders().any(|from| from == sender)),
+        (None, Some(order)) if senders().any(|from| parties.may_refund(order, from)) => Some(true),
+        (None, Some(_)) => own.is_empty().then_some(false),
         // Our own top-up is nobody's refund.
-        (None, _) => !(own.is_empty() && parties.is_ours(from) && parties.is_ours(to)),
+        (None, None) => {
+            (own.is_empty() && senders().any(|from| parties.is_ours(from)) && parties.is_ours(to)).then_some(false)
+        }
     };
     Standing {
         own: own.iter().map(|part| part.amount).collect(),
         own_outcome: own.iter().filter_map(|part| part.outcome).max(),
         is_others: !others.is_empty(),
         is_from_accepted_sender,
+        is_unverified: own.iter().any(|part| part.unverified),
         was_stale: parties.is_stale(to, view.transfer.timestamp),
         is_final: view.is_final,
     }

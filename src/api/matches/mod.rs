@@ -3,6 +3,8 @@
 mod described;
 mod waiting;
 
+use std::collections::BTreeSet;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -118,7 +120,25 @@ fn clock(position: Option<Position>) -> Option<Timestamp> {
     position?.finality.map(|(_, time)| time)
 }
 
+/// Until a refund is cleared, `found` also needs a recent look at its wallet, which may have been blacklisted since.
 async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>> {
+    let (answer, policy) = (by_its_book(context, id).await?, &context.config.policy);
+    let Some(found) = answer.as_ref().filter(|answer| answer.verdict == Verdict::Found && policy.wallets.infer) else {
+        return Ok(answer);
+    };
+    let is_young = |view: &&TransferView| Some(view.transfer.timestamp + policy.refund_window) > found.as_of;
+    let (before, mut is_known) = (context.watcher.engine.status().borrow().last_event, true);
+    for wallet in BTreeSet::from_iter(found.transfers.iter().filter(is_young).map(|view| view.transfer.to)) {
+        is_known &= context.watcher.look_again(wallet).await?;
+    }
+    match is_known {
+        false => Ok(answer.map(|answer| MatchAnswer { verdict: Verdict::Unknown, ..answer })),
+        true if context.watcher.engine.status().borrow().last_event == before => Ok(answer),
+        true => by_its_book(context, id).await,
+    }
+}
+
+async fn by_its_book(context: &Context, id: &str) -> Answer<Option<MatchAnswer>> {
     let mut reader = context.store.glance().await?;
     let mut facts = reader.refund_facts(id, MAX_SHOWN).await?;
     // Whether its claim has been looked up must be read at the same moment as its book.
@@ -131,7 +151,8 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
     let (view, position) = (context.config.policy.refund_view(refund, book), matched.position);
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
-    let is_current = position.is_some_and(|position| position.proven.number >= position.head);
+    let is_current = position.is_some_and(|position| position.proven.number >= position.head)
+        && !context.watcher.engine.status().borrow().is_tracing;
     if verdict == Verdict::NotFound && (!is_current || reader.lacks_receipt(view.refund.tx_hash).await?) {
         verdict = Verdict::Unknown;
     }

@@ -56,34 +56,26 @@ pub async fn run(settings: &Settings) -> Result<bool> {
     }
 
     match database(&config).await {
-        Ok((state, has_keys)) => {
-            list.ok("database", state);
-            if !has_keys && !config.listen.ip().is_loopback() {
-                list.fail(
-                    "api",
-                    "api.listen is not loopback, and there is no key; make one with `settlewatch keys create NAME`",
-                );
-            }
-        }
+        Ok(state) => list.ok("database", state),
         Err(error) => list.fail("database", format!("{error:#}")),
     }
     nodes::check(&mut list, &config).await?;
     Ok(!list.has_failed)
 }
 
-/// How it stands, and whether it has an API key.
-async fn database(config: &Config) -> Result<(String, bool)> {
+/// How it stands.
+async fn database(config: &Config) -> Result<String> {
     let location = store::location(config)?;
     if !store::exists(&location).await? {
         let Some(path) = location.path() else {
-            return Ok(("PostgreSQL answers, and the tables will be made at the first run".to_owned(), false));
+            return Ok("PostgreSQL answers, and the tables will be made at the first run".to_owned());
         };
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
         tempfile::tempfile_in(folder).map_err(|error| {
             let cause = if folder.exists() { error.kind().to_string() } else { "there is no such folder".to_owned() };
             anyhow::anyhow!("cannot write in {}: {cause}; correct database.url", folder.display())
         })?;
-        return Ok((format!("{} will be made at the first run", path.display()), false));
+        return Ok(format!("{} will be made at the first run", path.display()));
     }
     let store = Store::open_existing(config).await?;
     let user = match Writer::open(config).await {
@@ -97,5 +89,5 @@ async fn database(config: &Config) -> Result<(String, bool)> {
         .await?
         .map_or("no block".to_owned(), |position| format!("up to block {}", position.proven.number));
     let name = location.path().map_or("PostgreSQL".to_owned(), |path| path.display().to_string());
-    Ok((format!("{name} has read {scanned}, and {user}"), store.has_keys().await?))
+    Ok(format!("{name} has read {scanned}, and {user}"))
 }

@@ -6,8 +6,22 @@ import { field } from "../ui/dialog.js";
 import { notice } from "../ui/layout.js";
 import { brand } from "./frame.js";
 
-export function drawSignIn() {
+/** Uses the link that a start prints, if the page was opened by it. Returns whether that link has failed. */
+export async function followLink() {
+  const code = /^#sign-in=([0-9a-f]+)$/.exec(location.hash)?.[1];
+  if (!code) return false;
+  history.replaceState(null, "", location.pathname);
+  const signedIn = request("POST", "session", undefined, { Authorization: `Bearer ${code}` });
+  return signedIn.then(
+    () => false,
+    () => true,
+  );
+}
+
+/** @param {boolean} hasLinkFailed */
+export function drawSignIn(hasLinkFailed) {
   const fault = h("div", { role: "alert" });
+  if (hasLinkFailed) fill(fault, notice("bad", "That link has been used, or has lapsed. Sign in with a key."));
   const form = h(
     "form",
     "card",
@@ -18,7 +32,7 @@ export function drawSignIn() {
     h(
       "p",
       "muted",
-      "Whoever runs settlewatch can make you one:",
+      "The first key is in settlewatch.key, beside the database. Whoever runs settlewatch can make you one:",
       h("code", {}, "settlewatch keys create NAME --role operator"),
     ),
   );

@@ -1,5 +1,7 @@
 //! What comes into memory with a fact: its order, its evidence, and whatever at rest it may meet.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
 use super::Residence;
@@ -7,6 +9,7 @@ use super::recall::FACTS_AT_ONCE;
 use crate::domain::{Address, Amount, Hash, Nominator, Timestamp};
 use crate::engine::State;
 use crate::engine::links::{Fact, is_paid_by_its_payer};
+use crate::matching::near_amounts;
 use crate::store::{Stored, StoredFacts};
 
 impl State {
@@ -122,7 +125,7 @@ impl State {
         }
         arrivals.chunks(FACTS_AT_ONCE).for_each(|facts| self.ask_about(facts));
         let mut claims = Vec::new();
-        let mut awaited: HashMap<Address, (Timestamp, HashSet<Amount>, HashSet<Hash>)> = HashMap::default();
+        let mut awaited: HashMap<Address, (Timestamp, BTreeSet<Amount>, HashSet<Hash>)> = HashMap::default();
         for fact in arrivals {
             match fact {
                 Fact::Order(seq) => {
@@ -130,7 +133,7 @@ impl State {
                     claims.extend(order.tx_hash.filter(|_| !is_paid_by_its_payer(order)));
                     let opens_at = self.policy.opens_at(order);
                     if order.payer.is_none() && opens_at <= self.archive.newest.1 {
-                        let none = || (opens_at, HashSet::default(), HashSet::default());
+                        let none = || (opens_at, BTreeSet::new(), HashSet::default());
                         let (since, amounts, nonces) = awaited.entry(order.payee).or_insert_with(none);
                         *since = opens_at.min(*since);
                         amounts.insert(order.amount);
@@ -149,7 +152,9 @@ impl State {
             let mut seqs = db.transfer_seqs_in(&claims).await?;
             for (payee, (since, amounts, nonces)) in &awaited {
                 let fits = |amount, nonce: Option<Hash>| {
-                    amounts.contains(&amount) || nonce.is_some_and(|nonce| nonces.contains(&nonce))
+                    let nearest = amounts.range(..amount).next_back().into_iter().chain(amounts.range(amount..).next());
+                    nearest.into_iter().any(|&price| near_amounts(price).contains(&amount))
+                        || nonce.is_some_and(|nonce| nonces.contains(&nonce))
                 };
                 seqs.extend(db.transfer_seqs_to(*payee, *since, fits).await?);
             }

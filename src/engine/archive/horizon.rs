@@ -2,14 +2,14 @@
 //!
 //! Rules take transfers in chain order, and orders oldest first. So an order that one whole transfer has paid by a
 //! strong rule keeps that transfer, whatever younger orders and later transfers come, as long as those pay each other
-//! by strong rules too. Every other fact at rest pushes the horizon out to where it can no longer reach.
+//! by strong rules too. Only an order that had waited for its payment may lose it, to one made just before that. Every other fact at rest pushes the horizon out to where it can no longer reach.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Amount, History, Order, OrderBook, OrderStatus, Reported, Rule, Timestamp, Transfer, TransferId};
 use crate::engine::links::is_paid_by_its_payer;
-use crate::matching::Policy;
+use crate::matching::{Policy, TOGETHER};
 
 /// Times are in milliseconds.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Horizon {
     by_nonce: i64,
     /// The last that any claim would.
     by_exact: i64,
+    /// An order made by then may be nearer to a transfer than the order that has it.
+    contested: i64,
     /// The last that any rule might give to a newer order.
     loose: i64,
     /// Until then, an order may take a transfer by `exact`, or count a new twin in its alert.
@@ -75,18 +77,27 @@ impl Horizon {
         last_transfer: (i64::MAX, 0, 0),
         by_nonce: 0,
         by_exact: 0,
+        contested: 0,
         loose: 0,
         open_until: 0,
         late_until: 0,
     };
 
     pub fn of(part: &Part<'_>, policy: &Policy) -> Self {
+        // Any record that names a forwarder, however much later, changes who its transfers were between.
+        if part.transfers.iter().any(|transfer| transfer.is_hop()) {
+            return Self::ENDLESS;
+        }
         let mut horizon = Self::default();
         let mut plain: HashMap<TransferId, (Rule, Amount)> = HashMap::default();
         for &(order, book) in &part.orders {
             horizon.last_order = horizon.last_order.max(order.created_at.millis());
             if is_plainly_paid(order, book) {
                 plain.insert(book.matches[0].transfer_id, (first_rule(order), order.amount));
+                let paid_at = book.matches[0].timestamp;
+                if first_rule(order) == Rule::Exact && paid_at.since(order.created_at) > TOGETHER {
+                    horizon.contested = horizon.contested.max((paid_at + TOGETHER).millis());
+                }
             } else if !(is_unused_authorization(order, book) || (order.cancelled && !part.has_refunds_or_rulings)) {
                 // Any new order may turn an adopted payment into its refund.
                 let expiry = if order.adopted { Timestamp::MAX } else { policy.expires_at(order) };
@@ -109,6 +120,9 @@ impl Horizon {
 
     /// Of a transfer that nothing is known to hold.
     pub fn of_loose(transfer: &Transfer) -> Self {
+        if transfer.is_hop() {
+            return Self::ENDLESS;
+        }
         Self { last_transfer: place(transfer), loose: transfer.timestamp.millis(), ..Self::default() }
     }
 
@@ -118,6 +132,7 @@ impl Horizon {
             last_transfer: self.last_transfer.max(other.last_transfer),
             by_nonce: self.by_nonce.max(other.by_nonce),
             by_exact: self.by_exact.max(other.by_exact),
+            contested: self.contested.max(other.contested),
             loose: self.loose.max(other.loose),
             open_until: self.open_until.max(other.open_until),
             late_until: self.late_until.max(other.late_until),
@@ -145,7 +160,10 @@ impl Horizon {
             }
         }
         let is_later = |sent: &&Transfer| {
-            place(sent) > self.last_transfer && sent.timestamp.millis() > self.open_until && sent.escrow.is_none()
+            place(sent) > self.last_transfer
+                && sent.timestamp.millis() > self.open_until
+                && sent.escrow.is_none()
+                && !sent.is_hop()
         };
         newer.transfers.iter().chain(&newer.removed).all(is_later)
             && newer.transfers.iter().all(|transfer| taken.get(&transfer.id) == Some(&transfer.amount))
@@ -160,7 +178,7 @@ impl Horizon {
         is_paid_by_its_payer(order)
             && !order.adopted
             && book.history != History::Scanning
-            && order.created_at.millis() > self.last_order.max(self.open_until)
+            && order.created_at.millis() > self.last_order.max(self.open_until).max(self.contested)
             && policy.opens_at(order).millis() > within_reach
     }
 }

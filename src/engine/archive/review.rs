@@ -8,6 +8,7 @@ use crate::config::Config;
 use crate::domain::Address;
 use crate::engine::State;
 use crate::engine::links::{Fact, Key};
+use crate::matching::RULES_VERSION;
 
 const ROWS_IN_A_PAGE: usize = 200;
 /// Other changes wait for a page, so it is small.
@@ -18,7 +19,7 @@ const MOST_STIRRED_AT_ONCE: usize = 50_000;
 /// Tells apart the settings, and the releases, that could give other books.
 pub fn settings_digest(config: &Config, chosen_start: Option<u64>) -> String {
     let release = env!("CARGO_PKG_VERSION");
-    keccak256(format!("{release} {:?} {:?} {chosen_start:?}", config.policy, config.watch)).to_string()
+    keccak256(format!("{release} {RULES_VERSION} {:?} {:?} {chosen_start:?}", config.policy, config.watch)).to_string()
 }
 
 impl State {

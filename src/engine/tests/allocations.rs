@@ -14,10 +14,8 @@ fn by_the_books(snapshot: &Snapshot) -> BTreeMap<TransferId, Vec<Allocation>> {
     }
     let mut all = BTreeMap::from_iter(snapshot.transfers.iter().map(|transfer| (transfer.id, Vec::new())));
     for ((refund_id, order_id), matches) in parts {
-        for &Match { transfer_id, amount, rule, outcome, is_final, .. } in matches {
-            let (order_id, refund_id) = (order_id.clone(), refund_id.cloned());
-            let allocation = Allocation { order_id, refund_id, amount, rule, outcome, is_final };
-            all.entry(transfer_id).or_default().push(allocation);
+        for part in matches {
+            all.entry(part.transfer_id).or_default().push(Allocation::of(order_id, refund_id.map(|id| &**id), part));
         }
     }
     all

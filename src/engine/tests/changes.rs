@@ -12,6 +12,11 @@ pub enum Change {
     Refund(Refund),
     Wallet(Wallet),
     Transfer(Transfer),
+    /// The transfers of one transaction, as its receipt or its escrow's events show them.
+    Transaction(Vec<Transfer>),
+    Channel(ChannelBlock),
+    /// All in one commit.
+    Several(Vec<Change>),
     Decide(usize, Action, usize, bool),
     /// The record to write off, among those that have something open.
     WriteOff(usize, WrittenOff),
@@ -44,6 +49,9 @@ pub fn block_at(second: u64) -> Anchor {
 
 fn move_head(state: &mut State, second: u64, fork: Option<Anchor>) {
     let tip = block_at(second);
+    if state.escrow_cursor().is_some() && fork.is_none() {
+        state.apply_escrow(Found::default(), tip);
+    }
     state.apply_head(HeadReading { fork, ..HeadReading::of_nothing(tip, state.watched().1) });
 }
 
@@ -61,6 +69,15 @@ pub fn apply(state: &mut State, change: Change, step: u64) {
                 transfers: vec![Transfer { log_index: Some(step), ..transfer }],
                 ..Found::default()
             })
+        }
+        Change::Transaction(transfers) => {
+            let places = transfers.into_iter().zip(1_000 * (step + 1)..);
+            let transfers = places.map(|(transfer, index)| Transfer { log_index: Some(index), ..transfer }).collect();
+            state.apply_found(Found { transfers, ..Found::default() });
+        }
+        Change::Channel(block) => _ = state.apply_found(Found { channels: vec![block], ..Found::default() }),
+        Change::Several(changes) => {
+            changes.into_iter().zip(1_000 * (step + 1)..).for_each(|(one, step)| apply(state, one, step))
         }
         Change::Remove(index) => {
             _ = state.apply_found(Found { gone: pick(index).into_iter().collect(), ..Found::default() })
@@ -153,6 +170,10 @@ fn serve(state: &mut State, now: u64) {
     let watched = state.coverage().iter().map(|(address, coverage)| (*address, coverage.scope)).collect();
     let genesis = Anchor { number: 0, hash: hash(0), time: Timestamp::MIN };
     state.apply_backfill(Backfilled { watched, after: genesis, last: u64::MAX, found: Found::default() });
+    if state.is_escrow_behind() {
+        state.begin_escrow();
+        state.join_escrow(state.escrow_gaps(), genesis);
+    }
     let (wallets, transfers) = (state.wallets_to_follow(), state.all_transfers());
     if let Some(after) = state.observed_through() {
         let later = Vec::from_iter(transfers.iter().filter(|sent| sent.block_number > Some(after.block)).cloned());
@@ -165,8 +186,11 @@ fn serve(state: &mut State, now: u64) {
         });
     }
     for LookRequest { address: wallet, at, .. } in state.looks_to_take() {
-        let nature = if wallet == address("bob") { Nature::Pool } else { Nature::Account };
-        let look = Look { at, nature, control: Control::Plain, is_blacklisted: false };
+        let nature = [("bob", Nature::Pool), ("relay", Nature::OtherContract)]
+            .into_iter()
+            .find(|(name, _)| address(name) == wallet);
+        let nature = nature.map_or(Nature::Account, |(_, nature)| nature);
+        let look = Look { at, nature, control: Control::Plain, is_blacklisted: false, has_read_a_send: true };
         state.apply_look(wallet, at.block, Some(Sighting { look, change: None, balance: Some(Amount::ZERO) }));
     }
     for block in state.headers_to_check() {
@@ -176,6 +200,8 @@ fn serve(state: &mut State, now: u64) {
         let mined = Receipt::Mined { block_number: Some(block_at(now).number), timestamp: at(now), reverted: false };
         state.apply_receipt(hash, (hash.0[0] % 2 == 0).then_some((mined, Vec::new())), at(now));
     }
+    let direct = |(transfer, _)| Transfer { leg: Some(Leg::Direct), ..transfer };
+    state.apply_traces(state.transfers_to_trace().into_iter().map(direct).collect());
     for request in state.proofs_to_make() {
         state.apply_proof(request.refund_id, AbsenceProof::Balance, at(now));
     }

@@ -12,6 +12,10 @@ const NAMES: &[&str] =
     &["shop", "shop", "shop", "shop", "ann", "ann", "ann", "bob", "bob", "ann2", "~ann", "vault", "cat"];
 
 pub fn change() -> impl Strategy<Value = Change> {
+    prop_oneof![9 => one_change(), 1 => prop::collection::vec(one_change(), 2..5).prop_map(Change::Several)]
+}
+
+fn one_change() -> impl Strategy<Value = Change> {
     let (name, amount, second, index) = (|| select(NAMES), || select(&[1u64, 1, 2, 3][..]), || 0..400u64, || 0..6usize);
     let rarely = || prop::bool::weighted(0.15);
     let pointer = || prop::option::weighted(0.2, (0..4u64).prop_map(|n| hash(format!("claimed {n}"))));
@@ -63,6 +67,7 @@ pub fn change() -> impl Strategy<Value = Change> {
         4 => refunds,
         2 => wallets,
         14 => transfers,
+        7 => super::contracts::change(),
         1 => (0..30usize, select(Action::ALL), index(), any::<bool>()).prop_map(|(t, action, id, on_refund)| Change::Decide(t, action, id, on_refund)),
         1 => (0..30usize).prop_map(Change::Remove),
         1 => (index(), pointer(), rarely()).prop_map(|(id, tx_hash, cancelled)| Change::Amend(id, tx_hash, cancelled)),

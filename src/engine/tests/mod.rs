@@ -3,6 +3,7 @@
 mod allocations;
 mod changes;
 mod chaos;
+mod contracts;
 mod resting;
 mod streams;
 
@@ -125,6 +126,10 @@ async fn play(changes: Vec<Change>) -> Result<Vec<&'static str>, TestCaseError> 
     prop_assert!(allocated.is_empty(), "matches of transfers that are gone: {allocated:?}");
     reached.extend(matches.iter().map(|part| part.rule.name()));
     reached.extend(matches.iter().any(|part| part.at_risk).then_some("at_risk"));
+    reached.extend(matches.iter().any(|part| !part.legs.is_empty()).then_some("legs"));
+    for (order, book) in snapshot.orders.iter().filter_map(|entry| Some((&entry.record, entry.book.as_ref()?))) {
+        reached.extend((!book.paid.is_zero()).then_some(order.scheme.name()));
+    }
     for (refund, book) in snapshot.refunds.iter().filter_map(|entry| Some((&entry.record, entry.book.as_ref()?))) {
         prop_assert!(
             book.written_off <= refund.amount - book.received && book.loss_written_off <= book.loss,
@@ -151,8 +156,9 @@ fn run(cases: impl Strategy<Value = Vec<Change>>) -> BTreeSet<&'static str> {
 #[test]
 fn the_engine_equals_the_pure_function() {
     let reached = run(chaos::changes());
+    let wanted = ["at_risk", "adopted", "legs", "upto", "auth-capture", "batch-settlement"];
     assert!(
-        reached.len() >= 12 && WRITE_OFFS.iter().chain(&["at_risk", "adopted"]).all(|kind| reached.contains(kind)),
+        reached.len() >= 17 && WRITE_OFFS.iter().chain(&wanted).all(|kind| reached.contains(kind)),
         "the cases reach only {reached:?}"
     );
 }

@@ -78,6 +78,8 @@ async fn a_late_refund_brings_closed_books_back_until_it_is_settled_and_cleared(
     books.play(vec![Change::Serve; 4]).await;
     assert_eq!((books.order("3").await.refunded, books.in_memory().await), (tokens(1), 202));
     books.play([Change::Advance(150)]).await;
+    assert_eq!(books.in_memory().await, 202, "it waits for a last look at the wallet");
+    books.play([Change::Serve]).await;
     assert_eq!(books.in_memory().await, 0);
     books.assert_whole().await;
 

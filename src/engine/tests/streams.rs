@@ -47,6 +47,8 @@ enum Step {
         amount: u64,
     },
     Pass(u64),
+    /// The last this many changes come in one commit.
+    Together(usize),
     Other(Box<Change>),
 }
 
@@ -75,6 +77,7 @@ fn step(claims: &'static [Claim]) -> impl Strategy<Value = Step> {
         16 => sale,
         14 => prop_oneof![8 => 1..15u64, 1 => 15..450u64].prop_map(Step::Pass),
         2 => transfer,
+        2 => (2..5usize).prop_map(Step::Together),
         1 => rival.prop_map(|(payer, back, by_nonce)| Step::Rival { payer, back, by_nonce }),
         1 => (0..8usize, amount()).prop_map(|(back, amount)| Step::Refund { back, amount }),
         1 => Just(Step::Other(Box::new(Change::Restart))),
@@ -142,6 +145,10 @@ fn unfold(steps: Vec<Step>) -> Vec<Change> {
             Step::Pass(seconds) => {
                 now += seconds;
                 changes.push(Change::Advance(seconds));
+            }
+            Step::Together(count) => {
+                let several = changes.split_off(changes.len().saturating_sub(count));
+                changes.push(Change::Several(several));
             }
             Step::Other(change) => changes.extend([*change, Change::Serve]),
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use crate::domain::{Hash, Movement, Transfer};
+use crate::domain::{Hash, Leg, Movement, Transfer, UserOperation, forwarders};
 use crate::files::error::{Fault, FileError};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +48,8 @@ pub(super) struct Sightings {
     /// One for each of `transfers`, kept apart so that those need not be moved again.
     sources: Vec<Source>,
     unindexed_twins: usize,
+    /// By transaction.
+    pub operations: HashMap<Hash, Vec<UserOperation>>,
 }
 
 impl Sightings {
@@ -59,8 +61,12 @@ impl Sightings {
     pub fn merge(mut self, notes: &mut Vec<String>) -> Result<Vec<Transfer>, Conflict> {
         let mut by_transaction: Vec<_> = self.transfers.iter().map(|transfer| transfer.tx_hash).zip(0..).collect();
         by_transaction.sort_unstable();
-        for transaction in by_transaction.chunk_by(|a, b| a.0 == b.0).filter(|shown| shown.len() > 1) {
-            self.merge_transaction(transaction.iter().map(|(_, index)| *index))?;
+        for transaction in by_transaction.chunk_by(|a, b| a.0 == b.0) {
+            let shown = transaction.iter().map(|(_, index)| *index);
+            if transaction.len() > 1 {
+                self.merge_transaction(shown.clone())?;
+            }
+            self.mark_legs(transaction[0].0, shown);
         }
 
         let copies = self.sources.iter().filter(|source| source.is_copy).count();
@@ -75,6 +81,22 @@ impl Sightings {
         let mut sources = self.sources.iter();
         self.transfers.retain(|_| sources.next().is_some_and(|source| !source.is_copy));
         Ok(self.transfers)
+    }
+
+    /// A file does not say which addresses are contracts, but only a contract passes money on within a transaction.
+    fn mark_legs(&mut self, tx_hash: Hash, shown: impl ExactSizeIterator<Item = usize> + Clone) {
+        let operations = self.operations.get(&tx_hash).map_or(&[][..], Vec::as_slice);
+        let found = match shown.len() {
+            1 => Default::default(),
+            _ => forwarders(
+                shown.clone().filter(|&at| !self.sources[at].is_copy).map(|at| &self.transfers[at]),
+                operations,
+            ),
+        };
+        for at in shown {
+            let transfer = &mut self.transfers[at];
+            transfer.leg = Some(transfer.leg_among(&found, operations)).filter(|&leg| leg != Leg::Direct);
+        }
     }
 
     /// A log index says which transfer a row is. With none, a file's nth equal row is the nth equal transfer.

@@ -8,8 +8,8 @@ use super::claims::Claims;
 use super::merge::{Conflict, Place, Sightings};
 use super::status::Status;
 use crate::domain::{
-    AUTHORIZATION_USED_TOPIC, FieldError, Fields, Hash, Log, Network, Quantity, TRANSFER_TOPIC, Timestamp,
-    decode_transfers, required,
+    AUTHORIZATION_USED_TOPIC, ENTRY_POINTS, FieldError, Fields, Hash, Log, Network, Quantity, TRANSFER_TOPIC,
+    Timestamp, UserOperation, decode_transfers, required,
 };
 use crate::files::Row;
 use crate::files::error::{Fault, FileError};
@@ -33,11 +33,18 @@ pub(super) struct NodeAnswers {
     logs: Vec<Log>,
     places: Vec<Place>,
     block_times: HashMap<u64, Timestamp>,
+    operations: HashMap<Hash, Vec<UserOperation>>,
 }
 
 impl NodeAnswers {
     pub fn new(network: &'static Network) -> Self {
-        Self { network, logs: Vec::new(), places: Vec::new(), block_times: HashMap::default() }
+        Self {
+            network,
+            logs: Vec::new(),
+            places: Vec::new(),
+            block_times: HashMap::default(),
+            operations: HashMap::default(),
+        }
     }
 
     pub fn add_log(&mut self, row: &Row, place: Place, claims: &mut Claims) -> Result<(), FieldError> {
@@ -58,6 +65,10 @@ impl NodeAnswers {
         } else {
             claims.seen_in_block(log.transaction_hash, block, false);
             self.block_times.extend(log.time().map(|time| (block, time)));
+        }
+        if ENTRY_POINTS.contains(&log.address) && !log.removed {
+            log.topics = topics(row)?;
+            self.operations.entry(log.transaction_hash).or_default().extend(log.user_operation());
         }
         if self.network.asset_at(log.address).is_none() {
             return Ok(());
@@ -84,6 +95,7 @@ impl NodeAnswers {
     }
 
     pub fn finish(mut self, sightings: &mut Sightings, paths: &[PathBuf]) -> Result<(), FileError> {
+        sightings.operations = std::mem::take(&mut self.operations);
         let Some(first_place) = self.places.first() else { return Ok(()) };
         let logs = std::mem::take(&mut self.logs);
         // `decode_transfers` keeps one log for each position, so those that share one are compared first.

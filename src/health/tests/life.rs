@@ -109,7 +109,8 @@ fn a_shallow_reorg_loses_nothing_of_a_busy_wallet() {
 #[test]
 fn a_reorg_takes_back_a_change_of_control_and_the_look_that_saw_it() {
     let (mut life, control) = (Life::default(), Control::Delegate(US));
-    life.look = Some(Look { at: moment(9), nature: Nature::Account, control, is_blacklisted: false });
+    life.look =
+        Some(Look { at: moment(9), nature: Nature::Account, control, is_blacklisted: false, has_read_a_send: false });
     life.add_control_change(ControlChange { after_block: 0, by: moment(5), to: control, tx_hash: None });
     life.undo_to(moment(5));
     assert_eq!((life.look.map(|look| look.at), life.control_changes.len()), (Some(moment(5)), 1));

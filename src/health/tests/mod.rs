@@ -63,7 +63,7 @@ impl Watched {
 
     fn inquiry<'a>(&'a self, life: &'a Life, paid_at: u64, now: u64) -> Inquiry<'a> {
         let (at, paid_at) = (moment(now), moment(paid_at).time);
-        Inquiry { life, at, is_arrival: false, paid_at, dormant_after: DORMANT_AFTER, surroundings: self }
+        Inquiry { life, at, is_vouched_for: false, paid_at, dormant_after: DORMANT_AFTER, surroundings: self }
     }
 
     fn assess(&self, life: &Life, paid_at: u64, now: u64) -> Assessment {

@@ -50,7 +50,8 @@ impl Wallet {
     }
 
     fn looks(mut self, nature: Nature, is_blacklisted: bool) -> Self {
-        self.life.look = Some(Look { at: moment(self.now), nature, control: Control::Plain, is_blacklisted });
+        self.life.look =
+            Some(Look { at: moment(self.now), nature, control: Control::Plain, is_blacklisted, has_read_a_send: true });
         self
     }
 
@@ -197,7 +198,7 @@ fn what_is_no_wallet_is_stale() {
     for nature in [Nature::Token, Nature::Pool, Nature::Router, Nature::EscrowStore, Nature::Burn] {
         customer().looks(nature, false).is(Stale, &[NotAWallet]);
     }
-    for nature in [Nature::Account, Nature::SmartWallet, Nature::OtherContract] {
+    for nature in [Nature::Account, Nature::SmartWallet] {
         customer().looks(nature, false).is(Active, &[]);
     }
 }
@@ -214,10 +215,20 @@ fn an_exchange_is_stale_and_succeeds_nobody() {
 }
 
 #[test]
-fn a_blacklisted_wallet_is_stale_but_was_not_when_money_reached_it() {
-    let wallet = customer().looks(Nature::Account, true).is(Stale, &[Blacklisted]);
-    let arrival = Inquiry { is_arrival: true, ..wallet.others.inquiry(&wallet.life, START, wallet.now) };
-    assert_eq!(assess(&arrival).verdict, Active);
+fn a_blacklisted_wallet_is_stale() {
+    customer().looks(Nature::Account, true).is(Stale, &[Blacklisted]);
+}
+
+#[test]
+fn a_contract_is_at_risk_until_it_signs_or_is_vouched_for() {
+    let mut contract = customer().looks(Nature::OtherContract, false).is(AtRisk, &[UnknownContract]);
+    let vouched = Inquiry { is_vouched_for: true, ..contract.others.inquiry(&contract.life, START, contract.now) };
+    assert_eq!(assess(&vouched).verdict, Active);
+
+    let signed = Flow { is_authorized: true, ..contract.life.last_send().unwrap().clone() };
+    contract.life.add_later(vec![signed]);
+    contract.life.forget_flows();
+    assert!(!contract.life.is_unknown_contract());
 }
 
 #[test]

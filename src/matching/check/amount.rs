@@ -2,9 +2,8 @@
 
 use super::CheckVerdict::{Review, Stop};
 use super::{Case, Reasons, Reservation};
-use crate::domain::{
-    Amount, Channel, History, Match, OrderStatus, Outcome, Refund, RefundBook, RefundStatus, Transfer, money,
-};
+use crate::domain::{Amount, Channel, History, Match, OrderStatus, Outcome, Refund, RefundBook, RefundStatus, money};
+use crate::matching::Arrival;
 
 /// Final or not: money on its way must not be sent again.
 fn received(parts: &[Match]) -> Amount {
@@ -180,7 +179,7 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
             }
         }
     }
-    let could_hold_it = |&&(sent, is_anothers): &&(&Transfer, bool)| {
+    let could_hold_it = |&&(sent, is_anothers): &&(Arrival, bool)| {
         if is_anothers { sent.amount == amount } else { sent.amount >= amount }
     };
     if let Some((sent, _)) = case.strays.iter().find(could_hold_it) {
@@ -189,6 +188,12 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
             money(sent.amount, sent.asset),
             sent.tx_hash
         ));
+    }
+    let paid_at = case.book.matches.first().map_or(case.order.created_at, |paid| paid.timestamp);
+    let lookback = case.refund.map(|(refund, _)| refund.dated_at() - case.examiner.policy.refund_lookback);
+    let wanted = (amount, lookback.map_or(paid_at, |since| since.max(paid_at)));
+    if let Some(arrival) = case.examiner.strangers_refund(case.order, wanted, case.arrivals.iter().copied()) {
+        under_way(arrival.in_words());
     }
     // Room for both does not make them two refunds.
     let is_unnamed = |hold: &&&Reservation| hold.refund_id.is_none() || case.refund.is_none();

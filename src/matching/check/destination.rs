@@ -2,15 +2,16 @@
 
 use super::CheckVerdict::{Review, Send, Stop};
 use super::{Case, Reasons};
-use crate::domain::{Address, History, Nomination, Nominator, Purpose, Side, Timestamp};
+use crate::domain::{Address, History, Side, Timestamp};
 use crate::health::{SignalCode, WalletVerdict};
+use crate::matching::trust::{CURE, Trust};
 use crate::matching::{Need, Parties};
 
 struct Payment<'a> {
     case: &'a Case<'a>,
     parties: &'a Parties,
     payer: Option<Address>,
-    paid_at: Timestamp,
+    trust: Trust<'a>,
     /// A wallet that goes stale before the caller can have sent is stale for this purpose.
     sent_by: Timestamp,
 }
@@ -18,17 +19,28 @@ struct Payment<'a> {
 /// Returns the address that was judged, and what must be read of it.
 pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> (Option<Address>, Vec<Need>) {
     let first = case.book.matches.first();
+    let (parties, payer) = (case.examiner.parties, case.book.paying_address().or(case.order.payer));
     let payment = Payment {
         case,
-        parties: case.examiner.parties,
-        payer: case.book.paying_address().or(case.order.payer),
-        paid_at: first.map_or(case.order.created_at, |paid| paid.timestamp),
+        parties,
+        payer,
+        trust: Trust {
+            parties,
+            order: case.order,
+            refund: case.refund.map(|(refund, _)| refund),
+            payer: payer.filter(|_| !case.book.payer_uncertain),
+            paid_at: first.map_or(case.order.created_at, |paid| paid.timestamp),
+        },
         sent_by: case.now + case.examiner.policy.refunds.reserve_for,
     };
     let owed_to = case.refund.and_then(|(refund, _)| refund.destination).or(case.order.refund_to).or(payment.payer);
     let escrowed = case.book.escrow.as_ref().map(|escrow| escrow.terms.payer);
     let Some(address) = escrowed.or(case.request.destination).or_else(|| Some(payment.best_of(owed_to?, reasons)))
     else {
+        if first.is_some() {
+            let message = "The payment was minted, as by a bridge, so no address paid it. Ask the customer for one.";
+            reasons.add(Stop, "needs_address", message);
+        }
         return (None, Vec::new());
     };
     if address.is_burn() {
@@ -61,39 +73,8 @@ impl Payment<'_> {
         best
     }
 
-    fn holds(&self, nomination: Option<&Nomination>) -> bool {
-        nomination.is_none_or(|named| named.confirmed.is_some() || named.named_at < self.paid_at)
-    }
-
-    /// The payer, and the addresses that it named before it paid, or that have been proved or approved since.
-    fn trusted(&self) -> Vec<Address> {
-        let (order, nominations) = (self.case.order, &self.parties.nominations);
-        let agreed = order
-            .refund_to
-            .filter(|&address| self.holds(nominations.find(&Nominator::Order(order.id.clone()), address)));
-        let approved = self.case.refund.and_then(|(refund, _)| {
-            refund
-                .destination
-                .filter(|&address| nominations.is_confirmed(&Nominator::Refund(refund.id.clone()), address))
-        });
-        let mut trusted: Vec<Address> = [self.payer, agreed, approved].into_iter().flatten().collect();
-        let mut next = 0;
-        while let Some(&wallet) = trusted.get(next) {
-            let successor = self.parties.wallet(wallet).and_then(|record| record.successor);
-            let stands = |named: &&Nomination| named.purpose == Purpose::RefundTo || Some(named.address) == successor;
-            for named in nominations.of(&Nominator::Wallet(wallet)).iter().filter(stands) {
-                if self.holds(Some(named)) && !trusted.contains(&named.address) {
-                    trusted.push(named.address);
-                }
-            }
-            next += 1;
-        }
-        trusted
-    }
-
     fn judge_ownership(&self, address: Address, owed_to: Option<Address>, reasons: &mut Reasons) {
         let order = self.case.order;
-        let trusted = self.trusted();
         let is_accepted = owed_to.is_some_and(|owed_to| self.parties.kin(owed_to).contains(&address));
 
         let signed = self
@@ -108,8 +89,7 @@ impl Payment<'_> {
                 format!("The payer has since signed for {newest} in place of {address}."),
             );
         }
-        if trusted.contains(&address) || (order.side == Side::Purchase && self.parties.is_ours(address) && is_accepted)
-        {
+        if self.trust.allows(address) {
             if let Some(owed_to) = owed_to.filter(|_| !is_accepted) {
                 let verdict = if self.case.refund.is_some() { Stop } else { Review };
                 reasons.add(
@@ -121,9 +101,8 @@ impl Payment<'_> {
             return;
         }
         let named = || self.payer.into_iter().chain(order.refund_to).flat_map(|root| self.parties.kin(root));
-        let cure = "Have the payer sign for it, or a second key approve it.";
         if let Some(real) =
-            trusted.iter().copied().chain(named()).find(|&real| real != address && real.looks() == address.looks())
+            self.trust.addresses().chain(named()).find(|&real| real != address && real.looks() == address.looks())
         {
             reasons.add(
                 Stop,
@@ -132,23 +111,31 @@ impl Payment<'_> {
                     "{address} only looks like {real}. Such addresses are planted in a wallet's history to be copied."
                 ),
             );
+        } else if self.case.book.payer_uncertain
+            && self.payer.is_some_and(|payer| self.parties.kin(payer).contains(&address))
+        {
+            let message = format!(
+                "Several senders paid this price at the same time, so {address} may have paid another order. Find out \
+                 which payment is this order's, and match it with a decision."
+            );
+            reasons.add(Review, "payer_uncertain", message);
         } else if named().any(|kin| kin == address) {
             reasons.add(
                 Review,
                 "named_after_payment",
-                format!("{address} was named after the payment, which is how refund fraud starts. {cure}"),
+                format!("{address} was named after the payment, which is how refund fraud starts. {CURE}"),
             );
         } else {
             reasons.add(
                 Review,
                 "unverified_destination",
-                format!("{address} is not the payer, an agreed refund address or a successor. {cure}"),
+                format!("{address} is not the payer, an agreed refund address or a successor. {CURE}"),
             );
         }
     }
 
     fn judge_health(&self, address: Address, reasons: &mut Reasons) -> Vec<Need> {
-        let examiner = self.case.examiner;
+        let examiner = self.case.examiner.confirmed(self.trust.is_confirmed(address));
         if let Some((since, why)) = self
             .parties
             .wallet(address)
@@ -160,7 +147,7 @@ impl Payment<'_> {
             reasons.add(Stop, "destination_stale", message);
             return Vec::new();
         }
-        let health = examiner.now(address, self.paid_at, self.sent_by);
+        let health = examiner.now(address, self.trust.paid_at, self.sent_by);
         for signal in &health.signals {
             let verdict = match (signal.code, health.verdict) {
                 // No declaration makes USDC pay it.

@@ -7,10 +7,10 @@ mod escrow;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Examiner, Need};
+use super::{Arrival, Examiner, Need};
 use crate::domain::{
     Address, Amount, Asset, FieldError, Fields, Network, Order, OrderBook, Record, Refund, RefundBook, Timestamp,
-    Transfer, optional_positive_amount, required,
+    optional_positive_amount, required,
 };
 
 named_enum! {
@@ -108,7 +108,13 @@ pub struct Case<'a> {
     pub reservations: Vec<&'a Reservation>,
     /// Transfers back to the payer since the payment that neither this order nor a recorded refund has, each with
     /// whether it was put down to another order.
-    pub strays: Vec<(&'a Transfer, bool)>,
+    pub strays: Vec<(Arrival, bool)>,
+    /// What has reached the payer since the payment, from anyone, and is on no record's books.
+    pub arrivals: Vec<Arrival>,
+    /// The blocks of its payments that no header has vouched for.
+    pub unchecked_blocks: Vec<u64>,
+    /// A transfer that bears on the answer may be one leg of a longer way, and has not been traced.
+    pub is_untraced: bool,
     /// The refund is judged as one of a batch that is ready.
     pub is_in_batch: bool,
     pub examiner: Examiner<'a>,
@@ -146,6 +152,15 @@ pub fn check(case: &Case<'_>) -> (CheckAnswer, Vec<Need>) {
              answers.",
         );
     }
+    if !case.unchecked_blocks.is_empty() {
+        reasons.incomplete(
+            "No header has yet shown the payment's block to be on the chain. Ask again once the node answers.",
+        );
+    }
+    if case.is_untraced {
+        reasons
+            .incomplete("A transfer may have gone through a contract, and its receipt is unread. Ask again shortly.");
+    }
     if let Some(doubt) = case.balance_doubt {
         reasons.add(CheckVerdict::Review, "balance_unproven", doubt);
     }
@@ -157,7 +172,8 @@ pub fn check(case: &Case<'_>) -> (CheckAnswer, Vec<Need>) {
         escrow::judge(case, book, &mut reasons);
     }
     let amount = amount::judge(case, &mut reasons);
-    let (destination, needs) = destination::judge(case, &mut reasons);
+    let (destination, mut needs) = destination::judge(case, &mut reasons);
+    needs.extend(case.unchecked_blocks.iter().copied().map(Need::Header));
     let mut reasons = reasons.0;
     reasons.sort_by_key(|reason| std::cmp::Reverse(reason.verdict));
     let verdict = reasons.first().map_or(CheckVerdict::Send, |gravest| gravest.verdict);

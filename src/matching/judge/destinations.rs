@@ -4,26 +4,30 @@ use std::time::Duration;
 
 use super::parts::sum;
 use super::verdict::Verdict;
-use crate::domain::{AlertKind, Amount, History, Outcome, Severity, Side, Timestamp, money};
-use crate::health::{Moment, SignalCode};
-use crate::matching::ledger::{Allocation, Position, Slot};
+use crate::domain::{Address, AlertKind, Amount, History, Outcome, Rule, Severity, Side, Timestamp, Transfer, money};
+use crate::health::{Moment, SignalCode, WalletVerdict};
+use crate::matching::ledger::{Allocation, Ledger, Slot};
 use crate::matching::{Need, WalletHealth};
 
 /// The chain clock trails by minutes, and a warning must come before the wallet goes stale.
 const NOTICE: Duration = Duration::from_secs(3_600);
 
-/// Refunded money that reached wallets which looked abandoned.
+/// Refunded money that may not have reached the payer.
 pub struct Risk<'p> {
-    pub parts: Vec<&'p Allocation>,
-    /// Of the last part's wallet.
+    /// Its wallet looked abandoned.
+    pub abandoned: Vec<&'p Allocation>,
+    /// Of the last of those wallets.
     health: Option<WalletHealth>,
+    /// Its address is not known to be the payer's.
+    pub unverified: Vec<&'p Allocation>,
     /// Whether the wallets of the final parts have been read.
     pub history: History,
 }
 
 impl Risk<'_> {
-    pub fn positions(&self) -> Vec<Position> {
-        self.parts.iter().map(|part| part.position).collect()
+    pub fn amount(&self) -> Amount {
+        let is_other = |part: &&&Allocation| !self.abandoned.iter().any(|&one| std::ptr::eq(one, **part));
+        sum(self.unverified.iter().filter(is_other).chain(&self.abandoned).copied())
     }
 }
 
@@ -33,30 +37,49 @@ impl Verdict<'_> {
     }
 
     pub fn risk<'p>(&mut self, slot: Slot, parts: &'p [Allocation]) -> Risk<'p> {
-        let mut risk = Risk { parts: Vec::new(), health: None, history: History::Scanned };
+        let mut risk = Risk { abandoned: Vec::new(), health: None, unverified: Vec::new(), history: History::Scanned };
+        let (ledger, trust) = (self.ledger, self.ledger.trust(slot));
         for part in parts.iter().filter(|part| part.outcome == Some(Outcome::Received)) {
-            let transfer = self.ledger.transfers[part.position];
-            let at = Moment { block: transfer.block_number.unwrap_or(0), time: transfer.timestamp };
-            if self.ledger.facts.evidence.cleared.contains(&transfer.id) {
+            let transfer = ledger.transfers[part.position];
+            if ledger.is_final(part) && !trust.allows(transfer.to) && ledger.needs_trust(slot, part) {
+                risk.unverified.push(part);
+            }
+            if ledger.facts.evidence.cleared.contains(&transfer.id) {
                 continue;
             }
-            let paid_at = self.ledger.paid_at(slot).min(at.time);
-            let Some(mut health) = self.ledger.examiner().on_arrival(transfer.to, paid_at, at) else { continue };
+            let at = Moment { block: transfer.block_number.unwrap_or(0), time: transfer.timestamp };
+            let examiner = ledger.examiner().confirmed(ledger.examiner().infers() && trust.is_confirmed(transfer.to));
+            let Some(mut health) = examiner.on_arrival(transfer.to, trust.paid_at.min(at.time), at) else { continue };
             self.take_needs(&mut health);
-            if !self.ledger.is_final(part) {
+            if !ledger.is_final(part) {
                 continue;
+            }
+            // A blacklisting can be lifted, and a node mended.
+            if health.is_unreadable() || health.has(SignalCode::Blacklisted) {
+                self.need(Need::Vigil(transfer.to));
             }
             if health.is_in_doubt() {
-                risk.parts.push(part);
+                risk.abandoned.push(part);
                 risk.health = Some(health);
-            } else if health.history == History::Scanning {
-                risk.history = History::Scanning;
-            } else if health.history == History::Scanned && self.has_reached(at.time + self.ledger.policy.refund_window)
-            {
-                self.finding.cleared.push(transfer.id);
+            } else if health.verdict == WalletVerdict::Unknown {
+                risk.history = risk.history.max(health.history).max(History::Unknown);
+            } else if !health.is_declared {
+                self.clear(transfer);
             }
         }
         risk
+    }
+
+    /// A wallet that is in no doubt once the refund window has passed, by a look from then, is watched no more.
+    fn clear(&mut self, transfer: &Transfer) {
+        let (ledger, end) = (self.ledger, transfer.timestamp + self.ledger.policy.refund_window);
+        match self.has_reached(end).then(|| ledger.examiner().has_looked_since(transfer.to, end)) {
+            Some(true) => self.finding.cleared.push(transfer.id),
+            Some(false) => {
+                self.need(Need::Look { address: transfer.to, block: ledger.facts.evidence.final_block.unwrap_or(0) })
+            }
+            None => {}
+        }
     }
 
     /// The alert for refunded money at stale wallets. `what` names the refund.
@@ -81,17 +104,32 @@ impl Verdict<'_> {
     }
 
     /// `what` names the refund. Stranded money has this alert already, as critical.
-    pub fn warn_of_risk(&mut self, what: &str, risk: &Risk<'_>) {
-        let (Some(last), Some(health)) = (risk.parts.last(), &risk.health) else { return };
+    pub fn warn_of_risk(&mut self, slot: Slot, what: &str, risk: &Risk<'_>) {
+        if let Some(last) = risk.unverified.last() {
+            let (transfer, amount) = (self.ledger.transfers[last.position], sum(risk.unverified.iter().copied()));
+            let message = format!(
+                "{what} sent {} to {}, {}. It does not count as found until the payer has signed for that address, or \
+                 a second key has approved it.",
+                money(amount, transfer.asset),
+                transfer.to,
+                self.ledger.why_unverified(slot, transfer.to),
+            );
+            let kind = (AlertKind::RefundUnverifiedDestination, Severity::Critical);
+            self.alert(kind, amount, Some(last.position), message);
+        }
+        let (Some(last), Some(health)) = (risk.abandoned.last(), &risk.health) else { return };
         if self.finding.alerts.iter().any(|alert| alert.kind == AlertKind::RefundStaleWallet) {
             return;
         }
-        let (transfer, amount) = (self.ledger.transfers[last.position], sum(risk.parts.iter().copied()));
-        let (doubt, advice) = match health.has(SignalCode::NotAWallet) {
-            true => ("is not a customer's wallet", "Ask whoever runs it to pass the money on"),
-            false => {
-                ("looks abandoned", "Ask its owner whether they still use it; this clears when the wallet next sends")
-            }
+        let (transfer, amount) = (self.ledger.transfers[last.position], sum(risk.abandoned.iter().copied()));
+        let (doubt, advice) = if health.has(SignalCode::Blacklisted) {
+            ("is frozen", "Its owner must take that up with the token's issuer")
+        } else if health.has(SignalCode::NotAWallet) {
+            ("is not a customer's wallet", "Ask whoever runs it to pass the money on")
+        } else if health.has(SignalCode::UnknownContract) {
+            ("may not be a wallet", "Have the payer sign with it, or a second key approve it")
+        } else {
+            ("looks abandoned", "Ask its owner whether they still use it; this clears when the wallet next sends")
         };
         let message = format!(
             "{what} sent {} to {}, which {doubt}. {} {advice}.",
@@ -107,7 +145,7 @@ impl Verdict<'_> {
         let ledger = self.ledger;
         let obligation = &ledger.obligations[slot];
         let (Some(refund), Some(address)) = (obligation.refund, ledger.owed_to(slot)) else { return };
-        let order = obligation.order;
+        let (order, trust) = (obligation.order, ledger.trust(slot));
         let name =
             format!("Refund {} of {} for order {} is owed to {address}", refund.id, money(owed, order.asset), order.id);
         let act =
@@ -123,7 +161,8 @@ impl Verdict<'_> {
                 ledger.parties.instead_of(address)
             )),
             None => {
-                let mut health = ledger.examiner().now(address, ledger.paid_at(slot), Timestamp::MIN);
+                let examiner = ledger.examiner().confirmed(trust.is_confirmed(address));
+                let mut health = examiner.now(address, trust.paid_at, Timestamp::MIN);
                 self.take_needs(&mut health);
                 if ledger.examiner().infers() {
                     self.need(Need::Vigil(address));
@@ -141,14 +180,45 @@ impl Verdict<'_> {
                 Some(address);
         }
 
-        if let Some(payer) = ledger.paying_address(slot).filter(|_| !ledger.is_verified(slot, address)) {
+        let is_raised = self.finding.alerts.iter().any(|alert| alert.kind == AlertKind::RefundUnverifiedDestination);
+        if !trust.allows(address) && !is_raised {
             let message = format!(
-                "{name}, which is not the payer ({payer}), an agreed refund address or a successor. A request to \
-                 refund somewhere else is the usual fraud. {act} until the payer has signed for it, or a second key \
-                 has approved it."
+                "{name}, {}. {act} until the payer has signed for it, or a second key has approved it.",
+                ledger.why_unverified(slot, address)
             );
             let alert = self.alert((AlertKind::RefundUnverifiedDestination, Severity::Warning), owed, None, message);
             (alert.address, alert.occurred_at) = (Some(address), Some(refund.dated_at()));
+        }
+    }
+}
+
+impl Ledger<'_> {
+    /// A person who matches money that went to an address which no record names has vouched for that address. An
+    /// unrecorded refund that went back to its sender is theirs, whichever order that was.
+    fn needs_trust(&self, slot: Slot, part: &Allocation) -> bool {
+        let to = self.transfers[part.position].to;
+        match part.rule {
+            Rule::Manual => self.accepted_destinations(slot).contains(&to),
+            Rule::Undeclared => Some(to) != self.paying_address(slot),
+            _ => true,
+        }
+    }
+
+    /// A clause about the address.
+    fn why_unverified(&self, slot: Slot, address: Address) -> String {
+        let order = &self.obligations[self.obligations[slot].order_slot];
+        let Some(payer) = self.paying_address(slot) else {
+            return "which no payment shows to be the payer's".to_owned();
+        };
+        let mut named = [payer].into_iter().chain(order.order.refund_to).flat_map(|root| self.parties.kin(root));
+        if order.is_payer_uncertain && self.parties.kin(payer).contains(&address) {
+            "which may have paid another order of the same price (a decision on the payment settles that)".to_owned()
+        } else if named.any(|kin| kin == address) {
+            "which was named after the payment, as in most refund fraud".to_owned()
+        } else {
+            format!(
+                "which is not the payer ({payer}), an agreed refund address or a successor, as in most refund fraud"
+            )
         }
     }
 }

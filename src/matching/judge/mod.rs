@@ -9,6 +9,7 @@ mod escrow;
 mod orders;
 mod parts;
 mod refunds;
+mod surroundings;
 mod transfers;
 mod twins;
 mod undeclared;
@@ -18,21 +19,21 @@ use foldhash::{HashMap, HashSet};
 
 use super::Books;
 use super::ledger::{Ledger, Slot};
-use crate::domain::History;
+use crate::domain::{Amount, History};
 
 pub fn books(ledger: &Ledger<'_>) -> Books {
-    let twins = twins::Twins::default();
+    let around = surroundings::Surroundings::of(ledger);
     let mut findings = Vec::new();
 
-    let unread_claims = refunds::destinations_with_unread_claims(ledger);
     let mut refunds = Vec::with_capacity(ledger.obligations.len() - ledger.order_count);
-    let mut refunds_of: HashMap<Slot, Vec<Slot>> = HashMap::default();
-    for slot in ledger.order_count..ledger.obligations.len() {
-        refunds.push((
-            ledger.obligations[slot].input,
-            refunds::judge(ledger, &twins, &unread_claims, slot, &mut findings),
-        ));
-        refunds_of.entry(ledger.obligations[slot].order_slot).or_default().push(slot);
+    let mut refunds_of: HashMap<Slot, (Vec<Slot>, Amount)> = HashMap::default();
+    for (slot, obligation) in ledger.obligations.iter().enumerate().skip(ledger.order_count) {
+        let (slots, approved) = refunds_of.entry(obligation.order_slot).or_default();
+        slots.push(slot);
+        if let Some(refund) = obligation.refund.filter(|refund| refund.is_owed()) {
+            *approved += refund.amount - ledger.rest_written_off(slot, obligation.filled);
+        }
+        refunds.push((obligation.input, refunds::judge(ledger, &around, slot, *approved, &mut findings)));
     }
 
     let mut orders = Vec::with_capacity(ledger.order_count);
@@ -41,8 +42,9 @@ pub fn books(ledger: &Ledger<'_>) -> Books {
     let mut still_scanning = HashSet::default();
     for slot in 0..ledger.order_count {
         let obligation = &ledger.obligations[slot];
-        let its_refunds = refunds_of.get(&slot).map_or(&[][..], Vec::as_slice);
-        let mut book = orders::judge(ledger, &twins, slot, its_refunds, paid_twice.contains(&slot), &mut findings);
+        let its_refunds = refunds_of.get(&slot).map_or(&[][..], |(slots, _)| slots);
+        let mut book =
+            orders::judge(ledger, &around.twins, slot, its_refunds, paid_twice.contains(&slot), &mut findings);
         book.possible_duplicate_of = repeats.get(&slot).map(|&earlier| ledger.obligations[earlier].order.id.clone());
         if let (History::Scanning, Some(payer)) = (book.history, obligation.payer) {
             still_scanning.extend([(payer, obligation.order.payee), (obligation.order.payee, payer)]);
@@ -52,6 +54,7 @@ pub fn books(ledger: &Ledger<'_>) -> Books {
 
     transfers::ambiguous(ledger, &mut findings);
     let unexplained = transfers::unexplained(ledger, &still_scanning, &mut findings);
+    transfers::untraced(ledger, &mut findings);
     Books {
         orders: in_input_order(orders),
         refunds: in_input_order(refunds),

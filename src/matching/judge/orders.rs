@@ -2,7 +2,7 @@
 
 mod alerts;
 
-use super::parts::{first_beyond, sum};
+use super::parts::{Doubts, first_beyond, sum};
 use super::twins::Twins;
 use super::undeclared;
 use super::verdict::{About, Findings, Verdict};
@@ -86,7 +86,7 @@ pub fn judge(
     case.verdict.close(history, findings);
     let stranded = ledger.finals(undeclared, Some(Outcome::Stranded));
     let cover = ledger.cover(slot, stranded.iter().copied());
-    let (at_risk, wallets) =
+    let (doubts, wallets) =
         undeclared::judge(ledger, slot, &given_back, excess.map(|first| first.position), &cover, history, findings);
 
     OrderBook {
@@ -97,11 +97,12 @@ pub fn judge(
         loss_written_off: cover.amount,
         history: history.max(wallets),
         awaits_decision: obligation.awaits_decision && paid < obligation.amount,
+        payer_uncertain: obligation.is_payer_uncertain,
         possible_duplicate_of: None,
         escrow: escrow.map(Box::new),
         claim: claim.map(Box::new),
-        matches: ledger.matches(&obligation.allocations, &[]),
-        undeclared_refunds: ledger.matches(undeclared, &at_risk),
+        matches: ledger.matches(slot, &obligation.allocations, &Doubts::default()),
+        undeclared_refunds: ledger.matches(slot, undeclared, &doubts),
     }
 }
 

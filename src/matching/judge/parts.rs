@@ -1,7 +1,8 @@
 //! Sums and views of a record's allocations.
 
-use crate::domain::{Amount, Match, Outcome, Transfer};
-use crate::matching::ledger::{Allocation, Ledger, Position};
+use super::destinations::Risk;
+use crate::domain::{Amount, Match, Outcome, Rule, Transfer};
+use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
 
 pub fn sum<'p>(parts: impl IntoIterator<Item = &'p Allocation>) -> Amount {
     parts.into_iter().map(|part| part.amount).sum()
@@ -16,6 +17,20 @@ pub fn first_beyond<'p>(parts: impl IntoIterator<Item = &'p Allocation>, limit: 
     })
 }
 
+/// The refunded transfers that may not have reached the payer.
+#[derive(Default)]
+pub struct Doubts {
+    abandoned: Vec<Position>,
+    unverified: Vec<Position>,
+}
+
+impl Doubts {
+    pub fn add(&mut self, risk: &Risk<'_>) {
+        self.abandoned.extend(risk.abandoned.iter().map(|part| part.position));
+        self.unverified.extend(risk.unverified.iter().map(|part| part.position));
+    }
+}
+
 impl Ledger<'_> {
     /// A refund counts only once a header vouches for its block: a wrong "settled" is the worst error.
     pub(super) fn is_final(&self, part: &Allocation) -> bool {
@@ -27,13 +42,13 @@ impl Ledger<'_> {
         parts.iter().filter(|part| part.outcome == outcome && self.is_final(part)).collect()
     }
 
-    pub(super) fn matches(&self, parts: &[Allocation], at_risk: &[Position]) -> Vec<Match> {
+    pub(super) fn matches(&self, slot: Slot, parts: &[Allocation], doubts: &Doubts) -> Vec<Match> {
         (parts.iter())
             .map(|part| {
                 let &Transfer { id, tx_hash, log_index, timestamp, from, to, asset, .. } =
                     self.transfers[part.position];
                 let &Allocation { amount, rule, outcome, .. } = part;
-                let is_final = self.is_final(part);
+                let (is_final, unverified) = (self.is_final(part), doubts.unverified.contains(&part.position));
                 Match {
                     transfer_id: id,
                     tx_hash,
@@ -46,7 +61,10 @@ impl Ledger<'_> {
                     rule,
                     is_final,
                     outcome,
-                    at_risk: at_risk.contains(&part.position),
+                    at_risk: unverified || doubts.abandoned.contains(&part.position),
+                    unverified,
+                    unknown_sender: outcome.is_some() && rule != Rule::Escrow && !self.accepts_sender(slot, from),
+                    legs: self.way(part.position).iter().flat_map(|way| &way.legs).map(|leg| leg.as_hop()).collect(),
                 }
             })
             .collect()

@@ -2,38 +2,22 @@
 
 mod alerts;
 
-use foldhash::HashSet;
-
 use super::claims::Claim;
-use super::parts::sum;
-use super::twins::Twins;
+use super::parts::{Doubts, sum};
+use super::surroundings::Surroundings;
 use super::verdict::{About, Findings, Verdict};
 use crate::domain::{
-    AbsenceProof, Address, Amount, Channel, History, Outcome, Refund, RefundBook, RefundStatus, Side, Timestamp,
+    AbsenceProof, Amount, Channel, History, Outcome, Refund, RefundBook, RefundStatus, Side, Timestamp,
 };
-use crate::matching::ledger::{Allocation, Kind, Ledger, Slot};
+use crate::matching::ledger::{Allocation, Ledger, Slot};
 use crate::matching::{Need, ProofRequest};
 
-/// Where a refund holds a transfer only because its own claim has not been looked up. That transfer may be another's.
-pub fn destinations_with_unread_claims(ledger: &Ledger<'_>) -> HashSet<Address> {
-    let evidence = ledger.facts.evidence;
-    let mut destinations = HashSet::default();
-    for obligation in ledger.slots(Kind::Refund).map(|slot| &ledger.obligations[slot]) {
-        if obligation.claimed_tx().is_some_and(|hash| !evidence.is_complete && !evidence.receipts.contains_key(&hash)) {
-            let held = obligation.allocations.iter().map(|part| ledger.transfers[part.position]);
-            if held.clone().all(|transfer| Some(transfer.tx_hash) != obligation.claimed_tx()) {
-                destinations.extend(held.map(|transfer| transfer.to));
-            }
-        }
-    }
-    destinations
-}
-
+/// `approved` is what the order's refunds come to, up to and with this one.
 pub fn judge(
     ledger: &Ledger<'_>,
-    twins: &Twins,
-    unread_claims: &HashSet<Address>,
+    around: &Surroundings,
     slot: Slot,
+    approved: Amount,
     findings: &mut Findings,
 ) -> RefundBook {
     let obligation = &ledger.obligations[slot];
@@ -55,7 +39,7 @@ pub fn judge(
         taken_over_by: (obligation.order.id != refund.order_id).then(|| obligation.order.id.clone()),
         history: History::Scanned,
         awaits_decision: obligation.awaits_decision && !ledger.owed(slot).is_zero(),
-        matches: ledger.matches(parts, &[]),
+        matches: ledger.matches(slot, parts, &Doubts::default()),
     };
     let mut verdict = Verdict::new(ledger, About::Record(slot));
     if book.status.is_void() {
@@ -67,24 +51,28 @@ pub fn judge(
     book.written_off = ledger.rest_written_off(slot, book.received);
 
     let (amount, due_at) = (obligation.amount, ledger.policy.due_at(refund, book.batch_ready_at));
-    let mut case = JudgedRefund { verdict, twins, slot, refund, amount, due_at };
+    let mut case = JudgedRefund { verdict, around, slot, refund, amount, due_at };
     book.history = case.history(book.received < amount || !book.loss.is_zero());
-    if !ledger.owed(slot).is_zero() && ledger.accepted_destinations(slot).iter().any(|to| unread_claims.contains(to)) {
+    if !ledger.owed(slot).is_zero()
+        && ledger.accepted_destinations(slot).iter().any(|to| around.unread_claims.contains(to))
+    {
         book.history = History::Scanning;
     }
     let risk = case.verdict.risk(slot, parts);
-    if !risk.parts.is_empty() {
-        book.matches = ledger.matches(parts, &risk.positions());
+    let at_risk = risk.amount();
+    if !at_risk.is_zero() {
+        let mut doubts = Doubts::default();
+        doubts.add(&risk);
+        book.matches = ledger.matches(slot, parts, &doubts);
     }
-    book.history = book.history.max(risk.history);
     let claim = case.claim();
-    let may_judge_absence = book.history == History::Scanned && !obligation.awaits_decision;
+    let is_read = book.history == History::Scanned && risk.history != History::Scanning;
+    let may_judge_absence = is_read && !obligation.awaits_decision;
+    book.history = book.history.max(risk.history);
 
     book.status = match book.received {
-        all if all - sum(risk.parts.iter().copied()) >= amount && risk.history == History::Scanned => {
-            RefundStatus::Settled
-        }
-        all if all >= amount && risk.history == History::Scanned => RefundStatus::AtRisk,
+        all if all - at_risk >= amount && risk.history == History::Scanned => RefundStatus::Settled,
+        all if all >= amount && all - at_risk < amount && risk.history != History::Scanning => RefundStatus::AtRisk,
         all if all >= amount => RefundStatus::Confirming,
         _ if parts.iter().any(|part| !ledger.is_final(part)) => RefundStatus::Confirming,
         some if some + book.written_off >= amount => RefundStatus::WrittenOff,
@@ -101,7 +89,7 @@ pub fn judge(
         [stranded, misdirected].map(|lost| Vec::from_iter(lost.into_iter().filter(|part| !cover.covers(part))));
     case.losses(&stranded, &misdirected, book.status);
     if book.status != RefundStatus::Settled {
-        case.verdict.warn_of_risk(&case.name(), &risk);
+        case.verdict.warn_of_risk(slot, &case.name(), &risk);
     }
     if matches!(book.status, RefundStatus::Pending | RefundStatus::Short | RefundStatus::Overdue)
         && !obligation.awaits_decision
@@ -109,11 +97,20 @@ pub fn judge(
     {
         case.verdict.guard_destination(slot, book.outstanding(refund.amount), book.status == RefundStatus::Overdue);
     }
+    let is_unsent = !ledger.owed(slot).is_zero() && book.status != RefundStatus::WrittenOff;
+    if is_unsent && is_read {
+        case.exceeds_payment(approved);
+    }
+    let needs_address = is_unsent
+        && book.owed_to.is_none()
+        && ledger.first_payment(slot).is_some()
+        && refund.channel == Channel::Transfer;
     case.excess(&received);
     case.verdict.case_deadline(refund, book.status);
     match (book.status, claim) {
         _ if !may_judge_absence => {}
         (RefundStatus::WrittenOff, _) => {}
+        _ if needs_address => case.needs_address(&book),
         (RefundStatus::Short, _) => case.short(&received, book.outstanding(refund.amount)),
         (_, Claim::Known { reverted }) if parts.is_empty() => case.verdict.claim_mismatch(slot, reverted),
         (RefundStatus::Overdue, _) => case.missing(&book),
@@ -131,7 +128,7 @@ pub fn judge(
 
 struct JudgedRefund<'l> {
     verdict: Verdict<'l>,
-    twins: &'l Twins,
+    around: &'l Surroundings,
     slot: Slot,
     refund: &'l Refund,
     /// What was not settled by other means.
@@ -154,6 +151,9 @@ impl JudgedRefund<'_> {
         let mut history = self.verdict.order_history(self.slot).max(self.verdict.follow(&obligation.allocations));
         // The first payment sets the refund's window and destination, so the refund rests on its block too.
         if self.verdict.ledger.first_payment(self.slot).is_some_and(|paid| !self.verdict.is_vouched_for(paid)) {
+            history = History::Scanning;
+        }
+        if self.verdict.ledger.has_untraced_payer(self.slot) {
             history = History::Scanning;
         }
         if is_open_or_lost {

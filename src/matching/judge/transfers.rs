@@ -1,11 +1,13 @@
 //! Transfers that no record took: the ambiguous and the unexplained.
 
-use foldhash::HashSet;
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
 
 use super::verdict::{About, Findings, Verdict};
-use crate::domain::{Address, AlertKind, Candidate, Direction, History, Severity, money};
-use crate::matching::Unexplained;
+use crate::domain::{Address, AlertKind, Candidate, Direction, History, Severity, Subject, Transfer, money};
 use crate::matching::ledger::{Ambiguity, Doubt, Ledger, Position};
+use crate::matching::{Finding, Need, Unexplained};
 
 const MAX_NAMED_CANDIDATES: usize = 5;
 
@@ -15,9 +17,11 @@ pub fn ambiguous(ledger: &Ledger<'_>, findings: &mut Findings) {
         let mut verdict = Verdict::new(ledger, About::Transfer(position, single));
         let history = ambiguity.candidates.iter().map(|&slot| verdict.order_history(slot)).max();
         let transfer = ledger.transfers[position];
-        if ledger.facts.evidence.is_final(transfer.block_number) && verdict.grace_is_over(position) {
+        let is_read = ledger.facts.evidence.is_final(transfer.block_number) && !ledger.is_untraced(position);
+        if is_read && verdict.grace_is_over(position) {
             let kind = (AlertKind::AmbiguousMatch, Severity::Warning);
-            let alert = verdict.alert(kind, transfer.amount, Some(position), describe(ledger, position, ambiguity));
+            let total = std::iter::repeat_n(transfer.amount, ambiguity.followers + 1).sum();
+            let alert = verdict.alert(kind, total, Some(position), describe(ledger, position, ambiguity));
             alert.due_at = ambiguity.candidates.iter().filter_map(|&slot| ledger.deadline(slot, kind.0)).min();
             alert.candidates = (ambiguity.candidates.iter().map(|&slot| &ledger.obligations[slot]))
                 .map(|obligation| Candidate {
@@ -46,9 +50,18 @@ fn describe(ledger: &Ledger<'_>, position: Position, ambiguity: &Ambiguity) -> S
         Doubt::SeveralOpen => "",
         Doubt::MoreThanPaid => ", but is more than that order was paid",
         Doubt::FromStranger => ", but its sender is not known to be the seller",
+        Doubt::NearAmount => ", but is not the amount that is owed",
+        Doubt::LongBeforeApproval => ", but was sent more than two days before the approval",
+    };
+    let followers = match ambiguity.followers {
+        0 => String::new(),
+        count => format!(
+            " Other payments of this price that are as unclear: {count}. Cancel the orders that were abandoned, and \
+             the rest match by themselves."
+        ),
     };
     format!(
-        "{} from {} to {} in transaction {} may belong to {}{doubt}. Nothing was matched: decide where it belongs.",
+        "{} from {} to {} in transaction {} may belong to {}{doubt}. Nothing was matched: decide where it belongs.{followers}",
         money(transfer.amount, transfer.asset),
         transfer.from,
         transfer.to,
@@ -64,7 +77,7 @@ pub fn unexplained(
     findings: &mut Findings,
 ) -> Vec<Unexplained> {
     let (parties, evidence) = (ledger.parties, ledger.facts.evidence);
-    let mut found = Vec::new();
+    let (mut found, mut on_their_way) = (Vec::new(), BTreeMap::new());
     for position in ledger.free_positions() {
         let transfer = ledger.transfers[position];
         let sides = [(transfer.to, Direction::In, transfer.from), (transfer.from, Direction::Out, transfer.to)];
@@ -73,19 +86,23 @@ pub fn unexplained(
         else {
             continue;
         };
+        // The books know money by the transfer with which it reached us or left us.
+        let legs = ledger.way(position).map_or(std::slice::from_ref(&transfer), |way| &way.legs);
+        let crossing: &Transfer = if direction == Direction::In { legs[legs.len() - 1] } else { legs[0] };
         let is_before_start = transfer.block_number.is_some_and(|block| Some(block) < evidence.start_block);
         if is_before_start
             || !evidence.is_final(transfer.block_number)
             || ledger.awaits_escrow(transfer)
+            || ledger.is_untraced(position)
             || still_scanning.contains(&(transfer.from, transfer.to))
-            || ledger.facts.classes.of(transfer).is_some()
+            || ledger.facts.classes.of(crossing).is_some()
         {
             continue;
         }
         let mut verdict = Verdict::new(ledger, About::Transfer(position, None));
         if verdict.grace_is_over(position) {
-            found.push(Unexplained {
-                transfer_id: transfer.id,
+            let part = Unexplained {
+                transfer_id: crossing.id,
                 tx_hash: transfer.tx_hash,
                 timestamp: transfer.timestamp,
                 address,
@@ -93,9 +110,35 @@ pub fn unexplained(
                 counterparty,
                 amount: ledger.left[position],
                 asset: transfer.asset,
-            });
+            };
+            if crossing.is_hop() {
+                let counterparty = if direction == Direction::In { crossing.from } else { crossing.to };
+                let sum = on_their_way.entry(crossing.id).and_modify(|sum: &mut Unexplained| sum.amount += part.amount);
+                sum.or_insert(Unexplained { counterparty, ..part });
+            } else {
+                found.push(part);
+            }
         }
         verdict.close(History::Scanned, findings);
     }
+    found.extend(on_their_way.into_values());
     found
+}
+
+/// Asks for the transactions that may show a transfer to be one leg of a longer way.
+pub fn untraced(ledger: &Ledger<'_>, findings: &mut Findings) {
+    let need = |position: Position| {
+        let transfer = ledger.transfers[position];
+        // A till's many payments must not hold up every check.
+        let may_be_refund = !ledger.parties.only_sells(transfer.to);
+        (transfer.id, Need::Trace { transfer: transfer.id, may_be_refund })
+    };
+    let mut needs: HashMap<_, _> = ledger.to_trace().into_iter().map(need).collect();
+    for (subject, finding) in findings.iter_mut() {
+        if let Subject::Transfer(id) = subject {
+            finding.needs.extend(needs.remove(id));
+        }
+    }
+    let finding = |(id, need)| (Subject::Transfer(id), Finding { needs: vec![need], ..Finding::default() });
+    findings.extend(needs.into_iter().map(finding));
 }

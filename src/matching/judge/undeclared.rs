@@ -1,5 +1,6 @@
 //! Alerts about refunds that nobody recorded.
 
+use super::parts::Doubts;
 use super::verdict::{About, Findings, Verdict};
 use crate::domain::{AlertKind, Amount, History, Outcome, Severity, money};
 use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
@@ -15,8 +16,8 @@ pub fn judge(
     cover: &Cover,
     order_history: History,
     findings: &mut Findings,
-) -> (Vec<Position>, History) {
-    let (mut at_risk, mut wallets) = (Vec::new(), History::Scanned);
+) -> (Doubts, History) {
+    let (mut doubts, mut wallets) = (Doubts::default(), History::Scanned);
     let obligation = &ledger.obligations[slot];
     let order = obligation.order;
     let mut paid = RunningSum::of(obligation.allocations.iter());
@@ -25,15 +26,18 @@ pub fn judge(
     for part in ledger.undeclared_refunds(slot) {
         let mut verdict = Verdict::new(ledger, About::Transfer(part.position, Some(slot)));
         let risk = verdict.risk(slot, std::slice::from_ref(part));
-        at_risk.extend(risk.positions());
-        wallets = wallets.max(risk.history);
+        doubts.add(&risk);
+        // An order's history is that of its own transfers, except while more is being read.
+        if risk.history == History::Scanning {
+            wallets = History::Scanning;
+        }
         let history = order_history.max(verdict.follow(std::slice::from_ref(part))).max(risk.history);
         if ledger.is_final(part) && !cover.covers(part) {
             let name = format!("An unrecorded refund of order {}", order.id);
             if part.outcome == Some(Outcome::Stranded) {
                 verdict.stale_wallet(&name, &[part]);
             }
-            verdict.warn_of_risk(&name, &risk);
+            verdict.warn_of_risk(slot, &name, &risk);
             let surplus_then = paid.before(part.position) - order.amount - returned.before(part.position);
             // Whoever keeps no orders keeps no refunds either.
             let is_accounted_for = order.adopted
@@ -58,7 +62,7 @@ pub fn judge(
         }
         verdict.close(history, findings);
     }
-    (at_risk, wallets)
+    (doubts, wallets)
 }
 
 /// Sums allocations up to a position that only moves forward.

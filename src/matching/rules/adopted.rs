@@ -64,8 +64,7 @@ pub fn apply(ledger: &mut Ledger<'_>) {
     if orders.is_empty() && ledger.policy.adopt.is_none() {
         return;
     }
-    near_misses::payments_in_wrong_asset(ledger);
-    near_misses::refunds_from_strangers(ledger);
+    near_misses::apply(ledger);
     // Money that goes back to someone who has paid a recorded order is a refund.
     let ways_back: HashSet<_> = ledger
         .slots(Kind::Payment)
@@ -108,7 +107,7 @@ fn is_payment(ledger: &Ledger<'_>, position: Position, side: Side) -> bool {
 
 fn is_new_enough(ledger: &Ledger<'_>, position: Position) -> bool {
     let (block, evidence) = (ledger.transfers[position].block_number, ledger.facts.evidence);
-    evidence.is_final(block) && block >= evidence.start_block
+    evidence.is_final(block) && block >= evidence.start_block && !ledger.is_untraced(position)
 }
 
 /// For each adopted order that quickly repeats another payment, the order that the one before it paid.

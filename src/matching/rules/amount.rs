@@ -1,71 +1,227 @@
 //! `amount`: an order with no payer is known by its payee and amount alone.
+//!
+//! Each payment is first paired with its likeliest order. A pair stands unless an order that is left unpaid could just
+//! as well have had that payment. So when as many payments as orders have come, all are paid.
 
-use foldhash::HashSet;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
 
-use crate::domain::Rule;
-use crate::matching::ledger::{Doubt, Kind, Ledger, Position, Slot};
-use crate::matching::sweep::{Keys, NotOne, only, sweep};
+use foldhash::{HashMap, HashSet};
+
+use super::twins::Twins;
+use crate::domain::{Address, Amount, Asset, Rule};
+use crate::matching::ledger::{Ambiguity, Doubt, Kind, Ledger, Position, Slot};
+use crate::matching::sweep::{Keys, MAX_LISTED_CANDIDATES, sweep};
+
+/// A payment that finds no order, this soon after one that did, may be the one that was meant for it.
+const CLOSE_BEHIND: Duration = Duration::from_secs(60);
+
+type Price = (Address, Asset, Amount);
+
+struct Pair {
+    position: Position,
+    slot: Slot,
+    /// From the first to the last of the open orders that the payment may be for.
+    rivals: Range<Slot>,
+    /// Another sender's equal payment came close behind, and found no order.
+    has_runner_up: bool,
+}
+
+/// The orders of one price, and the payments that they would take, in chain order.
+#[derive(Default)]
+struct Checkout {
+    orders: Vec<Slot>,
+    pairs: Vec<Pair>,
+}
+
+type Window = fn(&Ledger<'_>, Slot) -> Range<Position>;
 
 pub fn apply(ledger: &mut Ledger<'_>) {
-    let windows: Vec<_> = (ledger.open_slots(Kind::Payment).filter(|&slot| ledger.obligations[slot].payer.is_none()))
-        .map(|slot| (slot, ledger.window(slot)))
-        .collect();
-    if windows.is_empty() {
+    if waiting(ledger).next().is_none() {
         return;
     }
-    let spoken_for = sent_by_named_payers(ledger);
-    let keys = |ledger: &Ledger<'_>, slot: Slot| {
+    let spoken_for = sent_by_named_payers(ledger, &ledger.free_positions().collect(), true);
+    let rounds: [(Rule, Window); 2] =
+        [(Rule::Amount, |ledger, slot| ledger.window(slot)), (Rule::Late, |ledger, slot| ledger.late_window(slot))];
+    let mut first_unclear = HashMap::default();
+    for (rule, window) in rounds {
+        for (price, checkout) in pair_up(ledger, window, &spoken_for) {
+            let unclear = if ledger.policy.oldest_first { Vec::new() } else { checkout.unclear(ledger, window) };
+            checkout.mark_uncertain_payers(ledger);
+            for (position, candidates) in unclear {
+                hold(ledger, position, candidates, first_unclear.entry(price).or_insert(position));
+            }
+            for pair in &checkout.pairs {
+                match ledger.left[pair.position].is_zero() {
+                    true => ledger.obligations[pair.slot].is_payer_uncertain = false,
+                    false => ledger.allocate_rest(pair.slot, pair.position, rule),
+                }
+            }
+        }
+    }
+}
+
+fn waiting<'l>(ledger: &'l Ledger<'_>) -> impl Iterator<Item = Slot> + 'l {
+    ledger.open_slots(Kind::Payment).filter(|&slot| {
         let obligation = &ledger.obligations[slot];
-        let order = obligation.order;
-        // The last part says whether the transfer carries a nonce.
-        [false, true]
-            .into_iter()
-            .filter(|&carries_nonce| obligation.payer.is_none() && !(carries_nonce && order.nonce.is_some()))
-            .map(|carries_nonce| (order.payee, order.asset, order.amount, carries_nonce))
-            .collect()
+        obligation.order.payer.is_none() && obligation.allocations.is_empty() && !obligation.awaits_decision
+    })
+}
+
+fn price_of(ledger: &Ledger<'_>, slot: Slot) -> Price {
+    let order = ledger.obligations[slot].order;
+    (order.payee, order.asset, order.amount)
+}
+
+fn pair_up(ledger: &mut Ledger<'_>, window: Window, spoken_for: &HashSet<Position>) -> HashMap<Price, Checkout> {
+    let mut windows = Vec::from_iter(waiting(ledger).map(|slot| (slot, window(ledger, slot))));
+    windows.retain(|(_, window)| !window.is_empty());
+    let mut checkouts: HashMap<Price, Checkout> = HashMap::default();
+    windows.iter().for_each(|&(slot, _)| checkouts.entry(price_of(ledger, slot)).or_default().orders.push(slot));
+    // The second part says whether the transfer carries a nonce.
+    let keys = |ledger: &Ledger<'_>, slot: Slot| {
+        let with_nonce = ledger.obligations[slot].order.nonce.is_none().then_some(true);
+        [false].into_iter().chain(with_nonce).map(|carries_nonce| (price_of(ledger, slot), carries_nonce)).collect()
     };
     sweep(ledger, windows, keys, |ledger, queues, position| {
         let transfer = ledger.transfers[position];
-        if ledger.parties.is_ours(transfer.from) || spoken_for.contains(&position) {
-            return;
-        }
+        let price = (transfer.to, transfer.asset, transfer.amount);
+        let Some(Checkout { pairs, .. }) = checkouts.get_mut(&price) else { return };
         // Only a whole transfer: what a claim left of one says nothing about who paid what.
-        if ledger.left[position] != transfer.amount {
+        if ledger.left[position] != transfer.amount
+            || ledger.parties.is_ours(transfer.from)
+            || spoken_for.contains(&position)
+        {
             return;
         }
-        let key = (transfer.to, transfer.asset, transfer.amount, transfer.nonce.is_some());
-        let most = if ledger.policy.oldest_first { 1 } else { 2 };
-        match only(queues.takers(ledger, &key, position).take(most)) {
-            Ok(slot) => ledger.allocate_rest(slot, position, Rule::Amount),
-            Err(NotOne::None) => {}
-            Err(NotOne::Several) => {
-                queues.hold_for_decision(ledger, &key, position, Doubt::SeveralOpen, |ledger, slot| {
-                    ledger.may_take(slot, position)
-                })
+        match pair(&Twins { ledger, queues, key: (price, transfer.nonce.is_some()), position }) {
+            Some(pair) => queues.leave(pairs.push_mut(pair).slot),
+            None => {
+                let Some(last) = pairs.last_mut().filter(|last| ledger.may_take(last.slot, position)) else { return };
+                let taken = ledger.transfers[last.position];
+                last.has_runner_up |=
+                    taken.from != transfer.from && transfer.timestamp.since(taken.timestamp) <= CLOSE_BEHIND;
             }
         }
     });
+    checkouts.retain(|_, checkout| !checkout.pairs.is_empty());
+    checkouts
 }
 
-/// Free transfers whose sender is named by an order of that amount, in that order's window.
-fn sent_by_named_payers(ledger: &mut Ledger<'_>) -> HashSet<Position> {
-    let senders: HashSet<_> = ledger.free_positions().map(|position| ledger.transfers[position].from).collect();
+fn pair(twins: &Twins<'_, (Price, bool)>) -> Option<Pair> {
+    let mut all = twins.among(0..Slot::MAX);
+    let oldest = all.next()?;
+    let (slot, rivals) = match all.next() {
+        None => (oldest, oldest..oldest + 1),
+        Some(_) if twins.ledger.policy.oldest_first => (oldest, oldest..twins.first_later().max(oldest + 1)),
+        Some(_) => twins.likeliest().map(|slot| (slot, twins.rivals(slot)))?,
+    };
+    let rivals = twins.among(rivals.clone()).next()?..twins.among(rivals).next_back()? + 1;
+    Some(Pair { position: twins.position, slot, rivals, has_runner_up: false })
+}
+
+impl Checkout {
+    fn unpaid(&self) -> BTreeSet<Slot> {
+        let paid = HashSet::from_iter(self.pairs.iter().map(|pair| pair.slot));
+        self.orders.iter().copied().filter(|slot| !paid.contains(slot)).collect()
+    }
+
+    /// The payments that an unpaid order could have had, each with its candidates. The order that such a payment was
+    /// paired with may then be unpaid too, so this goes back through time.
+    fn unclear(&self, ledger: &mut Ledger<'_>, window: Window) -> Vec<(Position, Vec<Slot>)> {
+        let (mut maybe_unpaid, mut found) = (self.unpaid(), Vec::new());
+        let mut not_held = maybe_unpaid.clone();
+        for &Pair { position, slot, ref rivals, .. } in self.pairs.iter().rev().filter(|pair| pair.rivals.len() > 1) {
+            let may_take = |other: &Slot| {
+                let has_other_nonce =
+                    ledger.obligations[*other].order.nonce.is_some() && ledger.transfers[position].nonce.is_some();
+                !has_other_nonce && ledger.may_take(*other, position) && window(ledger, *other).contains(&position)
+            };
+            if !maybe_unpaid.range(rivals.clone()).any(may_take) {
+                continue;
+            }
+            maybe_unpaid.insert(slot);
+            let candidates = maybe_unpaid.range(rivals.clone()).copied().filter(may_take).take(MAX_LISTED_CANDIDATES);
+            found.push((position, candidates.collect()));
+            for held in Vec::from_iter(not_held.extract_if(rivals.clone(), may_take)).into_iter().chain([slot]) {
+                ledger.obligations[held].awaits_decision = true;
+            }
+        }
+        found.reverse();
+        found
+    }
+
+    /// Orders that were rivals for each other's payments have certain payers only if one sender made all of those.
+    fn mark_uncertain_payers(&self, ledger: &mut Ledger<'_>) {
+        let mut pairs = Vec::from_iter(&self.pairs);
+        pairs.sort_unstable_by_key(|pair| pair.rivals.start);
+        let (unpaid, mut rest) = (self.unpaid(), &pairs[..]);
+        while let [first, ..] = rest {
+            let mut span = first.rivals.clone();
+            let overlaps = |pair: &&&Pair| {
+                let is_within = pair.rivals.start < span.end;
+                span.end = span.end.max(if is_within { pair.rivals.end } else { 0 });
+                is_within
+            };
+            let run;
+            (run, rest) = rest.split_at(rest.iter().take_while(overlaps).count());
+            let sender = |pair: &Pair| ledger.transfers[pair.position].from;
+            if run.iter().any(|pair| pair.has_runner_up || sender(pair) != sender(first))
+                || (ledger.policy.oldest_first && unpaid.range(span).next().is_some())
+            {
+                run.iter().for_each(|pair| ledger.obligations[pair.slot].is_payer_uncertain = true);
+            }
+        }
+    }
+}
+
+/// The first unclear payment of a price carries the alert for all of them.
+fn hold(ledger: &mut Ledger<'_>, position: Position, candidates: Vec<Slot>, first: &Position) {
+    ledger.left[position] = Amount::ZERO;
+    match ledger.ambiguous.get_mut(first) {
+        Some(ambiguity) => {
+            ambiguity.followers += 1;
+            ledger.also_ambiguous.push(position);
+        }
+        None => {
+            let ambiguity = Ambiguity { count: candidates.len(), candidates, doubt: Doubt::SeveralOpen, followers: 0 };
+            ledger.ambiguous.insert(position, ambiguity);
+        }
+    }
+}
+
+/// Those of these transfers whose sender is named by an order, in that order's window. With `by_amount` the order must
+/// be for that amount, and without, to that payee.
+pub fn sent_by_named_payers(
+    ledger: &mut Ledger<'_>,
+    positions: &HashSet<Position>,
+    by_amount: bool,
+) -> HashSet<Position> {
+    if positions.is_empty() {
+        return HashSet::default();
+    }
+    let senders: HashSet<_> = positions.iter().map(|&position| ledger.transfers[position].from).collect();
     let windows = (0..ledger.order_count)
         .filter(|&slot| ledger.obligations[slot].order.payer.is_some_and(|payer| senders.contains(&payer)))
+        .filter(|&slot| !ledger.obligations[slot].order.adopted)
         .map(|slot| (slot, ledger.window(slot)))
         .collect();
+    let key =
+        |payer, payee: Address, amount: Amount| (payer, (!by_amount).then_some(payee), by_amount.then_some(amount));
     let mut found = HashSet::default();
     sweep(
         ledger,
         windows,
         |ledger, slot| {
             let order = ledger.obligations[slot].order;
-            Keys::from_slice(&[(order.payer, order.amount)])
+            Keys::from_slice(&[key(order.payer, order.payee, order.amount)])
         },
         |ledger, queues, position| {
-            if queues.waiting(&(Some(ledger.transfers[position].from), ledger.left[position])).next().is_some() {
-                found.insert(position);
-            }
+            let transfer = ledger.transfers[position];
+            let is_named =
+                queues.waiting(&key(Some(transfer.from), transfer.to, ledger.left[position])).next().is_some();
+            found.extend((is_named && positions.contains(&position)).then_some(position));
         },
     );
     found

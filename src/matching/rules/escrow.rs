@@ -1,9 +1,11 @@
 //! `escrow`: an `auth-capture` order takes the captures of its payment.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::twins::{AT_ONCE, SOON};
 use crate::domain::{Address, Amount, Asset, EscrowStep, EscrowTerms, Hash, Order, Rule, Side};
 use crate::matching::ledger::{EscrowPayment, Ledger, Position, Slot};
 
@@ -18,11 +20,20 @@ enum Clue {
     Parties(Address, Amount),
 }
 
-/// Strongest first.
-const CLUES: [fn(&Order) -> Option<Clue>; 3] = [
-    |order| order.nonce.map(Clue::Nonce),
-    |order| order.tx_hash.map(Clue::Transaction),
-    |order| order.payer.filter(|_| order.nonce.is_none()).map(|payer| Clue::Parties(payer, order.amount)),
+type ClueOf = fn(&Order) -> Option<Clue>;
+
+fn by_parties(order: &Order) -> Option<Clue> {
+    order.payer.filter(|_| order.nonce.is_none()).map(|payer| Clue::Parties(payer, order.amount))
+}
+
+/// Strongest first, each with how long after the order its hold may come. Holds that came soon after an order are
+/// taken first, so that an abandoned twin gets none.
+const CLUES: [(ClueOf, Duration); 5] = [
+    (|order| order.nonce.map(Clue::Nonce), Duration::MAX),
+    (|order| order.tx_hash.map(Clue::Transaction), Duration::MAX),
+    (by_parties, AT_ONCE),
+    (by_parties, SOON),
+    (by_parties, Duration::MAX),
 ];
 
 fn payments(ledger: &mut Ledger<'_>) -> Vec<EscrowPayment> {
@@ -65,14 +76,15 @@ pub fn match_payments(ledger: &mut Ledger<'_>) {
     let mut orders: Vec<Slot> = (0..ledger.order_count).filter(|&slot| ledger.is_escrowed(slot)).collect();
     orders.sort_by_key(|&slot| !ledger.obligations[slot].takes_part);
 
-    for clue_of in CLUES {
+    for (clue_of, wait) in CLUES {
         orders.retain(|&slot| {
             let order = ledger.obligations[slot].order;
             let Some(clue) = clue_of(order) else { return true };
             let window = if let Clue::Parties(..) = clue { ledger.window(slot) } else { ledger.claim_window(slot) };
             let later =
                 holds.get(&(clue, order.payee, order.asset)).into_iter().flat_map(|all| all.range(window.start..));
-            let hold = later.take_while(|&&hold| hold < window.end).find(|hold| fits(ledger, slot, &free[hold]));
+            let end = window.end.min(ledger.first_after(order.created_at + wait));
+            let hold = later.take_while(|&&hold| hold < end).find(|hold| fits(ledger, slot, &free[hold]));
             let Some(payment) = hold.and_then(|hold| free.remove(hold)) else { return true };
             keys(ledger, &payment).for_each(|key| _ = holds.entry(key).or_default().remove(&payment.hold));
             let is_vouched_for = vouches_for(order, clue, &payment.terms);

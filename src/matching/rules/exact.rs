@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::twins::Twins;
 use super::{open_windows, route_and_amount, with_amount};
-use crate::domain::{Order, Reported, Rule};
+use crate::domain::{Reported, Rule};
 use crate::matching::ledger::{Kind, Ledger, Position, Slot};
 use crate::matching::sweep::sweep;
 
@@ -13,14 +14,7 @@ pub fn in_window(ledger: &mut Ledger<'_>, kind: Kind) {
 }
 
 pub fn late(ledger: &mut Ledger<'_>) {
-    // The chain refuses an authorization that has expired, so a later transfer is another payment.
-    let may_be_late = |order: &Order| order.x402.is_none() || order.expires_at.is_none();
-    let slots = ledger.open_slots(Kind::Payment).filter(|&slot| may_be_late(ledger.obligations[slot].order));
-    let windows = slots.map(|slot| {
-        let expiry = ledger.policy.expires_at(ledger.obligations[slot].order);
-        (slot, ledger.first_after(expiry)..ledger.first_after(expiry + ledger.policy.late_window))
-    });
-    let windows = windows.collect();
+    let windows = ledger.open_slots(Kind::Payment).map(|slot| (slot, ledger.late_window(slot))).collect();
     take_equal(ledger, Kind::Payment, windows, Rule::Late);
 }
 
@@ -34,8 +28,11 @@ fn take_equal(ledger: &mut Ledger<'_>, kind: Kind, windows: Vec<(Slot, Range<Pos
         },
         |ledger, queues, position| {
             let key = route_and_amount(ledger, kind, position);
-            let oldest = |has_failed| queues.takers(ledger, &(key, has_failed), position).next();
-            if let Some(slot) = oldest(false).or_else(|| oldest(true)) {
+            let first = |has_failed| match kind {
+                Kind::Payment => Twins { ledger, queues, key: (key, has_failed), position }.likeliest(),
+                Kind::Refund => queues.takers(ledger, &(key, has_failed), position).next(),
+            };
+            if let Some(slot) = first(false).or_else(|| first(true)) {
                 ledger.allocate_rest(slot, position, rule);
             }
         },

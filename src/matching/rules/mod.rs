@@ -9,10 +9,12 @@ mod escrow_refunds;
 mod exact;
 mod manual;
 mod misdirected;
+mod named_senders;
 mod near_misses;
 mod party;
 mod resent;
 mod surplus;
+pub mod twins;
 mod undeclared;
 mod vouchers;
 
@@ -20,25 +22,30 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
+pub use near_misses::near_amounts;
+
 use super::ledger::{Kind, Ledger, Position, Route, Slot};
 use super::sweep::Keys;
 use crate::domain::{Amount, History};
 
 pub fn apply(ledger: &mut Ledger<'_>) {
     manual::apply(ledger);
+    let gas = ledger.free_positions().filter(|&position| ledger.transfers[position].is_gas()).collect();
+    take_out(ledger, gas);
     vouchers::apply(ledger);
     escrow::match_payments(ledger);
     let escrowed = ledger.slots(Kind::Payment).filter(|&slot| ledger.is_escrowed(slot)).collect();
     without(ledger, escrowed, match_payments);
     adopted::for_recorded_refunds(ledger);
+    named_senders::apply(ledger);
     escrow_refunds::apply(ledger);
     // Until its escrow's events are read, a void would pass for the refund that claims its transaction.
     let unread = ledger.slots(Kind::Refund).filter(|&slot| ledger.escrow_history(slot) == History::Scanning).collect();
     without(ledger, unread, match_refunds);
+    near_misses::refunds_long_before_approval(ledger);
     adopted::apply(ledger);
     undeclared::apply(ledger);
-    near_misses::payments_in_wrong_asset(ledger);
-    near_misses::refunds_from_strangers(ledger);
+    near_misses::apply(ledger);
 }
 
 fn match_payments(ledger: &mut Ledger<'_>) {
@@ -58,6 +65,7 @@ fn match_payments(ledger: &mut Ledger<'_>) {
     let sent_back = surplus::sent_back_by_stale_wallets(ledger);
     set_aside.extend(take_out(ledger, sent_back));
     surplus::apply(ledger, Kind::Payment);
+    party::late(ledger);
 
     for (position, amount) in set_aside {
         ledger.left[position] = amount;

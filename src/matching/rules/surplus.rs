@@ -12,6 +12,8 @@ pub fn apply(ledger: &mut Ledger<'_>, kind: Kind) {
     let route_of = |ledger: &Ledger<'_>, position| Route { carries_nonce: false, ..ledger.route_of(kind, position) };
     let in_use = free_routes(ledger, |position| route_of(ledger, position));
     let windows: Vec<_> = (ledger.slots(kind))
+        // A sender that no record names may be an exchange, which pays for many customers.
+        .filter(|&slot| kind == Kind::Refund || ledger.obligations[slot].order.payer.is_some())
         .filter(|&slot| ledger.owed(slot).is_zero() && ledger.routes(slot).iter().any(|route| in_use.contains(route)))
         .map(|slot| (slot, ledger.window(slot)))
         .collect();

@@ -12,7 +12,12 @@ const DENSE_ANCHOR_BLOCKS: i64 = 20_000;
 impl Writes {
     /// Returns its `seq`.
     pub fn transfer(&mut self, transfer: &Transfer) -> u64 {
-        let seq = self.event("transfer.seen", transfer.id, transfer);
+        let seq = self.event("transfer.seen", transfer.id, transfer).unsigned_abs();
+        self.transfer_row(seq, transfer);
+        seq
+    }
+
+    pub fn transfer_row(&mut self, seq: u64, transfer: &Transfer) {
         let &Transfer { id, tx_hash, from, to, timestamp, .. } = transfer;
         let row = vec![
             text(id),
@@ -27,7 +32,6 @@ impl Writes {
             json(transfer),
         ];
         self.put(Table::Transfers, row);
-        seq.unsigned_abs()
     }
 
     pub fn remove_transfer(&mut self, transfer: &Transfer) {

@@ -66,10 +66,8 @@ impl Writes {
             return;
         }
         let owner = text(refund_id.map_or_else(|| format!("order {order_id}"), |id| format!("refund {id}")));
-        let rows = matches.enumerate().map(|(place, &Match { transfer_id, amount, rule, outcome, is_final, .. })| {
-            let (order_id, refund_id) = (order_id.to_owned(), refund_id.map(str::to_owned));
-            let allocation = Allocation { order_id, refund_id, amount, rule, outcome, is_final };
-            vec![owner.clone(), number(place), text(transfer_id), json(&allocation)]
+        let rows = matches.enumerate().map(|(place, part)| {
+            vec![owner.clone(), number(place), text(part.transfer_id), json(&Allocation::of(order_id, refund_id, part))]
         });
         let rows = rows.collect();
         let change = self.change(Table::Allocations, owner);

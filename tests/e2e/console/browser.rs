@@ -34,7 +34,8 @@ fn chromium() -> Option<PathBuf> {
     found
 }
 
-/// Runs a script against the shop, while its chain goes on at Base's pace. The script finds each key under its role's name.
+/// Runs a script against the shop, while its chain goes on at Base's pace. The script finds each key under its
+/// role's name. With no roles, it starts signed in with the first key.
 fn drive(script: &str, roles: &[&str], open: impl FnOnce() -> Shop) {
     // Each browser wants a core or two.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -46,6 +47,9 @@ fn drive(script: &str, roles: &[&str], open: impl FnOnce() -> Shop) {
         .env("CHROMIUM", chromium)
         .env("CONSOLE_URL", &shop.daemon.url);
     node.envs(roles.iter().map(|role| (format!("KEY_{}", role.to_uppercase()), shop.install.create_key(role, role))));
+    node.envs(roles.is_empty().then_some(("KEY_OWNER", &shop.daemon.key)));
+    let output = shop.daemon.process.output();
+    node.envs(output.split_whitespace().find(|word| word.contains("#sign-in=")).map(|link| ("SIGN_IN_LINK", link)));
 
     let (mut process, started) = (Process::spawn(&mut node), Instant::now());
     while process.is_running() && started.elapsed() < TIME_FOR_A_SCRIPT {
@@ -84,7 +88,11 @@ fn a_file_is_previewed_and_then_imported() {
 
 #[test]
 fn each_role_signs_in_and_is_offered_what_it_may_do() {
-    drive("sign-in", &["viewer", "operator"], busy_month::shop);
+    drive("sign-in", &["viewer", "operator"], || {
+        let Shop { daemon, install, node } = busy_month::shop();
+        daemon.stop();
+        Shop { daemon: install.start_on_a_terminal().0, install, node }
+    });
 }
 
 #[test]

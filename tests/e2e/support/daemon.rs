@@ -14,19 +14,23 @@ use super::runtime::eventually;
 pub struct Daemon {
     pub process: Process,
     pub url: String,
+    /// What the first start kept in its file. Empty for the demo, and where a key was made before that start.
+    pub key: String,
 }
 
 impl Daemon {
     #[track_caller]
     pub fn listening(mut process: Process) -> Self {
         let url = format!("http://{}", process.address_after("listening on http://"));
-        Self { process, url }
+        let file =
+            process.folder.as_ref().and_then(|folder| std::fs::read_to_string(folder.join("settlewatch.key")).ok());
+        Self { process, url, key: file.unwrap_or_default().trim().to_owned() }
     }
 
     #[track_caller]
     pub fn demo() -> Self {
         let mut process = Process::spawn(Command::new(BINARY).args(["demo", "--listen", "127.0.0.1:0"]));
-        Self { url: format!("http://{}", process.address_after("curl http://")), process }
+        Self { url: format!("http://{}", process.address_after("curl http://")), process, key: String::new() }
     }
 
     /// Sends SIGTERM and expects a clean exit.
@@ -35,7 +39,13 @@ impl Daemon {
         self.process.terminate().expect_code(0)
     }
 
+    /// With the first key, unless the caller adds another.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.as_stranger(method, path);
+        if self.key.is_empty() { request } else { request.bearer_auth(&self.key) }
+    }
+
+    pub fn as_stranger(&self, method: Method, path: &str) -> RequestBuilder {
         http::request(method, &format!("{}{path}", self.url))
     }
 
@@ -62,6 +72,12 @@ impl Daemon {
     #[track_caller]
     pub fn patch(&self, path: &str, body: &Value) -> Value {
         http::send(self.request(Method::PATCH, path).json(body)).success()
+    }
+
+    /// Approves an address with another key than the first.
+    #[track_caller]
+    pub fn approve(&self, key: &str, approval: &Value) {
+        http::send(self.request(Method::POST, "/v1/approvals").bearer_auth(key).json(approval)).success();
     }
 
     /// Every item of a list.

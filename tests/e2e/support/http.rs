@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use reqwest::header::HeaderMap;
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 use reqwest::{Client, Method, RequestBuilder};
 use serde_json::Value;
 
@@ -19,8 +19,13 @@ pub fn request(method: Method, url: &str) -> RequestBuilder {
 }
 
 pub fn try_send(request: RequestBuilder) -> reqwest::Result<Reply> {
+    let mut request = request.build()?;
+    // Of two keys, only the one that a test has added is sent.
+    if let Some(last) = request.headers().get_all(AUTHORIZATION).into_iter().next_back().cloned() {
+        request.headers_mut().insert(AUTHORIZATION, last);
+    }
     block_on(async {
-        let response = request.send().await?;
+        let response = CLIENT.execute(request).await?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Ok(Reply { status, headers, text: response.text().await? })
     })

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use super::daemon::Daemon;
 use super::database::Database;
 use super::process::{Finished, Process};
+use super::runtime::eventually;
 use super::scratch::Scratch;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_settlewatch");
@@ -125,5 +126,19 @@ impl Install {
     #[track_caller]
     pub fn start(&self) -> Daemon {
         Daemon::listening(self.spawn(&["run"]))
+    }
+
+    /// Also returns the code of the sign-in link. The daemon ends when its terminal closes.
+    #[track_caller]
+    pub fn start_on_a_terminal(&self) -> (Daemon, String) {
+        let on_a_terminal = "import pty, sys; pty.spawn(sys.argv[1:])";
+        let arguments = ["-c", on_a_terminal, BINARY, "run", "--config", "config.toml"];
+        let daemon = Daemon::listening(Process::spawn(self.command("python3").args(arguments)));
+        let code = eventually("a sign-in link", || {
+            let output = daemon.process.output();
+            let rest = output.split_once(&format!("{}/#sign-in=", daemon.url)).ok_or_else(|| output.clone())?.1;
+            Ok(rest.chars().take_while(char::is_ascii_hexdigit).collect())
+        });
+        (daemon, code)
     }
 }

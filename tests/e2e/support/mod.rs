@@ -19,6 +19,7 @@ pub mod scratch;
 pub mod shop;
 pub mod smart_wallets;
 pub mod token;
+pub mod user_operations;
 pub mod ws_proxy;
 
 use std::io::Write;

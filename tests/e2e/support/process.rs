@@ -1,6 +1,7 @@
 //! Child processes that never outlive their test.
 
 use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -11,6 +12,7 @@ use super::scratch::Scratch;
 /// Killed when dropped. If a test is failing, the end of its log is printed.
 pub struct Process {
     child: Child,
+    pub(super) folder: Option<PathBuf>,
     stdout: Capture,
     stderr: Capture,
     /// Lasts as long as the process, even if its `Install` does not.
@@ -31,7 +33,7 @@ impl Process {
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let stdout = Capture::of(child.stdout.take().unwrap());
         let stderr = Capture::of(child.stderr.take().unwrap());
-        Self { child, stdout, stderr, database: None }
+        Self { child, folder: command.get_current_dir().map(Path::to_owned), stdout, stderr, database: None }
     }
 
     pub fn id(&self) -> u32 {

@@ -1,18 +1,57 @@
 //! Safe's real contracts, and EIP-7702 delegations, on anvil.
 
-use alloy_primitives::keccak256;
+use alloy_primitives::{U256, keccak256};
+use alloy_sol_types::{SolCall, sol};
 use k256::ecdsa::SigningKey;
 use serde_json::{Value, json};
 
 use super::anvil::{Anvil, tool};
-use super::records::{ANN, ANNS_KEY, hex, quantity};
+use super::records::{ANN, ANNS_KEY, hex, quantity, word};
 use super::token::Arg::Static;
 use super::token::{OPERATOR, calldata};
+use crate::devchain::USDC;
 
 pub const SAFE: [u8; 20] = [0x5a; 20];
 const FALLBACK_HANDLER: [u8; 20] = [0x5b; 20];
 
+sol! {
+    function multiSend(bytes transactions);
+    function execTransaction(address to, uint256 value, bytes data, uint8 operation, uint256 safeTxGas, uint256 baseGas,
+        uint256 gasPrice, address gasToken, address refundReceiver, bytes signatures);
+}
+
+/// The input with which a `MultiSendCallOnly` makes these calls of USDC.
+pub fn multi_send(calls: &[Vec<u8>]) -> Vec<u8> {
+    let packed = |call: &Vec<u8>| [&[0][..], &USDC, &[0; 32], &word(&call.len().to_be_bytes()), call].concat();
+    multiSendCall { transactions: calls.iter().flat_map(packed).collect() }.abi_encode()
+}
+
 impl Anvil {
+    /// Safe's `MultiSendCallOnly`. Called directly, it makes any calls as itself, and so can forward or disperse.
+    pub fn deploy_multi_send(&self, address: [u8; 20]) {
+        self.place(address, "libraries/MultiSendCallOnly.sol/MultiSendCallOnly");
+    }
+
+    /// The owner has the Safe make these calls in one transaction, by a delegate call. Returns the receipt.
+    pub fn safe_multi_send(&self, owner: [u8; 20], library: [u8; 20], calls: &[Vec<u8>]) -> Value {
+        // A signature of this kind says that the owner is the caller.
+        let signatures = [&word(&owner)[..], &[0; 32], &[1]].concat().into();
+        let (nothing, nobody) = (U256::ZERO, Default::default());
+        let call = execTransactionCall::new((
+            library.into(),
+            nothing,
+            multi_send(calls).into(),
+            1,
+            nothing,
+            nothing,
+            nothing,
+            nobody,
+            nobody,
+            signatures,
+        ));
+        self.transact(owner, SAFE, &call.abi_encode())
+    }
+
     fn place(&self, address: [u8; 20], artifact: &str) {
         let path = tool(&format!("@safe-global/safe-smart-account/build/artifacts/contracts/{artifact}.json"));
         let artifact: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();

@@ -1,5 +1,6 @@
 //! Wallet health and the check before sending, on a real EVM with Circle's token.
 
+mod arrivals;
 mod checks;
 mod proofs;
 mod signals;

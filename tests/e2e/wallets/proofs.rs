@@ -102,7 +102,7 @@ fn an_address_named_after_the_payment_needs_a_second_key() {
     market.sell("o1", ANN);
     market.sell("o2", ANN);
     let approval = json!({"order_id": "o1", "address": hex(VAULT)});
-    market.daemon.try_post("/v1/approvals", &approval).problem(403);
+    Daemon::demo().try_post("/v1/approvals", &approval).problem(403);
     let [first, second] =
         ["first", "second"].map(|name| market.install.run(&["keys", "create", name]).expect_code(0).stdout);
     let send = |key: &str, method, path: &str, body: &Value| -> Reply {

@@ -1,9 +1,10 @@
-//! What is said of a refund that is lost, too large, short or missing.
+//! What is said of a refund that is lost, too large, short, missing or owed to nobody.
 
 use super::JudgedRefund;
 use crate::domain::{AbsenceProof, AlertKind, Amount, Channel, RefundBook, RefundStatus, Severity, Side, money};
 use crate::matching::judge::parts::{first_beyond, sum};
 use crate::matching::ledger::Allocation;
+use crate::matching::{Arrival, Need};
 
 impl JudgedRefund<'_> {
     fn elsewhere(&self) -> String {
@@ -97,6 +98,61 @@ impl JudgedRefund<'_> {
         alert.occurred_at = alert.occurred_at.max(is_due.then_some(self.due_at));
     }
 
+    /// `approved` is what the order's refunds come to, up to and with this one.
+    pub(super) fn exceeds_payment(&mut self, approved: Amount) {
+        let ledger = self.verdict.ledger;
+        let order_slot = ledger.obligations[self.slot].order_slot;
+        let (payment, paid) = (&ledger.obligations[order_slot], ledger.order_paid(self.slot));
+        if approved <= paid || payment.awaits_decision {
+            return;
+        }
+        // The payment may be on its way. A voucher or a hold is money that the seller has yet to take.
+        let is_untaken = payment.order.voucher().is_some() || ledger.escrows.contains_key(&order_slot);
+        let grace_ends = self.refund.dated_at() + ledger.policy.grace;
+        if approved <= payment.amount && (is_untaken || !self.verdict.has_reached(grace_ends)) {
+            return;
+        }
+        let show = |amount| money(amount, payment.order.asset);
+        let others = if approved > self.refund.amount {
+            format!(", {} with the earlier ones", show(approved))
+        } else {
+            String::new()
+        };
+        let message = format!(
+            "Refund {} is approved for {}{others}, but order {} was paid only {}. Correct the refund before any is sent.",
+            self.refund.id,
+            show(self.refund.amount),
+            payment.order.id,
+            show(paid),
+        );
+        let excess = (approved - paid).min(self.refund.amount);
+        self.verdict.alert((AlertKind::RefundExceedsPayment, Severity::Critical), excess, None, message).occurred_at =
+            Some(self.refund.dated_at());
+    }
+
+    pub(super) fn needs_address(&mut self, book: &RefundBook) {
+        let (order, owed) = (self.verdict.ledger.obligations[self.slot].order, book.outstanding(self.refund.amount));
+        let message = format!(
+            "Refund {} of {} has nowhere to go: the payment of order {} was minted, as by a bridge, so no address paid \
+             it. Ask the customer for one, and record it as the refund's destination. It is due on {}.",
+            self.refund.id,
+            money(owed, order.asset),
+            order.id,
+            self.due_at.minute(),
+        );
+        let severity = if book.status == RefundStatus::Overdue { Severity::Critical } else { Severity::Warning };
+        self.verdict.alert((AlertKind::RefundNeedsAddress, severity), owed, None, message).occurred_at =
+            Some(self.refund.dated_at());
+    }
+
+    fn strangers_refund(&mut self, owed: Amount) -> Option<Arrival> {
+        let ledger = self.verdict.ledger;
+        if let Some(address) = ledger.owed_to(self.slot).filter(|_| ledger.examiner().infers()) {
+            self.verdict.need(Need::Wallet { address, since: ledger.paid_at(self.slot) });
+        }
+        self.around.strangers_refund(ledger, self.slot, owed, self.opens_at())
+    }
+
     pub(super) fn missing(&mut self, book: &RefundBook) {
         let ledger = self.verdict.ledger;
         let obligation = &ledger.obligations[self.slot];
@@ -117,7 +173,8 @@ impl JudgedRefund<'_> {
             Some(AbsenceProof::SecondReading) => " No balance could confirm this, so the chain was read a second time.",
             None => "",
         };
-        let undeclared = ledger.undeclared_refunds(obligation.order_slot);
+        let (undeclared, owed) =
+            (ledger.undeclared_refunds(obligation.order_slot), book.outstanding(self.refund.amount));
         message += &match undeclared.last() {
             Some(last) => format!(
                 " This order has {} of unrecorded refunds, the latest in transaction {}: check that this is not the \
@@ -125,6 +182,7 @@ impl JudgedRefund<'_> {
                 money(sum(undeclared), order.asset),
                 ledger.transfers[last.position].tx_hash,
             ),
+            None if let Some(arrival) = self.strangers_refund(owed) => format!(" {}", arrival.in_words()),
             None if proof == Some(AbsenceProof::BalanceDisagrees) => {
                 " Look for it in an explorer before any is sent.".to_owned()
             }
@@ -150,8 +208,7 @@ impl JudgedRefund<'_> {
         if !book.written_off.is_zero() {
             message += &format!(" Of its amount, {} is written off.", money(book.written_off, order.asset));
         }
-        message += &self.twins.note(ledger, self.slot);
-        let owed = book.outstanding(self.refund.amount);
+        message += &self.around.twins.note(ledger, self.slot);
         let alert = self.verdict.alert((AlertKind::RefundMissing, Severity::Critical), owed, None, message);
         alert.address = destination;
         alert.proof = proof;

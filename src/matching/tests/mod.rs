@@ -1,3 +1,8 @@
+mod hops;
+mod payments;
+mod real_payments;
+mod refunds;
+
 use std::time::Duration;
 
 use super::*;
@@ -34,6 +39,11 @@ fn kinds(report: &Report) -> Vec<AlertKind> {
 fn refunded(wallets: Vec<Wallet>, after: &[Transfer]) -> AllFacts {
     let transfers = [&[transfer("ann", "shop", 10, 5)], after].concat();
     facts(vec![order("o", "ann", "shop", 10, 0)], vec![refund("r", "o", 10, 100)], wallets, transfers)
+}
+
+/// The ids of the orders that are paid.
+fn paid(report: &Report) -> Vec<&str> {
+    report.orders.iter().filter(|view| view.book.status == OrderStatus::Paid).map(|view| &*view.order.id).collect()
 }
 
 fn decision(action: Action, transfer: &Transfer, order_id: &str) -> Decision {

@@ -1,0 +1,70 @@
+//! What a record's verdict needs to know of the other records and transfers, worked out once for them all.
+
+use std::cell::OnceCell;
+
+use foldhash::{HashMap, HashSet};
+
+use super::twins::Twins;
+use crate::domain::{Address, Amount, Hash, Timestamp};
+use crate::matching::Arrival;
+use crate::matching::ledger::{Kind, Ledger, Position, Slot};
+
+pub struct Surroundings {
+    pub twins: Twins,
+    /// Where a refund holds a transfer only because its own claim has not been looked up. It may be another's.
+    pub unread_claims: HashSet<Address>,
+    /// By recipient and amount. Built only if some alert asks.
+    received: OnceCell<HashMap<(Address, Amount), Vec<Position>>>,
+}
+
+impl Surroundings {
+    pub fn of(ledger: &Ledger<'_>) -> Self {
+        let evidence = ledger.facts.evidence;
+        let mut unread_claims = HashSet::default();
+        for obligation in ledger.slots(Kind::Refund).map(|slot| &ledger.obligations[slot]) {
+            if obligation
+                .claimed_tx()
+                .is_some_and(|hash| !evidence.is_complete && !evidence.receipts.contains_key(&hash))
+            {
+                let held = obligation.allocations.iter().map(|part| ledger.transfers[part.position]);
+                if held.clone().all(|transfer| Some(transfer.tx_hash) != obligation.claimed_tx()) {
+                    unread_claims.extend(held.map(|transfer| transfer.to));
+                }
+            }
+        }
+        Self { twins: Twins::default(), unread_claims, received: OnceCell::new() }
+    }
+
+    /// A transfer of this amount that reached the refund's destination from a stranger, and that no record has.
+    pub fn strangers_refund(
+        &self,
+        ledger: &Ledger<'_>,
+        slot: Slot,
+        amount: Amount,
+        since: Timestamp,
+    ) -> Option<Arrival> {
+        let received = self.received.get_or_init(|| {
+            let destinations = ledger.open_slots(Kind::Refund).flat_map(|slot| ledger.accepted_destinations(slot));
+            let (destinations, mut received) = (HashSet::from_iter(destinations), HashMap::<_, Vec<_>>::default());
+            for (position, sent) in
+                ledger.transfers.iter().enumerate().filter(|(_, sent)| destinations.contains(&sent.to))
+            {
+                received.entry((sent.to, sent.amount)).or_default().push(position);
+            }
+            received
+        });
+        let (examiner, mut arrivals) = (ledger.examiner(), Vec::new());
+        for to in ledger.accepted_destinations(slot) {
+            let on_record = received.get(&(to, amount)).map_or(&[][..], Vec::as_slice);
+            let known: HashSet<Hash> = on_record.iter().map(|&position| ledger.transfers[position].tx_hash).collect();
+            let free = on_record
+                .iter()
+                .filter(|&&position| ledger.left[position] == amount && ledger.is_allowed(slot, position));
+            arrivals.extend(free.map(|&position| Arrival::from(ledger.transfers[position])));
+            // Only a wallet that the refund keeps observed can wake it with news.
+            let observed = examiner.arrivals_at(to).filter(|_| ledger.owed_to(slot) == Some(to));
+            arrivals.extend(observed.filter(|seen| !known.contains(&seen.tx_hash)));
+        }
+        examiner.strangers_refund(ledger.obligations[slot].order, (amount, since), arrivals.into_iter())
+    }
+}

@@ -1,0 +1,63 @@
+//! A refund's amount that reached its destination from a wallet that is not known as ours. It may be the refund, sent
+//! from a wallet that nobody has recorded.
+
+use super::Examiner;
+use crate::domain::{Address, Amount, Asset, Hash, Order, Side, Timestamp, Transfer, money};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub tx_hash: Hash,
+    pub timestamp: Timestamp,
+    pub from: Address,
+    pub to: Address,
+    pub amount: Amount,
+    pub asset: Asset,
+}
+
+impl From<&Transfer> for Arrival {
+    fn from(&Transfer { tx_hash, timestamp, from, to, amount, asset, .. }: &Transfer) -> Self {
+        Self { tx_hash, timestamp, from, to, amount, asset }
+    }
+}
+
+impl Arrival {
+    pub fn in_words(&self) -> String {
+        format!(
+            "{} reached {} on {} from {}, which is not known as ours, in transaction {}. If that is this refund, add \
+             the transaction to it.",
+            money(self.amount, self.asset),
+            self.to,
+            self.timestamp.minute(),
+            self.from,
+            self.tx_hash,
+        )
+    }
+}
+
+impl Examiner<'_> {
+    /// What the wallet was seen to receive lately. Only USDC is observed.
+    pub fn arrivals_at(&self, to: Address) -> impl Iterator<Item = Arrival> {
+        self.evidence.wallets.get(&to).into_iter().flat_map(|known| known.life.receipts()).map(move |flow| Arrival {
+            tx_hash: flow.tx_hash,
+            timestamp: flow.at.time,
+            from: flow.other,
+            to,
+            amount: flow.amount,
+            asset: Asset::Usdc,
+        })
+    }
+
+    /// The newest of the arrivals that could be a refund of this amount. A purchase has `ambiguous_match` for this.
+    pub fn strangers_refund(
+        &self,
+        order: &Order,
+        (amount, since): (Amount, Timestamp),
+        arrivals: impl Iterator<Item = Arrival>,
+    ) -> Option<Arrival> {
+        let is_stranger = |one: &Arrival| {
+            !self.parties.may_refund(order, one.from) && !self.parties.lineage(one.from).contains(&one.to)
+        };
+        let equal = arrivals.filter(|one| (one.amount, one.asset) == (amount, order.asset) && one.timestamp > since);
+        equal.filter(|one| order.side == Side::Sale && is_stranger(one)).max_by_key(|one| (one.timestamp, one.tx_hash))
+    }
+}

@@ -1,0 +1,114 @@
+//! Traces the transfers that no named parties explain. Most are with plain accounts, which one batch of calls shows,
+//! so only a contract's cost a receipt.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+
+use anyhow::Result;
+use foldhash::HashSet;
+
+use super::{Basis, Watcher};
+use crate::chain::{Anchor, Fault, Priority};
+use crate::domain::{Address, Hash, Leg, Transfer};
+use crate::engine::State;
+
+const MAX_ACCOUNTS_KEPT: usize = 100_000;
+
+/// Addresses that have sent money and hold no contract. Such an address has a key, so it never will hold one.
+#[derive(Default)]
+pub struct Accounts(Mutex<HashSet<Address>>);
+
+impl Accounts {
+    fn with<T>(&self, work: impl FnOnce(&mut HashSet<Address>) -> T) -> T {
+        work(&mut self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
+    }
+}
+
+fn direct(transfer: Transfer) -> Transfer {
+    Transfer { leg: Some(Leg::Direct), ..transfer }
+}
+
+impl Watcher {
+    /// Returns whether there was anything to do.
+    pub(super) async fn trace_transfers(&self) -> Result<bool> {
+        let Some((basis, waiting)) = self.plan(State::transfers_to_trace).await?.filter(|(_, all)| !all.is_empty())
+        else {
+            return Ok(false);
+        };
+        let accounts = self.accounts_among(&waiting, basis).await?;
+        let (mut plain, mut by_transaction) = (Vec::new(), BTreeMap::<Hash, (Vec<Transfer>, Vec<Address>)>::new());
+        for (transfer, far_end) in waiting {
+            if accounts.contains(&far_end) {
+                plain.push(direct(transfer));
+            } else {
+                let (transfers, far_ends) = by_transaction.entry(transfer.tx_hash).or_default();
+                transfers.push(transfer);
+                far_ends.push(far_end);
+            }
+        }
+        if !plain.is_empty() {
+            // A transfer that has gone meanwhile is not on record, and so is not put back.
+            self.commit(basis, move |state| state.apply_traces(plain)).await?;
+        }
+        // One transaction that keeps failing must not hold up the others.
+        let mut outcome = Ok(true);
+        for (hash, (transfers, far_ends)) in by_transaction {
+            outcome = self.trace(basis, hash, transfers, &far_ends).await.and(outcome);
+        }
+        outcome
+    }
+
+    async fn accounts_among(&self, waiting: &[(Transfer, Address)], basis: Basis) -> Result<HashSet<Address>, Fault> {
+        let far_ends = BTreeSet::from_iter(waiting.iter().map(|&(_, far_end)| far_end));
+        let (mut accounts, unknown): (Vec<_>, Vec<_>) =
+            self.accounts.with(|known| far_ends.into_iter().partition(|address| known.contains(address)));
+        if !unknown.is_empty() {
+            let asked = self.pool.attempt(Priority::Background, &unknown, |session, unknown| {
+                Box::pin(session.accounts_among(unknown, basis.proven.number))
+            });
+            match asked.await {
+                // The receipts will tell.
+                Err(Fault::Unserved(_) | Fault::NoState) => {}
+                found => accounts.extend(found?),
+            }
+        }
+        let accounts = HashSet::from_iter(accounts);
+        let senders = waiting.iter().map(|(transfer, _)| transfer.from).filter(|from| accounts.contains(from));
+        self.accounts.with(|known| {
+            if known.len() >= MAX_ACCOUNTS_KEPT {
+                known.clear();
+            }
+            known.extend(senders);
+        });
+        Ok(accounts)
+    }
+
+    async fn trace(&self, basis: Basis, hash: Hash, waiting: Vec<Transfer>, far_ends: &[Address]) -> Result<()> {
+        let number = waiting[0].block_number.unwrap_or(0);
+        let block = Anchor { number, hash: waiting[0].block_hash.unwrap_or_default(), time: waiting[0].timestamp };
+        let read = self.pool.attempt(Priority::Background, far_ends, |session, far_ends| {
+            Box::pin(session.trace(hash, block, far_ends, basis.proven))
+        });
+        let transfers = match read.await {
+            Err(fault @ (Fault::Pruned | Fault::Unserved(_))) => {
+                tracing::warn!(
+                    "transaction {hash} cannot be traced, so its contract is taken for the party: the node {fault}"
+                );
+                waiting.into_iter().map(direct).collect()
+            }
+            Ok(found) if waiting.iter().all(|one| found.iter().any(|other| other.id == one.id)) => found,
+            Ok(_) => {
+                // The log was of a block that a reorg removed, or else the node is at fault.
+                self.check_headers(basis, vec![number]).await?;
+                let is_left = self
+                    .engine
+                    .view(|state| state.transfer(waiting[0].id).is_some_and(|left| left.block_hash == Some(block.hash)))
+                    .await?;
+                let fault = Fault::Unbelievable("a receipt without a transfer that the logs gave".into());
+                return if is_left { Err(fault.into()) } else { Ok(()) };
+            }
+            Err(fault) => return Err(fault.into()),
+        };
+        self.commit(basis, move |state| state.apply_traces(transfers)).await.map(drop)
+    }
+}
