@@ -25,7 +25,8 @@
 
 /**
  * @typedef {{transfer_id: string, tx_hash: string, timestamp: string, from: string, to: string, asset: string,
- *   amount: string, rule: string, final: boolean, outcome?: string, at_risk?: boolean}} Match
+ *   amount: string, rule: string, final: boolean, outcome?: string, at_risk?: boolean, unverified?: boolean,
+ *   legs?: {to: string}[]}} Match
  */
 
 /**
@@ -33,7 +34,7 @@
  *   created_at: string, expires_at: string | null, tx_hash: string | null, refund_to: string | null,
  *   refund_deadline: string | null, metadata: object | null, status: string, paid: string, refunded: string,
  *   undeclared_loss: string, loss_written_off: string, history: string, matches: Match[],
- *   escrow?: {payer: string, held: string, refundable: string}}} Order
+ *   payer_uncertain?: boolean, escrow?: {payer: string, held: string, refundable: string}}} Order
  */
 
 /**

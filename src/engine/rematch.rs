@@ -52,7 +52,9 @@ impl State {
         for (subject, finding) in
             self.unmatched.take_changed(&self.policy).into_iter().chain(self.tallies.take_changed(&self.policy))
         {
-            self.alerts.sync(&subject, finding.alerts, &mut self.writes);
+            if !finding.on_hold {
+                self.alerts.sync(&subject, finding.alerts, &mut self.writes);
+            }
         }
     }
 

@@ -94,7 +94,8 @@ impl Audit<'_> {
         self.matches("order.matches", &order.matches, order.tx_hash);
         for (index, part) in order.matches.iter().enumerate().filter(|(_, part)| part.rule != "manual") {
             let place = format!("order.matches[{index}]");
-            let is_between_parties = part.to == order.payee && order.payer.is_none_or(|payer| payer == part.from);
+            let is_sender = |payer| payer == part.from || part.legs.iter().any(|leg| leg.from == payer);
+            let is_between_parties = part.to == order.payee && order.payer.is_none_or(is_sender);
             let is_direct = ["exact", "upto"].contains(&&*order.scheme);
             self.require(is_between_parties || !is_direct, &place, "is not from the payer to the payee");
             let first = part.legs.first().map_or(part.transfer_id, |first| first.transfer_id);

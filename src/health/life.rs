@@ -133,10 +133,16 @@ impl Life {
         self.flows.iter().filter(|flow| !flow.is_send()).chain(&self.receipts)
     }
 
-    pub fn is_unknown_contract(&self) -> bool {
-        self.look.is_some_and(|look| look.nature == Nature::OtherContract)
+    /// Whether it is a contract that has never shown itself to be a wallet.
+    pub fn is_mere_contract(&self) -> bool {
+        self.look.is_some_and(|look| !matches!(look.nature, Nature::Account | Nature::SmartWallet))
             && !self.has_signed
             && !self.flows.iter().any(|flow| flow.is_authorized)
+    }
+
+    /// Whether it is such a contract, and of no kind that is known.
+    pub fn is_unknown_contract(&self) -> bool {
+        self.look.is_some_and(|look| look.nature == Nature::OtherContract) && self.is_mere_contract()
     }
 
     /// A send whose receipt may show a contract to be a wallet, if no look has read one.

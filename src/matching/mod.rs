@@ -122,16 +122,16 @@ pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Vec<Subj
         policy,
     });
     drop(all.transfers);
-    let on_hold = books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone());
-    let on_hold = on_hold.collect();
 
     let mut days = UnmatchedDays::default();
     books.unexplained.into_iter().for_each(|unexplained| days.insert(unexplained));
     let mut tallies = Tallies::default();
     books.findings.iter_mut().for_each(|(subject, finding)| tallies.set(subject, std::mem::take(&mut finding.shares)));
     books.findings.extend(tallies.take_changed(policy));
-    let mut alerts: Vec<Alert> =
-        (books.findings.into_iter().chain(days.take_changed(policy))).flat_map(|(_, finding)| finding.alerts).collect();
+    books.findings.extend(days.take_changed(policy));
+    let on_hold =
+        books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone()).collect();
+    let mut alerts: Vec<Alert> = books.findings.into_iter().flat_map(|(_, finding)| finding.alerts).collect();
     alerts.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
 
     let report = Report {

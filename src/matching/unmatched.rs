@@ -22,6 +22,8 @@ pub struct Unexplained {
     pub counterparty: Address,
     pub amount: Amount,
     pub asset: Asset,
+    /// Its trace may yet explain it, so its day is on hold.
+    pub is_untraced: bool,
 }
 
 impl Unexplained {
@@ -36,6 +38,7 @@ struct Tally {
     sums: BTreeMap<Asset, Amount>,
     /// How many of the transfers each has.
     counterparties: BTreeMap<Address, usize>,
+    untraced: usize,
 }
 
 #[derive(Default)]
@@ -74,6 +77,7 @@ impl UnmatchedDays {
         let tally = self.days.entry(part.day()).or_default();
         tally.by_size.insert((part.amount, part.transfer_id));
         *tally.sums.entry(part.asset).or_default() += part.amount;
+        tally.untraced += usize::from(part.is_untraced);
         *tally.counterparties.entry(part.counterparty).or_default() += 1;
         self.changed.insert(part.day());
         self.transfers.insert(part.transfer_id, part);
@@ -83,7 +87,8 @@ impl UnmatchedDays {
         let Some(part) = self.transfers.remove(&id) else { return };
         let tally = self.days.entry(part.day()).or_default();
         tally.by_size.remove(&(part.amount, id));
-        *tally.sums.entry(part.asset).or_default() -= part.amount;
+        tally.untraced -= usize::from(part.is_untraced);
+        tally.sums.entry(part.asset).or_default().spend(part.amount);
         tally.sums.retain(|_, sum| !sum.is_zero());
         if let Some(count @ 2..) = tally.counterparties.remove(&part.counterparty) {
             tally.counterparties.insert(part.counterparty, count - 1);
@@ -99,8 +104,9 @@ impl UnmatchedDays {
         (std::mem::take(&mut self.changed).into_iter())
             .map(|day @ (address, direction, start)| {
                 let subject = Subject::Unmatched(address, direction, start);
-                let alerts = self.alert(&subject, day, policy).into_iter().collect();
-                (subject, Finding { alerts, ..Finding::default() })
+                let on_hold = self.days.get(&day).is_some_and(|tally| tally.untraced > 0);
+                let alerts = self.alert(&subject, day, policy).into_iter().filter(|_| !on_hold).collect();
+                (subject, Finding { alerts, on_hold, ..Finding::default() })
             })
             .collect()
     }

@@ -110,6 +110,12 @@ impl<'a> Examiner<'a> {
         self.is_confirmed || has_signed || self.parties.is_ours(address)
     }
 
+    /// Whether you have declared it active, and may: for a contract that takes a proof or an approval too.
+    fn is_declared_active(&self, address: Address) -> bool {
+        self.parties.is_declared_active(address)
+            && (!self.life(address).is_some_and(Life::is_mere_contract) || self.is_vouched_for(address))
+    }
+
     /// Whether its state was seen at this time or later.
     pub fn has_looked_since(&self, address: Address, time: Timestamp) -> bool {
         self.life(address).and_then(|life| life.look).is_some_and(|look| look.at.time >= time)
@@ -125,7 +131,7 @@ impl<'a> Examiner<'a> {
         let mut health = self.infer(address, paid_at, None);
         if self.parties.is_stale(address, time) {
             (health.verdict, health.is_declared) = (WalletVerdict::Stale, true);
-        } else if self.parties.is_declared_active(address) {
+        } else if self.is_declared_active(address) {
             (health.verdict, health.is_declared) = (WalletVerdict::Active, true);
         }
         health
@@ -141,7 +147,7 @@ impl<'a> Examiner<'a> {
         if !self.infers_arrival(address, at.time) {
             return None;
         }
-        let is_declared = self.parties.is_declared_active(address);
+        let is_declared = self.is_declared_active(address);
         // Of a wallet that is declared active only its state matters, so none of its past is asked for.
         let mut health = self.infer(address, if is_declared { at.time } else { paid_at }, Some(at));
         let known = self.evidence.wallets.get(&address);

@@ -48,7 +48,7 @@ pub struct Watcher {
     head: Arc<head::Head>,
     departures: Arc<departures::Departures>,
     arrivals: Arc<arrivals::Arrivals>,
-    accounts: Arc<traces::Accounts>,
+    tracer: Arc<traces::Tracer>,
     vitals: Arc<vitals::Vitals>,
 }
 
@@ -68,7 +68,7 @@ impl Watcher {
             head: Arc::default(),
             departures: Arc::default(),
             arrivals: Arc::default(),
-            accounts: Arc::default(),
+            tracer: Arc::default(),
             vitals: Arc::default(),
         }
     }

@@ -2,10 +2,12 @@
 //! so only a contract's cost a receipt.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use anyhow::Result;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use tokio::time::Instant;
 
 use super::{Basis, Watcher};
 use crate::chain::{Anchor, Fault, Priority};
@@ -13,14 +15,32 @@ use crate::domain::{Address, Hash, Leg, Transfer};
 use crate::engine::State;
 
 const MAX_ACCOUNTS_KEPT: usize = 100_000;
+/// A transaction that nodes have refused for this long is given up, lest it hold up every check.
+const LONGEST_REFUSAL: Duration = Duration::from_secs(3_600);
 
-/// Addresses that have sent money and hold no contract. Such an address has a key, so it never will hold one.
 #[derive(Default)]
-pub struct Accounts(Mutex<HashSet<Address>>);
+pub struct Tracer(Mutex<Memory>);
 
-impl Accounts {
-    fn with<T>(&self, work: impl FnOnce(&mut HashSet<Address>) -> T) -> T {
-        work(&mut self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
+#[derive(Default)]
+struct Memory {
+    /// Addresses that have sent money and hold no contract. Such an address has a key, so it never will hold one.
+    accounts: HashSet<Address>,
+    first_refused: HashMap<Hash, Instant>,
+}
+
+impl Tracer {
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn gives_up(&self, hash: Hash, fault: &Fault) -> bool {
+        match fault {
+            Fault::Pruned | Fault::Unserved(_) => true,
+            Fault::Refused(_) | Fault::Unbelievable(_) | Fault::NoState => {
+                self.memory().first_refused.entry(hash).or_insert_with(Instant::now).elapsed() >= LONGEST_REFUSAL
+            }
+            _ => false,
+        }
     }
 }
 
@@ -61,25 +81,24 @@ impl Watcher {
     async fn accounts_among(&self, waiting: &[(Transfer, Address)], basis: Basis) -> Result<HashSet<Address>, Fault> {
         let far_ends = BTreeSet::from_iter(waiting.iter().map(|&(_, far_end)| far_end));
         let (mut accounts, unknown): (Vec<_>, Vec<_>) =
-            self.accounts.with(|known| far_ends.into_iter().partition(|address| known.contains(address)));
+            far_ends.into_iter().partition(|address| self.tracer.memory().accounts.contains(address));
         if !unknown.is_empty() {
             let asked = self.pool.attempt(Priority::Background, &unknown, |session, unknown| {
                 Box::pin(session.accounts_among(unknown, basis.proven.number))
             });
             match asked.await {
                 // The receipts will tell.
-                Err(Fault::Unserved(_) | Fault::NoState) => {}
+                Err(Fault::Unserved(_) | Fault::NoState | Fault::Refused(_)) => {}
                 found => accounts.extend(found?),
             }
         }
         let accounts = HashSet::from_iter(accounts);
         let senders = waiting.iter().map(|(transfer, _)| transfer.from).filter(|from| accounts.contains(from));
-        self.accounts.with(|known| {
-            if known.len() >= MAX_ACCOUNTS_KEPT {
-                known.clear();
-            }
-            known.extend(senders);
-        });
+        let known = &mut self.tracer.memory().accounts;
+        if known.len() >= MAX_ACCOUNTS_KEPT {
+            known.clear();
+        }
+        known.extend(senders);
         Ok(accounts)
     }
 
@@ -89,26 +108,30 @@ impl Watcher {
         let read = self.pool.attempt(Priority::Background, far_ends, |session, far_ends| {
             Box::pin(session.trace(hash, block, far_ends, basis.proven))
         });
-        let transfers = match read.await {
-            Err(fault @ (Fault::Pruned | Fault::Unserved(_))) => {
+        let read = match read.await {
+            Ok(found) if waiting.iter().any(|one| found.iter().all(|other| other.id != one.id)) => {
+                // The log was of a block that a reorg removed, or else the node is at fault.
+                self.check_headers(basis, vec![number]).await?;
+                let is_left = |state: &State| {
+                    state.transfer(waiting[0].id).is_some_and(|left| left.block_hash == Some(block.hash))
+                };
+                if !self.engine.view(is_left).await? {
+                    return Ok(());
+                }
+                Err(Fault::Unbelievable("a receipt without a transfer that the logs gave".into()))
+            }
+            read => read,
+        };
+        let transfers = match read {
+            Err(fault) if self.tracer.gives_up(hash, &fault) => {
                 tracing::warn!(
                     "transaction {hash} cannot be traced, so its contract is taken for the party: the node {fault}"
                 );
                 waiting.into_iter().map(direct).collect()
             }
-            Ok(found) if waiting.iter().all(|one| found.iter().any(|other| other.id == one.id)) => found,
-            Ok(_) => {
-                // The log was of a block that a reorg removed, or else the node is at fault.
-                self.check_headers(basis, vec![number]).await?;
-                let is_left = self
-                    .engine
-                    .view(|state| state.transfer(waiting[0].id).is_some_and(|left| left.block_hash == Some(block.hash)))
-                    .await?;
-                let fault = Fault::Unbelievable("a receipt without a transfer that the logs gave".into());
-                return if is_left { Err(fault.into()) } else { Ok(()) };
-            }
-            Err(fault) => return Err(fault.into()),
+            read => read?,
         };
+        self.tracer.memory().first_refused.remove(&hash);
         self.commit(basis, move |state| state.apply_traces(transfers)).await.map(drop)
     }
 }

@@ -69,8 +69,8 @@ async function closeTheFirstMonth(page) {
   for (const untied of await page.getByLabel("not tied").all()) await untied.check();
   for (const skip of await page.getByLabel("earlier months").all()) await skip.check();
   await submit(page, "Close for good");
-  await see(page, "Closed by controller");
-  assert.equal((await api(`months/${month}`)).closed.who, "controller");
+  await see(page, "Closed by owner");
+  assert.equal((await api(`months/${month}`)).closed.who, "owner");
 }
 
 await inBrowser(async (page) => {

@@ -288,9 +288,10 @@ fn while_the_database_is_down_metrics_go_to_known_keys_and_the_log_says_each_fai
         assert_eq!(reply.status, 200);
         reply.text.contains("\nsettlewatch_leader 0").then_some(()).ok_or(reply.text)
     });
-    for refused in [get("/metrics", "sw_unknown"), daemon.try_get("/metrics"), get("/v1/orders", &token)] {
+    for refused in [get("/metrics", "sw_unknown"), get("/v1/orders", &token)] {
         refused.problem(503);
     }
+    daemon.try_get("/metrics").problem(401);
 
     postgres.resume();
     node.pass(1);

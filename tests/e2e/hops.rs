@@ -84,14 +84,12 @@ impl Market {
         self.daemon.post("/v1/match", &json!({"refund_id": refund_id}))["verdict"].clone()
     }
 
-    /// The flows of cash in the month's report.
-    fn flows(&self) -> Value {
-        let month = &rfc3339(self.anvil.now())[..7];
-        let report = self.daemon.get(&format!("/v1/months/{month}"));
-        let flows = report["assets"][0]["flows"].as_array().unwrap_or_else(|| panic!("{report}")).iter();
-        Value::Object(
-            flows.map(|total| (total["flow"].as_str().unwrap().to_owned(), total["amount"].clone())).collect(),
-        )
+    /// These flows of cash, in the report of the month that holds the receipt's transaction.
+    fn flows<const N: usize>(&self, receipt: &Value, names: [&str; N]) -> [Value; N] {
+        let block = self.anvil.call("eth_getBlockByNumber", json!([receipt["blockNumber"], false]));
+        let report = self.daemon.get(&format!("/v1/months/{}", &rfc3339(quantity(&block["timestamp"]))[..7]));
+        let flows = report["assets"][0]["flows"].as_array().unwrap();
+        names.map(|name| flows.iter().find(|total| total["flow"] == name).unwrap()["amount"].clone())
     }
 }
 
@@ -139,7 +137,7 @@ fn refunds_through_a_batch_sender_are_found_and_not_sent_again() {
     assert_eq!((market.alerts(), market.verdict("r1"), market.verdict("r2")), (vec![], json!("found"), json!("found")));
     let described = json!({"destination": hex(ANN), "amount": "5", "sender": hex(SHOP), "order_id": "o1", "tx_hash": receipt["transactionHash"]});
     assert_eq!(market.daemon.post("/v1/match", &described)["verdict"], "found");
-    assert_eq!(market.flows(), json!({"sale": "11", "refund": "11"}));
+    assert_eq!(market.flows(&receipt, ["refunds", "unexplained_out"]), ["-11", "0"]);
     market.install.run(&["verify"]).expect_code(0);
 }
 
@@ -152,6 +150,9 @@ fn money_left_in_a_contract_is_not_found_until_a_second_key_approves_it() {
     market.settle();
     let answer = market.check("o1", "r1");
     assert_eq!((&answer["verdict"], codes(&answer)), (&json!("review"), vec!["unknown_contract"]));
+
+    market.daemon.post("/v1/wallets", &json!({"address": hex(RELAY), "status": "active"}));
+    assert_eq!(codes(&market.check("o1", "r1")), ["unknown_contract"]);
 
     market.anvil.transfer(SHOP, RELAY, 10 * DOLLAR);
     // That it goes on forwarding for others shows nobody to be there.
@@ -225,7 +226,7 @@ fn a_paymasters_prefund_and_change_are_one_fee_and_no_purchase() {
     let [prefund, change] = &gas[..] else { panic!("{gas:?}") };
     assert_eq!([&prefund["leg"], &prefund["class"], &change["leg"], &change["class"]], ["gas", "fee", "gas", "fee"]);
     let fee = decimal(units(&prefund["amount"]) - units(&change["amount"]));
-    assert_eq!(market.flows(), json!({"purchase": "10", "fee": fee}));
+    assert_eq!(market.flows(&receipt, ["purchases", "fee", "unexplained_out"]), ["-10", &format!("-{fee}"), "0"]);
 
     // The same from the receipt as a file.
     let purchase = with(

@@ -52,7 +52,12 @@ fn the_metrics_are_clean() {
 #[test]
 fn the_scrape_job_is_valid() {
     let Some(mut promtool) = promtool() else { return };
-    assert_passes(promtool.args(["check", "config", "prometheus.yml"]).current_dir(DEPLOY));
+    let folder = TempDir::new().unwrap();
+    for name in ["prometheus.yml", "prometheus-rules.yml"] {
+        std::fs::copy(format!("{DEPLOY}/{name}"), folder.path().join(name)).unwrap();
+    }
+    std::fs::write(folder.path().join("settlewatch.token"), "sw_1").unwrap();
+    assert_passes(promtool.args(["check", "config", "prometheus.yml"]).current_dir(&folder));
 }
 
 fn rule_names() -> Vec<&'static str> {

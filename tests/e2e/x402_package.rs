@@ -26,8 +26,12 @@ fn script(name: &str) -> PathBuf {
 /// An example that reports to `url`, and has its spool in the install's folder.
 fn example(name: &str, install: &Install, url: &str) -> Command {
     let mut node = install.command("node");
-    let key = std::fs::read_to_string(install.database().with_extension("key")).unwrap();
-    node.arg(script(name)).env("SETTLEWATCH_URL", url).env("SETTLEWATCH_KEY", key.trim()).env("PORT", "0");
+    // There is none before the first start.
+    let key = std::fs::read_to_string(install.database().with_extension("key")).ok();
+    node.arg(script(name))
+        .env("SETTLEWATCH_URL", url)
+        .envs(key.as_ref().map(|key| ("SETTLEWATCH_KEY", key.trim())))
+        .env("PORT", "0");
     node
 }
 

@@ -70,7 +70,7 @@ const TONES = [
     "warn",
     ["warning", "underpaid", "overpaid", "short", "at_risk", "review", "rotated", "waiting", "unmatched", "changed"],
   ],
-  ["bad", ["critical", "overdue", "stranded", "misdirected", "stale", "stop", "failed", "forbid"]],
+  ["bad", ["critical", "overdue", "stranded", "misdirected", "unverified", "stale", "stop", "failed", "forbid"]],
   ["info", ["info", "confirming", "held", "requested", "acknowledged"]],
 ];
 

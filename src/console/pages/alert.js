@@ -37,6 +37,12 @@ const details = (alert) =>
     ]),
   );
 
+/** A successor is approved on the wallet that it replaces. @type {(alert: Alert, refund: Refund) => import("../lib/dom.js").Child} */
+const verifyButton = (alert, refund) =>
+  refund.owed_to && alert.address !== refund.owed_to
+    ? linkButton("See the wallet that named it", href("wallets", refund.owed_to), "wallets")
+    : approveButton(refund);
+
 /** @type {import("./index.js").Page} */
 export async function alertPage({ id }) {
   /** @type {[Alert, List<LogEvent>]} */
@@ -65,7 +71,7 @@ export async function alertPage({ id }) {
   const next = [
     alert.order_id && linkButton("See the order’s timeline", href("orders", alert.order_id), "orders"),
     strays && linkButton("Explain these transfers", strays, "unexplained"),
-    isOpen && alert.kind === "refund_unverified_destination" && refund && approveButton(refund),
+    isOpen && alert.kind === "refund_unverified_destination" && refund && verifyButton(alert, refund),
     ...(refund ? writeOffButtons(refund) : []),
   ].filter(Boolean);
 

@@ -10,7 +10,7 @@ import { addRefund } from "../forms/refund.js";
 import { writeOffButtons } from "../forms/write-off.js";
 import { myName } from "../ui/dialog.js";
 import { button, card, columns, facts, notice, page, tiles } from "../ui/layout.js";
-import { isAwaited, outstanding } from "../ui/records.js";
+import { isAwaited, outstanding, payerOf } from "../ui/records.js";
 import { eventStep, matchStep, quoted, timeline } from "../ui/timeline.js";
 import { attempt } from "../ui/toast.js";
 import { address, badge, copy, deadline, explorer, money, sentence, when } from "../ui/values.js";
@@ -45,7 +45,7 @@ const details = (order) =>
     null,
     facts([
       ["Side", title(order.side)],
-      ["Payer", address(order.payer ?? order.escrow?.payer ?? order.matches[0]?.from)],
+      ["Payer", [address(payerOf(order)), order.payer_uncertain && badge("uncertain")]],
       ["Payee", address(order.payee)],
       ["Refund address", order.refund_to && address(order.refund_to)],
       ["Created", when(order.created_at)],

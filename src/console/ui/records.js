@@ -10,9 +10,12 @@ import { address, badge, deadline, explorer, money, nothing, record, when } from
 
 /** @import { Alert, Order, Refund, Transfer, Wallet } from "../types.js" */
 
+/** A mint comes from the zero address, which is nobody. @param {Order} order */
+export const payerOf = (order) =>
+  [order.payer, order.escrow?.payer, order.matches[0]?.from].find((payer) => payer && !/^0x0+$/.test(payer));
+
 /** @param {Order} order */
-const counterpartyOf = (order) =>
-  order.side === "purchase" ? order.payee : (order.payer ?? order.escrow?.payer ?? order.matches[0]?.from);
+const counterpartyOf = (order) => (order.side === "purchase" ? order.payee : payerOf(order));
 
 /** @param {Refund} refund */
 export const isAwaited = (refund) => ["pending", "overdue", "short"].includes(refund.status);

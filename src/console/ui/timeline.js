@@ -44,11 +44,16 @@ export const matchStep = (name, match) => ({
   aside: [
     money(match.amount, match.asset),
     match.outcome && badge(match.outcome),
-    match.at_risk && badge("at_risk"),
+    match.at_risk && badge(match.unverified ? "unverified" : "at_risk"),
     !match.final && badge("confirming"),
   ],
   lines: [
-    h("span", "row", address(match.from), "→", address(match.to)),
+    h(
+      "span",
+      "row",
+      address(match.from),
+      (match.legs ?? [match]).map(({ to }) => ["→", address(to)]),
+    ),
     [
       ruleInWords(match.rule),
       " ",

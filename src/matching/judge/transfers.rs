@@ -16,9 +16,9 @@ pub fn ambiguous(ledger: &Ledger<'_>, findings: &mut Findings) {
         let single = ambiguity.candidates.first().copied().filter(|_| ambiguity.count == 1);
         let mut verdict = Verdict::new(ledger, About::Transfer(position, single));
         let history = ambiguity.candidates.iter().map(|&slot| verdict.order_history(slot)).max();
+        let history = history.max(ledger.is_untraced(position).then_some(History::Scanning));
         let transfer = ledger.transfers[position];
-        let is_read = ledger.facts.evidence.is_final(transfer.block_number) && !ledger.is_untraced(position);
-        if is_read && verdict.grace_is_over(position) {
+        if ledger.facts.evidence.is_final(transfer.block_number) && verdict.grace_is_over(position) {
             let kind = (AlertKind::AmbiguousMatch, Severity::Warning);
             let total = std::iter::repeat_n(transfer.amount, ambiguity.followers + 1).sum();
             let alert = verdict.alert(kind, total, Some(position), describe(ledger, position, ambiguity));
@@ -93,7 +93,6 @@ pub fn unexplained(
         if is_before_start
             || !evidence.is_final(transfer.block_number)
             || ledger.awaits_escrow(transfer)
-            || ledger.is_untraced(position)
             || still_scanning.contains(&(transfer.from, transfer.to))
             || ledger.facts.classes.of(crossing).is_some()
         {
@@ -110,6 +109,7 @@ pub fn unexplained(
                 counterparty,
                 amount: ledger.left[position],
                 asset: transfer.asset,
+                is_untraced: ledger.is_untraced(position),
             };
             if crossing.is_hop() {
                 let counterparty = if direction == Direction::In { crossing.from } else { crossing.to };

@@ -7,6 +7,7 @@ mod late_logs;
 mod pace;
 mod service;
 mod stalls;
+mod traces;
 
 use std::time::Duration;
 

@@ -125,6 +125,26 @@ fn a_voucher_is_paid_once_a_claim_reaches_it_and_the_channels_transfers_raise_no
 }
 
 #[test]
+fn the_journal_posts_a_claimed_voucher_as_a_sale_which_the_sweep_clears() {
+    let shop = with_three_vouchers("sale");
+    mine(&shop, [claim(CHANNEL, 4, 4), sweep(4)]);
+    shop.expect_alerts_after(HOUR, &[]);
+    let report = shop.daemon.get(&format!("/v1/months/{}", &rfc3339(shop.node.now())[..7]));
+    let accounts = report["assets"][0]["accounts"].as_array().unwrap().iter();
+    let totals = Vec::from_iter(accounts.map(|total| json!([total["account"], total["debit"], total["credit"]])));
+    assert_eq!(totals, [json!(["cash", "4", "0"]), json!(["sales", "0", "4"]), json!(["clearing", "4", "4"])]);
+}
+
+#[test]
+fn a_deposit_through_any_collector_raises_nothing() {
+    let (shop, collector) = (with_three_vouchers("purchase"), [0xc0; 20]);
+    shop.node.chain().contracts.insert(collector);
+    let sent = tx("top-up").transfer(USDC, ANN, collector, 7 * DOLLAR).transfer(USDC, collector, CONTRACT, 7 * DOLLAR);
+    mine(&shop, [amounts(sent, "Deposited(bytes32,address,uint128,uint128)", CHANNEL, &[7, 17])]);
+    shop.expect_alerts_after(HOUR, &[]);
+}
+
+#[test]
 fn a_claim_pays_only_when_final_and_a_reorg_takes_it_back_and_a_restart_misses_none() {
     let mut shop = with_three_vouchers("sale");
     shop.node.chain().safe_lag = 1_000;

@@ -7,6 +7,7 @@ mod write_offs;
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::support::daemon::Daemon;
 use crate::support::http;
 use crate::support::records::*;
 use crate::support::shop::Shop;
@@ -34,7 +35,8 @@ fn every_decision_records_the_key_that_made_it() {
     shop.wait(HOUR);
     let transfer_id = shop.daemon.list("/v1/unexplained")[0]["id"].clone();
     let forbid = json!({"action": "forbid", "transfer_id": transfer_id, "order_id": "o1", "why": "not Ann's"});
-    assert_eq!(shop.daemon.try_post("/v1/decisions", &forbid).problem(422)["field"], "who");
+    // The demo has no key to name.
+    assert_eq!(Daemon::demo().try_post("/v1/decisions", &forbid).problem(422)["field"], "who");
 
     let token = shop.install.run(&["keys", "create", "dana"]).expect_code(0).stdout.trim().to_owned();
     let post =

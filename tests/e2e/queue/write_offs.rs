@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{column, path, restart};
+use crate::support::daemon::Daemon;
 use crate::support::records::*;
 use crate::support::shop::Shop;
 
@@ -95,7 +96,6 @@ fn a_write_off_that_makes_no_sense_is_refused() {
     for (body, status, field) in [
         (with(good(), "approver", " Dana"), 422, "approver"),
         (with(good(), "approver", " "), 422, "approver"),
-        (with(good(), "who", Value::Null), 422, "who"),
         (with(good(), "order_id", "o1"), 422, "refund_id"),
         (request("refund_id", "r2", "refund"), 422, "refund_id"),
         (request("order_id", "o1", "refund"), 422, "what"),
@@ -103,6 +103,11 @@ fn a_write_off_that_makes_no_sense_is_refused() {
     ] {
         assert_eq!(shop.daemon.try_post("/v1/write-offs", &body).problem(status)["field"], field, "{body}");
     }
+    // The demo has no key to name.
+    assert_eq!(
+        Daemon::demo().try_post("/v1/write-offs", &with(good(), "who", Value::Null)).problem(422)["field"],
+        "who"
+    );
     assert!(shop.daemon.list("/v1/write-offs").is_empty());
     shop.daemon.try_post("/v1/write-offs/wo_1/undo", &json!({})).problem(404);
 }

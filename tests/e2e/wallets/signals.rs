@@ -80,9 +80,10 @@ fn an_old_refund_does_not_sour() {
     market.fund(AGENT, 25);
     market.sell("o1", AGENT);
     market.anvil.transfer(AGENT, VAULT, 15 * DOLLAR);
+    let approved_at = market.anvil.now();
     market.anvil.transfer(SHOP, AGENT, 10 * DOLLAR);
     market.pass(3 * DAY);
-    market.daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, market.anvil.now()));
+    market.daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, approved_at));
     market.daemon.wait_for_status("/v1/refunds/r1", "settled");
 }
 
