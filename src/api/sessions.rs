@@ -64,7 +64,12 @@ async fn sign_in(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
 ) -> Answer<impl IntoResponse> {
-    let unknown = || Problem::new(StatusCode::UNAUTHORIZED, "that key is not known; it may have been revoked");
+    let unknown = || {
+        Problem::new(
+            StatusCode::UNAUTHORIZED,
+            "that key is not known; it may have been revoked, or be a link that has been used",
+        )
+    };
     // A form on another site cannot send this header, so it can neither sign anyone in nor use up their attempts.
     let token = bearer_token(&headers).ok_or_else(unknown)?;
     (gate.sign_ins.begin(peer.ip(), gate.config.api.limits.failed_sign_ins_per_minute))

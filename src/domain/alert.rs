@@ -47,6 +47,14 @@ named_enum! {
     }
 }
 
+impl AlertKind {
+    /// Whether it says that too little has come, which a transfer through a contract may yet disprove.
+    pub fn rests_on_absence(self) -> bool {
+        use AlertKind::{PaymentMissing, PaymentUnderpaid, RefundExceedsPayment, RefundExcess, RefundShort};
+        matches!(self, PaymentMissing | PaymentUnderpaid | RefundExceedsPayment | RefundExcess | RefundShort)
+    }
+}
+
 named_enum! {
     /// The second proof that a missing refund is not on the chain. The list may grow.
     AbsenceProof { Balance = "balance", SecondReading = "second_reading", BalanceDisagrees = "balance_disagrees" }

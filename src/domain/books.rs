@@ -134,7 +134,7 @@ pub struct OrderBook {
     pub history: History,
     /// It is a candidate of an `ambiguous_match`.
     pub awaits_decision: bool,
-    /// It names no payer, and equal orders were paid by other senders at the same time. Any of them may be its payer.
+    /// It names no payer, and its payment could as well have been for another order of its price.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub payer_uncertain: bool,
     /// On an adopted order: the same payer paid the same amount for this one just before.

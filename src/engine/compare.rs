@@ -28,7 +28,8 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     let not_final = snapshot.transfers.iter().filter(|transfer| !snapshot.evidence.is_final(transfer.block_number));
     let mut confirming: BTreeSet<TransferId> = not_final.map(|transfer| transfer.id).collect();
     let facts = snapshot.into_facts(&config.watch);
-    let (report, on_hold) = matching::reconcile_with_holds(facts, &config.policy);
+    let (report, holds) = matching::reconcile_with_holds(facts, &config.policy);
+    let has_untraced_past = holds.untraced.iter().any(|id| !confirming.contains(id));
 
     let mut lines = Vec::new();
     for (view, book) in report.orders.iter().zip(&orders) {
@@ -38,6 +39,9 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
         lines.extend(compare(&format!("refund {}", view.refund.id), book.as_ref(), Some(&view.book)));
     }
     for alert in &report.alerts {
+        if has_untraced_past && alert.kind.rests_on_absence() && !stored.contains_key(&alert.id) {
+            continue;
+        }
         lines.extend(compare(
             &format!("{} alert {}", alert.kind, alert.id),
             stored.remove(&alert.id).map(|(_, stored)| stored).as_ref(),
@@ -45,7 +49,7 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
         ));
     }
     // While a subject's history is being read, its alerts stay as they were, and the pure function gives none.
-    let on_hold = BTreeSet::from_iter(on_hold);
+    let on_hold = BTreeSet::from_iter(holds.subjects);
     // So does an alert whose transfer a reorg has moved, until that is final again.
     confirming.extend(confirming_refunds(
         report.orders.iter().map(|view| &view.book),

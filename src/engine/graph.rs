@@ -164,12 +164,21 @@ impl Graph {
         while let Some(&fact) = group.facts.get(place) {
             place += 1;
             new_keys.extend(stock.links(fact).iter().map(|link| link.key));
-            if let Some(transfer) = stock.transfer(fact).filter(|_| !self.adopting.is_empty())
-                && new_keys.iter().any(|key| self.adopting.get(key).is_some_and(|payees| payees.contains(&transfer.to)))
-            {
+            if let Some(transfer) = stock.transfer(fact) {
                 let legs = if transfer.is_hop() { self.facts_at(Key::transaction(transfer.tx_hash)) } else { &[] };
-                let earlier = legs.iter().filter_map(|&leg| stock.transfer(leg)).filter(|leg| leg.is_passed_on());
-                senders.extend(earlier.chain([transfer]).map(|sent| Key::party(sent.from)).filter(|key| !joins(key)));
+                let is_awaited = |key| self.adopting.get(key).is_some_and(|payees| payees.contains(&transfer.to));
+                // A ruling joins the sender of its transfer, which for a last leg is not the payer.
+                let makes_it_a_payment = |fact: &Fact| {
+                    let decision =
+                        if let Fact::Ruling(seq) = fact { &stock.rulings[seq].decision } else { return false };
+                    decision.transfer_id == transfer.id && decision.order_id.is_some()
+                };
+                if (!self.adopting.is_empty() && new_keys.iter().any(is_awaited)) || legs.iter().any(makes_it_a_payment)
+                {
+                    let earlier = legs.iter().filter_map(|&leg| stock.transfer(leg)).filter(|leg| leg.is_passed_on());
+                    senders
+                        .extend(earlier.chain([transfer]).map(|sent| Key::party(sent.from)).filter(|key| !joins(key)));
+                }
             }
             while let Some(key) = new_keys.pop() {
                 let Some(node) = self.nodes.get(&key).filter(|node| node.joins) else { continue };

@@ -99,7 +99,8 @@ impl State {
         self.recall_transfers(found.transfers.iter().map(|transfer| transfer.id).chain(found.gone.iter().copied()));
         let staying: BTreeSet<TransferId> = found.transfers.iter().map(|transfer| transfer.id).collect();
         let mut changes = 0;
-        for id in found.gone.into_iter().filter(|id| !staying.contains(id)) {
+        let gone = found.gone.into_iter().filter(|id| !staying.contains(id)).collect();
+        for id in self.with_their_legs(gone, &found.transfers) {
             changes += u64::from(self.remove_transfer(id));
         }
         for block in found.channels {

@@ -6,7 +6,7 @@ use super::State;
 use super::archive::Horizon;
 use super::graph::Group;
 use super::links::Fact;
-use crate::domain::{History, Order, OrderBook, Refund, RefundBook, Subject, TransferId};
+use crate::domain::{Alert, History, Order, OrderBook, Refund, RefundBook, Subject, TransferId};
 use crate::matching::{self, Books, Finding};
 
 /// Small groups are matched together, up to about this many facts.
@@ -49,6 +49,13 @@ impl State {
             }
         }
         self.has_settled = true;
+        if !self.has_untraced_past() {
+            for (fact, (subject, alerts)) in std::mem::take(&mut self.put_off) {
+                self.alerts.sync(&subject, alerts, &mut self.writes);
+                self.archive.turn.touched.push(fact);
+                self.archive.turn.closed.extend(self.is_closed(fact).then_some(fact));
+            }
+        }
         for (subject, finding) in
             self.unmatched.take_changed(&self.policy).into_iter().chain(self.tallies.take_changed(&self.policy))
         {
@@ -212,8 +219,15 @@ impl State {
         }
         self.tallies.set(subject, finding.shares);
         self.agenda.set(fact, finding.needs, finding.wake_at, self.watches.added);
+        self.put_off.remove(&fact);
         if !finding.on_hold {
-            self.alerts.sync(subject, finding.alerts, &mut self.writes);
+            let is_open = |new: &Alert| self.alerts.of(subject).any(|old| old.id == new.id);
+            let (now, later): (Vec<_>, Vec<_>) =
+                finding.alerts.into_iter().partition(|alert| !alert.kind.rests_on_absence() || is_open(alert));
+            if !later.is_empty() {
+                self.put_off.insert(fact, (subject.clone(), [&now[..], &later].concat()));
+            }
+            self.alerts.sync(subject, now, &mut self.writes);
         }
     }
 

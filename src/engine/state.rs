@@ -1,5 +1,7 @@
 //! The open work in memory: how it is read at a start, and what it tells of itself.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::Status;
@@ -15,7 +17,7 @@ use super::totals::Totals;
 use super::transfers::Transfers;
 use super::watches::Watches;
 use crate::config::Config;
-use crate::domain::{Classes, Timestamp};
+use crate::domain::{Alert, Classes, Subject, Timestamp};
 use crate::matching::check::Reservation;
 use crate::matching::{Evidence, Parties, Policy, Tallies, UnmatchedDays, WriteOffs};
 use crate::store::{Position, Review, Writes};
@@ -40,6 +42,8 @@ pub struct State {
     /// The name of the key whose change this is.
     pub(super) caller: Option<String>,
     pub(super) alerts: Alerts,
+    /// Subjects with a new alert that waits until every final transfer has been traced, each with all of its alerts.
+    pub(super) put_off: BTreeMap<Fact, (Subject, Vec<Alert>)>,
     pub(super) writes: Writes,
     pub(super) dirty: Vec<Fact>,
     pub(super) position: Option<Position>,
@@ -88,6 +92,7 @@ impl State {
             reservations: opening.reservations,
             alerts: Alerts::restore(config, opening.alerts, opening.has_alerts_at_rest),
             writes: Writes::after_event(opening.last_event),
+            put_off: BTreeMap::new(),
             dirty: Vec::new(),
             position: common.position,
             epoch,

@@ -1,6 +1,6 @@
 //! The transfers that wait to be traced through their transactions, and what that shows.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::State;
 use super::links::{Fact, Key};
@@ -26,6 +26,11 @@ impl State {
         self.agenda.traces.first().is_some_and(|(may_be_refund, ..)| may_be_refund.0)
     }
 
+    pub(super) fn has_untraced_past(&self) -> bool {
+        let mut waiting = self.agenda.traces.iter().filter_map(|(_, id, _)| self.transfer(*id));
+        waiting.any(|transfer| self.evidence.is_final(transfer.block_number))
+    }
+
     pub(super) fn awaits_trace(&self, id: TransferId) -> bool {
         self.stock.transfers.seq_of(id).is_some_and(|seq| self.agenda.awaits_trace(Fact::Transfer(seq)))
     }
@@ -41,6 +46,28 @@ impl State {
             self.cease_to_observe_as_payer(leg);
         }
         self.apply_found(Found { transfers, ..Found::default() });
+    }
+
+    /// Only the leg that touches a watched address is read again, so a transaction's legs stay and go together.
+    pub(super) fn with_their_legs(&mut self, gone: Vec<TransferId>, found: &[Transfer]) -> Vec<TransferId> {
+        let place = |transfer: &Transfer| (transfer.tx_hash, transfer.block_hash);
+        let (mut all, mut still_there) = (Vec::new(), None);
+        for id in gone {
+            let Some(leg) = self.transfer(id).filter(|transfer| transfer.is_hop()) else {
+                all.push(id);
+                continue;
+            };
+            let (its_place, block) = (place(leg), leg.block_number.unwrap_or(0));
+            if !still_there.get_or_insert_with(|| HashSet::from_iter(found.iter().map(place))).contains(&its_place) {
+                self.recall_blocks(block, block);
+                let in_block = self.stock.transfers.between(block, block).map(|(_, other)| other);
+                all.extend(in_block.filter(|other| other.is_hop() && place(other) == its_place).map(|other| other.id));
+            }
+        }
+        // One that has only moved to another block is replaced, not removed.
+        let moved = HashSet::from_iter(found.iter().map(|transfer| transfer.id).filter(|_| still_there.is_some()));
+        all.retain(|id| !moved.contains(id));
+        all
     }
 
     /// Until the trace, the forwarder was taken for the payer.

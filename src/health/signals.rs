@@ -81,8 +81,7 @@ impl Reading<'_> {
 
     pub fn unknown_contract(&self) -> Option<Signal> {
         (self.inquiry.life.is_unknown_contract() && !self.inquiry.is_vouched_for).then(|| {
-            let message = "It is a contract that has signed no authorization and sent no user operation, so nobody may \
-                           be able to take a refund out.";
+            let message = "It is a contract that has never acted as a wallet, so a refund may stay there for good.";
             signal(SignalCode::UnknownContract, message.to_owned(), [])
         })
     }

@@ -6,6 +6,7 @@ mod tracing;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
@@ -228,7 +229,13 @@ impl<'a> Ledger<'a> {
         let Range { start, end } = self.claim_window(slot);
         match self.obligations[slot].refund {
             None => start..self.first_after(self.policy.expires_at(self.obligations[slot].order)),
-            Some(refund) => start.max(self.first_at(refund.dated_at() - self.policy.refund_lead()))..end,
+            Some(refund) => {
+                // Money that went back before the approval may have returned an overpayment, and not this refund.
+                let surplus = self.order_paid(slot) - self.obligations[self.obligations[slot].order_slot].amount;
+                let may_be_either = refund.amount <= surplus.min(self.obligations[slot].order.amount);
+                let lead = self.policy.refund_lead().min(if may_be_either { self.policy.grace } else { Duration::MAX });
+                start.max(self.first_at(refund.dated_at() - lead))..end
+            }
         }
     }
 

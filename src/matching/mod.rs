@@ -108,8 +108,14 @@ pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
     reconcile_with_holds(all, policy).0
 }
 
-/// Also returns the subjects that are on hold, whose alerts the report leaves out.
-pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Vec<Subject>) {
+/// What is still being read, and so keeps the daemon's alerts from being those of a report.
+pub struct Holds {
+    /// The report has none of their alerts.
+    pub subjects: Vec<Subject>,
+    pub untraced: Vec<TransferId>,
+}
+
+pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Holds) {
     let mut books = settle(&Facts {
         orders: all.orders.iter().collect(),
         refunds: all.refunds.iter().collect(),
@@ -129,8 +135,11 @@ pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Vec<Subj
     books.findings.iter_mut().for_each(|(subject, finding)| tallies.set(subject, std::mem::take(&mut finding.shares)));
     books.findings.extend(tallies.take_changed(policy));
     books.findings.extend(days.take_changed(policy));
-    let on_hold =
-        books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone()).collect();
+    let held = books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone());
+    let needs = books.findings.iter().flat_map(|(_, finding)| &finding.needs);
+    let untraced =
+        needs.filter_map(|need| if let Need::Trace { transfer, .. } = need { Some(*transfer) } else { None });
+    let holds = Holds { subjects: held.collect(), untraced: untraced.collect() };
     let mut alerts: Vec<Alert> = books.findings.into_iter().flat_map(|(_, finding)| finding.alerts).collect();
     alerts.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
 
@@ -143,7 +152,7 @@ pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Vec<Subj
             .collect(),
         alerts,
     };
-    (report, on_hold)
+    (report, holds)
 }
 
 #[cfg(test)]

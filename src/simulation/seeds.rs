@@ -249,7 +249,7 @@ async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
     let nodes = nodes(&mut random);
     // Escrow events have no index, and a narrow node cannot keep up with them in so few steps.
     let is_wide = |profile: Profile| profile.log_blocks.is_none_or(|(most, _)| most >= 500);
-    let serves_events = nodes.iter().rfind(|node| !node.is_explorer()).unwrap().profile.is_none_or(is_wide);
+    let serves_events = nodes.iter().filter(|node| !node.is_explorer()).all(|node| node.profile.is_none_or(is_wide));
     let confirmations = random.choice(["'safe'", "'finalized'", "1", "12"]).unwrap();
     let interval = random.choice(["1s", "100s"]).unwrap();
     let settings = format!("confirmations = {confirmations}\npoll_interval = '{interval}'");

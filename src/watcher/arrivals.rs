@@ -44,7 +44,8 @@ impl Watcher {
                 }
                 read => read?,
             };
-            let is_equal = |sent: &&Transfer| (sent.to, sent.amount) == (route.destination, route.amount);
+            let is_equal =
+                |sent: &&Transfer| sent.to == route.destination && Arrival::from(*sent).could_be(route.amount);
             // One that is on record has been weighed already.
             let is_new =
                 |state: &State| found.transfers.iter().filter(is_equal).find(|sent| state.transfer(sent.id).is_none());

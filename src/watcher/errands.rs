@@ -45,7 +45,14 @@ impl Watcher {
         for block in &headers {
             let in_block = self.engine.transfers_between(block.number, block.number, usize::MAX).await?;
             for stray in in_block.into_iter().filter(|found| found.block_hash != Some(block.hash)) {
-                let found = self.transaction(stray.tx_hash, basis.proven).await.ok().flatten();
+                let found = match self.transaction(stray.tx_hash, basis.proven).await {
+                    Ok(found) => found,
+                    Err(fault) if fault.is_lasting() || matches!(fault, Fault::Refused(_) | Fault::Unbelievable(_)) => {
+                        None
+                    }
+                    // If the stray went now, nothing would look for the true copy again.
+                    Err(fault) => return Err(fault.into()),
+                };
                 receipts.extend(found.map(|found| (stray.tx_hash, found)));
             }
         }

@@ -34,7 +34,10 @@ impl State {
             Fact::Ruling(_) => true,
         };
         let has_shares = || self.stock.subject(fact).is_some_and(|of| self.tallies.groups_of(&of).next().is_some());
-        !self.agenda.has(fact) && is_done() && (self.tallies.is_empty() || !has_shares())
+        !self.agenda.has(fact)
+            && !self.put_off.contains_key(&fact)
+            && is_done()
+            && (self.tallies.is_empty() || !has_shares())
     }
 
     /// The chain time from which it may rest, if it is closed.

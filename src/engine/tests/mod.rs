@@ -179,6 +179,20 @@ async fn an_unchecked_refund_holds_no_alert_of_another_transfer_in_its_block() {
     assert!(play(changes).await.unwrap().contains(&"batch"));
 }
 
+#[tokio::test]
+async fn a_last_leg_that_is_matched_by_hand_makes_its_origin_the_payer() {
+    use crate::testing::{order, transfer};
+    let mut changes = vec![
+        Change::Order(order("0", "ann", "shop", 1, 0)),
+        Change::Transaction(transaction(&[("cat", "relay", 3), ("relay", "shop", 3)], 5)),
+        Change::Decide(1, Action::Match, 0, false),
+        Change::Advance(60),
+    ];
+    changes.extend([Change::Serve, Change::Serve, Change::Serve, Change::Advance(60), Change::Restart]);
+    changes.push(Change::Transfer(transfer("shop", "cat", 3, 121)));
+    assert!(play(changes).await.unwrap().contains(&"undeclared"));
+}
+
 #[test]
 fn the_engine_equals_the_pure_function_while_books_rest() {
     let reached = run(streams::changes());

@@ -135,6 +135,11 @@ fn unpaid(case: &Case<'_>, reasons: &mut Reasons) {
             "This order was adopted, and its payment now belongs to a record of yours, or needs none. Ask about that \
              record.",
         ),
+        _ if case.book.status == OrderStatus::Cancelled => reasons.add(
+            Stop,
+            "not_paid",
+            "This order is cancelled, and has no payment. If it was paid, record its refund, which brings that payment back onto its books.",
+        ),
         _ if case.book.awaits_decision => reasons.add(
             Review,
             "awaits_decision",
@@ -182,7 +187,8 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
     let could_hold_it = |&&(sent, is_anothers): &&(Arrival, bool)| {
         if is_anothers { sent.amount == amount } else { sent.amount >= amount }
     };
-    if let Some((sent, _)) = case.strays.iter().find(could_hold_it) {
+    let is_undecided = case.refund.is_some_and(|(_, book)| book.awaits_decision);
+    if let Some((sent, _)) = case.strays.iter().find(could_hold_it).filter(|_| !is_undecided) {
         under_way(format!(
             "{} went to the payer in transaction {} with no refund on record. It may hold this one.",
             money(sent.amount, sent.asset),

@@ -115,8 +115,8 @@ impl Payment<'_> {
             && self.payer.is_some_and(|payer| self.parties.kin(payer).contains(&address))
         {
             let message = format!(
-                "Several senders paid this price at the same time, so {address} may have paid another order. Find out \
-                 which payment is this order's, and match it with a decision."
+                "Only its amount ties the payment from {address} to this order, and it may have been for another. Find \
+                 out which payment is this order's, and match it with a decision."
             );
             reasons.add(Review, "payer_uncertain", message);
         } else if named().any(|kin| kin == address) {

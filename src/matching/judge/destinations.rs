@@ -107,12 +107,11 @@ impl Verdict<'_> {
     pub fn warn_of_risk(&mut self, slot: Slot, what: &str, risk: &Risk<'_>) {
         if let Some(last) = risk.unverified.last() {
             let (transfer, amount) = (self.ledger.transfers[last.position], sum(risk.unverified.iter().copied()));
+            let (doubt, cure) = self.ledger.why_unverified(slot, transfer.to);
             let message = format!(
-                "{what} sent {} to {}, {}. It does not count as found until the payer has signed for that address, or \
-                 a second key has approved it.",
+                "{what} sent {} to {}, {doubt}. It does not count as found until {cure}.",
                 money(amount, transfer.asset),
-                transfer.to,
-                self.ledger.why_unverified(slot, transfer.to),
+                transfer.to
             );
             let kind = (AlertKind::RefundUnverifiedDestination, Severity::Critical);
             self.alert(kind, amount, Some(last.position), message);
@@ -182,10 +181,8 @@ impl Verdict<'_> {
 
         let is_raised = self.finding.alerts.iter().any(|alert| alert.kind == AlertKind::RefundUnverifiedDestination);
         if !trust.allows(address) && !is_raised {
-            let message = format!(
-                "{name}, {}. {act} until the payer has signed for it, or a second key has approved it.",
-                ledger.why_unverified(slot, address)
-            );
+            let (doubt, cure) = ledger.why_unverified(slot, address);
+            let message = format!("{name}, {doubt}. {act} until {cure}.");
             let alert = self.alert((AlertKind::RefundUnverifiedDestination, Severity::Warning), owed, None, message);
             (alert.address, alert.occurred_at) = (Some(address), Some(refund.dated_at()));
         }
@@ -204,21 +201,23 @@ impl Ledger<'_> {
         }
     }
 
-    /// A clause about the address.
-    fn why_unverified(&self, slot: Slot, address: Address) -> String {
+    /// Why the address is in doubt, and what would end that, each as a clause.
+    fn why_unverified(&self, slot: Slot, address: Address) -> (String, &'static str) {
+        const CURE: &str = "the payer has signed for that address, or a second key has approved it";
         let order = &self.obligations[self.obligations[slot].order_slot];
         let Some(payer) = self.paying_address(slot) else {
-            return "which no payment shows to be the payer's".to_owned();
+            return ("which no payment shows to be the payer's".to_owned(), "a second key has approved that address");
         };
         let mut named = [payer].into_iter().chain(order.order.refund_to).flat_map(|root| self.parties.kin(root));
         if order.is_payer_uncertain && self.parties.kin(payer).contains(&address) {
-            "which may have paid another order of the same price (a decision on the payment settles that)".to_owned()
-        } else if named.any(|kin| kin == address) {
-            "which was named after the payment, as in most refund fraud".to_owned()
-        } else {
-            format!(
-                "which is not the payer ({payer}), an agreed refund address or a successor, as in most refund fraud"
+            (
+                "which may have paid another order of the same price".to_owned(),
+                "a person has matched this order's payment",
             )
+        } else if named.any(|kin| kin == address) {
+            ("which was named after the payment. Refund fraud starts that way".to_owned(), CURE)
+        } else {
+            (format!("which is not the payer ({payer}) or an agreed address. Refund fraud starts that way"), CURE)
         }
     }
 }

@@ -9,12 +9,37 @@ use crate::domain::{Address, Amount, Hash, Timestamp};
 use crate::matching::Arrival;
 use crate::matching::ledger::{Kind, Ledger, Position, Slot};
 
+const NEWEST_WEIGHED: usize = 64;
+
 pub struct Surroundings {
     pub twins: Twins,
     /// Where a refund holds a transfer only because its own claim has not been looked up. It may be another's.
     pub unread_claims: HashSet<Address>,
-    /// By recipient and amount. Built only if some alert asks.
-    received: OnceCell<HashMap<(Address, Amount), Vec<Position>>>,
+    /// Built only if some alert asks.
+    received: OnceCell<Received>,
+}
+
+/// The transfers on record that went to where an open refund is owed.
+#[derive(Default)]
+struct Received {
+    all: HashSet<(Hash, Address, Amount)>,
+    /// Those that no record has any of, by recipient.
+    free: HashMap<Address, Vec<Position>>,
+}
+
+impl Received {
+    fn of(ledger: &Ledger<'_>) -> Self {
+        let destinations = ledger.open_slots(Kind::Refund).flat_map(|slot| ledger.accepted_destinations(slot));
+        let (destinations, mut received) = (HashSet::from_iter(destinations), Self::default());
+        for (position, sent) in ledger.transfers.iter().enumerate().filter(|(_, sent)| destinations.contains(&sent.to))
+        {
+            received.all.insert((sent.tx_hash, sent.to, sent.amount));
+            if ledger.left[position] == sent.amount && !ledger.parties.is_ours(sent.from) {
+                received.free.entry(sent.to).or_default().push(position);
+            }
+        }
+        received
+    }
 }
 
 impl Surroundings {
@@ -43,27 +68,15 @@ impl Surroundings {
         amount: Amount,
         since: Timestamp,
     ) -> Option<Arrival> {
-        let received = self.received.get_or_init(|| {
-            let destinations = ledger.open_slots(Kind::Refund).flat_map(|slot| ledger.accepted_destinations(slot));
-            let (destinations, mut received) = (HashSet::from_iter(destinations), HashMap::<_, Vec<_>>::default());
-            for (position, sent) in
-                ledger.transfers.iter().enumerate().filter(|(_, sent)| destinations.contains(&sent.to))
-            {
-                received.entry((sent.to, sent.amount)).or_default().push(position);
-            }
-            received
-        });
+        let received = self.received.get_or_init(|| Received::of(ledger));
         let (examiner, mut arrivals) = (ledger.examiner(), Vec::new());
         for to in ledger.accepted_destinations(slot) {
-            let on_record = received.get(&(to, amount)).map_or(&[][..], Vec::as_slice);
-            let known: HashSet<Hash> = on_record.iter().map(|&position| ledger.transfers[position].tx_hash).collect();
-            let free = on_record
-                .iter()
-                .filter(|&&position| ledger.left[position] == amount && ledger.is_allowed(slot, position));
-            arrivals.extend(free.map(|&position| Arrival::from(ledger.transfers[position])));
+            let newest = received.free.get(&to).into_iter().flatten().rev().take(NEWEST_WEIGHED);
+            let allowed = newest.filter(|&&position| ledger.is_allowed(slot, position));
+            arrivals.extend(allowed.map(|&position| Arrival::from(ledger.transfers[position])));
             // Only a wallet that the refund keeps observed can wake it with news.
             let observed = examiner.arrivals_at(to).filter(|_| ledger.owed_to(slot) == Some(to));
-            arrivals.extend(observed.filter(|seen| !known.contains(&seen.tx_hash)));
+            arrivals.extend(observed.filter(|seen| !received.all.contains(&(seen.tx_hash, to, seen.amount))));
         }
         examiner.strangers_refund(ledger.obligations[slot].order, (amount, since), arrivals.into_iter())
     }

@@ -51,7 +51,7 @@ fn describe(ledger: &Ledger<'_>, position: Position, ambiguity: &Ambiguity) -> S
         Doubt::MoreThanPaid => ", but is more than that order was paid",
         Doubt::FromStranger => ", but its sender is not known to be the seller",
         Doubt::NearAmount => ", but is not the amount that is owed",
-        Doubt::LongBeforeApproval => ", but was sent more than two days before the approval",
+        Doubt::LongBeforeApproval => ", but was sent before the approval, perhaps for another reason",
     };
     let followers = match ambiguity.followers {
         0 => String::new(),

@@ -24,6 +24,8 @@ struct Pair {
     slot: Slot,
     /// From the first to the last of the open orders that the payment may be for.
     rivals: Range<Slot>,
+    /// A wider span of orders. If another sender pays any of them, or one stays unpaid, the payer is uncertain.
+    doubts: Range<Slot>,
     /// Another sender's equal payment came close behind, and found no order.
     has_runner_up: bool,
 }
@@ -55,7 +57,11 @@ pub fn apply(ledger: &mut Ledger<'_>) {
             for pair in &checkout.pairs {
                 match ledger.left[pair.position].is_zero() {
                     true => ledger.obligations[pair.slot].is_payer_uncertain = false,
-                    false => ledger.allocate_rest(pair.slot, pair.position, rule),
+                    false => {
+                        // After its expiry, an order is as likely to have been abandoned.
+                        ledger.obligations[pair.slot].is_payer_uncertain |= rule == Rule::Late;
+                        ledger.allocate_rest(pair.slot, pair.position, rule);
+                    }
                 }
             }
         }
@@ -98,7 +104,8 @@ fn pair_up(ledger: &mut Ledger<'_>, window: Window, spoken_for: &HashSet<Positio
         match pair(&Twins { ledger, queues, key: (price, transfer.nonce.is_some()), position }) {
             Some(pair) => queues.leave(pairs.push_mut(pair).slot),
             None => {
-                let Some(last) = pairs.last_mut().filter(|last| ledger.may_take(last.slot, position)) else { return };
+                let fits = |slot| ledger.may_take(slot, position) && window(ledger, slot).contains(&position);
+                let Some(last) = pairs.last_mut().filter(|last| fits(last.slot)) else { return };
                 let taken = ledger.transfers[last.position];
                 last.has_runner_up |=
                     taken.from != transfer.from && transfer.timestamp.since(taken.timestamp) <= CLOSE_BEHIND;
@@ -118,7 +125,10 @@ fn pair(twins: &Twins<'_, (Price, bool)>) -> Option<Pair> {
         Some(_) => twins.likeliest().map(|slot| (slot, twins.rivals(slot)))?,
     };
     let rivals = twins.among(rivals.clone()).next()?..twins.among(rivals).next_back()? + 1;
-    Some(Pair { position: twins.position, slot, rivals, has_runner_up: false })
+    let first_later = twins.first_later();
+    let recent = twins.among(twins.first_recent()..first_later).next().unwrap_or(slot);
+    let doubts = rivals.start.min(recent)..rivals.end.max(first_later);
+    Some(Pair { position: twins.position, slot, rivals, doubts, has_runner_up: false })
 }
 
 impl Checkout {
@@ -152,23 +162,23 @@ impl Checkout {
         found
     }
 
-    /// Orders that were rivals for each other's payments have certain payers only if one sender made all of those.
+    /// Orders that could have had each other's payments have certain payers only if one sender paid them all.
     fn mark_uncertain_payers(&self, ledger: &mut Ledger<'_>) {
         let mut pairs = Vec::from_iter(&self.pairs);
-        pairs.sort_unstable_by_key(|pair| pair.rivals.start);
+        pairs.sort_unstable_by_key(|pair| pair.doubts.start);
         let (unpaid, mut rest) = (self.unpaid(), &pairs[..]);
         while let [first, ..] = rest {
-            let mut span = first.rivals.clone();
+            let mut span = first.doubts.clone();
             let overlaps = |pair: &&&Pair| {
-                let is_within = pair.rivals.start < span.end;
-                span.end = span.end.max(if is_within { pair.rivals.end } else { 0 });
+                let is_within = pair.doubts.start < span.end;
+                span.end = span.end.max(if is_within { pair.doubts.end } else { 0 });
                 is_within
             };
             let run;
             (run, rest) = rest.split_at(rest.iter().take_while(overlaps).count());
             let sender = |pair: &Pair| ledger.transfers[pair.position].from;
             if run.iter().any(|pair| pair.has_runner_up || sender(pair) != sender(first))
-                || (ledger.policy.oldest_first && unpaid.range(span).next().is_some())
+                || unpaid.range(span).next().is_some()
             {
                 run.iter().for_each(|pair| ledger.obligations[pair.slot].is_payer_uncertain = true);
             }

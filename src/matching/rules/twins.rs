@@ -47,6 +47,11 @@ impl<K: Copy + Eq + Hash> Twins<'_, K> {
             .first_order_after(self.ledger.transfers[self.position].timestamp + (Duration::from_secs(1) - MILLISECOND))
     }
 
+    /// The first slot of the orders that a customer may still have been paying.
+    pub fn first_recent(&self) -> Slot {
+        self.ledger.first_order_after(self.ledger.transfers[self.position].timestamp - SOON - MILLISECOND)
+    }
+
     /// The order nearest in time to the payment, if any is near.
     fn nearest(&self) -> Option<Slot> {
         let (first_later, paid_at) = (self.first_later(), self.ledger.transfers[self.position].timestamp);

@@ -35,6 +35,19 @@ fn as_many_payments_as_orders_pay_them_all_but_leave_the_payers_uncertain() {
 }
 
 #[test]
+fn a_payer_is_uncertain_where_a_slower_customer_may_have_paid() {
+    for (orders, payments) in [
+        (&[0, 280][..], &[("ann", 300), ("bob", 480)][..]),
+        (&[0, 1_200], &[("ann", 1_210), ("bob", 1_400)]),
+        (&[0, 280], &[("ann", 300)]),
+        (&[0], &[("ann", 20 * DAY)]),
+    ] {
+        assert_eq!(uncertain(&books(shop("", orders, payments))).last(), Some(&true), "{orders:?} {payments:?}");
+    }
+    assert_eq!(uncertain(&books(shop("", &[0, 3_600], &[("ann", 3_605)]))), [false, false]);
+}
+
+#[test]
 fn an_order_that_was_just_made_unpays_none() {
     assert_eq!(paid(&books(shop("", &[0, 1, 8], &[("ann", 5), ("bob", 6)]))), ["0", "1"]);
 }

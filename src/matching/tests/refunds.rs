@@ -77,11 +77,40 @@ fn a_transfer_over_two_days_before_the_approval_needs_a_claim_or_a_decision() {
 }
 
 #[test]
+fn a_duplicate_that_went_back_before_the_approval_is_put_to_a_person() {
+    let book = |approved_at| {
+        let mut facts = refunded(vec![], &[transfer("ann", "shop", 10, 6), transfer("shop", "ann", 10, 200)]);
+        facts.refunds = vec![refund("r", "o", 10, approved_at)];
+        books(facts).refunds.remove(0).book
+    };
+    assert_eq!(book(260).status, RefundStatus::Settled);
+    assert_eq!((book(DAY).status, book(DAY).awaits_decision), (RefundStatus::Pending, true));
+}
+
+#[test]
+fn a_missing_refund_is_not_to_be_sent_to_an_address_in_doubt() {
+    let mut elsewhere = refunded(vec![], &[]);
+    elsewhere.refunds[0].destination = Some(address("thief"));
+    for facts in [elsewhere, refunded(vec![rotation("ann", "ann2", 50)], &[])] {
+        let alerts = books(facts).alerts;
+        let missing = alerts.iter().find(|alert| alert.kind == AlertKind::RefundMissing).unwrap();
+        assert!(missing.message.contains("Do not have it sent") && !missing.message.contains("Send it"), "{missing:?}");
+    }
+}
+
+#[test]
 fn a_missing_refund_names_a_strangers_equal_transfer_in_place_of_the_advice_to_send() {
-    let message =
-        |amount| books(refunded(vec![], &[transfer("petty cash", "ann", amount, 200)])).alerts.remove(0).message;
-    assert!(message(10).contains(&hash(200).to_string()) && !message(10).contains("Send it"), "{}", message(10));
-    assert!(message(9).contains("Send it"));
+    let message = |amounts: &[u64]| {
+        let sent = Vec::from_iter(
+            amounts.iter().rev().zip(0..).map(|(&amount, age)| transfer("petty cash", "ann", amount, 200 - age)),
+        );
+        books(refunded(vec![], &sent)).alerts.remove(0).message
+    };
+    for amounts in [&[10][..], &[1, 9], &[10, 3]] {
+        let message = message(amounts);
+        assert!(message.contains("not known as ours") && !message.contains("Send it"), "{message}");
+    }
+    assert!(message(&[10]).contains(&hash(200).to_string()) && message(&[9]).contains("Send it"));
 }
 
 #[test]

@@ -43,3 +43,29 @@ async fn nothing_is_missing_or_sent_again_while_a_transfer_that_left_is_untraced
     rig.run(3, 1).await;
     assert_eq!(rig.refund("r").await.status, RefundStatus::Settled);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_old_payment_through_a_forwarder_raises_nothing_while_it_waits_for_its_trace() {
+    let mut rig = Rig::new(1, "", vec![Quirks::default()]).await;
+    rig.world().chain.contracts.insert(address("relay").0);
+    let paid =
+        transfer("pay", "ann", "relay", 10).transfer(USDC, address("relay").0, address("shop").0, tokens(10).units());
+    rig.pass(10).await;
+    rig.world().chain.include(paid);
+    rig.run(3, 100).await;
+    let orders = vec![order("o", "ann", "shop", 10, 10), order("unpaid", "bob", "shop", 7, 10)];
+    rig.post(orders, vec![refund("r", "o", 10, 200)], vec![]).await;
+    for worker in [Head, Backfill, Backfill, Head, Backfill] {
+        rig.step(worker).await;
+    }
+    assert_eq!(rig.report().await.orders[0].book.status, OrderStatus::Expired);
+    for kind in [AlertKind::PaymentMissing, AlertKind::RefundExceedsPayment] {
+        assert_eq!(rig.open_alerts(kind).await, []);
+    }
+
+    rig.restart().await;
+    rig.run(3, 1).await;
+    assert_eq!(rig.report().await.orders[0].book.status, OrderStatus::Paid);
+    let missing = rig.open_alerts(AlertKind::PaymentMissing).await;
+    assert_eq!(Vec::from_iter(missing.iter().filter_map(|alert| alert.order_id.as_deref())), ["unpaid"]);
+}

@@ -1,7 +1,9 @@
 //! What is said of a refund that is lost, too large, short, missing or owed to nobody.
 
 use super::JudgedRefund;
-use crate::domain::{AbsenceProof, AlertKind, Amount, Channel, RefundBook, RefundStatus, Severity, Side, money};
+use crate::domain::{
+    AbsenceProof, AlertKind, Amount, Channel, RefundBook, RefundStatus, Severity, Side, Timestamp, money,
+};
 use crate::matching::judge::parts::{first_beyond, sum};
 use crate::matching::ledger::Allocation;
 use crate::matching::{Arrival, Need};
@@ -108,8 +110,10 @@ impl JudgedRefund<'_> {
         }
         // The payment may be on its way. A voucher or a hold is money that the seller has yet to take.
         let is_untaken = payment.order.voucher().is_some() || ledger.escrows.contains_key(&order_slot);
+        // A processor's payment that names no transaction can never be seen, and so never expires.
+        let is_unseen = payment.order.expires_at == Some(Timestamp::MAX) && paid.is_zero();
         let grace_ends = self.refund.dated_at() + ledger.policy.grace;
-        if approved <= payment.amount && (is_untaken || !self.verdict.has_reached(grace_ends)) {
+        if approved <= payment.amount && (is_untaken || is_unseen || !self.verdict.has_reached(grace_ends)) {
             return;
         }
         let show = |amount| money(amount, payment.order.asset);
@@ -119,7 +123,7 @@ impl JudgedRefund<'_> {
             String::new()
         };
         let message = format!(
-            "Refund {} is approved for {}{others}, but order {} was paid only {}. Correct the refund before any is sent.",
+            "Refund {} is approved for {}{others}, but order {} was paid {}. Correct the refund before any is sent.",
             self.refund.id,
             show(self.refund.amount),
             payment.order.id,
@@ -173,6 +177,13 @@ impl JudgedRefund<'_> {
             Some(AbsenceProof::SecondReading) => " No balance could confirm this, so the chain was read a second time.",
             None => "",
         };
+        let is_stale = destination.and_then(|address| ledger.parties.wallet(address)?.stale_from()).is_some();
+        let doubts = [
+            AlertKind::RefundDestinationStale,
+            AlertKind::RefundUnverifiedDestination,
+            AlertKind::RefundExceedsPayment,
+        ];
+        let is_held_back = is_stale || self.verdict.finding.alerts.iter().any(|alert| doubts.contains(&alert.kind));
         let (undeclared, owed) =
             (ledger.undeclared_refunds(obligation.order_slot), book.outstanding(self.refund.amount));
         message += &match undeclared.last() {
@@ -194,6 +205,9 @@ impl JudgedRefund<'_> {
             }
             None if self.refund.channel != Channel::Transfer => {
                 format!(" It is to be paid by {}: record the settlement once it is.", self.refund.channel)
+            }
+            None if is_held_back => {
+                " Do not have it sent until the doubt about its address or its amount is settled.".to_owned()
             }
             None if order.side == Side::Sale => " Send it, or add the transaction that did.".to_owned(),
             None => " Ask the seller to send it, or to name its transaction.".to_owned(),
