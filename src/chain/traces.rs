@@ -56,7 +56,15 @@ impl Session<'_> {
         Ok(logs.iter().filter_map(Log::user_operation).any(|operation| operation.sender == address))
     }
 
+    /// A watcher that is catching up may be at a block whose state the node has dropped. Today's state tells as much.
     async fn is_wallet(&self, address: Address, block: u64) -> Result<bool, Fault> {
+        match self.is_wallet_at(address, block).await {
+            Err(Fault::NoState | Fault::Pruned) => self.is_wallet_at(address, self.latest().await?.anchor.number).await,
+            is_wallet => is_wallet,
+        }
+    }
+
+    async fn is_wallet_at(&self, address: Address, block: u64) -> Result<bool, Fault> {
         let code = bytes(self.answer(code_call(address, block)).await)?;
         Ok(!is_contract(&code)
             || self.control(address, &code, block).await? != Control::Plain

@@ -5,6 +5,7 @@ use std::ops::Bound;
 
 use anyhow::Result;
 
+use super::stranded::StrandedAudit;
 use super::{Basis, Watcher};
 use crate::chain::{AuditRequest, Fault, Found, Priority, Watched};
 use crate::domain::{AbsenceProof, Address, Amount, Asset, Timestamp};
@@ -18,7 +19,7 @@ pub(super) const FEW_ADDRESSES: usize = 8;
 const MAX_APPROVAL_POINTS: usize = 4;
 /// A balance is compared with fewer transfers than this, since they are held in memory meanwhile.
 pub(super) const MAX_AUDITED: usize = 20_000;
-const ADDRESSES_PER_ROUND: usize = 50;
+pub(super) const ADDRESSES_PER_ROUND: usize = 50;
 const HEADERS_IN_PLACE_OF_BALANCE: usize = 180;
 
 enum Balance {
@@ -35,6 +36,7 @@ pub struct Auditor {
     checkpoints: BTreeMap<(Address, Asset), (u64, u64, Amount)>,
     epoch: u64,
     last_audited: Option<Address>,
+    stranded: StrandedAudit,
 }
 
 /// Our addresses after `start`, each with the block after which it has been read.
@@ -46,7 +48,7 @@ pub(super) fn ours(state: &State, start: Option<Address>) -> impl Iterator<Item 
 
 impl Auditor {
     pub fn new(watcher: Watcher) -> Self {
-        Self { watcher, checkpoints: BTreeMap::new(), epoch: 0, last_audited: None }
+        Self { watcher, checkpoints: BTreeMap::new(), epoch: 0, last_audited: None, stranded: StrandedAudit::default() }
     }
 
     /// Looks again for the refunds that are about to be called missing. Returns whether there were any.
@@ -136,8 +138,12 @@ impl Auditor {
         Ok(AbsenceProof::Balance)
     }
 
-    /// Compares the balances of the next few of our addresses, and repairs what that finds.
+    /// Compares the balances of the next few watched addresses, and repairs what that finds.
     pub async fn audit_round(&mut self) -> Result<()> {
+        self.audit_ours().await.and(self.stranded.round(&self.watcher).await)
+    }
+
+    async fn audit_ours(&mut self) -> Result<()> {
         let next = |state: &State| ours(state, self.last_audited).take(ADDRESSES_PER_ROUND).collect::<Vec<_>>();
         let Some((basis, addresses)) = self.watcher.plan(next).await? else { return Ok(()) };
         if std::mem::replace(&mut self.epoch, basis.epoch) != basis.epoch {

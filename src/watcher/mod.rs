@@ -17,6 +17,7 @@ mod questions;
 mod reach_back;
 mod rescan;
 mod stall;
+mod stranded;
 mod traces;
 mod vitals;
 

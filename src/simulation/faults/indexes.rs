@@ -131,3 +131,22 @@ async fn the_index_of_a_node_that_has_stopped_is_not_believed_for_later_blocks()
     rig.run(8, 100).await;
     assert_eq!(rig.transfers_on_record().await, 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_forward_that_the_index_left_out_is_found_by_the_stale_wallets_balance() {
+    let mut rig = following_on("", with_explorer(sound())).await;
+    rig.world().chain.include(repayment());
+    rig.run(6, 10).await;
+    let head = rig.world().chain.head();
+    rig.world().quirks[1].head_stuck_at = Some(head);
+    rig.world().chain.include(transfer("forward", "ann", "ann2", 10));
+    rig.run(12, 100).await;
+    rig.post(vec![], vec![], vec![crate::testing::rotation("ann", "ann2", 30)]).await;
+    rig.run(6, 10).await;
+    assert_eq!(rig.refund("r").await.status, RefundStatus::Stranded);
+
+    rig.world().quirks[1].head_stuck_at = None;
+    rig.step(crate::simulation::rig::Worker::Audit).await;
+    rig.run(3, 10).await;
+    assert_eq!(rig.refund("r").await.status, RefundStatus::Settled);
+}

@@ -69,3 +69,14 @@ async fn an_old_payment_through_a_forwarder_raises_nothing_while_it_waits_for_it
     let missing = rig.open_alerts(AlertKind::PaymentMissing).await;
     assert_eq!(Vec::from_iter(missing.iter().filter_map(|alert| alert.order_id.as_deref())), ["unpaid"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_watcher_that_is_behind_the_nodes_state_still_traces() {
+    let mut rig = refunded_through_a_contract().await;
+    rig.pass(10).await;
+    rig.step(Head).await;
+    rig.world().quirks[0].state_blocks = Some(128);
+    rig.pass(600).await;
+    rig.step(Errands).await;
+    assert_eq!(rig.transfers_on_record().await, 3);
+}
