@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::logs::{Events, Query};
+use super::logs::{Events, Query, check_block_hashes};
 use super::pool::Faults;
 use super::{Anchor, End, Fault, Method, PROBE, Pool, Priority, RECENT_BLOCKS, ReadRequest, Session, Watched};
 use crate::domain::{EscrowTerms, Hash, Log, Transfer, decode_transfers};
@@ -41,6 +41,7 @@ impl Session<'_> {
             self.check_log_index(&self.header(first + 1).await?).await?;
         }
         logs.retain(|log| !log.removed);
+        check_block_hashes(&logs)?;
         logs.sort_by_key(|log| (log.block_number, log.log_index));
         Ok((last, logs))
     }

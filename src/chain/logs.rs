@@ -104,6 +104,14 @@ pub struct Logs {
     pub witnesses: Vec<Header>,
 }
 
+/// A log with no block hash could be taken for one that a reorg removed, and be lost.
+pub(super) fn check_block_hashes(logs: &[Log]) -> Result<(), Fault> {
+    match logs.iter().any(|log| !log.removed && log.block_hash.is_none_or(|hash| hash == Hash::default())) {
+        true => Err(Fault::Unbelievable("a log with no block hash".into())),
+        false => Ok(()),
+    }
+}
+
 impl Session<'_> {
     /// Answers the queries, in as many pieces as the node needs.
     pub(super) async fn logs(&self, witnesses: &[Anchor], queries: Vec<Query<'_>>) -> Result<Logs, Fault> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 
 use super::limits::{Limits, MOST_BLOCKS};
-use super::logs::{Events, Query};
+use super::logs::{Events, Query, check_block_hashes};
 use super::{Anchor, Fault, Header, LATE_LOG_BLOCKS, Session};
 use crate::domain::{
     Address, BLOCKS_PER_SECOND, ChannelBlock, Hash, Log, Movement, Receipt, TRANSFER_TOPIC, Timestamp, Transfer,
@@ -184,9 +184,7 @@ impl Session<'_> {
         mut headers: Vec<Header>,
     ) -> Result<Found, Fault> {
         let network = self.node.network;
-        if logs.iter().any(|log| !log.removed && log.block_hash.is_none_or(|hash| hash == Hash::default())) {
-            return Err(Fault::Unbelievable("a log with no block hash".into()));
-        }
+        check_block_hashes(&logs)?;
         let keep = |movement: &Movement| matters(request.watched, movement.from, movement.to);
         let known: Vec<&Transfer> =
             request.known.iter().filter(|old| matters(request.watched, old.from, old.to)).collect();

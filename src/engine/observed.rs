@@ -322,8 +322,8 @@ impl State {
         let is_old = |address: &Address| {
             let known = self.evidence.wallets.get(address);
             known.is_some_and(|known| {
-                known.life.look.is_none_or(|look| at.time.since(look.at.time) >= VIGIL_EVERY)
-                    && known.look_failed_at < Some(at.block)
+                let is_due = known.life.look.is_none_or(|look| at.time.since(look.at.time) >= VIGIL_EVERY);
+                known.look_failed_at.map_or(is_due, |block| block < at.block)
             })
         };
         let vigils = self.agenda.vigils.iter().map(|(address, _)| *address).filter(is_old).take(LOOKS_AT_ONCE / 2);

@@ -84,8 +84,8 @@ pub struct World {
     /// By the node's index, for those that have a profile.
     pub providers: BTreeMap<usize, Provider>,
     began: Instant,
-    /// The head, and when a request first found it there.
-    head_seen: (u64, Instant),
+    /// Each head with its hash, and when a request first found the chain there.
+    heads_seen: Vec<(u64, [u8; 32], Instant)>,
 }
 
 pub struct FaultyNode {
@@ -135,14 +135,23 @@ fn error(id: &Value, code: i64, message: &str) -> Value {
 impl World {
     pub fn new(seed: u64, chain: Chain, quirks: Vec<Quirks>) -> Self {
         let (random, began) = (fastrand::Rng::with_seed(seed), Instant::now());
-        let (calls, providers) = Default::default();
-        Self { chain, old_branch: None, quirks, is_busy: true, random, calls, providers, began, head_seen: (0, began) }
+        let (calls, providers, heads_seen) = Default::default();
+        Self { chain, old_branch: None, quirks, is_busy: true, random, calls, providers, began, heads_seen }
     }
 
-    /// The newest block that an index with this lag has. It catches up in time, even if the chain stands still.
+    /// The newest block that an index with this lag has. It catches up in time, even if the chain stands still, and
+    /// never loses a block that it has had.
     fn indexed(&self, lag_seconds: u64) -> u64 {
-        let lag = Duration::from_secs(lag_seconds).saturating_sub(self.head_seen.1.elapsed());
-        self.chain.head() - lag.as_millis().div_ceil(200) as u64
+        let (lag, mut indexed) = (Duration::from_secs(lag_seconds), 0);
+        let is_on_chain = |&&(head, hash, _): &&_| head <= self.chain.head() && self.chain.hash(head) == hash;
+        for (head, _, seen_at) in self.heads_seen.iter().rev().filter(is_on_chain) {
+            let behind = lag.saturating_sub(seen_at.elapsed());
+            indexed = indexed.max(head - behind.as_millis().div_ceil(200) as u64);
+            if behind.is_zero() {
+                break;
+            }
+        }
+        indexed
     }
 
     fn strikes(&mut self, percent: u8) -> bool {
@@ -150,8 +159,9 @@ impl World {
     }
 
     fn answer(&mut self, node: usize, packet: &Value) -> Result<(u16, Value), Fault> {
-        if self.head_seen.0 != self.chain.head() {
-            self.head_seen = (self.chain.head(), Instant::now());
+        let (head, hash) = (self.chain.head(), self.chain.hash(self.chain.head()));
+        if self.heads_seen.last().is_none_or(|&(_, seen, _)| seen != hash) {
+            self.heads_seen.push((head, hash, Instant::now()));
         }
         let quirks = self.quirks[node].clone();
         let calls = packet.as_array().map_or(std::slice::from_ref(packet), Vec::as_slice);

@@ -372,9 +372,23 @@ fn seeds_end_with_the_books_of_the_chain() {
     }
 }
 
+/// Each takes a path that few seeds do.
+#[test]
+fn rare_seeds_end_with_the_books_of_the_chain() {
+    let (orphan_of_a_rival, rival_yet_unread, state_gone_at_each_look, escrow_log_without_hash) =
+        (471, 1644, 1460, 1637);
+    for seed in [orphan_of_a_rival, rival_yet_unread, state_gone_at_each_look, escrow_log_without_hash] {
+        run_alone(seed);
+    }
+}
+
 #[test]
 fn a_seed_replays_call_for_call() {
     for seed in 0..3 {
-        assert!(run_alone(seed).0 == run_alone(seed).0, "seed {seed} took two paths");
+        let (first, second) = (run_alone(seed).0, run_alone(seed).0);
+        let same = first.iter().zip(&second).take_while(|(one, other)| one == other).count();
+        let parting =
+            |calls: &[(usize, String, Value)]| json!(calls[same.saturating_sub(3)..calls.len().min(same + 3)]);
+        assert!(first == second, "seed {seed} took two paths:\n{}\n{}", parting(&first), parting(&second));
     }
 }

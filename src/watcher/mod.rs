@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::Semaphore;
 
 pub use audits::Auditor;
 pub use backfill::Backfiller;
@@ -49,6 +50,7 @@ pub struct Watcher {
     head: Arc<head::Head>,
     departures: Arc<departures::Departures>,
     arrivals: Arc<arrivals::Arrivals>,
+    looks: Arc<Semaphore>,
     tracer: Arc<traces::Tracer>,
     vitals: Arc<vitals::Vitals>,
 }
@@ -69,6 +71,7 @@ impl Watcher {
             head: Arc::default(),
             departures: Arc::default(),
             arrivals: Arc::default(),
+            looks: Arc::new(Semaphore::new(questions::LOOKS_AT_ONCE)),
             tracer: Arc::default(),
             vitals: Arc::default(),
         }

@@ -27,6 +27,9 @@ pub struct Observer {
     newest: Option<(u64, Instant)>,
     /// The blocks after this one were read so soon that their logs may have been late, at this time.
     read_early: Option<(u64, Instant)>,
+    /// No node showed a wallet's state at this block. Many keep a block's state only for seconds, so the next try
+    /// comes straight after the next poll.
+    unreadable_at: Option<u64>,
 }
 
 impl Observer {
@@ -39,6 +42,7 @@ impl Observer {
             resume_after: None,
             newest: None,
             read_early: None,
+            unreadable_at: None,
         }
     }
 
@@ -91,7 +95,9 @@ impl Observer {
             self.newest = Some((basis.proven.number, Instant::now()));
         }
         let is_rereading_due = self.read_early.is_some_and(|(_, at)| at.elapsed() >= LATE_LOG_TIME);
-        if !(is_awaited || is_rereading_due || self.resume_after.is_some() || self.is_due(basis, after, has_unseen)) {
+        let is_retry_due = self.unreadable_at.is_some_and(|block| block != basis.proven.number);
+        let is_unfinished = is_rereading_due || is_retry_due || self.resume_after.is_some();
+        if !(is_awaited || is_unfinished || self.is_due(basis, after, has_unseen)) {
             return Ok(false);
         }
         if after.block < basis.proven.number || is_rereading_due || self.resume_after.is_some() {
@@ -109,6 +115,9 @@ impl Observer {
                 Ok(sighting) => seen.push((request.address, request.at.block, sighting)),
                 Err(fault) => outcome = Err(fault.into()),
             }
+        }
+        if outcome.is_ok() {
+            self.unreadable_at = seen.iter().any(|(.., sighting)| sighting.is_none()).then_some(basis.proven.number);
         }
         if seen.is_empty() {
             // What is awaited lies in blocks yet to come, so there is no sense in asking again at once.

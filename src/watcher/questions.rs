@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Watcher;
@@ -26,7 +25,7 @@ const WAIT_FOR_RECEIPTS: Duration = Duration::from_secs(3);
 const WAIT_FOR_BALANCES: Duration = Duration::from_secs(10);
 
 /// So that a burst of questions cannot queue up more calls than the nodes may be sent.
-static LOOKS_UNDER_WAY: Semaphore = Semaphore::const_new(4);
+pub(super) const LOOKS_AT_ONCE: usize = 4;
 
 impl Watcher {
     /// Starts on what is lacking. Returns whether the wallet's state, if it is observed, is known as of about now.
@@ -56,8 +55,8 @@ impl Watcher {
         };
         let is_recent = proven.time.since(looked.time) <= RECENT;
         let turn = match is_recent {
-            true => LOOKS_UNDER_WAY.try_acquire().ok(),
-            false => timeout(WAIT_WITHOUT, LOOKS_UNDER_WAY.acquire()).await.ok().and_then(Result::ok),
+            true => self.looks.clone().try_acquire_owned().ok(),
+            false => within(WAIT_WITHOUT, self.looks.clone().acquire_owned()).await.and_then(Result::ok),
         };
         let Some(turn) = turn else { return Ok(is_recent && !self.pool.is_down()) };
         let watcher = self.clone();
@@ -65,9 +64,9 @@ impl Watcher {
             let _turn = turn;
             watcher.look_now(address).await.is_ok()
         });
-        let is_known = match timeout(if is_recent { WAIT_WITH_A_RECENT_LOOK } else { WAIT_WITHOUT }, look).await {
-            Ok(is_done) => is_done?,
-            Err(_) => is_recent,
+        let is_known = match within(if is_recent { WAIT_WITH_A_RECENT_LOOK } else { WAIT_WITHOUT }, look).await {
+            Some(is_done) => is_done?,
+            None => is_recent,
         };
         Ok(is_known && !self.pool.is_down())
     }
@@ -94,10 +93,10 @@ impl Watcher {
             return Ok(true);
         }
         let look = async {
-            let _turn = LOOKS_UNDER_WAY.acquire().await?;
+            let _turn = self.looks.acquire().await?;
             self.look_now(address).await
         };
-        Ok(matches!(timeout(WAIT_WITHOUT, look).await, Ok(Ok(()))))
+        Ok(matches!(within(WAIT_WITHOUT, look).await, Some(Ok(()))))
     }
 
     /// Returns whether the condition came to hold in time.

@@ -9,6 +9,7 @@ mod escrow;
 mod orders;
 mod parts;
 mod refunds;
+mod rivals;
 mod surroundings;
 mod transfers;
 mod twins;

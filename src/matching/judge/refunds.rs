@@ -162,8 +162,23 @@ impl JudgedRefund<'_> {
             for sender in [Some(obligation.order.payee), self.refund.sender].into_iter().flatten() {
                 history = history.max(self.verdict.history_of(sender, since));
             }
+            if self.has_unproven_rival() {
+                history = History::Scanning;
+            }
         }
         history
+    }
+
+    /// Money that went to its destination may be this refund's after all, until the rivals' payments are certain.
+    fn has_unproven_rival(&mut self) -> bool {
+        let (ledger, mut is_unproven) = (self.verdict.ledger, false);
+        if !ledger.facts.evidence.is_complete {
+            for rival in self.around.rival_orders(ledger, self.slot) {
+                is_unproven |= self.verdict.order_history(rival) == History::Scanning;
+                is_unproven |= ledger.first_payment(rival).is_some_and(|paid| !self.verdict.is_vouched_for(paid));
+            }
+        }
+        is_unproven
     }
 
     /// A refund sent through a router touches no watched address, so only its receipt can show it.

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use foldhash::{HashMap, HashSet};
 
+use super::rivals::Rivals;
 use super::twins::Twins;
 use crate::domain::{Address, Amount, Hash, Timestamp};
 use crate::matching::Arrival;
@@ -17,6 +18,7 @@ pub struct Surroundings {
     pub unread_claims: HashSet<Address>,
     /// Built only if some alert asks.
     received: OnceCell<Received>,
+    rivals: OnceCell<Rivals>,
 }
 
 /// The transfers on record that went to where an open refund is owed.
@@ -57,7 +59,12 @@ impl Surroundings {
                 }
             }
         }
-        Self { twins: Twins::default(), unread_claims, received: OnceCell::new() }
+        Self { twins: Twins::default(), unread_claims, received: OnceCell::new(), rivals: OnceCell::new() }
+    }
+
+    /// The other orders on whose payments it rests that this refund has not arrived.
+    pub fn rival_orders(&self, ledger: &Ledger<'_>, slot: Slot) -> Vec<Slot> {
+        self.rivals.get_or_init(|| Rivals::of(ledger)).of_refund(ledger, slot)
     }
 
     /// A transfer of this amount that reached the refund's destination from a stranger, and that no record has.

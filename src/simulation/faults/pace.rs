@@ -17,8 +17,13 @@ async fn time_of_a_backfill(seed: u64, rate: u32, quirks: Quirks) -> Duration {
     (1..=300).for_each(|sale| rig.world().chain.place(START_BLOCK - 1_400 * sale, transfer(sale, "ann", "shop", 1)));
     let started = Instant::now();
     while !rig.status().caught_up {
-        let has_gap = rig.engine.view(|state| !state.gaps().is_empty()).await.unwrap();
-        rig.step(if has_gap { Backfill } else { Head }).await;
+        let next = rig.engine.view(|state| match (state.gaps().len(), state.transfers_to_trace().len()) {
+            (1.., _) => Backfill,
+            (0, 1..) => Errands,
+            (0, 0) => Head,
+        });
+        rig.step(next.await.unwrap()).await;
+        assert!(started.elapsed() < Duration::from_secs(86_400), "{:?}", rig.status());
     }
     assert_eq!(rig.transfers_on_record().await, 300);
     started.elapsed()
