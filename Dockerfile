@@ -3,7 +3,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    touch build.rs src/lib.rs src/main.rs \
+    touch build.rs src/lib.rs src/main.rs crates/*/src/lib.rs \
     && cargo install --locked --path . --root /out \
     && mkdir /out/data
 

@@ -1,7 +1,5 @@
 //! How fast pages, lists and the refund check answer over a large history: `cargo bench --bench api -- ORDERS`.
 
-#[path = "../src/devchain/mod.rs"]
-mod devchain;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../tests/e2e/support/mod.rs"]
 mod support;
@@ -14,9 +12,10 @@ use std::time::{Duration, Instant};
 use alloy_primitives::keccak256;
 use axum::Json;
 use axum::response::IntoResponse;
-use devchain::{Tx, USDC};
 use reqwest::Method;
 use serde_json::{Value, json};
+use settlewatch_devchain::{Tx, USDC};
+
 use support::daemon::Daemon;
 use support::install::Install;
 use support::node::Node;

@@ -2,8 +2,6 @@
 
 #[path = "nodes/busy_base.rs"]
 mod busy_base;
-#[path = "../src/devchain/mod.rs"]
-mod devchain;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../tests/e2e/support/mod.rs"]
 mod support;

@@ -2,10 +2,6 @@
 //!
 //! Nearly all of the time is spent waiting for rate limits, so a debug build will do. It reads `../shared`.
 
-#[path = "../src/devchain/mod.rs"]
-mod devchain;
-#[path = "../src/simulation/providers/mod.rs"]
-mod provider;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../tests/e2e/providers/server.rs"]
 mod server;
@@ -16,8 +12,11 @@ mod support;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use provider::profiles::{ALCHEMY_FREE, BASE_PUBLIC, BLOCKSCOUT_FREE, DEFAULT_LIST, NODES, Profile};
-use provider::real_week::{self, Payment};
+use settlewatch_testkit::providers::profiles::{
+    ALCHEMY_FREE, BASE_PUBLIC, BLOCKSCOUT_FREE, DEFAULT_LIST, NODES, Profile,
+};
+use settlewatch_testkit::providers::real_week::{self, Payment};
+
 use server::{Providers, Tls};
 
 /// A backfill that is put at more than this is not waited for.

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use settlewatch_files::small_file;
 use tempfile::NamedTempFile;
 
 use crate::config::Config;
-use crate::small_file;
 use crate::store::keys::{KeyRole, TOKEN_PREFIX};
 use crate::store::{self, Store};
 

@@ -12,42 +12,31 @@ macro_rules! say {
     }};
 }
 
-#[macro_use]
-mod domain;
-
 mod accounting;
 mod api;
-mod chain;
 mod cli;
+mod clock;
 mod config;
 mod console;
 mod daemon;
+mod deadline;
 mod demo;
-mod devchain;
 mod engine;
-mod escrow;
 mod evidence;
-mod files;
-#[cfg(test)]
-mod fuzz;
-mod health;
-mod http_client;
 mod key_file;
 mod logging;
-mod matching;
 mod metrics;
 mod notify;
-mod report;
-mod retry;
+mod routing;
+// It steps the private workers by hand, so it is built with the unit tests.
 #[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
 mod simulation;
-mod small_file;
 mod store;
 mod stripe;
 #[cfg(test)]
 mod testing;
 mod watcher;
-mod x402;
 
 /// Runs the command line with the process's arguments.
 pub fn run() -> std::process::ExitCode {

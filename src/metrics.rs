@@ -1,4 +1,4 @@
-//! Every metric. None carries an address, an id or a URL as a label.
+//! The metrics that `/metrics` serves, with those of the nodes. None carries an address, an id or a URL as a label.
 
 use std::sync::LazyLock;
 
@@ -8,8 +8,8 @@ use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
     Registry, TextEncoder,
 };
-
-use crate::domain::Amount;
+use settlewatch_chain::metrics::NODE_METRICS;
+use settlewatch_core::domain::Amount;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -31,9 +31,6 @@ pub struct Metrics {
     pub outstanding: GaugeVec,
     pub lost: GaugeVec,
     pub time_to_refund: Histogram,
-    pub node_up: IntGaugeVec,
-    pub rpc_requests: IntCounterVec,
-    pub rpc_duration: HistogramVec,
     pub api_requests: IntCounterVec,
     pub api_duration: HistogramVec,
     pub deliveries: IntCounterVec,
@@ -52,6 +49,7 @@ impl Metrics {
             registry.register(Box::new(metric.clone())).expect("names are unique");
             metric
         }
+        NODE_METRICS.register_in(&registry).expect("names are unique");
         let gauge = |name, help| add(&registry, IntGauge::new(name, help));
         let counter = |name, help| add(&registry, IntCounter::new(name, help));
         let gauges = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
@@ -79,9 +77,6 @@ impl Metrics {
             outstanding: money("refunds_outstanding_tokens", "Approved refunds not yet received, in whole tokens."),
             lost: money("refunds_lost_tokens", "Refunded money that is stranded or misdirected, in whole tokens."),
             time_to_refund: add(&registry, Histogram::with_opts(time_to_refund.buckets(refund_buckets))),
-            node_up: gauges("node_up", "Whether a node's last use at the head succeeded.", &["node"]),
-            rpc_requests: counters("rpc_requests_total", "Calls to nodes.", &["node", "method", "result"]),
-            rpc_duration: timings("rpc_request_duration_seconds", "Round trips to nodes.", "node"),
             api_requests: counters("api_requests_total", "API requests.", &["route", "status"]),
             api_duration: timings("api_request_duration_seconds", "Time to answer an API request.", "route"),
             deliveries: counters("deliveries_total", "Attempts to send a message.", &["channel", "result"]),
@@ -97,7 +92,7 @@ impl Metrics {
     /// Forgets the series of an earlier term, which a new engine may never set.
     pub fn begin_term(&self) {
         self.alerts_open.reset();
-        self.node_up.reset();
+        NODE_METRICS.up.reset();
     }
 
     /// Gauges describe the installation, so only the leader gives them: summed over instances, they are still right.

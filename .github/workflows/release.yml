@@ -23,7 +23,7 @@ jobs:
           persist-credentials: false
       - name: Compare the tag with the crate's version
         run: |
-          id=$(cargo pkgid)
+          id=$(cargo pkgid --package settlewatch)
           test "v${id##*[#@]}" = "$GITHUB_REF_NAME"
       - uses: actions/setup-node@v5
         with:

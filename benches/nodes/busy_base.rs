@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use alloy_primitives::keccak256;
 use serde_json::{Value, json};
+use settlewatch_devchain::{Chain, Tx, USDC};
 
-use crate::devchain::{self, Chain, Tx, USDC};
 use crate::support::node::{calls, log_range};
 use crate::support::records::{DOLLAR, quantity};
 use crate::support::runtime::Server;
@@ -58,7 +58,7 @@ impl BusyBase {
         let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
         let answer = move |request: &Value| shared.lock().unwrap().answer(request);
-        Self { server: Server::spawn(|listener| devchain::serve(listener, answer)), state }
+        Self { server: Server::spawn(|listener| settlewatch_devchain::serve(listener, answer)), state }
     }
 
     pub fn mine(&self, blocks: u64) {

@@ -4,9 +4,9 @@ use std::hash::BuildHasher;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use settlewatch_core::domain::Timestamp;
 
 use super::entry::{Entry, Line, netted};
-use crate::domain::Timestamp;
 use crate::store::Reader;
 
 /// Holds one number for each entry that has not been met again, and whole entries only where they differ.

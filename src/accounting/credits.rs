@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
+use settlewatch_core::domain::{Address, Amount, Asset, Channel, Refund, RefundBook, Side};
 use utoipa::ToSchema;
 
 use super::passes::each_refund_with_order;
-use crate::domain::{Address, Amount, Asset, Channel, Refund, RefundBook, Side};
 use crate::store::Reader;
 
 #[derive(Serialize, ToSchema)]

@@ -18,8 +18,7 @@ pub mod tie;
 use anyhow::Result;
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
-
-use crate::domain::Timestamp;
+use settlewatch_core::domain::Timestamp;
 
 /// `None` outside the years 1970 to 9998.
 fn start_of_day(day: Date, zone: &TimeZone) -> Option<Timestamp> {

@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use settlewatch_chain::Pool;
+use settlewatch_core::domain::{Account, Asset, Month, Net, Timestamp, Transfer};
+use settlewatch_core::matching::Parties;
 
 use super::adjustments::{Comparison, each_frozen};
-use super::entry::{Account, Entry};
+use super::entry::Entry;
 use super::posting::{self, Lost, Owed, Sink};
 use super::report::{Closed, MonthReport, Tally};
 use super::start_of_day;
 use super::tie::{Moves, TieStatus};
-use crate::chain::Pool;
 use crate::config::Config;
-use crate::domain::{Asset, Month, Net, Timestamp, Transfer};
-use crate::matching::Parties;
 use crate::store::{Reader, Store};
 
 const ENTRIES_IN_A_PIECE: usize = 2_000;
@@ -238,7 +238,7 @@ impl Bookkeeper<'_> {
                  closed. Close {earlier} first, or skip the earlier months"
             )));
         }
-        report.closed = Some(Closed { at: Timestamp::now(), who, key });
+        report.closed = Some(Closed { at: crate::clock::now(), who, key });
         let frozen = Frozen { report, brought_forward };
         Ok(match self.store.close_month(month, closings.0.len(), &frozen, entries.chunks(ENTRIES_IN_A_PIECE)).await? {
             true => Ok(frozen.report),
@@ -271,7 +271,7 @@ pub async fn entries(db: &mut Reader, config: &Config, month: Month) -> Result<M
     };
     let mut entries = Vec::new();
     each_frozen(db, std::slice::from_ref(list), |entry| entries.push(entry)).await?;
-    let zone = crate::domain::time_zone(&frozen.report.time_zone).map_err(anyhow::Error::msg)?;
+    let zone = settlewatch_core::domain::time_zone(&frozen.report.time_zone).map_err(anyhow::Error::msg)?;
     let tie = &frozen.report.tie;
     let doubts =
         Vec::from_iter((tie.status != TieStatus::Tied).then(|| format!("It was closed untied. {}", tie.message)));

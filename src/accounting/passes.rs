@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use serde::de::IgnoredAny;
+use settlewatch_core::domain::{Order, Refund, RefundBook};
 
-use crate::domain::{Order, Refund, RefundBook};
 use crate::store::Reader;
 use crate::store::accounting::{Keyed, Scan, Scanned, Table};
 

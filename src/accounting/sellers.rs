@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
+use settlewatch_core::domain::{
+    Address, Amount, Asset, Order, OrderBook, Outcome, Protection, Refund, RefundBook, RefundStatus, Side, Timestamp,
+};
 use utoipa::ToSchema;
 
 use super::passes::{each_refund_with_order, each_row};
-use crate::domain::{
-    Address, Amount, Asset, Order, OrderBook, Outcome, Protection, Refund, RefundBook, RefundStatus, Side, Timestamp,
-};
 use crate::store::Reader;
 use crate::store::accounting::{Scan, Table};
 

@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
+use settlewatch_chain::{Anchor, Found, Pool};
+use settlewatch_core::domain::Account;
+use settlewatch_core::domain::invoice::{Invoice, LineItem};
+use settlewatch_core::domain::*;
+use settlewatch_core::testing::*;
 
-use super::entry::Account;
 use super::journal::{Journal, JournalBy, JournalLayout};
 use super::months::{self, Bookkeeper};
-use crate::chain::{Anchor, Found, Pool};
 use crate::config::Config;
-use crate::domain::invoice::{Invoice, LineItem};
-use crate::domain::*;
 use crate::engine::{Backfilled, Engine, HeadReading, State};
 use crate::store::{Snapshot, Store, Writer};
-use crate::testing::*;
+use crate::testing::{TestDatabase, config};
 
 const MONTHS: [&str; 3] = ["2026-12", "2027-01", "2027-02"];
 const DAY: u64 = 86_400;
@@ -171,7 +172,7 @@ fn read_journal(layout: JournalLayout, file: &[u8], totals: &mut Totals) {
 /// Balances that the engine's own figures give, with no use of the journal's code.
 fn balances_by_the_books(snapshot: Snapshot, asset: Asset) -> [(Account, Net); 4] {
     let orders = snapshot.orders.iter().map(|order| &order.record);
-    let parties = crate::matching::Parties::new(&[], snapshot.wallets.clone(), orders.clone());
+    let parties = settlewatch_core::matching::Parties::new(&[], snapshot.wallets.clone(), orders.clone());
     let is_sale = |id: &str| orders.clone().any(|order| order.id == id && order.side == Side::Sale);
     let finals = || snapshot.transfers.iter().filter(|sent| sent.asset == asset && sent.timestamp <= at(LAST_FINAL));
     let ours = |side: fn(&Transfer) -> Address| {
@@ -204,7 +205,7 @@ async fn journal_file(store: &Store, config: &Config, month: &str, journal: Jour
 
 /// Returns the accounts that were posted to.
 async fn play(seed: u64) -> BTreeSet<String> {
-    let database = crate::testing::Scratch::new();
+    let database = settlewatch_testkit::Scratch::new();
     let config =
         database.config(&format!("chain = {{ start_block = {START_BLOCK}, rpc_urls = ['http://127.0.0.1:1'] }}"));
     let engine = Engine::start(&config, Writer::open(&config).await.unwrap()).await.unwrap();

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use settlewatch_chain::{Anchor, Fault, Pool, Priority};
+use settlewatch_core::domain::{Address, Asset, Net, Network, Scope, Timestamp, Transfer};
+use settlewatch_core::matching::{Coverage, Parties};
+use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
-use crate::chain::{Anchor, Fault, Pool, Priority};
-use crate::domain::{Address, Asset, Net, Network, Timestamp, Transfer};
-use crate::matching::{Coverage, Parties, Scope};
 use crate::store::Position;
 
 const MAX_ADDRESSES: usize = 1_000;

@@ -7,6 +7,7 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use settlewatch_chain::http_client::is_loopback;
 use subtle::ConstantTimeEq;
 use url::Url;
 
@@ -15,7 +16,6 @@ use super::keyring::Keyring;
 use super::rates::{Requests, SignIns};
 use super::{Answer, Problem};
 use crate::config::Config;
-use crate::http_client::is_loopback;
 use crate::store::Store;
 use crate::store::keys::{Key, KeyRole, digest};
 

@@ -2,13 +2,13 @@
 
 use axum::extract::State;
 use axum::{Extension, Json};
+use settlewatch_core::domain::{AlertKind, AlertSort, AlertState, AlertVerb, AlertView, Cursor, Severity};
 
 use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
 use super::queue::{FILTERS, Reason, alert_filter, handle_one};
 use super::{Answer, Shared};
-use crate::domain::{AlertKind, AlertSort, AlertState, AlertVerb, AlertView, Cursor, Severity};
 use crate::store::Listing;
 use crate::store::queue::AlertQuery;
 

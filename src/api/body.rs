@@ -8,10 +8,10 @@ use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
+use settlewatch_core::domain::{Field, FieldError, Fields, Metadata, Network, Record, Timestamp, nearest};
 
 use super::{Answer, Problem};
 use crate::config::api::ApiLimits;
-use crate::domain::{Field, FieldError, Fields, Metadata, Network, Record, nearest};
 
 const MAX_FIELDS: usize = 64;
 
@@ -151,6 +151,10 @@ impl Object {
 }
 
 impl Fields for Object {
+    fn received_at(&self) -> Timestamp {
+        crate::clock::now()
+    }
+
     fn text(&self, field: &'static str) -> Field<Cow<'_, str>> {
         match self.raw(field) {
             None | Some("\"\"") => Ok(None),
@@ -195,7 +199,10 @@ impl<'de> Visitor<'de> for Object {
     fn visit_map<M: MapAccess<'de>>(mut self, mut fields: M) -> Result<Self, M::Error> {
         while let Some((name, value)) = fields.next_entry::<String, _>()? {
             if self.0.contains_key(&name) {
-                return Err(M::Error::custom(format!("the field {} is given twice", crate::domain::quote(&name))));
+                return Err(M::Error::custom(format!(
+                    "the field {} is given twice",
+                    settlewatch_core::domain::quote(&name)
+                )));
             }
             if self.0.len() == MAX_FIELDS {
                 return Err(M::Error::custom(format!("an object has a limit of {MAX_FIELDS} fields")));

@@ -28,7 +28,7 @@ pub async fn list(State(context): Shared, headers: HeaderMap, params: Params) ->
     let pages = stream::try_unfold(after, move |after| {
         let (context, headers) = (context.clone(), headers.clone());
         async move {
-            context.watcher.engine.status().wait_for(|status| status.last_event > after).await?;
+            context.engine.status().wait_for(|status| status.last_event > after).await?;
             // A stream ends with its key.
             if context.gate.identify(&headers).await.is_err() {
                 return Ok(None);

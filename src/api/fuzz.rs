@@ -1,14 +1,15 @@
-//! Mutation tests of request bodies. `crate::fuzz` runs them.
+//! Mutation tests of request bodies. `settlewatch_testkit::fuzz` runs them.
 
 use serde_json::{Value, json};
+use settlewatch_core::domain::{BASE, Order, Record, Refund, Settlement, Wallet};
+use settlewatch_core::matching::check::CheckRequest;
+use settlewatch_core::matching::question::Question;
+use settlewatch_core::testing::{address, at, hash};
+use settlewatch_core::x402::PaymentReport;
+use settlewatch_testkit::fuzz::{assert_storable, run};
 
 use super::body::Body;
-use crate::domain::{BASE, Order, Record, Refund, Settlement, Wallet};
-use crate::fuzz::{assert_storable, run};
-use crate::matching::check::CheckRequest;
-use crate::matching::question::Question;
-use crate::testing::{address, at, config, hash};
-use crate::x402::PaymentReport;
+use crate::testing::config;
 
 fn post<R: Record>(samples: &[Value], check: impl Fn(&R)) {
     let limits = config("").api.limits;

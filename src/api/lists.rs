@@ -6,11 +6,11 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{Address, FieldError, Fields, quote};
 use utoipa::ToSchema;
 
 use super::body::Object;
 use super::{Answer, Context, Problem};
-use crate::domain::{Address, FieldError, Fields, quote};
 use crate::store::{Filter, Listing, Page};
 
 pub const DEFAULT_LIMIT: usize = 100;

@@ -41,6 +41,7 @@ use axum::{Json, Router};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
+use crate::engine::Engine;
 use crate::metrics::METRICS;
 use crate::store::Store;
 use crate::watcher::Watcher;
@@ -51,6 +52,7 @@ pub use server::serve;
 pub use standby::{Leadership, Seat};
 
 pub struct Context {
+    pub engine: Engine,
     pub watcher: Watcher,
     pub store: Store,
     pub config: Config,

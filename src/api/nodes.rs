@@ -3,10 +3,10 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
+use settlewatch_chain::{Node, NodeReport};
 use utoipa::ToSchema;
 
 use super::{Answer, Shared};
-use crate::chain::{Node, NodeReport};
 
 #[derive(Serialize, ToSchema)]
 pub struct Nodes {
@@ -22,7 +22,7 @@ pub struct Nodes {
 #[utoipa::path(get, path = "/v1/nodes", responses((status = 200, body = Nodes)))]
 pub async fn get_nodes(State(context): Shared) -> Answer<Json<Nodes>> {
     let (pool, config) = (&context.watcher.pool, &context.watcher.config);
-    let view = context.watcher.engine.view(|books| (books.watched().0, books.examiner().infers()));
+    let view = context.engine.view(|books| (books.watched().0, books.examiner().infers()));
     let (watched, observes_wallets) = view.await?;
     Ok(Json(Nodes {
         nodes: pool.all().map(Node::describe).collect(),

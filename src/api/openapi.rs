@@ -41,7 +41,7 @@ use super::{
         service::health,
         service::readiness,
     ),
-    components(schemas(crate::domain::Origin, Problem))
+    components(schemas(settlewatch_core::domain::Origin, Problem))
 )]
 struct Api;
 

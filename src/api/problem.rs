@@ -6,9 +6,9 @@ use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
+use settlewatch_core::domain::{FieldError, quote};
 use utoipa::ToSchema;
 
-use crate::domain::{FieldError, quote};
 use crate::engine::Refusal;
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -5,15 +5,15 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::Serialize;
+use settlewatch_core::domain::{
+    Address, Delivery, FieldError, Fields, Network, Order, OrderStatus, OrderView, Origin, Record, Refund,
+    RefundStatus, RefundView,
+};
 
 use super::access::Caller;
 use super::body::{Body, Object};
 use super::lists::{Id, List, Params};
 use super::{Answer, Context, Problem, Shared};
-use crate::domain::{
-    Address, Delivery, FieldError, Fields, Network, Order, OrderStatus, OrderView, Origin, Record, Refund,
-    RefundStatus, RefundView,
-};
 use crate::engine::{Ahead, Refusal, State as Books};
 use crate::store::{Filter, Listing};
 
@@ -64,7 +64,7 @@ async fn post<R: Record + Send + 'static, V: Serialize + Send + 'static>(
     view: fn(&mut Books, &R) -> Option<V>,
 ) -> Answer<Response> {
     let (records, is_array) = body.records::<R>(context.watcher.config.network)?;
-    let added = context.watcher.engine.change_with(ahead(&records), move |books| {
+    let added = context.engine.change_with(ahead(&records), move |books| {
         let count = add(books.called_by(key), &records)?;
         books.settle();
         Ok((count, records.iter().filter_map(|record| view(books, record)).collect()))
@@ -150,7 +150,6 @@ pub async fn patch_order(
 ) -> Answer<Json<OrderView>> {
     let (changes, network, target) = (body.object(ORDER_AMENDMENTS)?, context.watcher.config.network, id.clone());
     let amended = context
-        .watcher
         .engine
         .change(move |books| books.called_by(key).amend_order(&target, |order| amend_order(order, changes, network)));
     amended.await?.map_err(|refusal| Problem::refused(refusal, false))?;
@@ -181,7 +180,7 @@ pub async fn patch_refund(
     body: Body,
 ) -> Answer<Json<RefundView>> {
     let (changes, network, target) = (body.object(REFUND_AMENDMENTS)?, context.watcher.config.network, id.clone());
-    let amended = context.watcher.engine.change(move |books| {
+    let amended = context.engine.change(move |books| {
         let amend = |refund: &Refund| Ok(refund.amended(changes.amend(refund, network)?));
         books.called_by(key).amend_refund(&target, amend)
     });

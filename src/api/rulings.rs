@@ -2,15 +2,15 @@
 
 use axum::routing::post;
 use axum::{Extension, Json};
+use settlewatch_core::domain::{
+    Amount, CaseOutcome, FieldError, Fields, Handling, RefundView, Timestamp, optional_positive_amount,
+};
 use utoipa::ToSchema;
 
 use super::access::Caller;
 use super::body::Body;
 use super::lists::Id;
 use super::{Answer, Problem, Routes, Shared, records};
-use crate::domain::{
-    Amount, CaseOutcome, FieldError, Fields, Handling, RefundView, Timestamp, optional_positive_amount,
-};
 
 const CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(300);
 
@@ -54,12 +54,12 @@ async fn rule(
         who: fields.id("who")?,
         why: fields.free_text("why")?,
     };
-    if at.is_some_and(|at| at > Timestamp::now() + CLOCK_SKEW) {
+    if at.is_some_and(|at| at > crate::clock::now() + CLOCK_SKEW) {
         return Err(FieldError::new("at", "is in the future").into());
     }
-    let handling = Handling { at: at.unwrap_or_else(Timestamp::now), who: who.or(key.clone()), key, why };
+    let handling = Handling { at: at.unwrap_or_else(crate::clock::now), who: who.or(key.clone()), key, why };
     let target = id.0.clone();
-    let ruled = context.watcher.engine.change(move |books| books.rule_on_case(&target, outcome, amount, handling));
+    let ruled = context.engine.change(move |books| books.rule_on_case(&target, outcome, amount, handling));
     ruled.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     records::get_refund(context, id).await
 }

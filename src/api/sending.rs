@@ -4,6 +4,8 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
+use settlewatch_core::domain::{Address, RefundView, Settlement};
+use settlewatch_core::matching::check::{CheckAnswer, CheckRequest};
 
 use super::access::Caller;
 use super::body::Body;
@@ -11,10 +13,8 @@ use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::accounting::apart;
 use crate::accounting::credits::{Credit, credits};
-use crate::domain::{Address, RefundView, Settlement};
 use crate::engine::settlements::RefundBatch;
 use crate::engine::{Refusal, State as Books};
-use crate::matching::check::{CheckAnswer, CheckRequest};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(check_refund, add_settlement, list_refund_batches, list_credits))]
@@ -58,7 +58,7 @@ async fn add_settlement(
     body: Body,
 ) -> Answer<(StatusCode, Json<RefundView>)> {
     let (settlement, target) = (body.record(context.watcher.config.network)?, id.0.clone());
-    let added = context.watcher.engine.change(move |books| books.called_by(key).add_settlement(&target, settlement));
+    let added = context.engine.change(move |books| books.called_by(key).add_settlement(&target, settlement));
     let is_new = added.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, records::get_refund(context, id).await?))
 }
@@ -69,7 +69,7 @@ async fn add_settlement(
 async fn list_refund_batches(State(context): Shared, params: Params) -> Answer<Json<List<RefundBatch>>> {
     params.allow(&["ready"])?;
     let ready = params.flag_or_all("ready", Some(true))?;
-    let batches = context.watcher.engine.view(Books::refund_batches).await?;
+    let batches = context.engine.view(Books::refund_batches).await?;
     params.page_of(batches.into_iter().filter(|batch| ready.is_none_or(|ready| ready == batch.ready)))
 }
 

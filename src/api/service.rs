@@ -5,12 +5,12 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Serialize;
+use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
 use super::access::Gated;
 use super::standby::FORWARDED;
 use super::{Answer, Problem, Shared};
-use crate::domain::Timestamp;
 use crate::engine::Status;
 use crate::metrics::METRICS;
 use crate::watcher::BackfillStatus;
@@ -46,12 +46,12 @@ pub async fn status(State(context): Shared, headers: HeaderMap) -> Json<Instance
 /// Prometheus metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "text/plain")))]
 pub async fn metrics(State(context): Shared) -> impl IntoResponse {
-    let scanned_at = context.watcher.engine.status().borrow().scanned_at;
-    METRICS.lag.set(scanned_at.map_or(f64::NAN, |time| Timestamp::now().since(time).as_secs_f64()));
+    let scanned_at = context.engine.status().borrow().scanned_at;
+    METRICS.lag.set(scanned_at.map_or(f64::NAN, |time| crate::clock::now().since(time).as_secs_f64()));
     if let Err(error) = crate::notify::measure(&context.config.alerts, &context.store).await {
         crate::logging::failure("the delivery metrics are out of date", &error);
     }
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(context.watcher.engine.lease().is_sure()))
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(context.engine.lease().is_sure()))
 }
 
 pub async fn standby_metrics() -> impl IntoResponse {

@@ -11,6 +11,7 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
 use futures_util::{StreamExt, stream};
+use settlewatch_chain::http_client;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,6 @@ use tower_service::Service;
 use url::Url;
 
 use super::{Answer, Gate, Problem, Shared, access, complete, service};
-use crate::http_client;
 use crate::store::lease::{LEASE_LIFE, Lease};
 
 /// Marks a request that has been passed on, which never is again.
@@ -192,5 +192,5 @@ impl HttpBody for Shareable {
 /// An answer counts only if the lease outlasted its making: after that, the books may have moved on elsewhere.
 pub async fn vouch(State(context): Shared, request: Request, next: Next) -> Answer<Response> {
     let response = next.run(request).await;
-    if context.watcher.engine.lease().is_sure() { Ok(response) } else { Err(no_leader()) }
+    if context.engine.lease().is_sure() { Ok(response) } else { Err(no_leader()) }
 }

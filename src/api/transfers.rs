@@ -4,13 +4,13 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde::Serialize;
+use settlewatch_core::domain::{Address, Amount, Class, Decision, Hash, Transfer};
 use utoipa::ToSchema;
 
 use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Shared};
-use crate::domain::{Address, Amount, Class, Decision, Hash, Transfer};
 use crate::store::{Allocation, Listing, Page, Reader, Ruling, TransferFacts};
 
 #[derive(Serialize, ToSchema)]
@@ -79,7 +79,6 @@ pub async fn decide(
     let decision = Decision::read(&body.object(Decision::FIELDS)?, caller.0.as_deref())?;
     let made = decision.clone();
     context
-        .watcher
         .engine
         .change(move |books| books.decide(made))
         .await?

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use futures_util::future::join_all;
+use settlewatch_core::domain::quote;
 
 use crate::config::Config;
 use crate::config::destinations::Destination;
-use crate::domain::quote;
 use crate::notify;
 
 #[derive(Subcommand)]

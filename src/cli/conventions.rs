@@ -1,9 +1,9 @@
 use clap::Args;
 use jiff::tz::TimeZone;
+use settlewatch_core::domain::time_zone;
+use settlewatch_files::{DateOrder, DecimalMark, Reader};
 
 use crate::config::Config;
-use crate::domain::time_zone;
-use crate::files::{DateOrder, DecimalMark, Reader};
 
 // For files that do not settle these themselves.
 #[derive(Args)]

@@ -2,13 +2,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use settlewatch_chain::Pool;
+use settlewatch_files::report::wrapped;
+use settlewatch_files::{decode_text, small_file};
 
-use crate::chain::Pool;
 use crate::config::Config;
 use crate::evidence::Received;
-use crate::files::decode_text;
-use crate::report::wrapped;
-use crate::small_file;
 
 const MAX_FILE_MIB: u64 = 64;
 const COLUMNS: usize = 116;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use settlewatch_chain::Pool;
 
 use super::Settings;
-use crate::chain::Pool;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::store::{InUse, Store, Writer};

@@ -22,12 +22,12 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
+use settlewatch_core::domain::{Address, Side, duration};
 use tracing::level_filters::LevelFilter;
 
 use crate::config::Config;
 use crate::config::values::{side, socket_address};
 use crate::daemon::{Daemon, stop_signal};
-use crate::domain::{Address, Side, duration};
 use crate::{demo, logging};
 use secrets::without_typed_urls;
 

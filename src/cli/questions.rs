@@ -7,17 +7,18 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
+use settlewatch_chain::http_client;
+use settlewatch_core::domain::{Address, Amount, History, quote};
+use settlewatch_core::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
+use settlewatch_files::report::wrapped;
 use url::Url;
 
 use super::{Settings, installation};
 use crate::daemon::on_this_host;
-use crate::domain::{Address, Amount, History, quote};
 use crate::engine::Refusal;
-use crate::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
-use crate::report::wrapped;
+use crate::key_file;
 use crate::store::Store;
 use crate::watcher::Watcher;
-use crate::{http_client, key_file};
 
 const KEY_VARIABLE: &str = "SETTLEWATCH_KEY";
 const PATIENCE: Duration = Duration::from_secs(30);

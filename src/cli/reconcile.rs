@@ -2,14 +2,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use settlewatch_core::domain::{History, Order, Receipt, Refund, Report, Severity, Timestamp, Wallet};
+use settlewatch_core::matching::{self, AllFacts, Evidence, Parties};
+use settlewatch_files::Reader;
+use settlewatch_files::report::{self, Format};
 
 use super::Settings;
 use super::conventions::Conventions;
 use crate::config::Config;
-use crate::domain::{History, Order, Receipt, Refund, Report, Severity, Timestamp, Wallet};
-use crate::files::Reader;
-use crate::matching::{self, AllFacts, Evidence, Parties};
-use crate::report::{self, Format};
 use crate::watcher::read_once;
 
 #[derive(Args)]
@@ -43,7 +43,7 @@ pub struct Reconcile {
 
 fn as_of(text: &str) -> Result<Timestamp, String> {
     match text {
-        "now" => Ok(Timestamp::now().whole_second()),
+        "now" => Ok(crate::clock::now().whole_second()),
         _ => text.parse().or_else(|cause| format!("{text}T23:59:59Z").parse().map_err(|_| cause)),
     }
 }
@@ -58,7 +58,7 @@ fn notes_on_dates(report: &Report) -> Vec<String> {
     let notes = [
         (later > 0)
             .then(|| format!("Records dated after that time are still listed, and counted in the totals: {later}.")),
-        (report.as_of > Timestamp::now() + std::time::Duration::from_secs(86_400))
+        (report.as_of > crate::clock::now() + std::time::Duration::from_secs(86_400))
             .then(|| "That time is in the future; check the dates.".to_owned()),
     ];
     notes.into_iter().flatten().collect()

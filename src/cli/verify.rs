@@ -1,13 +1,12 @@
 use anyhow::{Result, anyhow};
 use clap::Args;
 use foldhash::HashMap;
+use settlewatch_chain::{AuditRequest, Fault, Pool, Priority};
+use settlewatch_core::domain::{Address, Scope, Transfer};
 
 use super::{Settings, installation};
-use crate::chain::{AuditRequest, Fault, Pool, Priority};
 use crate::config::Config;
-use crate::domain::{Address, Transfer};
 use crate::engine::{differences, is_matched_under};
-use crate::matching::Scope;
 use crate::store::Snapshot;
 
 const MAX_SHOWN: usize = 100;

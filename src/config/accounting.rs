@@ -1,10 +1,9 @@
 //! The `[books]` section.
 
 use jiff::tz::TimeZone;
+use settlewatch_core::domain::{Account, time_zone};
 
 use super::section::Section;
-use crate::accounting::entry::Account;
-use crate::domain::time_zone;
 
 const MAX_NAME_BYTES: usize = 200;
 

@@ -6,6 +6,8 @@ use alloy_primitives::hex;
 use anyhow::{Result, bail};
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
+use settlewatch_core::domain::{AlertKind, Amount, Severity, Timestamp, duration, quote, time_zone};
+use settlewatch_core::named_enum;
 use sha2::{Digest, Sha256};
 use url::Url;
 
@@ -13,7 +15,6 @@ use super::MAX_ENDPOINTS;
 use super::destinations::{self, Destination};
 use super::section::Section;
 use super::values::{flag, interval, url_with_scheme};
-use crate::domain::{AlertKind, Amount, Severity, Timestamp, duration, quote, time_zone};
 
 #[derive(Clone, Debug)]
 pub struct AlertsConfig {

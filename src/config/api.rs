@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
+use settlewatch_core::domain::quote;
 use url::Url;
 
 use super::section::Section;
 use super::values::{interval, positive, socket_address, url_with_scheme};
-use crate::domain::quote;
 
 #[derive(Clone, Debug)]
 pub struct ApiConfig {

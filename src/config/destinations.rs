@@ -6,12 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 use base64::Engine;
 use lettre::message::Mailbox;
+use settlewatch_core::domain::{Secret, quote};
 use url::Url;
 
-use super::Secret;
 use super::section::Section;
 use super::values::{interval, text, url_with_scheme};
-use crate::domain::quote;
 
 const MAX_RECIPIENTS: usize = 50;
 const LONGEST_RESEND_INTERVAL: Duration = Duration::from_secs(600);

@@ -10,17 +10,16 @@ mod section;
 pub mod stripe;
 pub mod values;
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use settlewatch_chain::ChainConfig;
+use settlewatch_core::domain::{Address, Secret};
+use settlewatch_core::matching::Policy;
+use settlewatch_files::small_file;
 
-use crate::domain::Address;
-use crate::matching::Policy;
-use crate::small_file;
-pub use chain::{ChainConfig, Confirmations};
 use section::Section;
 use values::{side, text};
 
@@ -44,16 +43,6 @@ pub struct Config {
     pub alerts: alerts::AlertsConfig,
 }
 
-/// A value that must stay out of logs and errors.
-#[derive(Clone)]
-pub struct Secret<T>(pub T);
-
-impl<T> fmt::Debug for Secret<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[secret]")
-    }
-}
-
 impl Config {
     /// Reads the file, if any, under the process's environment.
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
@@ -75,7 +64,7 @@ impl Config {
         let (watch, adopt) =
             root.section("watch", |watch| Ok((watch.list("addresses", str::parse)?, watch.optional("adopt", side)?)))?;
         let (alerts, unmatched_min) = root.section("alerts", |section| {
-            Ok((alerts::read(section)?, section.value("unmatched_min", "0.01", str::parse)?))
+            Ok((alerts::read(section)?, section.optional("unmatched_min", str::parse)?))
         })?;
         let policy = policy::read(&mut root, adopt, unmatched_min)?;
         let books = root.section("books", accounting::read)?;
@@ -112,11 +101,13 @@ impl Config {
 }
 
 fn read_file(path: &Path) -> anyhow::Result<String> {
-    crate::files::decode_text(&small_file::read(path, MAX_FILE_MIB)?).map_err(anyhow::Error::msg)
+    settlewatch_files::decode_text(&small_file::read(path, MAX_FILE_MIB)?).map_err(anyhow::Error::msg)
 }
 
 #[cfg(test)]
 mod tests {
+    use settlewatch_chain::Confirmations;
+
     use super::*;
 
     fn error(toml: &str) -> String {

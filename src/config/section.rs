@@ -2,8 +2,7 @@
 
 use anyhow::{Result, anyhow, bail};
 use config::{Environment, File, FileFormat, Map, Value, ValueKind};
-
-use crate::domain::nearest;
+use settlewatch_core::domain::nearest;
 
 pub struct Section {
     /// Empty, or ending in a dot.

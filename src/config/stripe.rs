@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::Secret;
+use settlewatch_core::domain::Secret;
+
 use super::section::Section;
 use super::values::interval;
 

@@ -4,10 +4,8 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
+use settlewatch_core::domain::{Secret, Side, duration, quote};
 use url::Url;
-
-use super::Secret;
-use crate::domain::{Side, duration, quote};
 
 pub(super) fn text(text: &str) -> Result<String, String> {
     Ok(text.to_owned())

@@ -43,7 +43,7 @@ fn serve(name: &str, headers: &HeaderMap) -> Response {
 
 #[cfg(test)]
 mod tests {
-    use crate::domain::AlertKind;
+    use settlewatch_core::domain::AlertKind;
 
     #[test]
     fn every_kind_of_alert_has_a_title_and_so_a_place_in_the_queues_filter() {

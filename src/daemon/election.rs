@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use settlewatch_chain::Pool;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -11,7 +12,6 @@ use url::Url;
 
 use super::term::Term;
 use crate::api::{Gate, Leadership, Seat};
-use crate::chain::Pool;
 use crate::config::Config;
 use crate::engine::Status;
 use crate::store::lease::{LEASE_LIFE, Leader};

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::join_all;
+use settlewatch_chain::{Fault, Pool, Priority};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
@@ -19,7 +20,6 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::api::{self, Gate, INVITATION_LIFE, Leadership};
-use crate::chain::{Fault, Pool, Priority};
 use crate::config::Config;
 use crate::store::{self, Store};
 use crate::watcher::reach_back;

@@ -32,6 +32,7 @@ impl Term {
         spawn_watchers(&mut workers, &watcher, store);
 
         let router = api::router(api::Context {
+            engine: watcher.engine.clone(),
             watcher,
             store: store.clone(),
             config: config.clone(),

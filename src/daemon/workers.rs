@@ -3,16 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use settlewatch_chain::{Fault, retry, wake_on_new_heads};
+use settlewatch_core::domain::Secret;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::ONE_SECOND;
-use crate::chain::{Fault, wake_on_new_heads};
-use crate::config::Secret;
-use crate::domain::Timestamp;
 use crate::engine::{State, Status};
-use crate::retry;
 use crate::store::Store;
 use crate::watcher::{Auditor, Backfiller, EscrowReader, Observer, Pace, StallMonitor, Watcher};
 
@@ -88,7 +86,7 @@ pub fn spawn_watchers(workers: &mut JoinSet<()>, watcher: &Watcher, store: &Stor
     workers.spawn(keep_working!("work on rescans", commits(), rescanner.rescan_step(&store)));
     let mut monitor = StallMonitor::new(watcher.clone());
     workers.spawn(keep_working!("the stall check", commits(), async {
-        monitor.check(Timestamp::now()).await.map(|()| false)
+        monitor.check(crate::clock::now()).await.map(|()| false)
     }));
 
     let (mut auditor, interval) = (Auditor::new(watcher.clone()), watcher.config.audit_interval);

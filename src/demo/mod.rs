@@ -8,12 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use settlewatch_devchain::Chain;
 use tokio::net::TcpListener;
 
 use crate::config::Config;
 use crate::daemon::{Daemon, stop_signal};
-use crate::devchain::{self, Chain};
-use crate::domain::Timestamp;
 use stage::Stage;
 
 /// The story skips ahead by about this much, so it starts in the past and ends at about the present.
@@ -22,7 +21,7 @@ const FIRST_BLOCK: u64 = 70_000_000;
 
 pub async fn run(exit: bool, listen: Option<SocketAddr>) -> Result<()> {
     let stop = stop_signal()?;
-    let mut chain = Chain::new(FIRST_BLOCK, (Timestamp::now() - STORY_LENGTH).millis().unsigned_abs());
+    let mut chain = Chain::new(FIRST_BLOCK, (crate::clock::now() - STORY_LENGTH).millis().unsigned_abs());
     chain.safe_lag = 3;
     let chain = Arc::new(Mutex::new(chain));
     let node = TcpListener::bind("127.0.0.1:0").await?;
@@ -44,7 +43,7 @@ pub async fn run(exit: bool, listen: Option<SocketAddr>) -> Result<()> {
     }
 
     let served = chain.clone();
-    tokio::spawn(devchain::serve(node, move |request| stage::lock(&served).answer(request)));
+    tokio::spawn(settlewatch_devchain::serve(node, move |request| stage::lock(&served).answer(request)));
     let mined = chain.clone();
     tokio::spawn(async move {
         let mut ticks = tokio::time::interval(Duration::from_millis(200));

@@ -7,11 +7,10 @@ use std::time::Duration;
 use alloy_primitives::keccak256;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
+use settlewatch_chain::http_client;
+use settlewatch_core::domain::{Address, Amount, Timestamp};
+use settlewatch_devchain::{Chain, Tx, USDC};
 use url::Url;
-
-use crate::devchain::{Chain, Tx, USDC};
-use crate::domain::{Address, Amount, Timestamp};
-use crate::http_client;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use settlewatch_core::domain::Address;
+use settlewatch_files::report::wrapped;
 
 use super::stage::{Stage, wallet};
-use crate::domain::Address;
-use crate::report::wrapped;
 
 const HOUR: Duration = Duration::from_secs(3_600);
 

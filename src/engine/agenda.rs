@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::{Address, Hash, Timestamp, TransferId};
+use settlewatch_core::matching::{Need, ProofRequest};
 
 use super::links::Fact;
-use crate::domain::{Address, Hash, Timestamp, TransferId};
-use crate::matching::{Need, ProofRequest};
 
 #[derive(Default)]
 pub struct Agenda {

@@ -5,15 +5,14 @@ mod handling;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-
-pub use handling::AlertAction;
+use settlewatch_core::domain::{Alert, AlertKind, AlertState, AlertView, Handling, Severity, Subject};
 
 use super::State;
 use crate::config::Config;
-use crate::domain::{Alert, AlertKind, AlertState, AlertView, Handling, Severity, Subject, Timestamp};
 use crate::metrics::METRICS;
-use crate::notify::Routing;
+use crate::routing::Routing;
 use crate::store::{StoredAlerts, Writes};
+pub use handling::AlertAction;
 
 /// Past this many in one commit, the log gives a count instead.
 const MAX_LOGGED_AT_ONCE: usize = 50;
@@ -131,7 +130,7 @@ impl Alerts {
                     let view = AlertView {
                         alert,
                         state: AlertState::Open,
-                        opened_at: Timestamp::now(),
+                        opened_at: crate::clock::now(),
                         acknowledged: None,
                         resolved: None,
                         owner,
@@ -147,7 +146,7 @@ impl Alerts {
         for (seq, mut view) in before {
             if view.state == AlertState::Open {
                 view.state = AlertState::Resolved;
-                view.resolved = Some(Handling { at: Timestamp::now(), who: None, key: None, why: None });
+                view.resolved = Some(Handling { at: crate::clock::now(), who: None, key: None, why: None });
                 view.snoozed_until = None;
                 self.tell("alert.resolved", &view, writes);
             }

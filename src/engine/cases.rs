@@ -1,13 +1,13 @@
 //! Rulings on a refund's case, and the news of every change of status.
 
 use serde::Serialize;
+use settlewatch_core::domain::{
+    Amount, CaseOutcome, CaseRuling, FieldError, Handling, OrderStatus, OrderView, RefundStatus, RefundView,
+};
+use settlewatch_core::matching::question::{Verdict, judge_refund};
 
 use super::{Refusal, State};
 use crate::config::alerts::Statuses;
-use crate::domain::{
-    Amount, CaseOutcome, CaseRuling, FieldError, Handling, OrderStatus, OrderView, RefundStatus, RefundView,
-};
-use crate::matching::question::{Verdict, judge_refund};
 
 #[derive(Serialize)]
 struct StatusChange<'a, V, S> {

@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 use serde::Serialize;
+use settlewatch_core::domain::{Address, Amount, Asset, ChannelBlock, ChannelStep, Hash, History, Side};
 use utoipa::ToSchema;
 
 use super::State;
 use super::links::Key;
-use crate::domain::{Address, Amount, Asset, ChannelBlock, ChannelStep, Hash, History, Side};
 
 /// A `batch-settlement` channel. Its parties and asset are those of its first voucher.
 #[derive(Serialize, ToSchema)]

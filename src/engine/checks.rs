@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::{
+    Address, AlertKind, Amount, Asset, FieldError, Order, OrderBook, Refund, RefundBook, Side, Subject, quote,
+};
+use settlewatch_core::matching::check::{Case, CheckAnswer, CheckRequest, CheckVerdict, Reservation, check};
+use settlewatch_core::matching::{Arrival, Need};
 
 use super::links::{Fact, Key};
 use super::{Refusal, State};
-use crate::domain::{
-    Address, AlertKind, Amount, Asset, FieldError, Order, OrderBook, Refund, RefundBook, Side, Subject, Timestamp,
-    quote,
-};
-use crate::matching::check::{Case, CheckAnswer, CheckRequest, CheckVerdict, Reservation, check};
-use crate::matching::{Arrival, Need};
 
 /// Holds on one order at a time. Only dust could make so many.
 const MAX_RESERVATIONS: usize = 1_000;
@@ -114,7 +113,7 @@ impl State {
             found.ok_or_else(|| invalid("refund_id", format!("order {} has no refund {}", quote(&order.id), quote(id))))
         };
         let refund = request.refund_id.as_ref().map(find).transpose()?;
-        let now = Timestamp::now();
+        let now = crate::clock::now();
         let holds = ids.iter().filter_map(|id| self.reservations.get(id)).flatten();
         let reservations: Vec<_> = holds.filter(|hold| hold.until > now).collect();
         if request.reserve && reservations.len() >= MAX_RESERVATIONS {
@@ -231,7 +230,7 @@ impl State {
         if whole.verdict != CheckVerdict::Send {
             return Ok(whole);
         }
-        let now = Timestamp::now();
+        let now = crate::clock::now();
         for (order_id, _) in self.reservations.extract_if(|_, holds| holds.iter().all(|hold| hold.until <= now)) {
             self.writes.reservations(&order_id, None);
         }

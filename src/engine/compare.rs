@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use settlewatch_core::domain::{Alert, Subject, TransferId};
+use settlewatch_core::matching;
 
 use super::rematch::confirming_refunds;
 use crate::config::Config;
-use crate::domain::{Alert, Subject, TransferId};
-use crate::matching;
 use crate::store::Snapshot;
 
 /// Whether the stored books are those of these settings, and not still being matched under them.

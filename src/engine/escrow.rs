@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use settlewatch_chain::{Anchor, Found};
+use settlewatch_core::domain::{Address, Followed, Hash, History, Order, Timestamp, Transfer};
+use settlewatch_core::matching::{Coverage, Evidence};
+
 use super::State;
 use super::links::{Fact, Key};
 use super::observed::starting_at;
-use crate::chain::{Anchor, Found};
-use crate::domain::{Address, Followed, Hash, History, Order, Timestamp, Transfer};
-use crate::matching::{Coverage, Evidence};
 
 /// The reader follows the head by one step. Further behind than this, it is catching up.
 const USUAL_LAG: Duration = Duration::from_secs(30);

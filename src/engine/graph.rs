@@ -5,12 +5,12 @@
 //! would give wrong books.
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::Address;
 use smallvec::SmallVec;
 
 use super::archive::Dossier;
 use super::links::{Fact, Key, Link};
 use super::stock::Stock;
-use crate::domain::Address;
 
 #[derive(Default)]
 pub struct Node {

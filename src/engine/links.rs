@@ -2,10 +2,9 @@
 //! order waits for.
 
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{Address, Amount, Hash, Order, Refund, Transfer};
+use settlewatch_core::matching::near_amounts;
 use smallvec::SmallVec;
-
-use crate::domain::{Address, Amount, Hash, Order, Refund, Transfer};
-use crate::matching::near_amounts;
 
 /// Each holds its row's `seq`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

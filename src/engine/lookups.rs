@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use settlewatch_core::domain::{Address, Hash, Timestamp, Transfer, TransferId};
+
 use super::State;
 use super::links::Key;
-use crate::domain::{Address, Hash, Timestamp, Transfer, TransferId};
 use crate::store::Position;
 
 const MAX_ERRANDS_AT_ONCE: usize = 90;

@@ -35,9 +35,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Address, Hash, Timestamp, Transfer};
 use tokio::sync::{oneshot, watch};
 use utoipa::ToSchema;
 
+use crate::config::Config;
+use crate::store::lease::Lease;
+use crate::store::{Snapshot, Writer};
 pub use alerts::AlertAction;
 pub use channels::ChannelView;
 pub use checks::{Freshness, Route};
@@ -47,14 +52,8 @@ pub use readings::{Backfilled, HeadReading};
 pub use records::Refusal;
 pub use state::State;
 pub use turns::Ahead;
-pub use watches::Gap;
-
-use crate::chain::Anchor;
-use crate::config::Config;
-use crate::domain::{Address, Hash, Timestamp, Transfer};
-use crate::store::lease::Lease;
-use crate::store::{Snapshot, Writer};
 use turns::{Job, Shared};
+pub use watches::Gap;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Status {

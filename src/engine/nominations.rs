@@ -1,8 +1,11 @@
 //! New addresses for refunds: who named each and when, and its proof or approval.
 
+use settlewatch_core::domain::{
+    Address, Confirmation, FieldError, Nomination, Nominator, Purpose, Wallet, WalletStatus,
+};
+
 use super::links::{Fact, Key};
 use super::{Refusal, State};
-use crate::domain::{Address, Confirmation, FieldError, Nomination, Nominator, Purpose, Wallet, WalletStatus};
 
 /// A wallet can sign without end, and each proof is kept.
 const MAX_NOMINATIONS_OF_A_WALLET: usize = 100;

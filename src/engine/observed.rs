@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
+use settlewatch_chain::{LookRequest, Watched};
+use settlewatch_core::domain::{Address, History, OrderBook, Scope, Timestamp};
+use settlewatch_core::health::{Life, Moment};
+use settlewatch_core::matching::{Coverage, Examiner, Need, Observation};
 
 use super::{Gap, State};
-use crate::chain::{LookRequest, Watched};
-use crate::domain::{Address, History, OrderBook, Timestamp};
-use crate::health::{Life, Moment};
-use crate::matching::{Coverage, Examiner, Need, Observation, Scope};
 
 /// Wallets that no refund waits for are judged again only on the hour, so that they share their looks back.
 const REVIEW_EVERY_MS: i64 = 3_600_000;

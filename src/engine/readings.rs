@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use settlewatch_chain::{Anchor, Found, Watched};
+use settlewatch_core::domain::{AbsenceProof, Hash, Leg, Receipt, Subject, Timestamp, Transfer, TransferId};
+use settlewatch_core::matching::{Coverage, Proof};
+
 use super::State;
 use super::links::{Fact, Key};
-use crate::chain::{Anchor, Found, Watched};
-use crate::domain::{AbsenceProof, Hash, Leg, Receipt, Subject, Timestamp, Transfer, TransferId};
-use crate::matching::{Coverage, Proof};
 use crate::store::Position;
 
 const BLOCKS_PER_MILESTONE: u64 = 10_000;

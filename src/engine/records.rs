@@ -1,10 +1,12 @@
 //! Orders, refunds and decisions that come from users. Each is checked whole before any of it is applied.
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::{
+    Action, Decision, FieldError, Nominator, Order, OrderView, Purpose, Refund, RefundView, quote,
+};
 
 use super::links::Fact;
 use super::state::State;
-use crate::domain::{Action, Decision, FieldError, Nominator, Order, OrderView, Purpose, Refund, RefundView, quote};
 use crate::store::{Ruling, Stored};
 
 /// Why a change was not made. The number is the record's place in its request.

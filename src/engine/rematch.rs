@@ -1,13 +1,13 @@
 //! Brings the books up to date with the facts that have changed.
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::{Alert, History, Order, OrderBook, Refund, RefundBook, Subject, TransferId};
+use settlewatch_core::matching::{self, Books, Finding};
 
 use super::State;
 use super::archive::Horizon;
 use super::graph::Group;
 use super::links::Fact;
-use crate::domain::{Alert, History, Order, OrderBook, Refund, RefundBook, Subject, TransferId};
-use crate::matching::{self, Books, Finding};
 
 /// Small groups are matched together, up to about this many facts.
 const FACTS_AT_ONCE: usize = 2_000;

@@ -1,10 +1,11 @@
 //! Taking back what was read from a branch that the chain has left.
 
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Alert, AlertKind, Match, Receipt, Severity, Subject, Transfer, money};
+use settlewatch_core::matching::Coverage;
+
 use super::State;
 use super::links::{Fact, Key};
-use crate::chain::Anchor;
-use crate::domain::{Alert, AlertKind, Match, Receipt, Severity, Subject, Transfer, money};
-use crate::matching::Coverage;
 use crate::metrics::METRICS;
 use crate::store::Position;
 

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use settlewatch_core::domain::{
+    Address, Amount, Asset, FieldError, Order, Refund, RefundBook, Settlement, Side, Timestamp,
+};
 use utoipa::ToSchema;
 
 use super::{Refusal, State};
-use crate::domain::{Address, Amount, Asset, FieldError, Order, Refund, RefundBook, Settlement, Side, Timestamp};
 
 const MAX_SETTLEMENTS: usize = 100;
 const MAX_LISTED_REFUNDS: usize = 1_000;
@@ -67,7 +69,7 @@ impl State {
 
     /// The earliest due first. All that is ready for one destination is one batch.
     pub fn refund_batches(&self) -> Vec<RefundBatch> {
-        let now = self.present().max(Timestamp::now());
+        let now = self.present().max(crate::clock::now());
         let mut batches = BTreeMap::new();
         for (refund, book, order) in self.refunds_with_orders(|_, book| book.batch_ready_at.is_some()) {
             let Some((ready_at, destination)) = book.batch_ready_at.zip(book.owed_to) else { continue };

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use settlewatch_chain::{Sighting, Watched};
+use settlewatch_core::domain::{Address, Asset, Direction, Transfer};
+use settlewatch_core::health::{Flow, Moment};
+
 use super::observed::starting_at;
 use super::{Backfilled, State};
-use crate::chain::{Sighting, Watched};
-use crate::domain::{Address, Asset, Direction, Transfer};
-use crate::health::{Flow, Moment};
 
 fn flows_by_wallet(transfers: &[Transfer], read: &Watched) -> BTreeMap<Address, Vec<Flow>> {
     let mut flows: BTreeMap<_, Vec<_>> = BTreeMap::new();

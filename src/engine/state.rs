@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use settlewatch_core::domain::{Alert, Classes, Subject, Timestamp};
+use settlewatch_core::matching::check::Reservation;
+use settlewatch_core::matching::{Evidence, Parties, Policy, Tallies, UnmatchedDays, WriteOffs};
 
 use super::Status;
 use super::agenda::Agenda;
@@ -17,9 +20,6 @@ use super::totals::Totals;
 use super::transfers::Transfers;
 use super::watches::Watches;
 use crate::config::Config;
-use crate::domain::{Alert, Classes, Subject, Timestamp};
-use crate::matching::check::Reservation;
-use crate::matching::{Evidence, Parties, Policy, Tallies, UnmatchedDays, WriteOffs};
 use crate::store::{Position, Review, Writes};
 
 /// A method that takes `&self` sees only what is in memory. One that may need closed books takes `&mut self`, and
@@ -130,7 +130,7 @@ impl State {
 
     /// The present by the chain, or by the wall clock while the chain's is not known.
     pub fn present(&self) -> Timestamp {
-        self.position.filter(|_| self.is_at_head).map_or_else(Timestamp::now, |position| position.proven.time)
+        self.position.filter(|_| self.is_at_head).map_or_else(crate::clock::now, |position| position.proven.time)
     }
 
     /// Takes in a fact that is new or amended.

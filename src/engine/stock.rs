@@ -3,10 +3,10 @@
 use std::ops::{Index, IndexMut};
 
 use foldhash::HashMap;
+use settlewatch_core::domain::{Order, OrderBook, Refund, RefundBook, Subject, Transfer};
 
 use super::links::{self, Fact, Key, Links};
 use super::transfers::Transfers;
-use crate::domain::{Order, OrderBook, Refund, RefundBook, Subject, Transfer};
 use crate::store::{Ruling, Stored};
 
 /// Records, by `seq` and by id.

@@ -1,12 +1,12 @@
 //! The transfers that wait to be traced through their transactions, and what that shows.
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_chain::Found;
+use settlewatch_core::domain::{Address, Leg, Timestamp, Transfer, TransferId};
+use settlewatch_core::matching::{Observation, origins};
 
 use super::State;
 use super::links::{Fact, Key};
-use crate::chain::Found;
-use crate::domain::{Address, Leg, Timestamp, Transfer, TransferId};
-use crate::matching::{Observation, origins};
 
 const MAX_TRACED_AT_ONCE: usize = 90;
 

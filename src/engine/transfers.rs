@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use settlewatch_core::domain::{Leg, Transfer, TransferId};
 
 use super::links::Fact;
-use crate::domain::{Leg, Transfer, TransferId};
 
 /// A removed transfer keeps its slot until the commit, so that the facts around it are found and matched again.
 #[derive(Default)]

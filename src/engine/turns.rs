@@ -3,13 +3,13 @@
 use std::sync::{Arc, PoisonError};
 
 use anyhow::{Result, anyhow};
+use settlewatch_core::domain::{Address, Order};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, oneshot, watch};
 
 use super::archive::Source;
 use super::{State, Status};
 use crate::config::Config;
-use crate::domain::{Address, Order};
 use crate::store::Writer;
 use crate::store::lease::Lease;
 

@@ -2,13 +2,15 @@
 
 use foldhash::HashSet;
 use serde::Serialize;
+use settlewatch_core::domain::{
+    Address, Amount, Asset, Hash, History, Match, Nomination, Nominator, Timestamp, Wallet,
+};
+use settlewatch_core::health::{Signal, WalletVerdict};
+use settlewatch_core::matching::Need;
 use utoipa::ToSchema;
 
 use super::State;
 use super::links::{Fact, Key, transfer_links};
-use crate::domain::{Address, Amount, Asset, Hash, History, Match, Nomination, Nominator, Timestamp, Wallet};
-use crate::health::{Signal, WalletVerdict};
-use crate::matching::Need;
 
 const MAX_STRANDED_LISTED: usize = 100;
 /// Wallets judged for one page of a filtered list.
@@ -79,7 +81,7 @@ impl State {
                 .max_by_key(|transfer| transfer.timestamp)
         };
         let paid_at = paid_at.or_else(|| last_seen().map(|transfer| transfer.timestamp)).unwrap_or(now);
-        let health = self.examiner().now(address, paid_at, now.max(Timestamp::now()));
+        let health = self.examiner().now(address, paid_at, now.max(crate::clock::now()));
         let is_outdated = health.verdict == WalletVerdict::Active
             && !health.is_declared
             && !(is_node_up && self.is_observation_current());

@@ -1,9 +1,10 @@
 //! Wallets that come from users.
 
+use settlewatch_core::domain::{Nominator, Purpose, Timestamp, Wallet, WalletStatus};
+use settlewatch_core::matching::Parties;
+
 use super::links::Key;
 use super::state::State;
-use crate::domain::{Nominator, Purpose, Timestamp, Wallet, WalletStatus};
-use crate::matching::Parties;
 
 impl State {
     /// Its roles are whole. Of other wallets it has those of open work, and those that have been recalled.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use settlewatch_chain::{Anchor, Watched};
+use settlewatch_core::domain::{Address, Scope, Timestamp};
+use settlewatch_core::matching::{Coverage, ProofRequest};
 
 use super::State;
-use crate::chain::{Anchor, Watched};
-use crate::domain::{Address, Timestamp};
-use crate::matching::{Coverage, ProofRequest, Scope};
 
 #[derive(Default)]
 pub struct Watches {

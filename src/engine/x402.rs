@@ -1,10 +1,11 @@
 //! Reports of x402 payments, and what their routes read of the books.
 
+use settlewatch_core::domain::{Order, OrderBook};
+use settlewatch_core::matching::Tallies;
+use settlewatch_core::x402::{self, PaymentReport};
+
 use super::links::Key;
 use super::{Refusal, State};
-use crate::domain::{Order, OrderBook};
-use crate::matching::Tallies;
-use crate::x402::{self, PaymentReport};
 
 impl State {
     /// Returns the id of the payment's order, and whether that is new.

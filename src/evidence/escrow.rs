@@ -1,9 +1,10 @@
 //! An escrow payment's figures, against its transfers and the contract's events.
 
+use settlewatch_chain::{Anchor, Fault, Session};
+use settlewatch_core::domain::{EscrowBook, EscrowLeg, EscrowStep, Transfer};
+use settlewatch_core::escrow::Event;
+
 use super::figures::Figures;
-use crate::chain::{Anchor, Fault, Session};
-use crate::domain::{EscrowBook, EscrowLeg, EscrowStep, Transfer};
-use crate::escrow::Event;
 
 /// Where the order's `escrow` disagrees with the package's transfers.
 pub fn faults(figures: &Figures) -> Vec<String> {
@@ -32,7 +33,7 @@ pub fn faults(figures: &Figures) -> Vec<String> {
     if legs.iter().all(|leg| leg.escrow_step() != Some(EscrowStep::Hold)) {
         faults.push("order.escrow: has no transfer that opened it on these terms".into());
     }
-    let mut due = crate::escrow::book(terms, &legs, |_| true);
+    let mut due = settlewatch_core::escrow::book(terms, &legs, |_| true);
     if figures.as_of.is_some_and(|clock| clock >= terms.refund_deadline) {
         due.refundable = Default::default();
     }

@@ -2,11 +2,13 @@
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use settlewatch_core::domain::invoice::LineItem;
+use settlewatch_core::domain::{
+    Address, Amount, Asset, EscrowBook, Hash, Hop, Timestamp, TransferId, VoucherClaim, WrittenOff,
+};
 
 use super::CitedTransfer;
 use super::receipt::RefundReceipt;
-use crate::domain::invoice::LineItem;
-use crate::domain::{Address, Amount, Asset, EscrowBook, Hash, Hop, Timestamp, TransferId, VoucherClaim, WrittenOff};
 
 #[derive(Deserialize)]
 pub struct Figures {

@@ -12,12 +12,12 @@ mod sums;
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
+use settlewatch_chain::Pool;
+use settlewatch_core::domain::{Amount, Decision, OrderView, RefundView, Timestamp, Transfer, WriteOff};
+use settlewatch_files::report::printable;
 use utoipa::ToSchema;
 
-use crate::chain::Pool;
-use crate::domain::{Amount, Decision, OrderView, RefundView, Timestamp, Transfer, WriteOff};
 use crate::engine::wallet_view::WalletReport;
-use crate::report::printable;
 use crate::store::Event;
 use figures::Figures;
 use receipt::RefundReceipt;

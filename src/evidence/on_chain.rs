@@ -3,11 +3,11 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use anyhow::{Result, anyhow, ensure};
+use settlewatch_chain::{Anchor, Fault, Pool, Priority};
+use settlewatch_core::domain::Transfer;
 
 use super::figures::Figures;
 use super::{Findings, escrow};
-use crate::chain::{Anchor, Fault, Pool, Priority};
-use crate::domain::Transfer;
 
 pub async fn check(figures: &Figures, pool: &Pool, findings: &mut Findings) -> Result<()> {
     let unanswered = |fault: Fault| anyhow!("the node {fault}, so nothing is confirmed");

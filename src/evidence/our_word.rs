@@ -1,7 +1,8 @@
 //! What a package says that no node can confirm.
 
+use settlewatch_core::domain::money;
+
 use super::figures::Figures;
-use crate::domain::money;
 
 /// True of every package.
 pub const ALWAYS: &[&str] = &[

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use base64::Engine;
 use serde_json::value::{RawValue, to_raw_value};
+use settlewatch_core::domain::Network;
+use settlewatch_files::report::printable;
 use sha2::{Digest, Sha256};
 
 use super::members::Members;
 use super::{Evidence, our_word};
-use crate::domain::Network;
-use crate::report::printable;
 
 const STYLE: &str = include_str!("page.css");
 

@@ -1,10 +1,11 @@
 //! The refund receipt: what went back, in one line.
 
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{Amount, Asset, money};
+use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
 use super::figures::{Figures, Part};
-use crate::domain::{Amount, Asset, money};
 
 named_enum! {
     /// `full`: all that was paid has gone back. `partial`: some has. `rejected`: none has, and the claim was denied.

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use settlewatch_core::domain::{Amount, Hash, Hop, Transfer, TransferId, WrittenOff};
+
 use super::figures::{Figures, Part, RefundFigures};
 use super::receipt::RefundReceipt;
-use crate::domain::{Amount, Hash, Hop, Transfer, TransferId, WrittenOff};
 
 struct Audit<'f> {
     figures: &'f Figures,

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use settlewatch_chain::retry;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::notice::{Change, News, Notice};
 use super::services::{Failure, Service};
 use super::{IDLE_PAUSE, Post};
 use crate::config::destinations::Destination;
-use crate::domain::Timestamp;
 use crate::metrics::METRICS;
-use crate::retry;
 use crate::store::lease::Lease;
 use crate::store::outbox::{Case, DeliveryState, Stage, Verdict};
 
@@ -60,10 +59,10 @@ impl Courier {
             return Ok(None);
         }
         let (mut ids, mut notices, mut attempts) = (Vec::new(), Vec::<Notice>::new(), 0);
-        for parcel in store.due_deliveries(&channel.id, Timestamp::now(), self.service.capacity()).await? {
+        for parcel in store.due_deliveries(&channel.id, crate::clock::now(), self.service.capacity()).await? {
             let Ok(notice) = Notice::read(parcel.body) else {
                 let verdict = Verdict::Failed { cause: "its stored body is damaged".into() };
-                store.record_attempt(&[parcel.id], &verdict, Timestamp::now()).await?;
+                store.record_attempt(&[parcel.id], &verdict, crate::clock::now()).await?;
                 continue;
             };
             // A digest or a summary travels alone.
@@ -96,11 +95,11 @@ impl Courier {
                     if self.service.capacity() == 1 { after(attempts.saturating_add(1), LONGEST_PAUSE) } else { rest };
                 let seconds = wait.as_millis().div_ceil(1_000);
                 tracing::warn!("{}: {cause}; delivery {} will be sent again in {seconds} s", channel.name, ids[0]);
-                (Verdict::Postponed { cause, until: Timestamp::now() + wait }, rest)
+                (Verdict::Postponed { cause, until: crate::clock::now() + wait }, rest)
             }
         };
         // It has been sent, so a busy database must not make us send it again.
-        while let Err(error) = store.record_attempt(&ids, &verdict, Timestamp::now()).await {
+        while let Err(error) = store.record_attempt(&ids, &verdict, crate::clock::now()).await {
             crate::logging::failure(format_args!("{}: a delivery cannot be recorded yet", channel.name), &error);
             sleep(IDLE_PAUSE).await;
         }
@@ -114,7 +113,7 @@ impl Courier {
             return Ok(false);
         }
         let waiting = store.backlogs(DeliveryState::Waiting).await?;
-        let (now, wait) = (Timestamp::now(), settings.group_wait);
+        let (now, wait) = (crate::clock::now(), settings.group_wait);
         Ok(waiting.get(&channel.id).is_none_or(|backlog| {
             now.since(backlog.newest) < wait && now.since(backlog.oldest) < wait * LONGEST_GROUPING
         }))
@@ -137,7 +136,7 @@ impl Courier {
             return Ok(());
         }
         self.next_resend = Instant::now() + alertmanager.resend_interval;
-        let resolutions = store.resolutions_since(&channel.id, Timestamp::now() - REPEAT_RESOLUTIONS_FOR).await?;
+        let resolutions = store.resolutions_since(&channel.id, crate::clock::now() - REPEAT_RESOLUTIONS_FOR).await?;
         let mut notices: Vec<_> = resolutions.into_iter().filter_map(|body| Notice::read(body).ok()).collect();
         let mut after = 0;
         loop {
@@ -157,5 +156,9 @@ impl Courier {
 
 fn still_firing(Case { view, standing, .. }: Case) -> Option<Notice> {
     standing.filter(|standing| standing.stage != Stage::Held && standing.severity == view.alert.severity)?;
-    Some(Notice { body: String::new(), timestamp: Timestamp::now(), news: News::Alert(Change::Opened, Box::new(view)) })
+    Some(Notice {
+        body: String::new(),
+        timestamp: crate::clock::now(),
+        news: News::Alert(Change::Opened, Box::new(view)),
+    })
 }

@@ -6,17 +6,17 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::civil::Time;
 use jiff::tz::TimeZone;
+use settlewatch_core::domain::{AlertView, Timestamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::notice::{self, Change};
-use super::routing::{Interest, interest, is_before};
 use super::standing::{Situation, Step};
 use super::summary::Summary;
 use super::{IDLE_PAUSE, Post};
 use crate::config::destinations::Destination;
-use crate::domain::{AlertView, Timestamp};
 use crate::engine::Status;
+use crate::routing::{Interest, interest, is_before};
 use crate::store::Event;
 use crate::store::lease::Lease;
 use crate::store::outbox::{Case, Dispatch, Marks, NewDelivery, Standing};
@@ -147,7 +147,7 @@ impl Dispatcher {
     /// Adds the digest and the summary of history, where they are due.
     fn sum_up(&mut self, dispatch: &mut Dispatch, before: Marks, findings: Findings, is_loaded: bool) {
         let Post { channel, settings, .. } = &*self.post;
-        let (mut marks, now) = (before, Timestamp::now());
+        let (mut marks, now) = (before, crate::clock::now());
         let mut send = |kind: &str, summary: &Summary| {
             let body = notice::body(kind, now, summary);
             dispatch.deliveries.push(NewDelivery { subject: kind.into(), kind: kind.into(), body });
@@ -177,7 +177,7 @@ impl Dispatcher {
     fn situation<'a>(&'a self, view: &'a AlertView, standing: Option<Standing>) -> Situation<'a> {
         let is_history = is_before(&view.alert, self.post.settings.since);
         // Never before the alert opened, even if the clock is set back.
-        let now = Timestamp::now().max(view.opened_at);
+        let now = crate::clock::now().max(view.opened_at);
         Situation { channel: &self.post.channel, view, standing, is_history, now }
     }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use settlewatch_core::domain::{Alert, AlertKind, AlertView, Amount, Asset};
 use url::Url;
 
 use super::notice::{Change, News, Notice, TEST_MESSAGE};
 use super::summary::{MAX_LISTED, Summary};
-use crate::domain::{Alert, AlertKind, AlertView, Amount, Asset};
 
 pub struct Letter {
     /// Holds no text of a user's.
@@ -177,10 +177,11 @@ pub fn fit(text: &str, limit: usize, spell: impl Fn(char) -> String) -> String {
 
 #[cfg(test)]
 pub(super) mod tests {
+    use settlewatch_core::domain::{Severity, Subject};
+    use settlewatch_core::testing::{at, tokens};
+
     use super::*;
-    use crate::domain::{Severity, Subject};
     use crate::notify::notice::body;
-    use crate::testing::{at, tokens};
 
     pub fn view(refund_id: &str, amount: u64) -> AlertView {
         let (subject, message) = (Subject::Refund(refund_id.into()), format!("Refund {refund_id} is late."));

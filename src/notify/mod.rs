@@ -5,7 +5,6 @@ mod courier;
 mod dispatcher;
 mod letter;
 mod notice;
-mod routing;
 mod services;
 mod standing;
 mod summary;
@@ -19,11 +18,8 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use routing::Routing;
-
 use crate::config::Config;
 use crate::config::alerts::{AlertsConfig, Channel};
-use crate::domain::Timestamp;
 use crate::engine::Status;
 use crate::metrics::METRICS;
 use crate::store::Store;
@@ -128,7 +124,7 @@ pub async fn measure(settings: &AlertsConfig, store: &Store) -> Result<()> {
         for (gauge, backlogs) in [(&METRICS.deliveries_waiting, &waiting), (&METRICS.deliveries_failed, &failed)] {
             gauge.with_label_values(&[name]).set(backlogs.get(id).map_or(0, |backlog| backlog.count));
         }
-        let age = waiting.get(id).map(|backlog| Timestamp::now().since(backlog.oldest)).unwrap_or_default();
+        let age = waiting.get(id).map(|backlog| crate::clock::now().since(backlog.oldest)).unwrap_or_default();
         METRICS.delivery_delay.with_label_values(&[name]).set(age.as_secs_f64());
     }
     Ok(())
@@ -136,7 +132,7 @@ pub async fn measure(settings: &AlertsConfig, store: &Store) -> Result<()> {
 
 async fn prune(store: Store) {
     loop {
-        let pruned = store.prune_deliveries(Timestamp::now()).await;
+        let pruned = store.prune_deliveries(crate::clock::now()).await;
         let has_more = pruned.inspect_err(|error| tracing::warn!("old deliveries stay for now: {error:#}"));
         tokio::time::sleep(if has_more.unwrap_or(false) { IDLE_PAUSE / 10 } else { PRUNE_INTERVAL }).await;
     }

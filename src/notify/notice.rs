@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use settlewatch_core::domain::{AlertView, Timestamp};
+use settlewatch_core::named_enum;
 
 use super::summary::Summary;
-use crate::domain::{AlertView, Timestamp};
 
 pub const DIGEST: &str = "alerts.digest";
 pub const SUMMARY: &str = "alerts.summary";
@@ -55,7 +56,7 @@ pub fn body(kind: &str, now: Timestamp, data: &impl Serialize) -> String {
 }
 
 pub fn test_body() -> String {
-    body(TEST, Timestamp::now(), &serde_json::json!({"message": TEST_MESSAGE}))
+    body(TEST, crate::clock::now(), &serde_json::json!({"message": TEST_MESSAGE}))
 }
 
 impl Notice {

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use settlewatch_core::domain::{AlertView, Severity, Timestamp};
+
 use super::notice::Change;
-use super::routing::{Interest, interest};
 use crate::config::alerts::Channel;
 use crate::config::destinations::Destination;
-use crate::domain::{AlertView, Severity, Timestamp};
+use crate::routing::{Interest, interest};
 use crate::store::outbox::{Stage, Standing};
 
 pub struct Situation<'a> {
@@ -94,11 +95,13 @@ impl Situation<'_> {
 
 #[cfg(test)]
 mod tests {
+    use settlewatch_core::domain::Handling;
+    use settlewatch_core::testing::{at, tokens};
+
     use super::Change::*;
     use super::*;
-    use crate::domain::Handling;
     use crate::notify::letter::tests::view;
-    use crate::testing::{at, config, tokens};
+    use crate::testing::config;
 
     const SLACK: &str = "[[alerts.slack]]\nurl = 'http://127.0.0.1:1'\n";
     const PAGERDUTY: &str =

@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
-
-use crate::domain::{Alert, AlertKind, AlertView, Amount, Asset, Severity, Timestamp};
+use settlewatch_core::domain::{Alert, AlertKind, AlertView, Amount, Asset, Severity, Timestamp};
 
 /// How many alerts one message spells out.
 pub const MAX_LISTED: usize = 10;

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
+use settlewatch_core::domain::{Address, Refund, RefundBook, Timestamp, Transfer, TransferId};
 
 use super::sql::{Json, Parsed, Row, query};
 use super::{Allocation, Position, Reader};
-use crate::domain::{Address, Refund, RefundBook, Timestamp, Transfer, TransferId};
 
 const POSITION: &str = "(SELECT value FROM settings WHERE name = 'position')";
 

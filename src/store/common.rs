@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{AlertView, ChannelBlock, Classification, Subject, WriteOff};
+use settlewatch_core::matching::Evidence;
 
 use super::sql::{Json, Parsed, Query, query};
 use super::{Connection, Position, Review, settings};
-use crate::domain::{AlertView, ChannelBlock, Classification, Subject, WriteOff};
-use crate::matching::Evidence;
 
 /// `seq`, `record`, `first_record` and `book`.
 pub(super) type BookedRow<R, B> = (i64, Json<R>, Option<Json<Box<R>>>, Json<B>);

@@ -178,9 +178,11 @@ async fn count(db: &mut Connection, tables: &[Table]) -> Result<Counts> {
 
 #[cfg(test)]
 mod tests {
+    use settlewatch_testkit::Scratch;
+
     use super::*;
     use crate::store::{Store, exists, location};
-    use crate::testing::Scratch;
+    use crate::testing::TestDatabase;
 
     /// Gives every table of the schema a row, whose like values satisfy the foreign keys.
     async fn filled() -> Scratch {

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use alloy_primitives::hex;
 use anyhow::{Result, anyhow, ensure};
+use settlewatch_core::domain::{Timestamp, quote};
+use settlewatch_core::named_enum;
 use sha2::{Digest, Sha256};
 
 use super::Store;
 use super::sql::query;
-use crate::domain::{Timestamp, quote};
 
 pub const TOKEN_PREFIX: &str = "sw_";
 /// How long an instance may go by its copy of the keys.
@@ -53,7 +54,7 @@ impl Store {
         let insert = query(
             "INSERT INTO api_keys (name, digest, role, created_ms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         );
-        let insert = insert.bind(name).bind(digest(&token)).bind(role.name()).bind(Timestamp::now().millis());
+        let insert = insert.bind(name).bind(digest(&token)).bind(role.name()).bind(crate::clock::now().millis());
         let done = insert.execute(&self.pool).await?;
         ensure!(done == 1, "a key named {} exists; revoke it, or choose another name", quote(name));
         Ok(token)
@@ -85,13 +86,13 @@ impl Store {
             "SELECT name, role, created_ms FROM sessions JOIN api_keys ON api_keys.digest = key_digest \
              WHERE sessions.digest = $1 AND expires_ms > $2",
         );
-        let query = select.bind(digest(session)).bind(Timestamp::now().millis());
+        let query = select.bind(digest(session)).bind(crate::clock::now().millis());
         query.fetch_optional(&self.pool).await?.map(key).transpose()
     }
 
     /// Returns the session's token.
     pub async fn open_session(&self, key_token: &str) -> Result<String> {
-        let (session, key_digest, now) = (secret()?, digest(key_token), Timestamp::now());
+        let (session, key_digest, now) = (secret()?, digest(key_token), crate::clock::now());
         let mut transaction = self.pool.get().await?;
         transaction.begin_in_turn("sessions").await?;
         let prune = query(

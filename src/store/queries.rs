@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{Hash, TransferId};
 
 use super::sql::{Json, Query, query};
 use super::{Reader, decode};
-use crate::domain::{Hash, TransferId};
 
 #[derive(Clone, Copy)]
 pub enum Listing {

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{
+    AlertFilter, AlertSort, AlertState, AlertView, Class, Classes, Cursor, Transfer, TransferId,
+};
 
 use super::sql::{Json, Query, query};
 use super::{Reader, decode};
-use crate::domain::{AlertFilter, AlertSort, AlertState, AlertView, Class, Classes, Cursor, Transfer, TransferId};
 
 pub struct AlertQuery {
     pub filter: AlertFilter,

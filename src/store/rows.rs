@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Address, Amount, Decision, Hash, Match, Outcome, Rule, Timestamp};
 use utoipa::ToSchema;
-
-use crate::chain::Anchor;
-use crate::domain::{Address, Amount, Decision, Hash, Match, Outcome, Rule, Timestamp};
 
 /// Where the follower stands.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::Timestamp;
 
 use super::sql::{Connection, query};
 use super::{Store, decode};
-use crate::domain::Timestamp;
 
 /// How far back `--since` has reached.
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -2,16 +2,16 @@
 
 use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{
+    Address, AlertView, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook, Subject, Transfer,
+    Wallet, WriteOff,
+};
+use settlewatch_core::matching::{AllFacts, Evidence, Parties, WriteOffs};
 
 use super::common::{BookedRow, Common, alerts, common, keyed, position, values};
 use super::sql::{Json, Parsed, query};
 use super::{Connection, Position, Reader, Review, Ruling, Stored, Writer, settings};
-use crate::chain::Anchor;
-use crate::domain::{
-    Address, AlertView, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook, Subject, Transfer,
-    Wallet, WriteOff,
-};
-use crate::matching::{AllFacts, Evidence, Parties, WriteOffs};
 
 pub struct Snapshot {
     pub position: Option<Position>,

@@ -1,12 +1,13 @@
 //! What must hold on both databases.
 
 use futures_util::future::join_all;
+use settlewatch_testkit::Scratch;
 
 use super::outbox::{DeliveryFilter, Dispatch, NewDelivery};
 use super::settings::setting;
 use super::sql::{Insert, Value, query};
 use super::*;
-use crate::testing::Scratch;
+use crate::testing::TestDatabase;
 
 async fn store() -> (Store, Scratch) {
     let database = Scratch::new();

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use settlewatch_core::domain::{Amount, BASE, FieldError, Network, Timestamp, quote};
 
 use super::objects::{Charge, Object, Progress, Refund};
-use crate::domain::{Amount, BASE, FieldError, Network, Timestamp, quote};
 
 const CHARGE_EVENTS: &[&str] = &["charge.succeeded", "charge.captured", "charge.updated", "charge.refunded"];
 const REFUND_EVENTS: &[&str] = &["refund.created", "refund.updated", "refund.failed", "charge.refund.updated"];

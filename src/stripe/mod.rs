@@ -4,6 +4,8 @@
 //! leaves the event unanswered, so Stripe sends it again.
 
 pub mod event;
+#[cfg(test)]
+mod fuzz;
 pub mod objects;
 mod records;
 pub mod signature;
@@ -12,10 +14,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{Hash, Receipt, Timestamp, Transfer, TransferId};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::domain::{Hash, Receipt, Timestamp, Transfer, TransferId};
 use crate::engine::Refusal;
 use crate::store::Store;
 use crate::store::lease::Lease;

@@ -1,8 +1,7 @@
 //! All that Stripe has said of a charge or a refund. The same events, in any order and however often, give the same.
 
 use serde::{Deserialize, Serialize};
-
-use crate::domain::{Address, Amount, Hash, Timestamp};
+use settlewatch_core::domain::{Address, Amount, Hash, Timestamp};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -7,14 +7,14 @@
 use alloy_primitives::hex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-
-use super::objects::{self, Charge, Progress};
-use crate::domain::{
+use settlewatch_core::domain::{
     Action, Address, Asset, Channel, Decision, FieldError, Leg, Order, Refund, Settlement, Timestamp, Transfer,
     TransferId,
 };
+use settlewatch_core::matching::origins;
+
+use super::objects::{self, Charge, Progress};
 use crate::engine::{Refusal, State};
-use crate::matching::origins;
 
 /// "stripe" in ASCII. Nobody has its key.
 const PAYEE: Address = Address(hex!("0000000000000000000000000000737472697065"));

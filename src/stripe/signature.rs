@@ -2,11 +2,10 @@
 
 use alloy_primitives::hex;
 use hmac::{Hmac, KeyInit, Mac};
+use settlewatch_core::domain::{Secret, Timestamp};
 use sha2::Sha256;
 
-use crate::config::Secret;
 use crate::config::stripe::StripeConfig;
-use crate::domain::Timestamp;
 
 /// Stripe sends one for each secret that is active.
 const MAX_SIGNATURES: usize = 16;

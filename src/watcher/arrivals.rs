@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use settlewatch_chain::{Comparison, End, Fault, Holding, LATE_LOG_BLOCKS, Priority, ReadRequest, Watched, matters};
+use settlewatch_core::domain::{Amount, Asset, Scope, Side, Transfer};
+use settlewatch_core::matching::Arrival;
 use tokio::sync::Mutex;
 
 use super::audits::MAX_AUDITED;
 use super::{Basis, Watcher};
-use crate::chain::{Comparison, End, Fault, Holding, LATE_LOG_BLOCKS, Priority, ReadRequest, Watched, matters};
-use crate::domain::{Amount, Asset, Side, Transfer};
 use crate::engine::{Route, State};
-use crate::matching::{Arrival, Scope};
 
 /// The most blocks whose balances are read one by one. A node that is no archive keeps 128.
 const MOST_BALANCES: u64 = 100;

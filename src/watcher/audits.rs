@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use anyhow::Result;
+use settlewatch_chain::{AuditRequest, Fault, Found, Priority, Watched};
+use settlewatch_core::domain::{AbsenceProof, Address, Amount, Asset, Scope, Timestamp};
+use settlewatch_core::matching::ProofRequest;
 
 use super::stranded::StrandedAudit;
 use super::{Basis, Watcher};
-use crate::chain::{AuditRequest, Fault, Found, Priority, Watched};
-use crate::domain::{AbsenceProof, Address, Amount, Asset, Timestamp};
 use crate::engine::State;
-use crate::matching::{ProofRequest, Scope};
 use crate::metrics::METRICS;
 
 /// With no more addresses of ours than this, a proof checks them all, since any may have sent the refund.

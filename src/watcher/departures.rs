@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use settlewatch_chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS};
+use settlewatch_core::domain::Scope;
 use tokio::sync::Mutex;
 
 use super::audits::{FEW_ADDRESSES, MAX_AUDITED, ours};
 use super::{Basis, Watcher};
-use crate::chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS};
 use crate::engine::{Route, State};
-use crate::matching::Scope;
 
 /// Where a node lacks the state at the payment, the comparison starts at the first of these depths that it has.
 /// A node that is no archive keeps 128 blocks.

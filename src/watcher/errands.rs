@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use foldhash::HashMap;
+use settlewatch_chain::{Anchor, Fault, Found, Priority};
+use settlewatch_core::domain::{Hash, Receipt, Transfer};
 
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Fault, Found, Priority};
-use crate::domain::{Hash, Receipt, Transfer};
 
 impl Watcher {
     /// Returns whether there was anything to do.

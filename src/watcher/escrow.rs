@@ -8,12 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use foldhash::HashMap;
 use futures_util::future::try_join_all;
+use settlewatch_chain::{Anchor, BLOCKS_BETWEEN_REREADINGS, Fault, Found, LATE_LOG_BLOCKS, Priority};
+use settlewatch_core::domain::{ChannelBlock, ChannelStep, EscrowTerms, Followed, Hash, Log, Timestamp};
+use settlewatch_core::escrow::{Event, channels};
 
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, BLOCKS_BETWEEN_REREADINGS, Fault, Found, LATE_LOG_BLOCKS, Priority};
-use crate::domain::{ChannelBlock, ChannelStep, EscrowTerms, Followed, Hash, Log, Timestamp};
 use crate::engine::State;
-use crate::escrow::{Event, channels};
 
 /// A step ends with the block that holds this many operations of ours.
 const OPERATIONS_PER_STEP: usize = 200;

@@ -1,10 +1,10 @@
 //! Finds where a reorg left the branch that we had read.
 
 use anyhow::{Context, Result};
+use settlewatch_chain::{Anchor, Session};
+use settlewatch_core::matching::Evidence;
 
 use super::Watcher;
-use crate::chain::{Anchor, Session};
-use crate::matching::Evidence;
 
 impl Watcher {
     /// The newest block on record that is still on the node's chain. `lost` is known not to be.

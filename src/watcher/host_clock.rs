@@ -6,9 +6,8 @@
 use std::time::Duration;
 
 use indicatif::HumanDuration;
+use settlewatch_core::domain::Timestamp;
 use tokio::time::Instant;
-
-use crate::domain::Timestamp;
 
 /// Beyond the default `matching.skew`, orders that this host dates would miss their payments.
 const TOLERATED_MS: u64 = 300_000;

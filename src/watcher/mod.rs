@@ -25,8 +25,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use settlewatch_chain::{Anchor, ChainConfig, Pool};
 use tokio::sync::Semaphore;
 
+use crate::engine::{Engine, State};
 pub use audits::Auditor;
 pub use backfill::Backfiller;
 pub use escrow::EscrowReader;
@@ -37,10 +39,6 @@ pub use one_shot::read_once;
 pub use reach_back::reach_back;
 pub use stall::StallMonitor;
 pub use vitals::BackfillStatus;
-
-use crate::chain::{Anchor, Pool};
-use crate::config::ChainConfig;
-use crate::engine::{Engine, State};
 
 #[derive(Clone)]
 pub struct Watcher {

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
+use settlewatch_chain::{Fault, LATE_LOG_BLOCKS, LATE_LOG_TIME, LookRequest, Priority, Sighting};
+use settlewatch_core::domain::{Address, Asset};
+use settlewatch_core::health::Moment;
 use tokio::time::Instant;
 
 use super::backfill::Target;
 use super::{Backfiller, Basis, Watcher};
-use crate::chain::{Fault, LATE_LOG_BLOCKS, LATE_LOG_TIME, LookRequest, Priority, Sighting};
-use crate::domain::{Address, Asset};
 use crate::engine::State;
-use crate::health::Moment;
 
 /// A new payer is looked at within this time, and a chain that jumps ahead is followed after as much of its own.
 const SHORT_WAIT: Duration = Duration::from_secs(10);

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use settlewatch_chain::{Anchor, Confirmations, Fault, Pool, Priority, Session, retry};
+use settlewatch_core::domain::{Order, Refund, Timestamp, Wallet};
 
 use super::{Auditor, Backfiller, EscrowReader, Observer, Watcher};
-use crate::chain::{Anchor, Fault, Pool, Priority, Session};
-use crate::config::{Config, Confirmations};
-use crate::domain::{Order, Refund, Timestamp, Wallet};
+use crate::config::Config;
 use crate::engine::{Engine, HeadReading};
-use crate::retry;
 use crate::store::{Snapshot, Writer};
 
 const MAX_FAILURES_IN_A_ROW: u32 = 6;

@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use settlewatch_chain::{Fault, Priority};
+use settlewatch_core::domain::{Address, Hash, History, Receipt, Timestamp, Transfer};
+use settlewatch_core::health::Moment;
+use settlewatch_core::matching::Need;
+use settlewatch_core::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
 use tokio::time::timeout;
 
 use super::Watcher;
-use crate::chain::{Fault, Priority};
-use crate::domain::{Address, Hash, History, Receipt, Timestamp, Transfer};
+use crate::deadline::within;
 use crate::engine::wallet_view::WalletReport;
 use crate::engine::{Freshness, Refusal, State};
-use crate::health::Moment;
-use crate::matching::Need;
-use crate::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
-use crate::retry::within;
 
 /// A look this recent may stand in for a fresh one that is slow to come.
 const RECENT: Duration = Duration::from_secs(600);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use settlewatch_chain::{FREE_KEY_ADVICE, Fault, Pool, Priority, SPENT_ALLOWANCE_ADVICE, Session};
 
-use crate::chain::{FREE_KEY_ADVICE, Fault, Pool, Priority, SPENT_ALLOWANCE_ADVICE, Session};
 use crate::store::{Reach, Store};
 
 async fn find(session: &Session<'_>, span: Duration, earlier: Option<Reach>) -> Result<Reach, Fault> {

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use settlewatch_chain::{End, Fault, Found, Priority, ReadRequest, Watched, retry};
+use settlewatch_core::domain::Asset;
 
 use super::{Basis, Watcher};
-use crate::chain::{End, Fault, Found, Priority, ReadRequest, Watched};
-use crate::domain::Asset;
 use crate::engine::State;
-use crate::retry;
 use crate::store::Store;
 
 const MAX_FAILURES: u32 = 6;

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::HumanDuration;
+use settlewatch_chain::Confirmations;
+use settlewatch_core::domain::Timestamp;
 use tokio::time::Instant;
 
 use super::Watcher;
 use super::host_clock::HostClock;
-use crate::config::Confirmations;
-use crate::domain::Timestamp;
+use crate::deadline::within;
 use crate::engine::Status;
-use crate::retry::within;
 
 const CLOCK_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const DATABASE_PATIENCE: Duration = Duration::from_secs(2);

@@ -7,13 +7,12 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use anyhow::Result;
+use settlewatch_chain::{Fault, Holding, Priority, Watched};
+use settlewatch_core::domain::{Address, Amount, Scope, Transfer};
 
 use super::audits::{ADDRESSES_PER_ROUND, MAX_AUDITED};
 use super::{Basis, Watcher};
-use crate::chain::{Fault, Holding, Priority, Watched};
-use crate::domain::{Address, Amount, Transfer};
 use crate::engine::State;
-use crate::matching::Scope;
 
 #[derive(Default)]
 pub(super) struct StrandedAudit {

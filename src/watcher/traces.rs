@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
+use settlewatch_chain::{Anchor, Fault, Priority};
+use settlewatch_core::domain::{Address, Hash, Leg, Transfer};
 use tokio::time::Instant;
 
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Fault, Priority};
-use crate::domain::{Address, Hash, Leg, Transfer};
 use crate::engine::State;
 
 const MAX_ACCOUNTS_KEPT: usize = 100_000;

@@ -4,11 +4,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::Serialize;
+use settlewatch_chain::{FREE_KEY_ADVICE, Fault};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::Watcher;
-use crate::chain::{FREE_KEY_ADVICE, Fault};
 
 /// A scan that takes longer than this is worth a free key.
 const WORTH_A_KEY: Duration = Duration::from_secs(120);

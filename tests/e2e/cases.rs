@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use reqwest::Method;
 use serde_json::{Value, json};
+use settlewatch_devchain::{Chain, Tx, USDC};
 
-use crate::devchain::{Chain, Tx, USDC};
 use crate::support::case::{Case, report_of, shared_folder};
 use crate::support::daemon::Daemon;
 use crate::support::http;

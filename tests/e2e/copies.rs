@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use serde_json::Value;
+use settlewatch_testkit::Scratch;
 
 use crate::support::daemon::Daemon;
 use crate::support::install::Install;
@@ -10,7 +11,6 @@ use crate::support::node::Node;
 use crate::support::private_postgres;
 use crate::support::records::{DOLLAR, order};
 use crate::support::runtime::eventually;
-use crate::support::scratch::Scratch;
 use crate::support::shop::Shop;
 
 fn everything(daemon: &Daemon) -> [Vec<Value>; 4] {

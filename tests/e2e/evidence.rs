@@ -3,9 +3,9 @@
 use alloy_primitives::hex;
 use reqwest::Method;
 use serde_json::{Value, json};
+use settlewatch_devchain::Tx;
 use sha2::{Digest, Sha256};
 
-use crate::devchain::Tx;
 use crate::support::http;
 use crate::support::install::{BINARY, Install};
 use crate::support::process::{Finished, Process};

@@ -1,8 +1,8 @@
 //! Money that passes through real contracts on anvil: a forwarder, a batch sender, a Safe and an ERC-4337 bundle.
 
 use serde_json::{Value, json};
+use settlewatch_devchain::USDC;
 
-use crate::devchain::USDC;
 use crate::support::anvil::Anvil;
 use crate::support::daemon::Daemon;
 use crate::support::install::{BINARY, Install};

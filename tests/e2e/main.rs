@@ -1,9 +1,5 @@
 //! End-to-end tests: the real binary, over loopback, against the built-in chain, recorded Base data and anvil.
 
-#[path = "../../src/devchain/mod.rs"]
-mod devchain;
-#[path = "../../src/simulation/providers/mod.rs"]
-mod provider;
 mod support;
 
 mod accounting;
@@ -27,6 +23,7 @@ mod evidence;
 mod failover;
 mod hops;
 mod http_faults;
+mod layout;
 mod lifecycle;
 mod match_api;
 mod on_anvil;

@@ -1,6 +1,7 @@
 //! `rescan` and `verify`.
 
-use crate::devchain::{Tx, USDC};
+use settlewatch_devchain::{Tx, USDC};
+
 use crate::support::records::*;
 use crate::support::shop::Shop;
 

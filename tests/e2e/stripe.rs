@@ -5,8 +5,8 @@ use std::process::Command;
 
 use reqwest::Method;
 use serde_json::{Value, json};
+use settlewatch_devchain::{Tx, USDC};
 
-use crate::devchain::{Tx, USDC};
 use crate::support::http::{self, Reply};
 use crate::support::process::Process;
 use crate::support::records::*;

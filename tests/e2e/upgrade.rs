@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use reqwest::Method;
 use serde_json::Value;
+use settlewatch_devchain::Tx;
+use settlewatch_testkit::Scratch;
 
-use crate::devchain::Tx;
 use crate::escrow::event;
 use crate::support::http;
 use crate::support::install::Install;
 use crate::support::node::Node;
 use crate::support::records::*;
 use crate::support::runtime::eventually;
-use crate::support::scratch::Scratch;
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name)

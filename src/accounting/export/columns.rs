@@ -6,8 +6,8 @@ use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
+use settlewatch_core::domain::{Amount, Order, Record, Refund, RefundBook, Transfer, Wallet};
 
-use crate::domain::{Amount, Order, Record, Refund, RefundBook, Transfer, Wallet};
 use crate::store::accounting::{Keyed, Scanned, Table};
 use crate::store::{Allocation, Reader};
 

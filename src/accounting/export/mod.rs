@@ -8,11 +8,11 @@ mod workbook;
 use std::io::Write;
 
 use anyhow::Result;
-
-use columns::{Column, Row};
-pub use selection::Selection;
+use settlewatch_core::named_enum;
 
 use crate::store::Reader;
+use columns::{Column, Row};
+pub use selection::Selection;
 
 named_enum! {
     ExportFormat { Csv = "csv", Jsonl = "jsonl", Xlsx = "xlsx" }

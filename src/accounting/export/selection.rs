@@ -4,13 +4,13 @@ use std::str::FromStr;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-
-use super::columns::{Column, Row};
-use crate::accounting::start_of_day;
-use crate::domain::{
+use settlewatch_core::domain::{
     Address, AlertKind, AlertState, FieldError, Hash, OrderStatus, RefundStatus, Role, Severity, Timestamp,
     WalletStatus, quote,
 };
+
+use super::columns::{Column, Row};
+use crate::accounting::start_of_day;
 use crate::store::accounting::{Scan, Table};
 
 /// A name, the columns that it looks at, and how to spell a value as they do.

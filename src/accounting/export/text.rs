@@ -3,9 +3,9 @@
 use std::io::Write;
 
 use anyhow::Result;
+use settlewatch_files::guarded;
 
 use super::columns::{Column, Row};
-use crate::files::guarded;
 
 /// Without a byte order mark, Excel reads UTF-8 as the local code page.
 pub fn csv_header(columns: &[Column], out: &mut impl Write) -> Result<()> {

@@ -6,9 +6,9 @@ use std::io::Write;
 use anyhow::Result;
 use rust_xlsxwriter::utility::column_number_to_name;
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
+use settlewatch_core::domain::{Amount, Timestamp};
 
 use super::columns::{Column, Kind, Row};
-use crate::domain::{Amount, Timestamp};
 use crate::store::accounting::Table;
 
 /// With its header, all that a sheet can hold.
@@ -140,10 +140,10 @@ fn write_amount(sheet: &mut Worksheet, (row, place): (u32, u16), amount: Amount,
 mod tests {
     use calamine::Reader as _;
     use serde_json::value::to_raw_value;
+    use settlewatch_core::domain::{BASE, Order};
+    use settlewatch_core::testing::order;
 
     use super::*;
-    use crate::domain::{BASE, Order};
-    use crate::testing::order;
 
     #[test]
     fn rows_past_a_sheets_limit_go_on_in_the_next_and_all_read_back_exactly() {
@@ -167,7 +167,7 @@ mod tests {
 
         let sheets = calamine::Xlsx::new(std::io::Cursor::new(&bytes)).unwrap().sheet_names();
         assert_eq!(sheets, ["orders", "orders 2", "orders 3", "totals"]);
-        let reading = crate::files::Reader::new(&BASE, None, None, None).read_orders(bytes);
+        let reading = settlewatch_files::Reader::new(&BASE, None, None, None).read_orders(bytes);
         assert_eq!(format!("{:?}", reading.bad_rows.first()), "None");
         assert_eq!(reading.records.len(), orders.len());
         reading.records.iter().zip(&orders).for_each(|(read, written)| assert_eq!(read, written));

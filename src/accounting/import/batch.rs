@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{Order, Refund, Wallet};
 
-use crate::domain::{Order, Refund, Timestamp, Wallet};
 use crate::engine::{Engine, Refusal, State};
 use crate::store::Store;
 
@@ -50,7 +50,7 @@ impl Batch {
                 other => format!("{other:?}"),
             },
         )?;
-        books.set_wallets(self.wallets.into_iter().map(|change| change.wallet).collect(), Timestamp::now());
+        books.set_wallets(self.wallets.into_iter().map(|change| change.wallet).collect(), crate::clock::now());
         Ok(())
     }
 

@@ -8,15 +8,15 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use settlewatch_core::domain::{FieldError, Order, Record, Wallet, WalletStatus, quote};
+use settlewatch_core::named_enum;
+use settlewatch_files::{Column, Fault, Reading, WalletRow};
 use utoipa::ToSchema;
 
-pub use batch::Batch;
-use batch::WalletChange;
-
-use crate::domain::{FieldError, Order, Record, Wallet, WalletStatus, quote};
-use crate::files::{self, Column, Fault, Reading, WalletRow};
 use crate::store::Reader;
 use crate::store::accounting::Keyed;
+pub use batch::Batch;
+use batch::WalletChange;
 
 const FIRST_ROWS: usize = 10;
 const ROWS_AT_A_TIME: usize = 1_000;
@@ -57,7 +57,7 @@ pub struct GoodRow {
 
 pub async fn check(
     db: &mut Reader,
-    files: &files::Reader,
+    files: &settlewatch_files::Reader,
     kind: ImportKind,
     bytes: Vec<u8>,
 ) -> Result<(Summary, Option<Batch>)> {

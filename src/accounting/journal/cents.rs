@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::accounting::entry::{Account, Line};
-use crate::domain::Net;
+use settlewatch_core::domain::{Account, Net};
+
+use crate::accounting::entry::Line;
 
 pub struct Rounder(BTreeMap<Account, Net>);
 

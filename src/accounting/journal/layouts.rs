@@ -1,12 +1,12 @@
 //! The columns of each layout.
 
 use jiff::civil::Date;
+use settlewatch_core::domain::{Asset, Net};
+use settlewatch_files::guarded;
 
 use super::JournalLayout;
 use crate::accounting::entry::Line;
 use crate::config::accounting::BooksConfig;
-use crate::domain::{Asset, Net};
-use crate::files::guarded;
 
 const MAX_ITEM_CHARS: usize = 200;
 

@@ -6,12 +6,13 @@ mod layouts;
 use std::io::Write;
 
 use anyhow::Result;
+use settlewatch_core::domain::Asset;
+use settlewatch_core::named_enum;
+use settlewatch_files::report::csv_io_error;
 
 use super::entry::{Entry, netted};
 use super::months::MonthEntries;
 use crate::config::accounting::BooksConfig;
-use crate::domain::Asset;
-use crate::report::csv_io_error;
 use cents::Rounder;
 use layouts::Posting;
 
@@ -80,9 +81,12 @@ fn summed(entries: &[Entry]) -> Entry {
 mod tests {
     use std::io;
 
+    use settlewatch_core::domain::Account;
+    use settlewatch_core::testing::{at, tokens};
+
     use super::*;
-    use crate::accounting::entry::{Account, Line};
-    use crate::testing::{at, config, tokens};
+    use crate::accounting::entry::Line;
+    use crate::testing::config;
 
     #[test]
     fn a_pipe_that_closes_amid_a_long_journal_is_known_by_its_kind() {

@@ -10,11 +10,11 @@ mod till;
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 use serde::Deserialize;
+use settlewatch_core::domain::{Amount, Asset, Order, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff};
+use settlewatch_core::matching::Parties;
 
 use super::entry::Entry;
 use super::passes::each_row;
-use crate::domain::{Amount, Asset, Order, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff};
-use crate::matching::Parties;
 use crate::store::accounting::{Scan, Scanned, Table};
 use crate::store::{Listing, Reader};
 use order::Dealings;

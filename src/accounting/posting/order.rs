@@ -1,15 +1,15 @@
 //! The entries of one order and its refunds. They are written as for a sale, and a purchase's are their mirror.
 
 use foldhash::HashMap;
+use settlewatch_core::domain::{
+    Account, Amount, Channel, Direction, Match, Order, OrderBook, Outcome, Settlement, Side, Timestamp, VoucherClaim,
+    WriteOff, WrittenOff,
+};
 
 use super::parts::Parts;
 use super::till::Till;
 use super::{Lost, Owed, RefundFacts, Sink};
-use crate::accounting::entry::{Account, Entry, Flow, Line, Trade};
-use crate::domain::{
-    Amount, Channel, Direction, Match, Order, OrderBook, Outcome, Settlement, Side, Timestamp, VoucherClaim, WriteOff,
-    WrittenOff,
-};
+use crate::accounting::entry::{Entry, Flow, Line, Trade};
 
 pub struct Dealings<'a> {
     pub order: &'a Order,

@@ -1,8 +1,9 @@
 //! Spreads an order's payments and refunds over its line items, tax and fees.
 
-use crate::accounting::entry::{Account, Line};
-use crate::domain::invoice::{LineItem, take_in_proportion};
-use crate::domain::{Amount, Order, Side};
+use settlewatch_core::domain::invoice::{LineItem, take_in_proportion};
+use settlewatch_core::domain::{Account, Amount, Order, Side};
+
+use crate::accounting::entry::Line;
 
 /// The line items, or the goods as one, then tax, then fees.
 pub struct Parts<'o> {

@@ -1,12 +1,14 @@
 //! Our addresses as one cash account, and the transfers that no record has.
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::{
+    Account, Address, Amount, Asset, Class, Direction, Match, Timestamp, Transfer, TransferId,
+};
+use settlewatch_core::escrow::channels::DEPOSIT_ADDRESSES;
+use settlewatch_core::matching::Parties;
 
 use super::Sink;
-use crate::accounting::entry::{Account, Entry, Flow, Line};
-use crate::domain::{Address, Amount, Asset, Class, Direction, Match, Timestamp, Transfer, TransferId};
-use crate::escrow::channels::DEPOSIT_ADDRESSES;
-use crate::matching::Parties;
+use crate::accounting::entry::{Entry, Flow, Line};
 
 pub struct Till<'p> {
     parties: &'p Parties,

@@ -5,13 +5,12 @@ mod tally;
 mod text;
 
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{Account, Address, Asset, Month, Net, Side, Timestamp};
 use utoipa::ToSchema;
 
-pub use tally::Tally;
-
-use super::entry::{Account, Flow};
+use super::entry::Flow;
 use super::tie::Tie;
-use crate::domain::{Address, Asset, Month, Net, Side, Timestamp};
+pub use tally::Tally;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct MonthReport {

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use settlewatch_core::domain::{Net, Side};
+
 use super::{ReasonTotal, RefundRate};
 use crate::accounting::entry::Trade;
-use crate::domain::{Net, Side};
 
 const MAX_REASONS: usize = 10;
 

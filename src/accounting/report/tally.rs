@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
 use jiff::civil::Date;
+use settlewatch_core::domain::{Account, Address, Amount, Asset, Month, Net, Side, Timestamp};
 
 use super::rates::{Rates, Sum};
 use super::{
     AccountTotal, Adjustment, Adjustments, AssetReport, CounterpartyRate, FlowTotal, Losses, MonthReport, OwedByAge,
     WeekRate,
 };
-use crate::accounting::entry::{Account, Entry, Flow};
+use crate::accounting::entry::{Entry, Flow};
 use crate::accounting::posting::{Lost, Owed};
 use crate::accounting::tie::{ChainBalances, Tie};
 use crate::config::accounting::BooksConfig;
-use crate::domain::{Address, Amount, Asset, Month, Net, Side, Timestamp};
 
 const MAX_LISTED: usize = 100;
 /// The last day of each age, and its name.

@@ -2,10 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use settlewatch_core::domain::{Net, Side, quote};
+use settlewatch_files::report::wrapped;
+
 use super::{AccountTotal, AssetReport, FlowTotal, MonthReport, RefundRate};
 use crate::accounting::entry::Flow;
-use crate::domain::{Net, Side, quote};
-use crate::report::wrapped;
 
 const WIDTH: usize = 110;
 

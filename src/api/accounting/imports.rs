@@ -4,6 +4,8 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use clap::ValueEnum;
 use serde::Serialize;
+use settlewatch_core::domain::time_zone;
+use settlewatch_files::Reader;
 use utoipa::ToSchema;
 
 use super::{named, start_job};
@@ -13,8 +15,6 @@ use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Problem, Shared};
-use crate::domain::time_zone;
-use crate::files::Reader;
 
 /// An error that also lists the bad rows.
 #[derive(Serialize, ToSchema)]
@@ -71,7 +71,7 @@ pub async fn import(
         _ if is_preview == Some(true) => {}
         Some(batch) => {
             let refused = |cause| Problem::new(StatusCode::CONFLICT, format!("nothing was stored: {cause}"));
-            batch.store(&context.watcher.engine, key).await?.map_err(refused)?;
+            batch.store(&context.engine, key).await?.map_err(refused)?;
             summary.stored = true;
         }
         None => {

@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
+use settlewatch_core::domain::{Fields, Month, who_decides};
 use utoipa::ToSchema;
 
 use super::download::download;
@@ -16,7 +17,6 @@ use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Context, Problem, Shared};
-use crate::domain::{Fields, Month, who_decides};
 
 impl Context {
     fn bookkeeper(&self, patience: Duration) -> Bookkeeper<'_> {

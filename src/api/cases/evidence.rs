@@ -8,12 +8,12 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use futures_util::future::try_join_all;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{Address, Amount, Decision, Order, OrderView, RefundView, Transfer, TransferId, quote};
 
 use crate::api::access::header_text;
 use crate::api::lists::{Id, MAX_LIMIT, Params};
 use crate::api::wallets::wallet_history;
 use crate::api::{Answer, Context, Problem, Shared};
-use crate::domain::{Address, Amount, Decision, Order, OrderView, RefundView, Timestamp, Transfer, TransferId, quote};
 use crate::evidence::{CitedTransfer, Evidence, MAX_OF_EACH, VERSION, WalletHistory, page};
 use crate::store::{Filter, Listing, Reader, Ruling};
 
@@ -66,7 +66,7 @@ async fn gather(context: &Context, id: &str) -> Answer<Evidence> {
     let evidence = Evidence {
         version: VERSION,
         chain_id: context.watcher.config.network.chain_id,
-        issued_at: Timestamp::now(),
+        issued_at: crate::clock::now(),
         as_of,
         receipt: None,
         wallets: try_join_all(wallets).await?.into_iter().flatten().collect(),
@@ -115,7 +115,7 @@ async fn cited_transfers(
     }
     if let Some(escrow) = &order.book.escrow {
         let payment = escrow.terms.payment;
-        let legs = context.watcher.engine.consult(move |books| {
+        let legs = context.engine.consult(move |books| {
             books.recall_escrows([payment]);
             Vec::from_iter(books.escrow_legs(payment).map(|leg| leg.id))
         });

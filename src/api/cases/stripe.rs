@@ -5,12 +5,13 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde::Serialize;
+use settlewatch_core::domain::FieldError;
+use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
 use crate::api::access::header_text;
 use crate::api::body::Body;
 use crate::api::{Answer, Problem, Shared};
-use crate::domain::{FieldError, Timestamp};
 use crate::stripe::event::{self, News};
 use crate::stripe::objects::Object;
 use crate::stripe::{Outcome, signature, take};
@@ -40,7 +41,7 @@ pub async fn receive(State(context): Shared, request: Request) -> Answer<Json<St
     }
     let header = header_text(request.headers(), "stripe-signature").map(str::to_owned);
     let body = Body::from_request(request, &()).await.map_err(name_our_limit)?.into_bytes();
-    signature::verify(&context.config.stripe, header.as_deref(), &body, Timestamp::now())
+    signature::verify(&context.config.stripe, header.as_deref(), &body, crate::clock::now())
         .map_err(|cause| Problem::field(StatusCode::BAD_REQUEST, FieldError::new("Stripe-Signature", cause), None))?;
     let event = serde_json::from_slice(&body)
         .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))?;

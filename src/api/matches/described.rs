@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use settlewatch_core::domain::{Address, Order, Rule, Scope, Timestamp, Transfer};
+use settlewatch_core::health::Moment;
+use settlewatch_core::matching::Parties;
+use settlewatch_core::matching::question::{Checks, Description, Standing, Verdict};
+
 use super::{MAX_SHOWN, MatchAnswer, clock};
 use crate::api::transfers::{TransferView, views, views_of};
 use crate::api::{Answer, Context};
-use crate::domain::{Address, Order, Rule, Timestamp, Transfer};
 use crate::engine::{Ahead, State as Books};
-use crate::health::Moment;
-use crate::matching::question::{Checks, Description, Standing, Verdict};
-use crate::matching::{Parties, Scope};
 use crate::store::{Filter, Listing, Position};
 
 /// With more transfers to the destination than this in the period, only the newest are looked at.
@@ -56,7 +57,7 @@ async fn search(
     let legs = legs_of(context, &transfers).await?;
     let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
     let (ahead, asked, order) = (Ahead::of_wallet(asked.destination), asked.clone(), order.cloned());
-    let checked = context.watcher.engine.consult_with(ahead, move |books| {
+    let checked = context.engine.consult_with(ahead, move |books| {
         books.recall_wallets(transfers.iter().map(|view| view.transfer.to));
         let origins = books.origins(&legs);
         let check = |view: TransferView| {
@@ -74,7 +75,7 @@ async fn search(
 }
 
 pub async fn about_description(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<MatchAnswer> {
-    let first_look = context.watcher.engine.view(|books| (is_scanned(books, asked, order), books.position()));
+    let first_look = context.engine.view(|books| (is_scanned(books, asked, order), books.position()));
     let (is_scanned, position) = first_look.await?;
     let mut found = search(context, (asked, order), BTreeSet::new(), position).await?;
     if found.lookalikes.len() > 1 && asked.tx_hash.is_none() {

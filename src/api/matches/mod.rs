@@ -10,6 +10,8 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
+use settlewatch_core::domain::{FieldError, Order, OrderBook, Timestamp, quote};
+use settlewatch_core::matching::question::{Checks, Description, Question, RefundQuestion, Verdict, judge_refund};
 use utoipa::ToSchema;
 
 use super::body::Body;
@@ -17,8 +19,6 @@ use super::lists::Params;
 use super::records::stored;
 use super::transfers::{TransferView, views_of};
 use super::{Answer, Context, Problem, Shared};
-use crate::domain::{FieldError, Order, OrderBook, Timestamp, quote};
-use crate::matching::question::{Checks, Description, Question, RefundQuestion, Verdict, judge_refund};
 use crate::store::{Listing, Position, RefundFacts};
 use described::about_description;
 
@@ -127,13 +127,13 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
         return Ok(answer);
     };
     let is_young = |view: &&TransferView| Some(view.transfer.timestamp + policy.refund_window) > found.as_of;
-    let (before, mut is_known) = (context.watcher.engine.status().borrow().last_event, true);
+    let (before, mut is_known) = (context.engine.status().borrow().last_event, true);
     for wallet in BTreeSet::from_iter(found.transfers.iter().filter(is_young).map(|view| view.transfer.to)) {
         is_known &= context.watcher.look_again(wallet).await?;
     }
     match is_known {
         false => Ok(answer.map(|answer| MatchAnswer { verdict: Verdict::Unknown, ..answer })),
-        true if context.watcher.engine.status().borrow().last_event == before => Ok(answer),
+        true if context.engine.status().borrow().last_event == before => Ok(answer),
         true => by_its_book(context, id).await,
     }
 }
@@ -152,7 +152,7 @@ async fn by_its_book(context: &Context, id: &str) -> Answer<Option<MatchAnswer>>
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
     let is_current = position.is_some_and(|position| position.proven.number >= position.head)
-        && !context.watcher.engine.status().borrow().is_tracing;
+        && !context.engine.status().borrow().is_tracing;
     if verdict == Verdict::NotFound && (!is_current || reader.lacks_receipt(view.refund.tx_hash).await?) {
         verdict = Verdict::Unknown;
     }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use settlewatch_core::domain::duration;
+use settlewatch_core::matching::question::Verdict;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{Batch, MatchAnswer};
 use crate::api::{Answer, Problem};
-use crate::domain::duration;
-use crate::matching::question::Verdict;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MAX_WAITING_QUESTIONS: usize = 250;
@@ -34,7 +34,7 @@ fn ends_the_wait(first: Verdict, now: Verdict) -> bool {
 pub async fn answers(batch: &Batch<'_>, wait: Duration) -> Answer<Vec<MatchAnswer>> {
     let deadline = Instant::now() + wait;
     // Before the first look, so that no commit falls between the two.
-    let mut commits = batch.context.watcher.engine.status();
+    let mut commits = batch.context.engine.status();
     let watcher = &batch.context.watcher;
     if !wait.is_zero() {
         // What has not been read by then leaves the verdict open, and the wait goes on.

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
+use settlewatch_core::domain::{Amount, Asset, Hash, Outcome, Timestamp};
 use utoipa::ToSchema;
 
 use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Shared};
-use crate::domain::{Amount, Asset, Hash, Outcome, Timestamp};
 use crate::engine::totals::Tally;
 
 const MAX_TRANSFERS_READ: i64 = 5_000;
@@ -40,7 +40,7 @@ struct StrandedRefund {
 pub async fn would_strand(State(context): Shared, id: Id, params: Params) -> Answer<Json<Stranding>> {
     params.allow(&["effective_at"])?;
     let address = id.address()?;
-    let since = params.read("effective_at", str::parse)?.unwrap_or_else(Timestamp::now);
+    let since = params.read("effective_at", str::parse)?.unwrap_or_else(crate::clock::now);
     let (parts, complete) = context.store.reader().await?.refunds_received(address, since, MAX_TRANSFERS_READ).await?;
 
     let mut stranding = Stranding { totals: BTreeMap::new(), refunds: Vec::new(), complete };

@@ -3,12 +3,12 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
+use settlewatch_core::domain::{OrderStatus, OrderView, RefundStatus, RefundView, Wallet, WalletStatus};
 use utoipa::ToSchema;
 
 use crate::api::lists::{List, Params};
 use crate::api::transfers::{TransferView, views};
 use crate::api::{Answer, Shared};
-use crate::domain::{OrderStatus, OrderView, RefundStatus, RefundView, Wallet, WalletStatus};
 use crate::store::Page;
 use crate::store::overview::{Searchable, Sought};
 

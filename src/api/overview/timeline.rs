@@ -6,11 +6,11 @@ use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
 use serde_json::{Value, json};
+use settlewatch_core::domain::{AlertView, Match, OrderView, RefundView, Timestamp, WriteOff};
 use utoipa::ToSchema;
 
 use crate::api::lists::Params;
 use crate::api::{Answer, Problem, Shared};
-use crate::domain::{AlertView, Match, OrderView, RefundView, Timestamp, WriteOff};
 use crate::store::{Event, Filter, Listing, Reader};
 
 /// Of refunds, of alerts, of transfers, and of the events of each.

@@ -9,11 +9,11 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
+use settlewatch_core::domain::{Asset, OrderStatus, RefundStatus, Timestamp, time_zone};
 use utoipa::ToSchema;
 
 use crate::api::lists::Params;
 use crate::api::{Answer, Shared};
-use crate::domain::{Asset, OrderStatus, RefundStatus, Timestamp, time_zone};
 use crate::engine::totals::{REFUND_TIME_CLASSES, Standing, Tally};
 
 const DEFAULT_DAYS: usize = 30;
@@ -71,10 +71,10 @@ pub async fn totals(State(context): Shared, params: Params) -> Answer<Json<Total
         text.parse().ok().filter(|days| (1..=MAX_DAYS).contains(days)).ok_or(format!("must be from 1 to {MAX_DAYS}"))
     })?;
     let zone = params.read("time_zone", time_zone)?;
-    let last = context.watcher.engine.status().borrow().scanned_at.unwrap_or_else(Timestamp::now);
+    let last = context.engine.status().borrow().scanned_at.unwrap_or_else(crate::clock::now);
     let days = days_until(last, count.unwrap_or(DEFAULT_DAYS), &zone.unwrap_or(TimeZone::UTC)).unwrap_or_default();
 
-    let view = context.watcher.engine.view(|books| {
+    let view = context.engine.view(|books| {
         let totals = books.totals();
         let periods: Vec<_> =
             days.into_iter().map(|(date, time)| (date, totals.activity.during(asset, time))).collect();

@@ -3,6 +3,7 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use settlewatch_core::domain::{Address, ClassRule, Classification, FieldError, TransferId};
 use utoipa::ToSchema;
 
 use super::Reason;
@@ -11,7 +12,6 @@ use crate::api::body::Body;
 use crate::api::lists::{Id, List, Params};
 use crate::api::transfers::views;
 use crate::api::{Answer, Problem, Shared};
-use crate::domain::{Address, ClassRule, Classification, FieldError, TransferId};
 use crate::store::Listing;
 
 #[derive(ToSchema)]
@@ -40,7 +40,7 @@ pub async fn create(
             return Err(Problem::field(StatusCode::CONFLICT, FieldError::new("transfer_id", cause), None));
         }
     }
-    let made = context.watcher.engine.change(move |books| books.classify(rule, by)).await?;
+    let made = context.engine.change(move |books| books.classify(rule, by)).await?;
     Ok((StatusCode::CREATED, Json(made.map_err(|refusal| Problem::refused(refusal, false))?)))
 }
 
@@ -65,5 +65,5 @@ pub async fn undo(
 ) -> Answer<Json<Classification>> {
     let by = Reason::read(&body.object(Reason::FIELDS)?, caller)?;
     let unknown = Problem::not_found("classification", &id);
-    context.watcher.engine.change(move |books| books.undo_classification(&id, by)).await?.map(Json).ok_or(unknown)
+    context.engine.change(move |books| books.undo_classification(&id, by)).await?.map(Json).ok_or(unknown)
 }

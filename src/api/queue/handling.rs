@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::{Extension, Json};
+use settlewatch_core::domain::{AlertVerb, AlertView, FieldError, Fields, Handling, Timestamp, required};
 use utoipa::ToSchema;
 
 use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, List, MAX_LIMIT};
 use crate::api::{Answer, Context, Problem, Shared};
-use crate::domain::{AlertVerb, AlertView, FieldError, Fields, Handling, Timestamp, required};
 use crate::engine::AlertAction;
 
 const LONGEST_SNOOZE_DAYS: u64 = 366;
@@ -28,7 +28,7 @@ impl Reason {
     pub fn read(fields: &impl Fields, caller: Caller) -> Result<Handling, FieldError> {
         let (Self { who, why }, key) = (Self { who: fields.id("who")?, why: fields.free_text("why")? }, caller.0);
         let who = who.or_else(|| key.clone()).unwrap_or_else(|| "api".to_owned());
-        Ok(Handling { at: Timestamp::now(), who: Some(who), key, why })
+        Ok(Handling { at: crate::clock::now(), who: Some(who), key, why })
     }
 }
 
@@ -83,7 +83,7 @@ fn read_action(verb: AlertVerb, fields: &impl Fields) -> Result<AlertAction, Fie
         AlertVerb::Assign => AlertAction::Assign(Assignment { owner: fields.id("owner")? }.owner),
         AlertVerb::Note => AlertAction::Note(NewNote { text: required("text", |name| fields.free_text(name))? }.text),
         AlertVerb::Snooze => {
-            let (Snooze { until }, now) = (Snooze { until: fields.time("until")? }, Timestamp::now());
+            let (Snooze { until }, now) = (Snooze { until: fields.time("until")? }, crate::clock::now());
             let latest = now + Duration::from_secs(LONGEST_SNOOZE_DAYS * 86_400);
             if until.is_some_and(|until| until <= now || until > latest) {
                 return Err(FieldError::new("until", format!("must be in the next {LONGEST_SNOOZE_DAYS} days")));
@@ -100,7 +100,7 @@ async fn handle(context: &Context, ids: &[String], action: AlertAction, by: Hand
         ids.iter().map(|id| found.remove(id).ok_or_else(|| Problem::not_found("alert", id))).collect()
     };
     let stored = read().await?;
-    let outcome = context.watcher.engine.change(move |books| books.handle_alerts(stored, &action, &by)).await?;
+    let outcome = context.engine.change(move |books| books.handle_alerts(stored, &action, &by)).await?;
     outcome.map_err(|refusal| Problem::refused(refusal, false))?;
     Ok(read().await?.into_iter().map(|(_, view)| view).collect())
 }

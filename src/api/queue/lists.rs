@@ -3,12 +3,12 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
+use settlewatch_core::domain::{Address, AlertFilter, AlertGroup, AlertKind, Amount, Direction, Severity, quote};
 use utoipa::ToSchema;
 
 use crate::api::lists::{Id, List, Params};
 use crate::api::transfers::{TransferView, views};
 use crate::api::{Answer, Problem, Shared};
-use crate::domain::{Address, AlertFilter, AlertGroup, AlertKind, Amount, Direction, Severity, Timestamp, quote};
 use crate::engine::{Prospect, UnexplainedFilter, UnexplainedTotal};
 
 pub const FILTERS: &[&str] = &["kind", "severity", "owner", "counterparty", "snoozed"];
@@ -21,7 +21,7 @@ pub fn alert_filter(params: &Params, snoozed: Option<bool>) -> Answer<AlertFilte
         owner: params.text("owner")?,
         counterparty: params.read("counterparty", |text| (text != "none").then(|| text.parse()).transpose())?,
         snoozed: params.flag_or_all("snoozed", snoozed)?,
-        now: Timestamp::now(),
+        now: crate::clock::now(),
     })
 }
 
@@ -31,7 +31,7 @@ pub async fn groups(State(context): Shared, params: Params) -> Answer<Json<List<
     params.allow(FILTERS)?;
     let filter = alert_filter(&params, Some(false))?;
     let (after, limit) = (params.read("cursor", str::parse)?, params.limit()?);
-    let (data, next) = context.watcher.engine.consult(move |books| books.alert_groups(&filter, after, limit)).await?;
+    let (data, next) = context.engine.consult(move |books| books.alert_groups(&filter, after, limit)).await?;
     Ok(Json(List { data, next: next.map(|cursor| cursor.to_string()) }))
 }
 
@@ -68,7 +68,7 @@ pub async fn unexplained(State(context): Shared, params: Params) -> Answer<Json<
         })?,
     };
     let (after, limit) = (params.read("cursor", str::parse)?, params.limit()?);
-    let page = context.watcher.engine.view(|books| books.unexplained(&filter, after, limit)).await?;
+    let page = context.engine.view(|books| books.unexplained(&filter, after, limit)).await?;
     let (transfers, parts): (Vec<_>, Vec<_>) = page.rows.into_iter().unzip();
     let transfers = views(&mut context.store.reader().await?, transfers).await?;
     let data = transfers.into_iter().zip(parts).map(|(transfer, part)| UnexplainedTransfer {
@@ -86,6 +86,6 @@ pub async fn unexplained(State(context): Shared, params: Params) -> Answer<Json<
 #[utoipa::path(get, path = "/v1/transfers/{id}/candidates", operation_id = "get_candidates", params(("id" = String, Path)), responses((status = 200, body = List<Prospect>)))]
 pub async fn candidates(State(context): Shared, Id(id): Id) -> Answer<Json<List<Prospect>>> {
     let asked = id.parse().ok();
-    let found = context.watcher.engine.consult(move |books| books.candidates(asked?)).await?;
+    let found = context.engine.consult(move |books| books.candidates(asked?)).await?;
     Ok(Json(List { data: found.ok_or_else(|| Problem::not_found("transfer", &id))?, next: None }))
 }

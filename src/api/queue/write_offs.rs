@@ -3,13 +3,13 @@
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use settlewatch_core::domain::{WriteOff, WriteOffRequest};
 
 use super::Reason;
 use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, List, Params};
 use crate::api::{Answer, Problem, Shared};
-use crate::domain::{Timestamp, WriteOff, WriteOffRequest};
 use crate::store::Listing;
 
 /// Write off what a refund still owes, or what was lost
@@ -20,7 +20,7 @@ pub async fn create(
     body: Body,
 ) -> Answer<(StatusCode, Json<WriteOff>)> {
     let request = WriteOffRequest::read(&body.object(WriteOffRequest::FIELDS)?, caller.0.as_deref())?;
-    let made = context.watcher.engine.change(move |books| books.write_off(request, caller.0, Timestamp::now())).await?;
+    let made = context.engine.change(move |books| books.write_off(request, caller.0, crate::clock::now())).await?;
     Ok((StatusCode::CREATED, Json(made.map_err(|refusal| Problem::refused(refusal, false))?)))
 }
 
@@ -41,5 +41,5 @@ pub async fn undo(
     body: Body,
 ) -> Answer<Json<WriteOff>> {
     let (by, unknown) = (Reason::read(&body.object(Reason::FIELDS)?, caller)?, Problem::not_found("write-off", &id));
-    context.watcher.engine.change(move |books| books.undo_write_off(&id, by)).await?.map(Json).ok_or(unknown)
+    context.engine.change(move |books| books.undo_write_off(&id, by)).await?.map(Json).ok_or(unknown)
 }

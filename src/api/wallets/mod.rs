@@ -8,6 +8,8 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
 use serde::Serialize;
+use settlewatch_core::domain::{Address, FieldError, Fields, Network, Record, Role, Wallet, WalletStatus};
+use settlewatch_core::health::WalletVerdict;
 use utoipa::ToSchema;
 
 use super::access::Caller;
@@ -15,10 +17,8 @@ use super::body::Body;
 use super::lists::{Id, List, MAX_LIMIT, Params};
 use super::records::stored;
 use super::{Answer, Context, Problem, Routes, Shared};
-use crate::domain::{Address, FieldError, Fields, Network, Record, Role, Timestamp, Wallet, WalletStatus};
 use crate::engine::wallet_view::{Payer, WalletReport};
 use crate::engine::{Refusal, State as Books};
-use crate::health::WalletVerdict;
 use crate::store::{Event, Filter, Listing};
 
 #[derive(utoipa::OpenApi)]
@@ -64,7 +64,7 @@ impl PostedWallet {
         if states_status && wallet.status == WalletStatus::Active {
             let before = books.parties().wallet(wallet.address).filter(|before| before.status == WalletStatus::Active);
             wallet.effective_at =
-                wallet.effective_at.or(before.and_then(|before| before.effective_at)).or(Some(Timestamp::now()));
+                wallet.effective_at.or(before.and_then(|before| before.effective_at)).or(Some(crate::clock::now()));
         }
         wallet
     }
@@ -86,7 +86,7 @@ async fn post_wallets(
     body: Body,
 ) -> Answer<Response> {
     let (posted, is_array) = body.records::<PostedWallet>(context.watcher.config.network)?;
-    let stored_now = context.watcher.engine.change(|books| {
+    let stored_now = context.engine.change(|books| {
         books.recall_wallets(posted.iter().map(|new| new.wallet.address));
         if let Some(index) = posted.iter().position(|new| new.revives_by_omission(books)) {
             let cause =
@@ -94,7 +94,7 @@ async fn post_wallets(
             return Err(Refusal::Conflict(index, FieldError::new("status", cause)));
         }
         let wallets = posted.into_iter().map(|new| new.dated(books)).collect();
-        Ok(books.called_by(key).set_wallets(wallets, Timestamp::now()))
+        Ok(books.called_by(key).set_wallets(wallets, crate::clock::now()))
     });
     let wallets = stored_now.await?.map_err(|refusal| Problem::refused(refusal, is_array))?;
     Ok(stored(StatusCode::OK, wallets, is_array))
@@ -143,14 +143,14 @@ async fn patch_wallet(
     let (changes, network, address) =
         (body.object(&Wallet::FIELDS[1..])?, context.watcher.config.network, id.address()?);
     let states_status = changes.text("status")?.is_some();
-    let amended = context.watcher.engine.change(move |books| {
+    let amended = context.engine.change(move |books| {
         books.wallet_needs(address).ok_or(Refusal::NotFound)?;
         let mut wallet = books.parties().wallet(address).cloned().unwrap_or_else(|| Wallet::bare(address));
         // The date on which it became active is not the date on which it stops being so.
         wallet.effective_at.take_if(|_| states_status && wallet.status == WalletStatus::Active);
         let wallet = changes.amend(&wallet, network).map_err(|error| Refusal::Invalid(0, error))?;
         let wallet = PostedWallet { wallet, states_status }.dated(books);
-        Ok(books.called_by(key).set_wallets(vec![wallet], Timestamp::now()))
+        Ok(books.called_by(key).set_wallets(vec![wallet], crate::clock::now()))
     });
     amended.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     get_wallet(State(context), id).await
@@ -163,7 +163,6 @@ async fn list_payers(State(context): Shared, params: Params) -> Answer<Json<List
     let (verdict, from, limit) =
         (params.read("verdict", str::parse)?, params.read("cursor", str::parse)?, params.limit()?);
     let is_node_up = !context.watcher.pool.is_down();
-    let (data, next) =
-        context.watcher.engine.consult(move |books| books.payers(verdict, from, limit, is_node_up)).await?;
+    let (data, next) = context.engine.consult(move |books| books.payers(verdict, from, limit, is_node_up)).await?;
     Ok(Json(List { data, next: next.map(|address| address.to_string()) }))
 }

@@ -8,16 +8,16 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
+use settlewatch_core::domain::{
+    Address, Confirmation, ConfirmedBy, FieldError, Fields, Hash, Network, Nomination, Nominator, Purpose, Record,
+    Timestamp, required,
+};
 use utoipa::ToSchema;
 
 use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Context, Problem, Shared};
-use crate::domain::{
-    Address, Confirmation, ConfirmedBy, FieldError, Fields, Hash, Network, Nomination, Nominator, Purpose, Record,
-    Timestamp, required,
-};
 
 const USUAL_LIFE: Duration = Duration::from_secs(86_400);
 const LONGEST_LIFE: Duration = Duration::from_secs(30 * 86_400);
@@ -94,7 +94,7 @@ pub async fn message(State(context): Shared, id: Id, params: Params) -> Answer<J
     let (purpose, address) =
         named(wallet, params.read("successor", str::parse)?, params.read("refund_to", str::parse)?)?;
     let (nonce, expires_at) =
-        (Hash(std::array::from_fn(|_| fastrand::u8(..))), (Timestamp::now() + USUAL_LIFE).whole_second());
+        (Hash(std::array::from_fn(|_| fastrand::u8(..))), (crate::clock::now() + USUAL_LIFE).whole_second());
     let fields = |fields: &[(&str, &str)]| -> Value {
         fields.iter().map(|(name, kind)| json!({"name": name, "type": kind})).collect()
     };
@@ -136,7 +136,7 @@ pub async fn prove(
     id: Id,
     body: Body,
 ) -> Answer<(StatusCode, Json<Nomination>)> {
-    let (wallet, network, now) = (id.address()?, context.watcher.config.network, Timestamp::now());
+    let (wallet, network, now) = (id.address()?, context.watcher.config.network, crate::clock::now());
     let Proof { successor, refund_to, nonce, expires_at, signature } = body.record(network)?;
     let ((purpose, address), expires_at) = (named(wallet, successor, refund_to)?, expires_at.whole_second());
     if expires_at <= now {
@@ -167,7 +167,7 @@ pub async fn prove(
         signature: Some(hex::encode_prefixed(signature)),
     };
     let accepted =
-        context.watcher.engine.change(move |books| books.called_by(key).accept_proof(wallet, purpose, address, proof));
+        context.engine.change(move |books| books.called_by(key).accept_proof(wallet, purpose, address, proof));
     Ok((StatusCode::CREATED, Json(accepted.await?.map_err(|refusal| Problem::refused(refusal, false))?)))
 }
 
@@ -206,13 +206,13 @@ pub async fn approve(
     }
     let approval = Confirmation {
         by: ConfirmedBy::Approval,
-        at: Timestamp::now(),
+        at: crate::clock::now(),
         key,
         why,
         nonce: None,
         expires_at: None,
         signature: None,
     };
-    let approved = context.watcher.engine.change(move |books| books.approve(&of, address, approval));
+    let approved = context.engine.change(move |books| books.approve(&of, address, approval));
     Ok((StatusCode::CREATED, Json(approved.await?.map_err(|refusal| Problem::refused(refusal, false))?)))
 }

@@ -6,6 +6,9 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
+use settlewatch_core::domain::{Address, Group, Hash, OrderView, Side, quote};
+use settlewatch_core::x402::PaymentReport;
+use settlewatch_core::x402::limits::{LimitsAnswer, LimitsQuestion};
 
 use super::access::Caller;
 use super::body::Body;
@@ -13,10 +16,7 @@ use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::accounting::apart;
 use crate::accounting::sellers::{Seller, sellers};
-use crate::domain::{Address, Group, Hash, OrderView, Side, Timestamp, quote};
 use crate::engine::{self, ChannelView};
-use crate::x402::PaymentReport;
-use crate::x402::limits::{LimitsAnswer, LimitsQuestion};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(report_payment, list_undelivered, check_limits, list_sellers, list_channels))]
@@ -41,7 +41,7 @@ async fn report_payment(
 ) -> Answer<(StatusCode, Json<OrderView>)> {
     let report: PaymentReport = body.record(context.watcher.config.network)?;
     let ahead = engine::Ahead::of_orders(std::slice::from_ref(&report.order));
-    let stored = context.watcher.engine.change_with(ahead, move |books| books.called_by(key).report_payment(&report));
+    let stored = context.engine.change_with(ahead, move |books| books.called_by(key).report_payment(&report));
     let (id, is_new) = stored.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, records::get_order(context, Id(id)).await?))
 }
@@ -61,7 +61,7 @@ async fn list_undelivered(State(context): Shared, params: Params) -> Answer<Json
         }
         _ => false,
     };
-    let page = context.watcher.engine.view(|books| {
+    let page = context.engine.view(|books| {
         let tallies = books.tallies();
         let mut orders: Vec<_> = tallies.groups().filter(is_listed).flat_map(|group| tallies.members(group)).collect();
         orders.sort_unstable();
@@ -75,8 +75,14 @@ async fn list_undelivered(State(context): Shared, params: Params) -> Answer<Json
 #[utoipa::path(post, path = "/v1/limits/check", request_body = LimitsQuestion, responses((status = 200, body = LimitsAnswer)))]
 async fn check_limits(State(context): Shared, body: Body) -> Answer<Json<LimitsAnswer>> {
     let question: LimitsQuestion = body.record(context.watcher.config.network)?;
-    let answer =
-        context.watcher.engine.view(|books| question.answer(books, &context.config.policy.limits, Timestamp::now()));
+    let answer = context.engine.view(|books| {
+        question.answer(
+            books.tallies(),
+            |id| Some(books.tallied_order(id)?.0),
+            &context.config.policy.limits,
+            crate::clock::now(),
+        )
+    });
     Ok(Json(answer.await?))
 }
 
@@ -97,6 +103,6 @@ async fn list_sellers(State(context): Shared, params: Params) -> Answer<Json<Lis
 async fn list_channels(State(context): Shared, params: Params) -> Answer<Json<List<ChannelView>>> {
     params.allow(&["id"])?;
     let id: Option<Hash> = params.read("id", str::parse)?;
-    let all = context.watcher.engine.view(engine::State::channels).await?.into_iter();
+    let all = context.engine.view(engine::State::channels).await?.into_iter();
     params.page_of(all.filter(|channel| id.is_none_or(|id| id == channel.id)))
 }

@@ -2,9 +2,8 @@
 #![expect(dead_code, reason = "these types only describe a request")]
 
 use serde_json::Value;
+use settlewatch_core::domain::{Side, Timestamp};
 use utoipa::ToSchema;
-
-use crate::domain::{Side, Timestamp};
 
 #[derive(ToSchema)]
 pub struct X402Report {

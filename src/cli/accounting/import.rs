@@ -3,14 +3,14 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
+use settlewatch_core::domain::quote;
+use settlewatch_files::Fault;
 
 use crate::accounting::import::{self, Batch, ImportKind, Summary};
 use crate::cli::Settings;
 use crate::cli::conventions::Conventions;
 use crate::cli::installation::take_over_books;
 use crate::config::Config;
-use crate::domain::quote;
-use crate::files::{self, Fault};
 use crate::store::Store;
 
 #[derive(Args)]
@@ -32,7 +32,7 @@ pub struct Import {
 impl Import {
     pub async fn run(self) -> Result<()> {
         let mut config = self.settings.load()?;
-        let bytes = files::load(&self.file).map_err(|cause| Fault::in_file(cause).of(&self.file))?;
+        let bytes = settlewatch_files::load(&self.file).map_err(|cause| Fault::in_file(cause).of(&self.file))?;
         let files = self.conventions.reader(&config);
         let store = Store::open_or_announce(&config).await?;
         let (mut summary, batch) = import::check(&mut store.reader().await?, &files, self.kind, bytes).await?;

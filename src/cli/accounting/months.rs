@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
+use settlewatch_chain::Pool;
+use settlewatch_core::domain::{Asset, Month};
 
 use super::output::Output;
 use crate::accounting::export::ExportFormat;
@@ -9,9 +11,7 @@ use crate::accounting::journal::{self, JournalBy, JournalLayout};
 use crate::accounting::months::{self, Bookkeeper, Waived};
 use crate::accounting::report::MonthReport;
 use crate::accounting::tie::TieStatus;
-use crate::chain::Pool;
 use crate::cli::Settings;
-use crate::domain::{Asset, Month};
 use crate::store::Store;
 
 const PATIENCE: Duration = Duration::from_secs(30 * 60);

@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use indicatif::{HumanCount, HumanDuration};
+use settlewatch_chain::{
+    Anchor, Confirmations, End, FREE_KEY_ADVICE, Fault, Method, Node, PROBE, Pool, Priority, ReadRequest, Session,
+    Watched,
+};
+use settlewatch_core::domain::{Asset, Scope};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Checklist;
-use crate::chain::{
-    Anchor, End, FREE_KEY_ADVICE, Fault, Method, Node, PROBE, Pool, Priority, ReadRequest, Session, Watched,
-};
-use crate::config::{Config, Confirmations};
-use crate::domain::{Asset, Timestamp};
-use crate::matching::Scope;
+use crate::config::Config;
 use crate::watcher::{BackfillStatus, HostClock};
 
 /// A week of blocks: how far back an ordinary refund's proof looks.
@@ -104,14 +104,14 @@ async fn check_node(list: &mut Checklist, node: &Node, config: &Config) -> Resul
 /// A head that is far from the host's time is the clock's fault if it lies in the future, or moves at the usual pace.
 async fn check_clock(list: &mut Checklist, session: &Session<'_>, first: Anchor) -> Result<(), Fault> {
     let mut clock = HostClock::default();
-    clock.compare(Timestamp::now(), first.time);
+    clock.compare(crate::clock::now(), first.time);
     if !clock.is_off() {
         return Ok(());
     }
     sleep(TIME_FOR_NEW_BLOCKS).await;
     let latest = session.latest().await?.anchor;
-    let keeps_pace = clock.compare(Timestamp::now(), latest.time) && latest.number > first.number;
-    match clock.complaint().filter(|_| keeps_pace || latest.time > Timestamp::now()) {
+    let keeps_pace = clock.compare(crate::clock::now(), latest.time) && latest.number > first.number;
+    match clock.complaint().filter(|_| keeps_pace || latest.time > crate::clock::now()) {
         Some(complaint) => list.fail("clock", complaint),
         None => {
             let state = if latest.number > first.number { "is still syncing" } else { "has stopped" };

@@ -1,9 +1,9 @@
 //! What people do to alerts.
 
 use serde::Serialize;
+use settlewatch_core::domain::{AlertState, AlertView, FieldError, Handling, Note, Timestamp};
 
 use super::{Alerts, State};
-use crate::domain::{AlertState, AlertView, FieldError, Handling, Note, Timestamp};
 use crate::engine::Refusal;
 use crate::store::Writes;
 

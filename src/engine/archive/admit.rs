@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::{Address, Amount, Hash, Nominator, Timestamp};
+use settlewatch_core::matching::near_amounts;
 
 use super::Residence;
 use super::recall::FACTS_AT_ONCE;
-use crate::domain::{Address, Amount, Hash, Nominator, Timestamp};
 use crate::engine::State;
 use crate::engine::links::{Fact, is_paid_by_its_payer};
-use crate::matching::near_amounts;
 use crate::store::{Stored, StoredFacts};
 
 impl State {

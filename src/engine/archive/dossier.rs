@@ -1,9 +1,9 @@
 //! What the database holds at a key.
 
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::Address;
 
 use super::Horizon;
-use crate::domain::Address;
 use crate::engine::State;
 use crate::engine::links::{Fact, Key};
 

@@ -6,10 +6,12 @@
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{
+    Amount, History, Order, OrderBook, OrderStatus, Reported, Rule, Timestamp, Transfer, TransferId,
+};
+use settlewatch_core::matching::{Policy, TOGETHER};
 
-use crate::domain::{Amount, History, Order, OrderBook, OrderStatus, Reported, Rule, Timestamp, Transfer, TransferId};
 use crate::engine::links::is_paid_by_its_payer;
-use crate::matching::{Policy, TOGETHER};
 
 /// Times are in milliseconds.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

@@ -19,19 +19,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Order, OrderBook, Refund, RefundBook, Timestamp};
 use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 
+use super::links::{Fact, Key};
+use crate::store::{Review, Writer};
 pub use dossier::Dossier;
 pub use horizon::Horizon;
 use horizon::Part;
 use looked_up::LookedUp;
 pub use review::settings_digest;
-
-use super::links::{Fact, Key};
-use crate::chain::Anchor;
-use crate::domain::{Order, OrderBook, Refund, RefundBook, Timestamp};
-use crate::store::{Review, Writer};
 
 /// How the database knows a fact that is in memory.
 #[derive(Clone, Copy, Default)]

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use settlewatch_core::domain::{Address, Nominator, Order, OrderBook, Refund, RefundBook, TransferId};
+
 use super::{Dossier, Residence};
-use crate::domain::{Address, Nominator, Order, OrderBook, Refund, RefundBook, TransferId};
 use crate::engine::State;
 use crate::engine::graph::Group;
 use crate::engine::links::{Fact, Key};

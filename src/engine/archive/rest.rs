@@ -1,11 +1,11 @@
 //! Files closed facts and lets them go. It is the last step before a commit, so the database has all that they need.
 
 use foldhash::HashSet;
+use settlewatch_core::domain::{Address, Timestamp};
 use smallvec::SmallVec;
 
 use super::Horizon;
 use super::horizon::is_plainly_paid;
-use crate::domain::{Address, Timestamp};
 use crate::engine::State;
 use crate::engine::graph::Group;
 use crate::engine::links::{Fact, Key, home_of};

@@ -2,13 +2,13 @@
 
 use alloy_primitives::keccak256;
 use foldhash::HashSet;
+use settlewatch_core::domain::Address;
+use settlewatch_core::matching::RULES_VERSION;
 
 use super::Dossier;
 use crate::config::Config;
-use crate::domain::Address;
 use crate::engine::State;
 use crate::engine::links::{Fact, Key};
-use crate::matching::RULES_VERSION;
 
 const ROWS_IN_A_PAGE: usize = 200;
 /// Other changes wait for a page, so it is small.

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use foldhash::HashSet;
+use settlewatch_core::domain::{Match, Timestamp};
 
 use super::horizon::place;
 use super::{Horizon, Part};
-use crate::domain::{Match, Timestamp};
 use crate::engine::State;
 use crate::engine::graph::Group;
 use crate::engine::links::Fact;

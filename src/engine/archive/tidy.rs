@@ -1,8 +1,8 @@
 //! Drops the wallets and the evidence that no fact in memory needs for now.
 
 use foldhash::HashSet;
+use settlewatch_core::domain::{Nominator, Subject};
 
-use crate::domain::{Nominator, Subject};
 use crate::engine::State;
 use crate::engine::links::{Fact, Key};
 

@@ -1,8 +1,9 @@
 //! Unpaid orders that wait for their expiry and nothing else. There may be very many, so a start does not match them,
 //! and their payers' dossiers and wallets are read only when something touches them.
 
+use settlewatch_core::domain::Timestamp;
+
 use super::Residence;
-use crate::domain::Timestamp;
 use crate::engine::State;
 use crate::engine::links::{Fact, is_paid_by_its_payer};
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use utoipa::ToSchema;
-
-use crate::domain::{
+use settlewatch_core::domain::{
     Action, Address, Amount, Asset, Decision, Hash, Order, OrderBook, Refund, RefundBook, Side, Subject, Timestamp,
     Transfer, TransferId, page_after,
 };
+use utoipa::ToSchema;
+
 use crate::engine::State;
 use crate::engine::links::Fact;
 

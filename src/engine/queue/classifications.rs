@@ -1,7 +1,8 @@
 //! Saying what a transfer was for, and taking that back.
 
+use settlewatch_core::domain::{AlertKind, ClassRule, Classification, FieldError, Handling, Subject};
+
 use super::{id_of, index_of};
-use crate::domain::{AlertKind, ClassRule, Classification, FieldError, Handling, Subject};
 use crate::engine::links::Fact;
 use crate::engine::{Refusal, State};
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::Serialize;
-use utoipa::ToSchema;
-
-use crate::domain::{
+use settlewatch_core::domain::{
     Address, AlertFilter, AlertGroup, Amount, Asset, Cursor, Direction, Timestamp, Transfer, TransferId, page_after,
 };
+use settlewatch_core::matching::Unexplained;
+use utoipa::ToSchema;
+
 use crate::engine::State;
-use crate::matching::Unexplained;
 
 pub struct UnexplainedFilter {
     pub address: Option<Address>,

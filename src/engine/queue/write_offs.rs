@@ -1,7 +1,10 @@
 //! Writing money off, and taking that back.
 
+use settlewatch_core::domain::{
+    FieldError, Handling, History, RefundStatus, Timestamp, WriteOff, WriteOffRequest, WrittenOff,
+};
+
 use super::{id_of, index_of};
-use crate::domain::{FieldError, Handling, History, RefundStatus, Timestamp, WriteOff, WriteOffRequest, WrittenOff};
 use crate::engine::links::Fact;
 use crate::engine::{Refusal, State};
 

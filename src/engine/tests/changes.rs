@@ -1,10 +1,11 @@
 //! Each thing that can happen to the engine.
 
-use crate::chain::{Anchor, Found, LookRequest, Sighting};
-use crate::domain::*;
+use settlewatch_chain::{Anchor, Found, LookRequest, Sighting};
+use settlewatch_core::domain::*;
+use settlewatch_core::health::{Control, Look, Nature};
+use settlewatch_core::testing::*;
+
 use crate::engine::*;
-use crate::health::{Control, Look, Nature};
-use crate::testing::*;
 
 #[derive(Clone, Debug)]
 pub enum Change {

@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
+use settlewatch_core::domain::*;
+use settlewatch_core::testing::*;
 
 use super::changes::Change;
-use crate::domain::*;
-use crate::testing::*;
 
 /// The shop is common, so that most facts meet; the rest play every other part.
 const NAMES: &[&str] =

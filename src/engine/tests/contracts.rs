@@ -3,10 +3,10 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
+use settlewatch_core::domain::*;
+use settlewatch_core::testing::*;
 
 use super::changes::{Change, block_at};
-use crate::domain::*;
-use crate::testing::*;
 
 const ENDS: &[&str] = &["shop", "shop", "shop", "ann", "ann", "bob", "ann2"];
 

@@ -11,11 +11,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Runs, RngAlgorithm, TestRng, TestRunner};
+use settlewatch_core::domain::*;
+use settlewatch_core::testing::*;
 
 use super::totals::Totals;
 use super::*;
-use crate::domain::*;
-use crate::testing::*;
+use crate::testing::TestDatabase;
 use changes::{Change, apply, block_at};
 
 const SETTINGS: &str = "
@@ -83,7 +84,7 @@ fn check_totals(stored: &Totals, snapshot: &Snapshot) -> Result<(), TestCaseErro
 
 /// Returns the rules that matched something and the kinds of write-off in the books, to show that the cases reach them.
 async fn play(changes: Vec<Change>) -> Result<Vec<&'static str>, TestCaseError> {
-    let database = crate::testing::Scratch::new();
+    let database = settlewatch_testkit::Scratch::new();
     let config =
         database.config(&format!("{SETTINGS}\n{}", if changes.len().is_multiple_of(3) { OTHER_SETTINGS } else { "" }));
     let engine = Engine::start(&config, database.sole_writer(&config).await).await.unwrap();
@@ -165,7 +166,7 @@ fn the_engine_equals_the_pure_function() {
 
 #[tokio::test]
 async fn an_unchecked_refund_holds_no_alert_of_another_transfer_in_its_block() {
-    use crate::testing::{order, transfer};
+    use settlewatch_core::testing::{order, transfer};
     let changes = vec![
         Change::Advance(30),
         Change::Order(order("0", "ann", "shop", 1, 30)),
@@ -181,7 +182,7 @@ async fn an_unchecked_refund_holds_no_alert_of_another_transfer_in_its_block() {
 
 #[tokio::test]
 async fn a_last_leg_that_is_matched_by_hand_makes_its_origin_the_payer() {
-    use crate::testing::{order, transfer};
+    use settlewatch_core::testing::{order, transfer};
     let mut changes = vec![
         Change::Order(order("0", "ann", "shop", 1, 0)),
         Change::Transaction(transaction(&[("cat", "relay", 3), ("relay", "shop", 3)], 5)),

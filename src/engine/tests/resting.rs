@@ -1,11 +1,14 @@
 //! What leaves memory, and what brings it back.
 
+use settlewatch_core::domain::*;
+use settlewatch_core::testing::*;
+use settlewatch_testkit::Scratch;
+
 use super::SETTINGS;
 use super::changes::{Change, apply, block_at, by_hand};
 use crate::config::Config;
-use crate::domain::*;
 use crate::engine::*;
-use crate::testing::*;
+use crate::testing::TestDatabase;
 
 struct Books {
     engine: Engine,

@@ -2,11 +2,11 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
+use settlewatch_core::domain::*;
+use settlewatch_core::testing::*;
 
 use super::changes::Change;
 use super::chaos;
-use crate::domain::*;
-use crate::testing::*;
 
 #[derive(Clone, Copy, Debug)]
 enum Claim {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{Asset, Match, Timestamp};
 
 use super::Tally;
-use crate::domain::{Asset, Match, Timestamp};
 use crate::store::Writes;
 
 const SLOT_SECONDS: i64 = 15 * 60;

@@ -6,15 +6,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use settlewatch_core::domain::{
+    Amount, Asset, Match, OrderBook, OrderStatus, Outcome, Refund, RefundBook, RefundStatus,
+};
 use utoipa::ToSchema;
 
-pub use activity::REFUND_TIME_CLASSES;
-
 use super::State;
-use crate::domain::{Amount, Asset, Match, OrderBook, OrderStatus, Outcome, Refund, RefundBook, RefundStatus};
 use crate::metrics::{METRICS, whole_tokens};
 use crate::store::{Position, Writes};
 use activity::Activity;
+pub use activity::REFUND_TIME_CLASSES;
 
 /// A sum, and how many records or transfers make it up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

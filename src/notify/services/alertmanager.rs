@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use settlewatch_core::domain::{AlertView, Timestamp};
 
-use crate::domain::{AlertView, Timestamp};
 use crate::notify::letter::{Console, Letter, headline};
 use crate::notify::notice::{Change, News, Notice};
 
@@ -15,7 +15,7 @@ const OPEN_ALERTS_LAST: Duration = Duration::from_secs(3_600);
 const MESSAGES_LAST: Duration = Duration::from_secs(600);
 
 pub fn alerts(notices: &[Notice], console: &Console) -> Vec<Value> {
-    let now = Timestamp::now();
+    let now = crate::clock::now();
     let alerts = notices.iter().map(|notice| match notice.alert() {
         Some((change, view)) => alert(change, view, notice.timestamp, console),
         None => {
@@ -39,7 +39,7 @@ fn alert(change: Change, view: &AlertView, changed_at: Timestamp, console: &Cons
     let alert = &view.alert;
     let ends_at = match change {
         Change::Resolved | Change::Replaced => changed_at,
-        _ => Timestamp::now() + OPEN_ALERTS_LAST,
+        _ => crate::clock::now() + OPEN_ALERTS_LAST,
     };
     let mut annotations = json!({"summary": headline(Change::Opened, alert), "description": alert.message});
     let fields = json!(alert);

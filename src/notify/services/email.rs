@@ -8,13 +8,13 @@ use anyhow::{Result, anyhow, ensure};
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::transport::smtp::client::{self, Certificate, TlsParameters};
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
+use settlewatch_files::small_file;
 use sha2::{Digest, Sha256};
 
 use super::Failure;
 use crate::config::destinations::{Email, Tls};
 use crate::notify::letter::{Letter, fit};
 use crate::notify::notice::Notice;
-use crate::small_file;
 
 /// For the whole exchange. Servers may scan a message before they answer.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -75,7 +75,7 @@ impl Mailer {
 }
 
 fn read_authority(path: &Path) -> Result<Certificate> {
-    let pem = crate::files::decode_text(&small_file::read(path, MAX_CA_FILE_MIB)?).unwrap_or_default();
+    let pem = settlewatch_files::decode_text(&small_file::read(path, MAX_CA_FILE_MIB)?).unwrap_or_default();
     ensure!(pem.contains("-----BEGIN CERTIFICATE-----"), "holds no certificate in PEM");
     Ok(Certificate::from_pem(pem.as_bytes())?)
 }

@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::RequestBuilder;
+use settlewatch_chain::http_client;
 use url::Url;
 
 use super::letter::{Console, Letter};
 use super::notice::Notice;
 use crate::config::destinations::{Destination, PagerDuty, Webhook};
-use crate::http_client;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 

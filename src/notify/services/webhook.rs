@@ -6,12 +6,11 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
 use crate::config::destinations::Webhook;
-use crate::domain::Timestamp;
 
 pub fn request(client: &reqwest::Client, webhook: &Webhook, body: &str) -> reqwest::RequestBuilder {
     // By content, since a database restored from a backup gives out its event numbers again.
     let id = format!("msg_{}", hex::encode(&Sha256::digest(body)[..16]));
-    let timestamp = Timestamp::now().seconds();
+    let timestamp = crate::clock::now().seconds();
     (client.post(webhook.url.0.clone()))
         .header("content-type", "application/json")
         .header("webhook-signature", signature(&webhook.key.0, &id, timestamp, body))

@@ -4,7 +4,6 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::domain::Timestamp;
 use crate::store::lease::Lease;
 use crate::store::sql::query;
 use crate::store::{Store, decode};
@@ -14,7 +13,7 @@ impl Store {
     pub async fn request_import(&self, pieces: impl Iterator<Item = impl Serialize>) -> Result<String> {
         let id = self.write_list(pieces).await?;
         let insert = query("INSERT INTO imports (id, created_ms) VALUES ($1, $2)");
-        insert.bind(&id).bind(Timestamp::now().millis()).execute(&self.pool).await?;
+        insert.bind(&id).bind(crate::clock::now().millis()).execute(&self.pool).await?;
         Ok(id)
     }
 

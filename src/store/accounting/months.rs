@@ -4,9 +4,9 @@ use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{Address, Month};
+use settlewatch_core::matching::Coverage;
 
-use crate::domain::{Address, Month};
-use crate::matching::Coverage;
 use crate::store::common::keyed;
 use crate::store::sql::{Json, query};
 use crate::store::{Reader, Store};

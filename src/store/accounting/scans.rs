@@ -3,8 +3,9 @@
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::Timestamp;
+use settlewatch_core::named_enum;
 
-use crate::domain::Timestamp;
 use crate::store::sql::{Json, query};
 use crate::store::{Reader, decode};
 

@@ -1,11 +1,11 @@
 //! What has been read of the chain about particular records.
 
 use anyhow::Result;
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Hash, Receipt, TransferId};
+use settlewatch_core::matching::Proof;
 
 use super::{integer, texts};
-use crate::chain::Anchor;
-use crate::domain::{Hash, Receipt, TransferId};
-use crate::matching::Proof;
 use crate::store::Writer;
 use crate::store::sql::{Json, Parsed, query};
 

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{
+    Address, AlertView, Amount, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Subject, Transfer, Wallet,
+};
 
 use super::opening::DEALT_WITH;
 use super::{integer, integers, jsons, texts};
-use crate::domain::{
-    Address, AlertView, Amount, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Subject, Transfer, Wallet,
-};
 use crate::store::common::{BookedRow, alerts};
 use crate::store::sql::{Json, Value, query};
 use crate::store::{Ruling, Stored, Writer};

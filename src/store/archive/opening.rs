@@ -3,11 +3,11 @@
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Address, AlertView, Subject, Timestamp};
+use settlewatch_core::matching::Dealings;
+use settlewatch_core::matching::check::Reservation;
 
-use crate::chain::Anchor;
-use crate::domain::{Address, AlertView, Subject, Timestamp};
-use crate::matching::Dealings;
-use crate::matching::check::Reservation;
 use crate::store::common::{Common, alerts, common, keyed, values};
 use crate::store::sql::{Json, Parsed, query};
 use crate::store::{Writer, settings};

@@ -1,10 +1,10 @@
 //! Transfers by block, by address and by what a record may know of them.
 
 use anyhow::Result;
+use settlewatch_core::domain::{Address, Amount, Hash, Timestamp, Transfer, TransferId};
 
 use super::facts::numbered;
 use super::{integer, texts};
-use crate::domain::{Address, Amount, Hash, Timestamp, Transfer, TransferId};
 use crate::store::Writer;
 use crate::store::sql::{Parsed, query};
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
+use settlewatch_core::domain::Timestamp;
+use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
 use super::PAGE_ROWS;
-use crate::domain::Timestamp;
 use crate::store::sql::{Row, query};
 use crate::store::{Page, Store};
 
@@ -205,9 +206,12 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
+    use settlewatch_core::testing::at;
+    use settlewatch_testkit::Scratch;
+
     use super::super::{Dispatch, NewDelivery};
     use super::*;
-    use crate::testing::{Scratch, at};
+    use crate::testing::TestDatabase;
 
     #[tokio::test]
     async fn old_deliveries_go_unless_they_wait_or_a_replay_needs_them() {

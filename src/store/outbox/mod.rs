@@ -5,13 +5,12 @@ mod deliveries;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-
-pub use deliveries::{Delivery, DeliveryFilter, DeliveryState, Verdict};
+use settlewatch_core::domain::{AlertView, Severity, Timestamp};
 
 use super::lease::Lease;
 use super::{Event, Store, decode};
-use crate::domain::{AlertView, Severity, Timestamp};
 use crate::store::sql::query;
+pub use deliveries::{Delivery, DeliveryFilter, DeliveryState, Verdict};
 
 /// Rows read or written at once. Small, since the engine waits for the same write lock.
 pub const PAGE_ROWS: i64 = 500;
@@ -148,7 +147,7 @@ impl Store {
             };
             change.execute(&mut transaction).await?;
         }
-        let now = Timestamp::now().millis();
+        let now = crate::clock::now().millis();
         for NewDelivery { subject, kind, body } in dispatch.deliveries {
             let insert = query(
                 "INSERT INTO deliveries (seq, endpoint, channel, subject, type, state, attempts, created_ms, next_attempt_ms, body)

@@ -3,12 +3,11 @@
 mod search;
 
 use anyhow::Result;
-
-pub use search::{Searchable, Sought};
+use settlewatch_core::domain::{Address, Timestamp, Transfer};
 
 use super::{Allocation, Reader};
-use crate::domain::{Address, Timestamp, Transfer};
 use crate::store::sql::query;
+pub use search::{Searchable, Sought};
 
 const REFUNDS_RECEIVED: &str = "SELECT '[' || recent.record || ',' || allocations.record || ']' FROM \
     (SELECT id, time_ms, record FROM transfers WHERE to_address = $1 AND time_ms >= $2 ORDER BY time_ms DESC LIMIT $3) AS recent \

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;
+use settlewatch_core::domain::{Address, Amount, Hash, TransferId};
+use settlewatch_core::named_enum;
 
-use crate::domain::{Address, Amount, Hash, TransferId};
 use crate::store::sql::{Query, query};
 use crate::store::{Page, Reader};
 
@@ -127,9 +128,12 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
+    use settlewatch_core::testing::address;
+    use settlewatch_testkit::Scratch;
+
     use super::*;
     use crate::store::{Filter, Listing, Store};
-    use crate::testing::{Scratch, address};
+    use crate::testing::TestDatabase;
 
     /// Orders, refunds, transfers and events in several stretches. Ann has one in a thousand, and the shop all.
     async fn busy_shop(database: &Scratch) -> Reader {

@@ -8,6 +8,7 @@ mod query;
 mod row;
 mod value;
 
+use crate::deadline::within;
 pub use batch::{Delete, Insert, columns};
 pub use connection::{Connection, Dialect};
 pub use location::Location;
@@ -15,8 +16,6 @@ pub use pool::{Pool, Pooled};
 pub use query::{Query, query};
 pub use row::{FromRow, Json, Parsed, Row};
 pub use value::Value;
-
-use crate::retry::within;
 
 /// The driver would say it twice, and add a line of PostgreSQL's own source that passes for one of the user's.
 fn failure(error: sqlx::Error) -> anyhow::Error {

@@ -1,10 +1,10 @@
 //! What lets closed books leave memory.
 
 use serde::Serialize;
+use settlewatch_core::domain::{Address, Timestamp};
+use settlewatch_core::matching::Dealings;
 
 use super::{Table, Writes, json, number, text};
-use crate::domain::{Address, Timestamp};
-use crate::matching::Dealings;
 use crate::store::Review;
 
 impl Writes {

@@ -1,10 +1,11 @@
 //! What has been read from the chain.
 
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Address, ChannelBlock, Followed, Hash, Receipt, Transfer, TransferId};
+use settlewatch_core::health::Moment;
+use settlewatch_core::matching::{Coverage, Observation, Proof};
+
 use super::{Table, Writes, json, number, optional, text};
-use crate::chain::Anchor;
-use crate::domain::{Address, ChannelBlock, Followed, Hash, Receipt, Timestamp, Transfer, TransferId};
-use crate::health::Moment;
-use crate::matching::{Coverage, Observation, Proof};
 
 /// Anchors this far below the newest are thinned to milestones.
 const DENSE_ANCHOR_BLOCKS: i64 = 20_000;
@@ -57,7 +58,7 @@ impl Writes {
 
     pub fn clearance(&mut self, id: TransferId, is_cleared: bool) {
         match is_cleared {
-            true => self.put(Table::Clearances, vec![text(id), number(Timestamp::now().millis())]),
+            true => self.put(Table::Clearances, vec![text(id), number(crate::clock::now().millis())]),
             false => self.delete(Table::Clearances, text(id)),
         }
     }

@@ -10,10 +10,10 @@ mod tables;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use settlewatch_core::domain::{Address, Timestamp};
 
 use super::Position;
 use super::sql::Value;
-use crate::domain::{Address, Timestamp};
 use tables::Table;
 
 fn text(value: impl ToString) -> Value {
@@ -101,7 +101,7 @@ impl Writes {
     /// Appends to the event log, and returns the event's number.
     pub fn event(&mut self, kind: &str, subject: impl ToString, data: &impl Serialize) -> i64 {
         self.last_event += 1;
-        let event = NewEvent { id: self.last_event, kind, timestamp: Timestamp::now(), data };
+        let event = NewEvent { id: self.last_event, kind, timestamp: crate::clock::now(), data };
         let row = vec![number(event.id), text(subject), json(&event)];
         self.change(Table::Events, number(0)).rows.push(row);
         event.id

@@ -1,7 +1,8 @@
 //! What the exception queue writes.
 
+use settlewatch_core::domain::{AlertSort, AlertView, Classification, Subject, Timestamp, WriteOff};
+
 use super::{Table, Writes, json, number, optional, optional_json, text};
-use crate::domain::{AlertSort, AlertView, Classification, Subject, Timestamp, WriteOff};
 
 impl Writes {
     /// `subject` is `None` once the alert's condition has ended. `seq` orders lists of alerts.

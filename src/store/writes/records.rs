@@ -1,8 +1,9 @@
 //! What people record, and the books that are made of it.
 
+use settlewatch_core::domain::{Match, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Wallet};
+use settlewatch_core::matching::check::Reservation;
+
 use super::{Table, Writes, json, number, optional, optional_json, text};
-use crate::domain::{Match, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Wallet};
-use crate::matching::check::Reservation;
 use crate::store::{Allocation, Ruling, Stored};
 
 impl Writes {

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::OptionFuture;
+use settlewatch_chain::{Anchor, Fault, PARALLEL_RANGES, Priority};
+use settlewatch_core::domain::{Asset, BLOCKS_PER_SECOND, Timestamp};
 use tokio::time::Instant;
 
 use super::progress::Progress;
 use super::vitals::{BackfillStatus, cut_off_advice};
 use super::{Basis, Watcher};
-use crate::chain::{Anchor, Fault, PARALLEL_RANGES, Priority};
-use crate::domain::{Asset, BLOCKS_PER_SECOND, Timestamp};
 use crate::engine::{Backfilled, Gap, State};
 use crate::metrics::METRICS;
 use step::{Step, Stepped, TRANSFERS_PER_STEP};

@@ -1,7 +1,8 @@
 //! One step of a backfill: the newest of the blocks that are lacking.
 
-use crate::chain::{Anchor, End, Fault, Pool, Priority, ReadRequest, Reading, Watched};
-use crate::domain::{Address, Asset};
+use settlewatch_chain::{Anchor, End, Fault, Pool, Priority, ReadRequest, Reading, Watched};
+use settlewatch_core::domain::{Address, Asset};
+
 use crate::engine::{Backfilled, Gap};
 
 /// A step aims at no more than this, so that its commit holds the engine briefly. Past twice as many it is cut short.

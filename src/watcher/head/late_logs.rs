@@ -6,12 +6,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
-use crate::chain::{
+use settlewatch_chain::{
     Agreement, Anchor, BLOCKS_BETWEEN_REREADINGS, Holding, LATE_LISTING_BLOCKS, LATE_LOG_BLOCKS, Reading,
 };
-use crate::domain::BLOCKS_PER_SECOND;
+use settlewatch_core::domain::BLOCKS_PER_SECOND;
+use tokio::time::Instant;
 
 fn time_for(blocks: u64) -> Duration {
     Duration::from_secs(blocks / BLOCKS_PER_SECOND)

@@ -10,17 +10,17 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use foldhash::HashSet;
+use settlewatch_chain::{
+    Anchor, Comparison, End, Fault, Found, Header, Node, Priority, RECENT_BLOCKS, ReadRequest, Reading, Session,
+    Watched, holdings,
+};
+use settlewatch_core::domain::Transfer;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::Watcher;
-use crate::chain::{
-    Anchor, Comparison, End, Fault, Found, Header, Node, Priority, RECENT_BLOCKS, ReadRequest, Reading, Session,
-    Watched, holdings,
-};
-use crate::domain::Transfer;
+use crate::deadline::within;
 use crate::engine::HeadReading;
-use crate::retry::within;
 use crate::store::Position;
 use late_logs::LateLogs;
 use tips::{Branch, TipReader};

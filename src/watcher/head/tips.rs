@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use settlewatch_chain::{Anchor, Confirmations, Fault, Header, Session, Tips};
 use tokio::time::Instant;
 
-use crate::chain::{Anchor, Fault, Header, Session, Tips};
-use crate::config::Confirmations;
 use crate::store::Position;
 use crate::watcher::Watcher;
 

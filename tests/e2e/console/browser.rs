@@ -6,9 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
+use settlewatch_testkit::providers::profiles::BASE_PUBLIC;
 
 use super::busy_month;
-use crate::provider::profiles::BASE_PUBLIC;
 use crate::providers::server::Providers;
 use crate::support::node::Node;
 use crate::support::process::Process;

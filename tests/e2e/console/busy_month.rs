@@ -2,8 +2,8 @@
 
 use alloy_primitives::keccak256;
 use serde_json::{Value, json};
+use settlewatch_devchain::Chain;
 
-use crate::devchain::Chain;
 use crate::support::install::Install;
 use crate::support::node::Node;
 use crate::support::records::*;

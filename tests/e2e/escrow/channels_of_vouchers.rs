@@ -1,7 +1,8 @@
 //! `batch-settlement`: logs in the shape and order of the contract's source. The contract itself is not run.
 
+use settlewatch_devchain::USDC;
+
 use super::*;
-use crate::devchain::USDC;
 use crate::support::records::{BOB, rfc3339, rotation, word};
 
 const CONTRACT: [u8; 20] = alloy_primitives::hex!("4020074e9dF2ce1deE5A9C1b5c3f541D02a10003");

@@ -8,8 +8,8 @@ mod refunds;
 
 use alloy_primitives::{hex as hex_text, keccak256};
 use serde_json::{Value, json};
+use settlewatch_devchain::{Event, Tx};
 
-use crate::devchain::{Event, Tx};
 use crate::support::records::{ANN, DAY, DOLLAR, HOUR, SHOP, hex, order, refund, with};
 use crate::support::shop::Shop;
 

@@ -1,5 +1,6 @@
+use settlewatch_devchain::USDC;
+
 use super::*;
-use crate::devchain::USDC;
 use crate::support::records::{rfc3339, units};
 
 #[test]

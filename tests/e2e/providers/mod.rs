@@ -6,8 +6,9 @@ pub mod server;
 
 use std::collections::BTreeSet;
 
-use crate::provider::profiles::*;
-use crate::provider::real_week::{self, Payment};
+use settlewatch_testkit::providers::profiles::*;
+use settlewatch_testkit::providers::real_week::{self, Payment};
+
 use crate::support::records::*;
 use crate::support::runtime::eventually;
 use server::{KEY, Providers, Tls};

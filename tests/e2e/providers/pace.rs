@@ -1,9 +1,9 @@
 //! Cheap at rest, fresh on demand, and no rate that starves a backfill.
 
 use serde_json::json;
+use settlewatch_devchain::{Tx, USDC};
 
 use super::*;
-use crate::devchain::{Tx, USDC};
 use crate::support::daemon::Daemon;
 use crate::support::install::Install;
 

@@ -6,13 +6,13 @@ use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::Value;
+use settlewatch_testkit::Scratch;
 use tempfile::TempDir;
 
 use super::daemon::Daemon;
 use super::database::Database;
 use super::process::{Finished, Process};
 use super::runtime::eventually;
-use super::scratch::Scratch;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_settlewatch");
 

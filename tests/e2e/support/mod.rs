@@ -15,7 +15,6 @@ pub mod receiver;
 pub mod recorded;
 pub mod records;
 pub mod runtime;
-pub mod scratch;
 pub mod shop;
 pub mod smart_wallets;
 pub mod token;

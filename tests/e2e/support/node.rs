@@ -6,9 +6,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
 use serde_json::Value;
+use settlewatch_devchain::{Chain, Tx, USDC};
 
 use super::runtime::Server;
-use crate::devchain::{self, Chain, Tx, USDC};
 
 const FIRST_HEAD: u64 = 60_000_000;
 const FIRST_HEAD_MS: u64 = 1_795_190_400_000;
@@ -27,7 +27,7 @@ impl Node {
         let chain = Arc::new(Mutex::new(chain));
         let served = chain.clone();
         let answer = move |request: &Value| served.lock().unwrap().answer(request);
-        Self { chain, server: Server::spawn(|listener| devchain::serve(listener, answer)) }
+        Self { chain, server: Server::spawn(|listener| settlewatch_devchain::serve(listener, answer)) }
     }
 
     /// Another door to the same chain. `gate` sees each request first, and may answer in the node's place.

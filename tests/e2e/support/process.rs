@@ -6,8 +6,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use settlewatch_testkit::Scratch;
+
 use super::runtime::eventually;
-use super::scratch::Scratch;
 
 /// Killed when dropped. If a test is failing, the end of its log is printed.
 pub struct Process {

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
+use settlewatch_devchain::{Chain, Event, Tx};
 
 use super::records::{bytes, hex, quantity};
 use super::runtime::Server;
-use crate::devchain::{self, Chain, Event, Tx};
 
 /// The recordings date from when Base made a block every two seconds.
 const GENESIS_SECONDS: u64 = 1_686_789_347;
@@ -61,7 +61,8 @@ impl RecordedNode {
             made_up_hashes: real_hashes.iter().map(|(made_up, real)| (real.clone(), made_up.clone())).collect(),
             real_hashes,
         });
-        let server = Server::spawn(|listener| devchain::serve(listener, move |request| recordings.answer(request)));
+        let server =
+            Server::spawn(|listener| settlewatch_devchain::serve(listener, move |request| recordings.answer(request)));
         Self { server, first_recorded_block, head }
     }
 }

@@ -4,12 +4,12 @@ use alloy_primitives::{U256, keccak256};
 use alloy_sol_types::{SolCall, sol};
 use k256::ecdsa::SigningKey;
 use serde_json::{Value, json};
+use settlewatch_devchain::USDC;
 
 use super::anvil::{Anvil, tool};
 use super::records::{ANN, ANNS_KEY, hex, quantity, word};
 use super::token::Arg::Static;
 use super::token::{OPERATOR, calldata};
-use crate::devchain::USDC;
 
 pub const SAFE: [u8; 20] = [0x5a; 20];
 const FALLBACK_HANDLER: [u8; 20] = [0x5b; 20];

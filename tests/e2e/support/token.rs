@@ -2,10 +2,10 @@
 
 use alloy_primitives::{hex as hex_literal, keccak256};
 use serde_json::{Value, json};
+use settlewatch_devchain::USDC;
 
 use super::anvil::{Anvil, tool};
 use super::records::{ANN, BOB, DOLLAR, HOUR, SHOP, bytes, hex, word};
-use crate::devchain::USDC;
 
 /// anvil's first account. It holds every role in the token, and relays authorizations.
 pub const OPERATOR: [u8; 20] = hex_literal!("f39Fd6e51aad88F6F4ce6aB8827279cffFb92266");

@@ -3,12 +3,12 @@
 use alloy_primitives::{Address, U256, hex as hex_literal};
 use alloy_sol_types::{SolCall, sol};
 use serde_json::{Value, json};
+use settlewatch_devchain::USDC;
 
 use super::anvil::{Anvil, tool};
 use super::records::{bytes, hex, word};
 use super::token::Arg::Static;
 use super::token::{OPERATOR, calldata};
-use crate::devchain::USDC;
 
 const ENTRY_POINT: [u8; 20] = hex_literal!("0000000071727De22E5E9d8BAf0edAc6f37da032");
 const ORACLE: [u8; 20] = [0x0c; 20];

@@ -1,7 +1,7 @@
 use alloy_primitives::keccak256;
+use settlewatch_devchain::{Tx, USDC};
 
 use super::*;
-use crate::devchain::{Tx, USDC};
 use crate::support::shop::Shop;
 use crate::support::smart_wallets::SAFE;
 

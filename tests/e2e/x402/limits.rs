@@ -1,5 +1,6 @@
+use settlewatch_devchain::Chain;
+
 use super::*;
-use crate::devchain::Chain;
 use crate::support::install::Install;
 use crate::support::node::Node;
 

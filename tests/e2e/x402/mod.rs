@@ -6,8 +6,8 @@ mod limits;
 mod protection;
 
 use serde_json::{Value, json};
+use settlewatch_devchain::{Tx, USDC};
 
-use crate::devchain::{Tx, USDC};
 use crate::support::records::*;
 use crate::support::shop::Shop;
 

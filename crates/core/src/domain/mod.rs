@@ -1,0 +1,61 @@
+//! The words of the business: money, addresses, records, transfers, books and alerts. No I/O.
+
+#[macro_use]
+mod macros;
+
+mod account;
+mod address;
+mod alert;
+mod amount;
+mod books;
+mod call;
+mod case;
+mod channel;
+mod classification;
+mod decision;
+mod escrow;
+mod fields;
+pub mod invoice;
+mod legs;
+mod logs;
+mod network;
+mod nomination;
+mod order;
+mod paging;
+mod queue;
+mod record;
+mod refund;
+mod secret;
+mod time;
+mod transfer;
+mod wallet;
+mod write_off;
+mod x402;
+
+pub use account::*;
+pub use address::*;
+pub use alert::*;
+pub use amount::*;
+pub use books::*;
+pub use call::*;
+pub use case::*;
+pub use channel::*;
+pub use classification::*;
+pub use decision::*;
+pub use escrow::*;
+pub use fields::*;
+pub use legs::*;
+pub use logs::*;
+pub use network::*;
+pub use nomination::*;
+pub use order::*;
+pub use paging::*;
+pub use queue::*;
+pub use record::*;
+pub use refund::*;
+pub use secret::*;
+pub use time::*;
+pub use transfer::*;
+pub use wallet::*;
+pub use write_off::*;
+pub use x402::*;

@@ -1,0 +1,158 @@
+//! Facts in, books out. Nothing here reads a clock, a network or a database.
+
+mod batches;
+pub mod check;
+mod evidence;
+mod hops;
+mod judge;
+mod ledger;
+mod nominations;
+mod outcomes;
+mod parties;
+mod policy;
+pub mod question;
+mod rules;
+mod strangers;
+mod sweep;
+mod tallies;
+mod trust;
+mod unmatched;
+mod wallet_health;
+mod write_offs;
+
+use crate::domain::{
+    Alert, Classes, Decision, Order, OrderBook, Refund, RefundBook, Report, Subject, Timestamp, Transfer, TransferId,
+};
+pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest};
+pub use hops::origins;
+pub use parties::{Dealings, Parties};
+pub use policy::{DeliveryPolicy, Limits, Policy, RefundPolicy, WalletPolicy};
+pub use rules::{near_amounts, twins::TOGETHER};
+pub use strangers::Arrival;
+pub use tallies::{Share, Tallies};
+pub use unmatched::{Unexplained, UnmatchedDays};
+pub use wallet_health::{Examiner, Observation, WalletHealth};
+pub use write_offs::WriteOffs;
+
+/// Rises with each change of the rules that can give other books for the same facts.
+pub const RULES_VERSION: u32 = 2;
+
+/// All of the facts, or any part of them that no other fact can affect.
+///
+/// Every refund's order must be among `orders`. Decisions come oldest first.
+pub struct Facts<'a> {
+    pub orders: Vec<&'a Order>,
+    pub refunds: Vec<&'a Refund>,
+    pub transfers: Vec<&'a Transfer>,
+    pub decisions: Vec<&'a Decision>,
+    pub write_offs: &'a WriteOffs,
+    pub classes: &'a Classes,
+    pub parties: &'a Parties,
+    pub evidence: &'a Evidence,
+    pub policy: &'a Policy,
+}
+
+/// What matching has to say about one subject, beyond its book.
+#[derive(Debug, Default, PartialEq)]
+pub struct Finding {
+    pub alerts: Vec<Alert>,
+    /// What must be read from the chain, or kept watched, to judge it.
+    pub needs: Vec<Need>,
+    /// The chain time at which the verdict may change although no fact does.
+    pub wake_at: Option<Timestamp>,
+    /// Its history is still being read, so no alert should open or close yet.
+    pub on_hold: bool,
+    /// What it adds to alerts that sum over groups.
+    pub shares: Vec<Share>,
+    /// A refund that the settings call for. The daemon records it.
+    pub refund_to_open: Option<Box<Refund>>,
+    /// Refunds whose wallets have been in no doubt for long enough. The daemon records them, and observes no more.
+    pub cleared: Vec<TransferId>,
+}
+
+/// Books line up with the records in [`Facts`].
+pub struct Books {
+    pub orders: Vec<OrderBook>,
+    pub refunds: Vec<RefundBook>,
+    /// Only those that say something.
+    pub findings: Vec<(Subject, Finding)>,
+    pub unexplained: Vec<Unexplained>,
+    /// Orders for the payments that no record takes. The books are whole once these are among the facts.
+    pub adoptable: Vec<Order>,
+}
+
+pub fn settle(facts: &Facts<'_>) -> Books {
+    let hops = hops::Hops::of(facts);
+    let mut ledger = ledger::Ledger::new(facts, &hops);
+    rules::apply(&mut ledger);
+    outcomes::follow_stranded_money(&mut ledger);
+    batches::gather(&mut ledger);
+    judge::books(&ledger)
+}
+
+/// A whole set of facts, owned.
+pub struct AllFacts {
+    pub orders: Vec<Order>,
+    pub refunds: Vec<Refund>,
+    pub transfers: Vec<Transfer>,
+    pub decisions: Vec<Decision>,
+    pub write_offs: WriteOffs,
+    pub classes: Classes,
+    pub parties: Parties,
+    pub evidence: Evidence,
+}
+
+/// The books of all the facts. The engine must always agree with this.
+pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
+    reconcile_with_holds(all, policy).0
+}
+
+/// What is still being read, and so keeps the daemon's alerts from being those of a report.
+pub struct Holds {
+    /// The report has none of their alerts.
+    pub subjects: Vec<Subject>,
+    pub untraced: Vec<TransferId>,
+}
+
+pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Holds) {
+    let mut books = settle(&Facts {
+        orders: all.orders.iter().collect(),
+        refunds: all.refunds.iter().collect(),
+        transfers: all.transfers.iter().collect(),
+        decisions: all.decisions.iter().collect(),
+        write_offs: &all.write_offs,
+        classes: &all.classes,
+        parties: &all.parties,
+        evidence: &all.evidence,
+        policy,
+    });
+    drop(all.transfers);
+
+    let mut days = UnmatchedDays::default();
+    books.unexplained.into_iter().for_each(|unexplained| days.insert(unexplained));
+    let mut tallies = Tallies::default();
+    books.findings.iter_mut().for_each(|(subject, finding)| tallies.set(subject, std::mem::take(&mut finding.shares)));
+    books.findings.extend(tallies.take_changed(policy));
+    books.findings.extend(days.take_changed(policy));
+    let held = books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone());
+    let needs = books.findings.iter().flat_map(|(_, finding)| &finding.needs);
+    let untraced =
+        needs.filter_map(|need| if let Need::Trace { transfer, .. } = need { Some(*transfer) } else { None });
+    let holds = Holds { subjects: held.collect(), untraced: untraced.collect() };
+    let mut alerts: Vec<Alert> = books.findings.into_iter().flat_map(|(_, finding)| finding.alerts).collect();
+    alerts.sort_by(|a, b| a.urgency().cmp(&b.urgency()));
+
+    let report = Report {
+        as_of: all.evidence.clock.unwrap_or(Timestamp::MIN),
+        notes: Vec::new(),
+        orders: all.orders.into_iter().zip(books.orders).map(|(order, book)| policy.order_view(order, book)).collect(),
+        refunds: (all.refunds.into_iter().zip(books.refunds))
+            .map(|(refund, book)| policy.refund_view(refund, book))
+            .collect(),
+        alerts,
+    };
+    (report, holds)
+}
+
+#[cfg(test)]
+mod tests;

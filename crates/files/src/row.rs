@@ -1,0 +1,109 @@
+//! One row of a file, as the fields of a record.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use settlewatch_core::domain::{Amount, Asset, Field, FieldError, Fields, Metadata, Quantity, Timestamp, quote};
+
+use super::amounts;
+use super::checksums::Checksums;
+use super::columns::{HOW_TO_IGNORE, Origin};
+use super::conventions::Conventions;
+use super::scan::{Cells, Syntax};
+use super::times::Moment;
+
+pub(super) struct Row<'a> {
+    pub cells: Cells<'a>,
+    conventions: &'a Conventions<'a>,
+    checksums: &'a Checksums,
+}
+
+impl<'a> Row<'a> {
+    pub fn new(cells: Cells<'a>, conventions: &'a Conventions<'a>, checksums: &'a Checksums) -> Self {
+        Self { cells, conventions, checksums }
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.cells.columns.layout.origin
+    }
+
+    /// A block number or a log index, in decimal or in hex.
+    pub fn count(&self, field: &'static str) -> Field<u64> {
+        self.read(field, |text| {
+            let count = text.parse().or_else(|_| amounts::read_whole(text)?.to_string().parse());
+            count.map(|Quantity(count)| count)
+        })
+    }
+
+    /// As `time`, but a date with no time stays a whole day.
+    pub fn moment(&self, field: &'static str) -> Field<Moment> {
+        self.read(field, |text| self.conventions.moment(text, self.cells))
+    }
+
+    /// Refuses a row whose status stands in an unknown column, where it would be lost.
+    pub fn check_no_stray_status(&self, is_status: impl Fn(&str) -> bool) -> Result<(), FieldError> {
+        let Some((name, text)) = self.cells.unknowns().find(|(_, text)| is_status(text)) else { return Ok(()) };
+        let found = format!("the unknown column {} holds {}", quote(name), quote(&text));
+        Err(FieldError::new("status", format!("is missing, but {found}; rename that to status, or {HOW_TO_IGNORE}")))
+    }
+
+    /// Refuses an amount whose currency sign contradicts `asset`.
+    pub fn check_currency(&self, asset: Asset) -> Result<(), FieldError> {
+        self.read("amount", |text| amounts::check_sign(text, asset)).map(drop)
+    }
+}
+
+impl Fields for Row<'_> {
+    fn received_at(&self) -> Timestamp {
+        jiff::Timestamp::now().into()
+    }
+
+    fn text(&self, field: &'static str) -> Field<Cow<'_, str>> {
+        let text = self.cells.text(field).map_err(|cause| FieldError::new(field, cause))?;
+        if let (Some(id), "id" | "order_id") = (&text, field) {
+            amounts::check_not_rounded(id).map_err(|cause| FieldError::new(field, cause))?;
+        }
+        Ok(text)
+    }
+
+    fn parsed<T: FromStr<Err = String>>(&self, field: &'static str) -> Field<T> {
+        self.read(field, |text| self.checksums.checked(text).as_deref().unwrap_or(text).parse())
+    }
+
+    fn metadata(&self) -> Field<Metadata> {
+        match (self.cells.syntax, self.cells.raw("metadata")) {
+            (Syntax::Json, None | Some("null")) => Ok(None),
+            (Syntax::Json, Some(json)) => {
+                Metadata::from_json(json).map(Some).map_err(|cause| FieldError::new("metadata", cause))
+            }
+            _ => self.read("metadata", |text| {
+                let as_text = |_| Metadata::from_json(&serde_json::Value::from(text).to_string());
+                match text.as_bytes().first() {
+                    Some(b'{') => Metadata::from_json(text),
+                    Some(b'[' | b'"') => Metadata::from_json(text).or_else(as_text),
+                    _ => as_text(String::new()),
+                }
+            }),
+        }
+    }
+
+    fn json(&self, field: &'static str) -> Field<Cow<'_, str>> {
+        match self.cells.raw(field) {
+            Some(json) if self.cells.syntax == Syntax::Json && json.starts_with(['[', '{']) => Ok(Some(json.into())),
+            _ => self.text(field),
+        }
+    }
+
+    fn amount(&self, field: &'static str) -> Field<Amount> {
+        self.read(field, |text| match self.origin() {
+            Origin::ExplorerUnits => Amount::from_units(amounts::read_whole(text)?)
+                .ok_or_else(|| format!("{} is over the limit of 10^18 tokens", quote(text))),
+            _ if self.cells.is_number(field) => amounts::read_json_number(text),
+            _ => self.conventions.amount(text, self.cells),
+        })
+    }
+
+    fn time(&self, field: &'static str) -> Field<Timestamp> {
+        self.read(field, |text| self.conventions.time(text, self.cells))
+    }
+}

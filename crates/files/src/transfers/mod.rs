@@ -1,0 +1,70 @@
+//! Files of transfers: settlewatch's own columns, explorers' exports and nodes' answers.
+
+mod claims;
+mod layouts;
+mod merge;
+mod node;
+mod rows;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use foldhash::HashSet;
+use settlewatch_core::domain::{Hash, Timestamp, Transfer};
+
+use super::Reader;
+use super::columns::Origin;
+use super::error::FileError;
+use super::token_columns::TokenColumns;
+pub use claims::ClaimedTx;
+use claims::Claims;
+use merge::{Place, Sightings};
+use node::NodeAnswers;
+use rows::{PassedOver, Sighted};
+
+#[derive(Debug)]
+pub struct TransferFiles {
+    /// Transfers of followed tokens that move money, each once. Rows keep their files' order; logs follow them.
+    pub transfers: Vec<Transfer>,
+    /// Each claimed transaction that the files mention at all, even if it moved nothing.
+    pub claimed: Vec<ClaimedTx>,
+    /// The time of the newest of `transfers`.
+    pub newest: Option<Timestamp>,
+}
+
+impl Reader {
+    pub fn transfers(&mut self, paths: &[PathBuf], claimed: &HashSet<Hash>) -> Result<TransferFiles, FileError> {
+        let network = self.network;
+        let mut sightings = Sightings::default();
+        let mut claims = Claims::new(claimed);
+        let mut answers = NodeAnswers::new(network);
+        for (file, path) in paths.iter().enumerate() {
+            let mut passed_over = PassedOver::default();
+            let mut token_columns = TokenColumns::default();
+            self.each_row(path, &layouts::TRANSFERS, |row| {
+                let place = Place { file, line: row.cells.line };
+                match row.origin() {
+                    Origin::Log => answers.add_log(row, place, &mut claims),
+                    Origin::Receipt => node::read_receipt(row, &mut claims),
+                    _ => {
+                        let sighted = rows::read(row, network, &mut claims, &mut passed_over, &mut token_columns)?;
+                        if let Some(Sighted { transfer, time_is_scheduled }) = sighted {
+                            sightings.add(transfer, place, time_is_scheduled);
+                        }
+                        Ok(())
+                    }
+                }
+            })?;
+            for note in passed_over.into_notes(network) {
+                self.note(path, note);
+            }
+        }
+
+        let claimed = claims.finish(|block| answers.time_of(block));
+        answers.finish(&mut sightings, paths)?;
+        let transfers = sightings.merge(&mut self.notes).map_err(|conflict| conflict.explain(paths))?;
+        Ok(TransferFiles { newest: transfers.iter().map(|transfer| transfer.timestamp).max(), transfers, claimed })
+    }
+}

@@ -1,0 +1,69 @@
+//! A backfill through many transfers, which it reads ahead and commits in bounded steps.
+
+use settlewatch_core::testing::{START_BLOCK, order};
+use settlewatch_testkit::node::Quirks;
+
+use super::rig::Worker::{Backfill, Errands, Head};
+use super::rig::{Rig, transfer};
+
+/// Twice what a step aims at in tests.
+const LARGEST_STEP: usize = 400;
+
+/// A daemon that starts to watch the shop this long after the last of its 1,200 payments, one a block.
+async fn arriving_after(seconds: u64) -> Rig {
+    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
+    (0..1_200).for_each(|payment| rig.world().chain.include(transfer(payment, "ann", "shop", 1)));
+    rig.pass(seconds).await;
+    rig.post(vec![order("o", "bob", "shop", 10, 10)], vec![], vec![]).await;
+    for _ in 0..4 {
+        rig.step(Head).await;
+    }
+    rig
+}
+
+#[tokio::test(start_paused = true)]
+async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
+    let mut rig = arriving_after(100).await;
+    let mut before = 0;
+    for _ in 0..12 {
+        rig.step(Backfill).await;
+        let now = rig.transfers_on_record().await;
+        assert!(now - before <= LARGEST_STEP, "from {before} to {now}");
+        before = now;
+    }
+    assert_eq!(before, 1_200);
+    // No record explains these transfers, so each is traced.
+    for _ in 0..14 {
+        rig.step(Errands).await;
+    }
+    assert!(rig.status().caught_up);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_step_is_read_during_a_commit_and_not_again() {
+    let mut rig = arriving_after(1).await;
+    rig.step(Backfill).await;
+    let first = rig.transfers_on_record().await;
+
+    rig.world().quirks[0].outage_percent = 100;
+    rig.step(Backfill).await;
+    let second = rig.transfers_on_record().await;
+    rig.step(Backfill).await;
+    assert!(second > first);
+    assert_eq!(rig.transfers_on_record().await, second);
+
+    rig.world().quirks[0] = Quirks::default();
+    rig.run(12, 1).await;
+    assert_eq!(rig.transfers_on_record().await, 1_200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_read_ahead_of_a_reorg_is_not_stored() {
+    let mut rig = arriving_after(1).await;
+    rig.step(Backfill).await;
+
+    let depth = rig.world().chain.head() - (START_BLOCK + 100);
+    rig.reorg(depth);
+    rig.run(20, 1).await;
+    assert_eq!(rig.transfers_on_record().await, 100);
+}
