@@ -289,6 +289,12 @@ impl State {
             || self.agenda.looks.iter().any(|(_, block, _)| Some(*block) <= proven)
     }
 
+    /// Whether a refund rests on a wallet whose state no node would show.
+    pub fn has_unreadable_wallet(&self) -> bool {
+        let mut watched = self.agenda.vigils.iter().filter_map(|(address, _)| self.evidence.wallets.get(address));
+        watched.any(|known| known.look_failed_at.is_some())
+    }
+
     pub fn has_unseen_wallets(&self) -> bool {
         !self.observed.unseen.is_empty() && self.watches.is_done()
     }

@@ -5,7 +5,7 @@ use std::ops::Bound;
 
 use anyhow::Result;
 use settlewatch_chain::{AuditRequest, Fault, Found, Priority, Watched};
-use settlewatch_core::domain::{AbsenceProof, Address, Amount, Asset, Scope, Timestamp};
+use settlewatch_core::domain::{AbsenceProof, Address, Amount, Asset, Scope, Timestamp, Transfer};
 use settlewatch_core::matching::ProofRequest;
 
 use super::stranded::StrandedAudit;
@@ -21,6 +21,7 @@ const MAX_APPROVAL_POINTS: usize = 4;
 pub(super) const MAX_AUDITED: usize = 20_000;
 pub(super) const ADDRESSES_PER_ROUND: usize = 50;
 const HEADERS_IN_PLACE_OF_BALANCE: usize = 180;
+const HEADERS_BESIDE_A_BALANCE: usize = 18;
 
 enum Balance {
     /// With the transfers on record. It holds the closing balance.
@@ -44,6 +45,11 @@ pub(super) fn ours(state: &State, start: Option<Address>) -> impl Iterator<Item 
     (state.coverage().range((start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)))
         .filter(|(_, coverage)| coverage.scope == Scope::All)
         .map(|(address, coverage)| (*address, coverage.after_block))
+}
+
+fn newest_blocks<'t>(transfers: impl IntoIterator<Item = &'t Transfer>, most: usize) -> Vec<u64> {
+    let blocks = BTreeSet::from_iter(transfers.into_iter().filter_map(|transfer| transfer.block_number));
+    blocks.into_iter().rev().take(most).collect()
 }
 
 impl Auditor {
@@ -153,6 +159,14 @@ impl Auditor {
             addresses.last().map(|(address, _)| *address).filter(|_| addresses.len() == ADDRESSES_PER_ROUND);
         for (address, read_after) in addresses {
             for &(asset, _) in self.watcher.config.network.tokens {
+                let unchecked = self.unchecked_transfers(basis, address, asset).await?;
+                // A payment and its refund that a reorg removed cancel out in a balance. One goes each way, so the
+                // headers of the rarer direction show the pair up.
+                let (sent, received): (Vec<_>, Vec<_>) = unchecked.iter().partition(|moved| moved.from == address);
+                let rarer = newest_blocks(std::cmp::min_by_key(sent, received, Vec::len), HEADERS_BESIDE_A_BALANCE);
+                if !rarer.is_empty() && self.watcher.check_headers(basis, rarer).await? {
+                    self.checkpoints.remove(&(address, asset));
+                }
                 // History that a backfill has added since has not been compared.
                 let checkpoint = self.checkpoints.get(&(address, asset)).filter(|(then, ..)| *then == read_after);
                 let start = checkpoint.map_or((read_after, None), |&(_, block, balance)| (block, Some(balance)));
@@ -161,7 +175,10 @@ impl Auditor {
                     // Headers can still show up a transfer that is not on the chain, and today's
                     // balance lets the next round do without old state.
                     Balance::Disagrees | Balance::Unavailable => {
-                        self.watcher.check_headers(basis, self.unchecked_blocks(basis, address, asset).await?).await?;
+                        let unchecked = self.unchecked_transfers(basis, address, asset).await?;
+                        self.watcher
+                            .check_headers(basis, newest_blocks(&unchecked, HEADERS_IN_PLACE_OF_BALANCE))
+                            .await?;
                         self.audit(basis, address, asset, Vec::new()).await?
                     }
                 };
@@ -173,16 +190,15 @@ impl Auditor {
         Ok(())
     }
 
-    /// The newest proven blocks that hold a transfer of the address and that no header has vouched for.
-    async fn unchecked_blocks(&self, basis: Basis, address: Address, asset: Asset) -> Result<Vec<u64>> {
+    /// The address's newest transfers in proven blocks that no header has vouched for.
+    async fn unchecked_transfers(&self, basis: Basis, address: Address, asset: Asset) -> Result<Vec<Transfer>> {
         let engine = &self.watcher.engine;
         let mut transfers = engine.transfers_of(address, 0, 10 * HEADERS_IN_PLACE_OF_BALANCE).await?;
         transfers.retain(|transfer| transfer.asset == asset && transfer.block_number <= Some(basis.proven.number));
         let hashes = Vec::from_iter(transfers.iter().filter_map(|transfer| transfer.block_hash));
         let checked = BTreeMap::from_iter(engine.checked_among(&hashes).await?);
         transfers.retain(|transfer| transfer.block_hash.is_none_or(|hash| !checked.contains_key(&hash)));
-        let blocks: BTreeSet<u64> = transfers.iter().filter_map(|transfer| transfer.block_number).collect();
-        Ok(blocks.into_iter().rev().take(HEADERS_IN_PLACE_OF_BALANCE).collect())
+        Ok(transfers)
     }
 
     async fn audit(

@@ -38,13 +38,15 @@ impl Watcher {
         outcome.map(|has_work| has_work || has_traced)
     }
 
-    pub(super) async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<()> {
+    /// Returns whether any transfer on record named another hash for its block.
+    pub(super) async fn check_headers(&self, basis: Basis, blocks: Vec<u64>) -> Result<bool> {
         let headers = self.pool.headers(&blocks, basis.proven).await?;
         // A log that names the wrong block may have displaced the true copy of its transfer.
-        let mut receipts = Vec::new();
+        let (mut receipts, mut has_strays) = (Vec::new(), false);
         for block in &headers {
             let in_block = self.engine.transfers_between(block.number, block.number, usize::MAX).await?;
             for stray in in_block.into_iter().filter(|found| found.block_hash != Some(block.hash)) {
+                has_strays = true;
                 let found = match self.transaction(stray.tx_hash, basis.proven).await {
                     Ok(found) => found,
                     Err(fault) if fault.is_lasting() || matches!(fault, Fault::Refused(_) | Fault::Unbelievable(_)) => {
@@ -60,7 +62,7 @@ impl Watcher {
             receipts.into_iter().for_each(|(hash, found)| state.apply_receipt(hash, Some(found), basis.proven.time));
             headers.into_iter().for_each(|block| state.apply_header(block));
         });
-        applied.await.map(drop)
+        applied.await.map(|_| has_strays)
     }
 
     /// A node's index may hold a transfer twice: in its block, and in one that a reorg removed. Where

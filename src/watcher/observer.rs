@@ -27,8 +27,8 @@ pub struct Observer {
     newest: Option<(u64, Instant)>,
     /// The blocks after this one were read so soon that their logs may have been late, at this time.
     read_early: Option<(u64, Instant)>,
-    /// No node showed a wallet's state at this block. Many keep a block's state only for seconds, so the next try
-    /// comes straight after the next poll.
+    /// At this proven block, some refund rested on a wallet whose state no node had shown. Many nodes keep a block's
+    /// state only for seconds, so the next try comes straight after the next poll.
     unreadable_at: Option<u64>,
 }
 
@@ -116,9 +116,6 @@ impl Observer {
                 Err(fault) => outcome = Err(fault.into()),
             }
         }
-        if outcome.is_ok() {
-            self.unreadable_at = seen.iter().any(|(.., sighting)| sighting.is_none()).then_some(basis.proven.number);
-        }
         if seen.is_empty() {
             // What is awaited lies in blocks yet to come, so there is no sense in asking again at once.
             tokio::time::sleep(
@@ -131,6 +128,8 @@ impl Observer {
             };
             self.watcher.commit(basis, apply).await?;
         }
+        self.unreadable_at =
+            self.watcher.engine.view(State::has_unreadable_wallet).await?.then_some(basis.proven.number);
         self.last_round = outcome.is_ok().then(Instant::now);
         outcome
     }

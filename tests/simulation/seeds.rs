@@ -375,9 +375,14 @@ fn seeds_end_with_the_books_of_the_chain() {
 /// Each takes a path that few seeds do.
 #[test]
 fn rare_seeds_end_with_the_books_of_the_chain() {
-    let (orphan_of_a_rival, rival_yet_unread, state_gone_at_each_look, escrow_log_without_hash) =
-        (471, 1644, 1460, 1637);
-    for seed in [orphan_of_a_rival, rival_yet_unread, state_gone_at_each_look, escrow_log_without_hash] {
+    for (seed, path) in [
+        (471, "a rival order is paid by a transfer that a reorg removed"),
+        (1460, "the node has dropped a wallet's state by the time of each round"),
+        (1637, "an escrow's log has no block hash"),
+        (1644, "a rival order's history is still being read"),
+        (1958, "two transfers that a reorg removed cancel out in a balance"),
+    ] {
+        println!("seed {seed}: {path}");
         run_alone(seed);
     }
 }
