@@ -111,7 +111,8 @@ pub type Gated = State<Arc<Gate>>;
 impl Gate {
     pub fn new(config: &Config, store: &Store) -> Arc<Self> {
         let (store, config, keyring) = (store.clone(), config.clone(), Keyring::new(store.clone()));
-        let (sign_ins, invitation, requests) = Default::default();
+        let ((sign_ins, invitation), requests) =
+            (Default::default(), Requests::new(config.api.limits.requests_per_second));
         Arc::new(Self { store, config, keyring, sign_ins, invitation, requests })
     }
 
@@ -129,7 +130,7 @@ impl Gate {
 
     pub(super) fn count_request(&self, key: Option<&Key>) -> Answer<()> {
         let rate = self.config.api.limits.requests_per_second;
-        (self.requests.count(key.map_or("", |key| &key.name), rate))
+        (self.requests.count(key.map_or("", |key| &key.name)))
             .map_err(|wait| Problem::too_many(format!("a key has a limit of {rate} requests a second"), wait))
     }
 

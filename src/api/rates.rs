@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
+use std::num::NonZeroU32;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use governor::clock::{Clock, MonotonicClock};
+use governor::middleware::NoOpMiddleware;
+use governor::state::keyed::HashMapStateStore;
+use governor::{Quota, RateLimiter};
 use tokio::time::Instant;
 
-/// A key may spend this much of its rate at once.
-const BURST: Duration = Duration::from_secs(1);
 const FAILURE_WINDOW: Duration = Duration::from_secs(60);
 const MAX_FAILING_PEERS: usize = 10_000;
 
@@ -16,19 +19,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// For each key's name, the time until which its requests so far would have lasted at an even pace.
-#[derive(Default)]
-pub struct Requests(Mutex<HashMap<String, Instant>>);
+/// Each key's requests, by its name. A key may spend a second's worth at once.
+pub struct Requests<C: Clock = MonotonicClock>(
+    RateLimiter<String, HashMapStateStore<String>, C, NoOpMiddleware<C::Instant>>,
+);
 
-impl Requests {
-    pub fn count(&self, key: &str, per_second: u32) -> Result<(), Duration> {
-        let (mut spent, now) = (lock(&self.0), Instant::now());
-        let until = spent.get(key).map_or(now, |&until| until.max(now)) + BURST / per_second;
-        if until > now + BURST {
-            return Err(until - (now + BURST));
-        }
-        spent.insert(key.to_owned(), until);
-        Ok(())
+impl<C: Clock + Default> Requests<C> {
+    pub fn new(per_second: u32) -> Self {
+        let quota = Quota::per_second(NonZeroU32::new(per_second).unwrap_or(NonZeroU32::MIN));
+        Self(RateLimiter::hashmap_with_clock(quota, C::default()))
+    }
+
+    pub fn count(&self, key: &str) -> Result<(), Duration> {
+        self.0.check_key(&key.to_owned()).map_err(|refusal| refusal.wait_time_from(self.0.clock().now()))
     }
 }
 
@@ -73,19 +76,20 @@ impl SignIns {
 
 #[cfg(test)]
 mod tests {
+    use governor::clock::FakeRelativeClock;
     use tokio::time::advance;
 
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_key_gets_a_seconds_worth_at_once_and_then_its_rate() {
-        let requests = Requests::default();
-        let admitted = |key| (0..100).filter(|_| requests.count(key, 10).is_ok()).count();
+    #[test]
+    fn a_key_gets_a_seconds_worth_at_once_and_then_its_rate() {
+        let requests = Requests::<FakeRelativeClock>::new(10);
+        let admitted = |key| (0..100).filter(|_| requests.count(key).is_ok()).count();
         assert_eq!([admitted("billing"), admitted("support")], [10, 10]);
-        assert_eq!(requests.count("billing", 10), Err(Duration::from_millis(100)));
-        advance(Duration::from_millis(300)).await;
+        assert_eq!(requests.count("billing"), Err(Duration::from_millis(100)));
+        requests.0.clock().advance(Duration::from_millis(300));
         assert_eq!(admitted("billing"), 3);
-        advance(Duration::from_secs(60)).await;
+        requests.0.clock().advance(Duration::from_secs(60));
         assert_eq!(admitted("billing"), 10);
     }
 

@@ -2,13 +2,10 @@
 
 use std::io::{self, Write};
 
+use comfy_table::{CellAlignment, Table, presets};
 use settlewatch_core::domain::Amount;
-use unicode_width::UnicodeWidthStr;
 
 use super::text::printable;
-
-/// A longer cell pushes its own row along, and leaves the others as they are.
-const MAX_COLUMN_WIDTH: usize = 44;
 
 pub(super) enum Cell {
     Text(String),
@@ -34,11 +31,13 @@ impl Cell {
     }
 
     /// Amounts are padded to their column's decimals, so that the points line up.
-    fn shown(&self, decimals: usize) -> String {
-        match self {
-            Self::Text(text) | Self::Right(text) => text.clone(),
-            Self::Amount(amount) => amount.grouped() + &" ".repeat(decimals - self.decimals()),
-        }
+    fn shown(&self, decimals: usize) -> comfy_table::Cell {
+        let (text, alignment) = match self {
+            Self::Text(text) => (text.clone(), CellAlignment::Left),
+            Self::Right(text) => (text.clone(), CellAlignment::Right),
+            Self::Amount(amount) => (amount.grouped() + &" ".repeat(decimals - self.decimals()), CellAlignment::Right),
+        };
+        comfy_table::Cell::new(text).set_alignment(alignment)
     }
 }
 
@@ -47,19 +46,10 @@ pub(super) fn write(rows: &[Vec<Cell>], out: &mut impl Write) -> io::Result<()> 
 }
 
 pub(super) fn lines(rows: &[Vec<Cell>]) -> Vec<String> {
-    let mut lines = vec![String::new(); rows.len()];
-    for column in 0..rows.iter().map(Vec::len).max().unwrap_or(0) {
-        let cells = || rows.iter().filter_map(|row| row.get(column));
-        let decimals = cells().map(Cell::decimals).max().unwrap_or(0);
-        let width = cells().map(|cell| cell.shown(decimals).width()).max().unwrap_or(0).min(MAX_COLUMN_WIDTH);
-        for (line, cell) in lines.iter_mut().zip(rows).filter_map(|(line, row)| Some((line, row.get(column)?))) {
-            let shown = cell.shown(decimals);
-            let padding = " ".repeat(width.saturating_sub(shown.width()));
-            match cell {
-                Cell::Text(_) => line.extend(["  ", &shown, &padding]),
-                Cell::Right(_) | Cell::Amount(_) => line.extend(["  ", &padding, &shown]),
-            }
-        }
-    }
-    lines.iter().map(|line| line.trim_end().to_owned()).collect()
+    let decimals = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(Cell::decimals).max().unwrap_or(0);
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.add_rows(rows.iter().map(|row| row.iter().enumerate().map(|(column, cell)| cell.shown(decimals(column)))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((2, 0)));
+    table.lines().map(|line| line.trim_end().to_owned()).collect()
 }
