@@ -23,6 +23,7 @@ mod evidence;
 mod failover;
 mod hops;
 mod http_faults;
+mod interface;
 mod layout;
 mod lifecycle;
 mod match_api;
