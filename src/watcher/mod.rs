@@ -20,6 +20,7 @@ mod stall;
 mod stranded;
 mod traces;
 mod vitals;
+mod wallet_states;
 
 use std::sync::Arc;
 use std::time::Duration;

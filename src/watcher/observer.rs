@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use settlewatch_chain::{Fault, LATE_LOG_BLOCKS, LATE_LOG_TIME, LookRequest, Priority, Sighting};
-use settlewatch_core::domain::{Address, Asset};
+use settlewatch_chain::{LATE_LOG_BLOCKS, LATE_LOG_TIME, LookRequest, Priority};
+use settlewatch_core::domain::Asset;
 use settlewatch_core::health::Moment;
 use tokio::time::Instant;
 
 use super::backfill::Target;
+use super::wallet_states::LooksAhead;
 use super::{Backfiller, Basis, Watcher};
 use crate::engine::State;
 
@@ -27,9 +28,10 @@ pub struct Observer {
     newest: Option<(u64, Instant)>,
     /// The blocks after this one were read so soon that their logs may have been late, at this time.
     read_early: Option<(u64, Instant)>,
-    /// At this proven block, some refund rested on a wallet whose state no node had shown. Many nodes keep a block's
-    /// state only for seconds, so the next try comes straight after the next poll.
+    /// At this proven block, some refund rested on a wallet whose state no node had shown. The next round then comes
+    /// straight after the next poll.
     unreadable_at: Option<u64>,
+    looks_ahead: LooksAhead,
 }
 
 impl Observer {
@@ -43,6 +45,7 @@ impl Observer {
             newest: None,
             read_early: None,
             unreadable_at: None,
+            looks_ahead: LooksAhead::default(),
         }
     }
 
@@ -106,6 +109,7 @@ impl Observer {
         if self.resume_after.is_some() {
             return Ok(true);
         }
+        self.looks_ahead.apply_reached(&self.watcher, basis).await?;
         let requests = self.watcher.engine.view(State::looks_to_take).await?;
         let sightings =
             join_all(requests.iter().map(|request| self.watcher.sight(request, Priority::Background))).await;
@@ -116,6 +120,10 @@ impl Observer {
                 Err(fault) => outcome = Err(fault.into()),
             }
         }
+        let unshown = |request: &&LookRequest| {
+            seen.iter().any(|(address, _, found)| *address == request.address && found.is_none())
+        };
+        self.looks_ahead.take(&self.watcher, requests.iter().filter(unshown)).await;
         if seen.is_empty() {
             // What is awaited lies in blocks yet to come, so there is no sense in asking again at once.
             tokio::time::sleep(
@@ -177,37 +185,5 @@ impl Observer {
             self.read_early = Some((self.read_early.map_or(old_enough, |(block, _)| block), asked_at));
         }
         Ok(())
-    }
-}
-
-impl Watcher {
-    /// `None` if no node will show the wallet's state, as against a fault that may pass.
-    async fn sight(&self, request: &LookRequest, priority: Priority) -> Result<Option<Sighting>, Fault> {
-        match self.pool.attempt(priority, request, |session, request| Box::pin(session.look(request))).await {
-            Err(
-                fault @ (Fault::NoState
-                | Fault::Pruned
-                | Fault::Unserved(_)
-                | Fault::Refused(_)
-                | Fault::Unbelievable(_)),
-            ) => {
-                tracing::warn!(
-                    "the state of {} cannot be read, so its verdict is unknown: the node {fault}",
-                    request.address
-                );
-                Ok(None)
-            }
-            sighting => sighting.map(Some),
-        }
-    }
-
-    /// Looks at an observed wallet's state at the head, out of turn.
-    pub(super) async fn look_now(&self, address: Address) -> Result<()> {
-        let plan = |state: &State| state.look_request(address, state.position()?.proven.moment());
-        let Some((basis, Some(request))) = self.plan(plan).await? else { return Ok(()) };
-        // The balance must be taken in step with the transfers, which is the observer's job.
-        let request = LookRequest { wants_balance: false, ..request };
-        let sighting = self.sight(&request, Priority::Background).await?;
-        self.commit(basis, move |state| state.apply_look(address, request.at.block, sighting)).await.map(drop)
     }
 }

@@ -377,6 +377,7 @@ fn seeds_end_with_the_books_of_the_chain() {
 fn rare_seeds_end_with_the_books_of_the_chain() {
     for (seed, path) in [
         (471, "a rival order is paid by a transfer that a reorg removed"),
+        (480, "the node drops a block's state before the observer gets there"),
         (1460, "the node has dropped a wallet's state by the time of each round"),
         (1637, "an escrow's log has no block hash"),
         (1644, "a rival order's history is still being read"),
