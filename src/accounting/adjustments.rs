@@ -72,7 +72,7 @@ impl Comparison {
 
 pub async fn each_frozen(db: &mut Reader, lists: &[String], mut visit: impl FnMut(Entry)) -> Result<()> {
     for list in lists {
-        db.each_piece(list, |piece: Vec<Entry>| piece.into_iter().for_each(&mut visit)).await?;
+        db.each_chunk(list, |chunk: Vec<Entry>| chunk.into_iter().for_each(&mut visit)).await?;
     }
     Ok(())
 }

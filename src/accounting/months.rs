@@ -13,13 +13,13 @@ use settlewatch_core::matching::Parties;
 use super::adjustments::{Comparison, each_frozen};
 use super::entry::Entry;
 use super::posting::{self, Lost, Owed, Sink};
-use super::report::{Closed, MonthReport, Tally};
+use super::report::{Closed, MonthReport, MonthTotals};
 use super::start_of_day;
 use super::tie::{Moves, TieStatus};
 use crate::config::Config;
 use crate::store::{Reader, Store};
 
-const ENTRIES_IN_A_PIECE: usize = 2_000;
+const ENTRIES_IN_A_CHUNK: usize = 2_000;
 
 /// What had been posted to each account when a month began. Rounding to cents goes on from there.
 pub type Balances = BTreeMap<Asset, BTreeMap<Account, Net>>;
@@ -64,7 +64,7 @@ impl Closings {
 
 /// Sorts all that is posted into before, in and after one month.
 struct Draft {
-    tally: Tally,
+    totals: MonthTotals,
     moves: Moves,
     /// `None` where only the report is wanted.
     entries: Option<Vec<Entry>>,
@@ -95,7 +95,7 @@ impl Draft {
         let as_of = position.and_then(|position| position.finality).map(|(_, time)| time);
         let mut draft = Self {
             moves: Moves::new(period.clone(), position, db.coverage().await?),
-            tally: Tally::new(month, period.clone(), as_of, &config.books),
+            totals: MonthTotals::new(month, period.clone(), as_of, &config.books),
             entries: keeps_entries.then(Vec::new),
             brought_forward: first.map(|first| first.brought_forward.clone()).unwrap_or_default(),
             first_closed: first.map(|first| first.report.start),
@@ -121,9 +121,9 @@ impl Draft {
     }
 
     async fn report(self, config: &Config, pool: &Pool, patience: Duration) -> MonthReport {
-        let (tie, balances) = self.moves.tie(pool, config.chain.network, &self.tally.net_cash(), patience).await;
+        let (tie, balances) = self.moves.tie(pool, config.chain.network, &self.totals.net_cash(), patience).await;
         let earlier_open = self.oldest_open.map(|time| Month::containing(time, &config.books.time_zone));
-        self.tally.into_report(tie, balances, earlier_open)
+        self.totals.into_report(tie, balances, earlier_open)
     }
 }
 
@@ -141,12 +141,12 @@ impl Entry {
 
 impl Sink for Draft {
     fn entry(&mut self, entry: Entry) {
-        if self.tally.period.contains(&entry.at) {
-            self.tally.add(&entry);
+        if self.totals.period.contains(&entry.at) {
+            self.totals.add(&entry);
             if let Some(entries) = &mut self.entries {
                 entries.push(entry);
             }
-        } else if entry.at < self.tally.period.start && self.first_closed <= Some(entry.at) {
+        } else if entry.at < self.totals.period.start && self.first_closed <= Some(entry.at) {
             self.bring_forward(&entry, |amount| amount);
             if self.is_first_to_close {
                 self.oldest_open = Some(self.oldest_open.map_or(entry.at, |oldest| oldest.min(entry.at)));
@@ -158,11 +158,11 @@ impl Sink for Draft {
     }
 
     fn owed(&mut self, owed: Owed) {
-        self.tally.add_owed(&owed);
+        self.totals.add_owed(&owed);
     }
 
     fn lost(&mut self, lost: Lost) {
-        self.tally.add_lost(&lost);
+        self.totals.add_lost(&lost);
     }
 
     fn transfer(&mut self, transfer: &Transfer, parties: &Parties) {
@@ -240,7 +240,7 @@ impl Bookkeeper<'_> {
         }
         report.closed = Some(Closed { at: crate::clock::now(), who, key });
         let frozen = Frozen { report, brought_forward };
-        Ok(match self.store.close_month(month, closings.0.len(), &frozen, entries.chunks(ENTRIES_IN_A_PIECE)).await? {
+        Ok(match self.store.close_month(month, closings.0.len(), &frozen, entries.chunks(ENTRIES_IN_A_CHUNK)).await? {
             true => Ok(frozen.report),
             false => Err("someone else has just closed a month; look again".to_owned()),
         })

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::store::keys::{digest, secret};
 
-pub const INVITATION_LIFE: Duration = Duration::from_secs(15 * 60);
+pub const INVITATION_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default)]
 pub struct Invitation(Mutex<Option<Open>>);
@@ -22,7 +22,7 @@ impl Invitation {
     /// Returns the code.
     pub fn open(&self, token: String, now: Instant) -> Result<String> {
         let code = secret()?;
-        let open = Open { code_digest: digest(&code), token, until: now + INVITATION_LIFE };
+        let open = Open { code_digest: digest(&code), token, until: now + INVITATION_LIFETIME };
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(open);
         Ok(code)
     }
@@ -42,6 +42,6 @@ mod tests {
     fn a_code_lapses() {
         let (invitation, now) = (Invitation::default(), Instant::now());
         let code = invitation.open("sw_1".into(), now).unwrap();
-        assert_eq!(invitation.redeem(&code, now + INVITATION_LIFE), None);
+        assert_eq!(invitation.redeem(&code, now + INVITATION_LIFETIME), None);
     }
 }

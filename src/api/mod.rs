@@ -46,7 +46,7 @@ use crate::metrics::METRICS;
 use crate::store::Store;
 use crate::watcher::Watcher;
 pub use access::Gate;
-pub use invitation::INVITATION_LIFE;
+pub use invitation::INVITATION_LIFETIME;
 use problem::Problem;
 pub use server::serve;
 pub use standby::{Leadership, Seat};

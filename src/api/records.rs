@@ -66,7 +66,7 @@ async fn post<R: Record + Send + 'static, V: Serialize + Send + 'static>(
     let (records, is_array) = body.records::<R>(context.watcher.config.network)?;
     let added = context.engine.change_with(ahead(&records), move |books| {
         let count = add(books.called_by(key), &records)?;
-        books.settle();
+        books.match_changes();
         Ok((count, records.iter().filter_map(|record| view(books, record)).collect()))
     });
     let (count, views) = added.await?.map_err(|refusal| Problem::refused(refusal, is_array))?;

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::access::{Gate, Gated, SESSION_COOKIE, Visitor, bearer_token, header_text};
 use super::{Answer, Problem};
-use crate::store::keys::{KeyRole, SESSION_LIFE};
+use crate::store::keys::{KeyRole, SESSION_LIFETIME};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(current_session, sign_in, sign_out))]
@@ -43,11 +43,11 @@ impl Session {
     }
 }
 
-fn cookie(headers: &HeaderMap, value: &str, life: Duration) -> [(HeaderName, String); 1] {
+fn cookie(headers: &HeaderMap, value: &str, lifetime: Duration) -> [(HeaderName, String); 1] {
     // The daemon speaks plain HTTP, so only the browser knows whether a proxy has added TLS.
     let secure =
         if header_text(headers, "origin").is_some_and(|origin| origin.starts_with("https:")) { "; Secure" } else { "" };
-    let age = life.as_secs();
+    let age = lifetime.as_secs();
     [(header::SET_COOKIE, format!("{SESSION_COOKIE}={value}; Max-Age={age}; HttpOnly; SameSite=Strict{secure}"))]
 }
 
@@ -80,7 +80,7 @@ async fn sign_in(
     gate.sign_ins.succeeded(peer.ip());
     gate.count_request(Some(&key))?;
     let session = gate.store.open_session(token).await?;
-    let cookie = cookie(&headers, &session, SESSION_LIFE);
+    let cookie = cookie(&headers, &session, SESSION_LIFETIME);
     let visitor = Visitor { key: Some(key), session: Some(session) };
     Ok((StatusCode::CREATED, cookie, Session::of(visitor, &gate)))
 }

@@ -19,11 +19,11 @@ use tower_service::Service;
 use url::Url;
 
 use super::{Answer, Gate, Problem, Shared, access, complete, service};
-use crate::store::lease::{LEASE_LIFE, Lease};
+use crate::store::lease::{LEASE_LIFETIME, Lease};
 
 /// Marks a request that has been passed on, which never is again.
 pub const FORWARDED: &str = "x-settlewatch-forwarded";
-const TIME_FOR_AN_ELECTION: Duration = LEASE_LIFE.saturating_add(Duration::from_secs(3));
+const TIME_FOR_AN_ELECTION: Duration = LEASE_LIFETIME.saturating_add(Duration::from_secs(3));
 const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]

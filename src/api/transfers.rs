@@ -59,7 +59,7 @@ pub async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Tr
         params.filter::<Hash>(&["tx_hash"])?,
     ];
     let Page { rows, next } = params.page(&context, Listing::Transfers, &filters).await?;
-    Ok(List::of(Page { rows: views(&mut context.store.glance().await?, rows).await?, next }, |view| view))
+    Ok(List::of(Page { rows: views(&mut context.store.autocommit_reader().await?, rows).await?, next }, |view| view))
 }
 
 /// A transfer with the records that have it

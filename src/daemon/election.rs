@@ -14,7 +14,7 @@ use super::term::Term;
 use crate::api::{Gate, Leadership, Seat};
 use crate::config::Config;
 use crate::engine::Status;
-use crate::store::lease::{LEASE_LIFE, Leader};
+use crate::store::lease::{LEASE_LIFETIME, Leader};
 use crate::store::{InUse, Store, Writer};
 
 /// Short, since the channels that a standby serves hear of news no sooner.
@@ -87,7 +87,7 @@ impl Instance {
                 continue;
             };
             crate::logging::failure("standing by will be tried again", &error);
-            if known_at.elapsed() > LEASE_LIFE {
+            if known_at.elapsed() > LEASE_LIFETIME {
                 known = None;
                 self.leadership.set(Seat::Vacant);
             }

@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::api::{self, Gate, INVITATION_LIFE, Leadership};
+use crate::api::{self, Gate, INVITATION_LIFETIME, Leadership};
 use crate::config::Config;
 use crate::store::{self, Store};
 use crate::watcher::reach_back;
@@ -77,7 +77,7 @@ impl Daemon {
             && let Some(token) = key_file::read(&key_file::path(config)?)
             && let Some(code) = gate.invite(token).await?
         {
-            let (address, minutes) = (on_this_host(address), INVITATION_LIFE.as_secs() / 60);
+            let (address, minutes) = (on_this_host(address), INVITATION_LIFETIME.as_secs() / 60);
             eprintln!(
                 "\nSign in to the console, once and within {minutes} minutes: http://{address}/#sign-in={code}\n"
             );

@@ -78,8 +78,8 @@ pub fn spawn_watchers(workers: &mut JoinSet<()>, watcher: &Watcher, store: &Stor
     workers.spawn(keep_working!("reading the escrows", commits(), escrows.step()));
     let (importer, imports) = (watcher.engine.clone(), store.clone());
     workers.spawn(keep_working!("work on imports", commits(), importer.import_step(&imports)));
-    let errands = watcher.clone();
-    workers.spawn(keep_working!("a look-up", commits(), errands.run_errands()));
+    let lookups = watcher.clone();
+    workers.spawn(keep_working!("a look-up", commits(), lookups.run_lookups()));
     let mut prover = Auditor::new(watcher.clone());
     workers.spawn(keep_working!("the second look for a missing refund", commits(), prover.prove_absences()));
     let (rescanner, store) = (watcher.clone(), store.clone());

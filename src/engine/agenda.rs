@@ -24,8 +24,8 @@ pub struct Agenda {
     /// Addresses whose needs have changed.
     pub changed: Vec<Address>,
     wallets: BTreeSet<(Address, Timestamp, Fact)>,
-    pub looks: BTreeSet<(Address, u64, Fact)>,
-    pub vigils: BTreeSet<(Address, Fact)>,
+    pub snapshots: BTreeSet<(Address, u64, Fact)>,
+    pub periodic_checks: BTreeSet<(Address, Fact)>,
     observed_timers: BTreeSet<(Timestamp, Fact)>,
     /// Wallets whose needs have changed.
     pub changed_wallets: Vec<Address>,
@@ -85,8 +85,8 @@ impl Agenda {
                     toggle(&mut self.wallets, (address, since, fact), is_in);
                     self.changed_wallets.push(address);
                 }
-                Need::Look { address, block } => toggle(&mut self.looks, (address, block, fact), is_in),
-                Need::Vigil(address) => toggle(&mut self.vigils, (address, fact), is_in),
+                Need::Snapshot { address, block } => toggle(&mut self.snapshots, (address, block, fact), is_in),
+                Need::PeriodicCheck(address) => toggle(&mut self.periodic_checks, (address, fact), is_in),
                 Need::Observed(time) => toggle(&mut self.observed_timers, (time, fact), is_in),
                 Need::Receipt(hash) => toggle(&mut self.receipts, (hash, fact), is_in),
                 Need::Trace { transfer, may_be_refund } => {
@@ -121,7 +121,7 @@ impl Agenda {
         due(&self.observed_timers, time)
     }
 
-    /// Those that rest on the wallet's life, each with the time from which it needs that, earliest first.
+    /// The facts that depend on the wallet's activity, each with the time from which it needs that, earliest first.
     pub fn needing_wallet(&self, address: Address) -> impl Iterator<Item = (Timestamp, Fact)> {
         needing(&self.wallets, address, Timestamp::MIN)
     }

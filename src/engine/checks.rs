@@ -125,7 +125,7 @@ impl State {
             && self.is_at_head
             && is_observed
             && ((book.escrow.is_none() && book.claim.is_none()) || self.is_escrow_current());
-        let mut groups = self.tallies.groups_of(&Subject::Order(order.id.clone()));
+        let mut groups = self.group_totals.groups_of(&Subject::Order(order.id.clone()));
         let has_many_claims =
             groups.any(|group| self.alerts.is_open(&Subject::Group(group.clone()), AlertKind::RefundClaimsHigh));
         let (examiner, now) = (self.examiner(), now.max(self.present()));

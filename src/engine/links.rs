@@ -42,9 +42,9 @@ const ORDER_KIND: u64 = 1;
 const MAGNITUDE_KIND: u64 = 5;
 
 impl Key {
-    /// By its looks, so that a lookalike falls in with the address that it imitates.
+    /// The key is the digits that wallets show, so that a lookalike is matched with the address that it imitates.
     pub fn party(address: Address) -> Self {
-        Self(u32::from_be_bytes(address.looks()).into())
+        Self(u32::from_be_bytes(address.shown_digits()).into())
     }
 
     pub fn order(id: &str) -> Self {

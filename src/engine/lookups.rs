@@ -8,7 +8,7 @@ use super::State;
 use super::links::Key;
 use crate::store::Position;
 
-const MAX_ERRANDS_AT_ONCE: usize = 90;
+const MAX_LOOKUPS_AT_ONCE: usize = 90;
 
 impl State {
     pub fn position(&self) -> Option<Position> {
@@ -36,7 +36,7 @@ impl State {
         let node = &self.graph.nodes[&Key::party(address)];
         let sent_to = node.facts.iter().filter_map(|&fact| self.stock.transfer(fact)).map(|transfer| transfer.to);
         let at_rest = node.dossier.iter().flat_map(|dossier| &dossier.addresses).copied();
-        sent_to.filter(|to| to.looks() == address.looks()).chain(at_rest).chain([address]).collect()
+        sent_to.filter(|to| to.shown_digits() == address.shown_digits()).chain(at_rest).chain([address]).collect()
     }
 
     /// When the receiver first paid, as far as is known. `None` if nothing need be inferred of this transfer's arrival.
@@ -53,12 +53,12 @@ impl State {
     }
 
     pub fn receipts_to_find(&self) -> BTreeSet<Hash> {
-        self.agenda.receipts.iter().take(MAX_ERRANDS_AT_ONCE).map(|(hash, _)| *hash).collect()
+        self.agenda.receipts.iter().take(MAX_LOOKUPS_AT_ONCE).map(|(hash, _)| *hash).collect()
     }
 
     pub fn headers_to_check(&self) -> BTreeSet<u64> {
         let proven = self.position.map(|position| position.proven.number);
         let blocks = self.agenda.headers.iter().map(|(block, _)| *block);
-        blocks.take_while(|&block| Some(block) <= proven).take(MAX_ERRANDS_AT_ONCE).collect()
+        blocks.take_while(|&block| Some(block) <= proven).take(MAX_LOOKUPS_AT_ONCE).collect()
     }
 }

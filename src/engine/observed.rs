@@ -4,24 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use settlewatch_chain::{LookRequest, Watched};
+use settlewatch_chain::{SnapshotRequest, Watched};
 use settlewatch_core::domain::{Address, History, OrderBook, Scope, Timestamp};
-use settlewatch_core::health::{Life, Moment};
+use settlewatch_core::health::{Moment, WalletActivity};
 use settlewatch_core::matching::{Coverage, Examiner, Need, Observation};
 
 use super::{Gap, State};
 
-/// Wallets that no refund waits for are judged again only on the hour, so that they share their looks back.
+/// Wallets that no refund waits for are judged again only on the hour, so that they share reads of history.
 const REVIEW_EVERY_MS: i64 = 3_600_000;
-/// How often the destination of an open refund is looked at.
-const VIGIL_EVERY: Duration = Duration::from_secs(300);
+/// How often a snapshot is taken of an open refund's destination.
+const PERIODIC_CHECK_INTERVAL: Duration = Duration::from_secs(300);
 /// Past this lag behind the head, what was observed does not speak for the present.
 const LONGEST_LAG: Duration = Duration::from_secs(1_200);
 /// Past this lag, the wallets are read before a question about one is answered.
 const LONGEST_LAG_FOR_A_CALLER: Duration = Duration::from_secs(30);
 /// A wallet that a caller has asked about is followed for this long.
 const FOLLOWED_FOR_A_CALLER: Duration = Duration::from_secs(3_600);
-const LOOKS_AT_ONCE: usize = 25;
+const SNAPSHOTS_AT_ONCE: usize = 25;
 
 #[derive(Default)]
 pub struct Observed {
@@ -84,9 +84,9 @@ impl State {
                 since,
                 keep_until,
                 paid,
-                look_failed_at: None,
+                snapshot_failed_at: None,
                 is_paused: false,
-                life: Life::default(),
+                activity: WalletActivity::default(),
             }
         });
         let first_paid = [observation.paid, paid].into_iter().flatten().min_by_key(|paid| paid.block);
@@ -175,7 +175,7 @@ impl State {
         if !observation.is_paused && observation.history(observation.since) != History::Scanned {
             self.observed.behind.insert(address);
         }
-        if !observation.is_paused && !observation.is_looked_at(0) {
+        if !observation.is_paused && !observation.has_tried_snapshot_from(0) {
             self.observed.unseen.insert(address);
         }
         let mut wake_at = if keep_until > now { keep_until } else { Timestamp::MAX };
@@ -198,15 +198,15 @@ impl State {
         self.observed.asked_until.contains_key(&address) || self.agenda.needing_wallet(address).next().is_some()
     }
 
-    /// A paused wallet's transfers are forgotten, since a life may have no gap. They are read again when it resumes.
+    /// A paused wallet's transfers are forgotten, since activity may have no gap. They are read again when it resumes.
     fn pause_or_resume(&mut self, address: Address) {
         let (is_awaited, observed) = (self.is_wallet_awaited(address), self.evidence.observed);
         let Some((known, observed)) = self.evidence.wallets.get_mut(&address).zip(observed) else { return };
         let is_spared = self.observed.follows_every_payer.map_or(known.is_paused, |follows_all| !follows_all);
-        let should_pause = is_spared && !is_awaited && !known.life.is_hot_wallet();
+        let should_pause = is_spared && !is_awaited && !known.activity.is_hot_wallet();
         if should_pause != known.is_paused {
-            (known.is_paused, known.coverage, known.look_failed_at) = (should_pause, starting_at(observed), None);
-            known.life.forget_flows();
+            (known.is_paused, known.coverage, known.snapshot_failed_at) = (should_pause, starting_at(observed), None);
+            known.activity.forget_flows();
             self.observed.asked.retain(|asked| !should_pause || *asked != address);
             self.observation_changed(address);
         }
@@ -240,7 +240,7 @@ impl State {
                 let lacks = |known| is_put_off(known) && !self.is_wallet_awaited(*address);
                 self.evidence.wallets.get(address).is_none_or(|known| known.since > *since || lacks(known))
             }
-            Need::Look { address, .. } => !self.observed.asked.contains(address),
+            Need::Snapshot { address, .. } => !self.observed.asked.contains(address),
             _ => false,
         })
     }
@@ -249,7 +249,7 @@ impl State {
     pub fn hasten(&mut self, needs: &[Need]) {
         let keep_until = self.position.map_or(Timestamp::MIN, |position| position.proven.time + FOLLOWED_FOR_A_CALLER);
         for need in needs {
-            let (Need::Wallet { address, .. } | Need::Look { address, .. }) = *need else { continue };
+            let (Need::Wallet { address, .. } | Need::Snapshot { address, .. }) = *need else { continue };
             self.observed.asked_until.insert(address, keep_until);
             self.observed.review.push(address);
             match *need {
@@ -277,22 +277,23 @@ impl State {
     /// A hot wallet's verdict is final, and its transfers are many.
     pub fn wallets_to_follow(&self) -> Watched {
         let followed =
-            self.evidence.wallets.iter().filter(|(_, known)| !known.is_paused && !known.life.is_hot_wallet());
+            self.evidence.wallets.iter().filter(|(_, known)| !known.is_paused && !known.activity.is_hot_wallet());
         followed.map(|(address, _)| (*address, Scope::All)).collect()
     }
 
-    /// Whether a refund or a caller waits for the observer, or it has more looks to take than one round holds.
+    /// Whether a refund or a caller waits for the observer, or it has more snapshots to take than one round holds.
     pub fn is_observer_awaited(&self) -> bool {
         let proven = self.position.map(|position| position.proven.number);
         !self.observed.asked.is_empty()
-            || (self.observed.unseen.len() > LOOKS_AT_ONCE && self.watches.is_done())
-            || self.agenda.looks.iter().any(|(_, block, _)| Some(*block) <= proven)
+            || (self.observed.unseen.len() > SNAPSHOTS_AT_ONCE && self.watches.is_done())
+            || self.agenda.snapshots.iter().any(|(_, block, _)| Some(*block) <= proven)
     }
 
     /// Whether a refund rests on a wallet whose state no node would show.
     pub fn has_unreadable_wallet(&self) -> bool {
-        let mut watched = self.agenda.vigils.iter().filter_map(|(address, _)| self.evidence.wallets.get(address));
-        watched.any(|known| known.look_failed_at.is_some())
+        let mut watched =
+            self.agenda.periodic_checks.iter().filter_map(|(address, _)| self.evidence.wallets.get(address));
+        watched.any(|known| known.snapshot_failed_at.is_some())
     }
 
     pub fn has_unseen_wallets(&self) -> bool {
@@ -308,43 +309,48 @@ impl State {
         is_idle || (self.is_observation_current() && !has_work)
     }
 
-    pub fn look_request(&self, address: Address, at: Moment) -> Option<LookRequest> {
+    pub fn snapshot_request(&self, address: Address, at: Moment) -> Option<SnapshotRequest> {
         let known = self.evidence.wallets.get(&address).filter(|known| !known.is_paused)?;
-        let wants_balance = known.life.balance_block().is_none() && self.evidence.observed == Some(at);
-        Some(LookRequest {
+        let wants_balance = known.activity.balance_block().is_none() && self.evidence.observed == Some(at);
+        Some(SnapshotRequest {
             address,
             at,
-            earlier: known.life.look,
+            earlier: known.activity.snapshot,
             paid_block: known.paid.map(|paid| paid.block),
             wants_balance,
-            send: known.life.send_to_read().map(|send| (send.tx_hash, send.at.block)),
+            send: known.activity.send_to_read().map(|send| (send.tx_hash, send.at.block)),
         })
     }
 
     /// What is waited for comes first, then the destinations of open refunds, then new payers.
-    pub fn looks_to_take(&self) -> Vec<LookRequest> {
+    pub fn snapshots_to_take(&self) -> Vec<SnapshotRequest> {
         let Some(at) = self.evidence.observed else { return Vec::new() };
-        let awaited = self.agenda.looks.iter().filter(|(_, block, _)| *block <= at.block).map(|(address, ..)| *address);
+        let awaited =
+            self.agenda.snapshots.iter().filter(|(_, block, _)| *block <= at.block).map(|(address, ..)| *address);
         let is_old = |address: &Address| {
             let known = self.evidence.wallets.get(address);
             known.is_some_and(|known| {
-                let is_due = known.life.look.is_none_or(|look| at.time.since(look.at.time) >= VIGIL_EVERY);
-                known.look_failed_at.map_or(is_due, |block| block < at.block)
+                let is_due = known
+                    .activity
+                    .snapshot
+                    .is_none_or(|snapshot| at.time.since(snapshot.at.time) >= PERIODIC_CHECK_INTERVAL);
+                known.snapshot_failed_at.map_or(is_due, |block| block < at.block)
             })
         };
-        let vigils = self.agenda.vigils.iter().map(|(address, _)| *address).filter(is_old).take(LOOKS_AT_ONCE / 2);
+        let periodic_checks =
+            self.agenda.periodic_checks.iter().map(|(address, _)| *address).filter(is_old).take(SNAPSHOTS_AT_ONCE / 2);
         let all = self
             .observed
             .asked
             .iter()
             .copied()
             .chain(awaited)
-            .chain(vigils)
+            .chain(periodic_checks)
             .chain(self.observed.unseen.iter().copied().filter(|_| self.watches.is_done()));
         let mut taken = BTreeSet::new();
         all.filter(|&address| taken.insert(address))
-            .filter_map(|address| self.look_request(address, at))
-            .take(LOOKS_AT_ONCE)
+            .filter_map(|address| self.snapshot_request(address, at))
+            .take(SNAPSHOTS_AT_ONCE)
             .collect()
     }
 }

@@ -53,7 +53,7 @@ impl State {
         self.writes.position(&position);
         self.position = Some(position);
         // Wallets cannot be observed before this.
-        self.agenda.changed_wallets.extend(self.agenda.looks.iter().map(|(address, ..)| *address));
+        self.agenda.changed_wallets.extend(self.agenda.snapshots.iter().map(|(address, ..)| *address));
     }
 
     pub fn apply_head(&mut self, reading: HeadReading) {

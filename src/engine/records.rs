@@ -57,7 +57,7 @@ impl State {
         let count = new.len();
         self.recall_wallets(new.iter().flat_map(|order| order.payer.into_iter().chain([order.payee])));
         for order in new {
-            self.note_dealings(&order);
+            self.note_address_roles(&order);
             // An address that comes with an order of long ago may have been thought of since.
             let late = order.refund_to.filter(|_| self.present() > order.created_at + self.policy.grace);
             let nominator = late.map(|_| Nominator::Order(order.id.clone()));
@@ -68,17 +68,17 @@ impl State {
     }
 
     /// Keeps what the order says of its parties, since it may leave memory.
-    fn note_dealings(&mut self, order: &Order) {
+    fn note_address_roles(&mut self, order: &Order) {
         let parties = [Some(order.payee), order.payer, order.voucher().map(|voucher| voucher.payer)];
-        let before = parties.map(|party| party.map(|party| (party, self.parties.dealings(party))));
+        let before = parties.map(|party| party.map(|party| (party, self.parties.address_roles(party))));
         for address in self.parties.add_order(order) {
             self.stir(address);
             self.watches.review.push(address);
         }
         for (party, before) in before.into_iter().flatten() {
-            let now = self.parties.dealings(party);
+            let now = self.parties.address_roles(party);
             if now != before {
-                self.writes.dealings(party, &now);
+                self.writes.address_roles(party, &now);
             }
         }
     }
@@ -122,7 +122,7 @@ impl State {
             return Ok(());
         }
         // A report of its payment may have made it an escrow's or a channel's order, or an older one.
-        self.note_dealings(&amended);
+        self.note_address_roles(&amended);
         self.unlink(Fact::Order(seq));
         let entry = &mut self.stock.orders[seq];
         replace(entry, amended);

@@ -32,7 +32,7 @@ pub(super) fn confirming_refunds<'b>(
 
 impl State {
     /// Matches what has changed. That may change what is watched, and so what counts as scanned.
-    pub fn settle(&mut self) {
+    pub fn match_changes(&mut self) {
         self.caller = None;
         self.review_escrows();
         self.dirty.extend(self.evidence.clock.into_iter().flat_map(|clock| self.agenda.due_by(clock)));
@@ -57,7 +57,7 @@ impl State {
             }
         }
         for (subject, finding) in
-            self.unmatched.take_changed(&self.policy).into_iter().chain(self.tallies.take_changed(&self.policy))
+            self.unmatched.take_changed(&self.policy).into_iter().chain(self.group_totals.take_changed(&self.policy))
         {
             if !finding.on_hold {
                 self.alerts.sync(&subject, finding.alerts, &mut self.writes);
@@ -106,7 +106,7 @@ impl State {
                 Fact::Ruling(seq) => facts.decisions.push(&stock.rulings[&seq].decision),
             }
         }
-        matching::settle(&facts)
+        matching::reconcile_group(&facts)
     }
 
     fn match_groups(&mut self, groups: Vec<Group>, afterwards: &mut Afterwards) {
@@ -217,7 +217,7 @@ impl State {
             self.writes.clearance(id, true);
             self.dirty.push(fact);
         }
-        self.tallies.set(subject, finding.shares);
+        self.group_totals.set(subject, finding.shares);
         self.agenda.set(fact, finding.needs, finding.wake_at, self.watches.added);
         self.put_off.remove(&fact);
         if !finding.on_hold {

@@ -32,7 +32,7 @@ impl State {
         self.writes.remove_anchors_above(fork.number);
         self.writes.anchor(&fork, true);
         self.epoch += 1;
-        self.undo_lives_to(fork.moment());
+        self.undo_activity_to(fork.moment());
         self.undo_escrows_to(fork);
 
         self.recall_evidence_above(fork);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use settlewatch_core::domain::{Alert, Classes, Subject, Timestamp};
 use settlewatch_core::matching::check::Reservation;
-use settlewatch_core::matching::{Evidence, Parties, Policy, Tallies, UnmatchedDays, WriteOffs};
+use settlewatch_core::matching::{Evidence, GroupTotals, Parties, Policy, UnmatchedDays, WriteOffs};
 
 use super::Status;
 use super::agenda::Agenda;
@@ -53,7 +53,7 @@ pub struct State {
     /// False during the first matching after a load, when settings may have changed.
     pub(super) has_settled: bool,
     pub(super) unmatched: UnmatchedDays,
-    pub(super) tallies: Tallies,
+    pub(super) group_totals: GroupTotals,
     pub(super) totals: Totals,
 }
 
@@ -81,7 +81,7 @@ impl State {
             archive: Archive::new(source, review, newest_at_rest),
             write_offs: WriteOffs::new(common.write_offs),
             classes: Classes::new(common.classifications),
-            parties: Parties::with_dealings(&config.watch, opening.dealings),
+            parties: Parties::with_address_roles(&config.watch, opening.address_roles),
             escrows: Escrows::at(opening.escrow_cursor, &common.evidence),
             evidence: common.evidence,
             graph: Graph::default(),
@@ -99,7 +99,7 @@ impl State {
             is_at_head: false,
             has_settled: false,
             unmatched: UnmatchedDays::default(),
-            tallies: Tallies::default(),
+            group_totals: GroupTotals::default(),
             totals: Totals::restore(totals.unwrap_or_default(), activity),
         };
         let ours = Vec::from_iter(state.parties.ours());
@@ -107,7 +107,7 @@ impl State {
         state.parties.derive_roles();
         state.read_open_facts(opening.open_facts);
         state.unmatched.revisit(state.alerts.subjects());
-        state.tallies.revisit(state.alerts.subjects());
+        state.group_totals.revisit(state.alerts.subjects());
         state.restore_watches();
         state.observed.review.extend(state.evidence.wallets.keys());
         if !is_reviewed {
@@ -145,7 +145,7 @@ impl State {
     pub(super) fn prepare_commit(&mut self) {
         if self.is_reviewing() {
             self.review_page();
-            self.settle();
+            self.match_changes();
         }
         self.rest();
         self.totals.save(&mut self.writes);
@@ -160,7 +160,7 @@ impl State {
     }
 
     pub(super) fn status(&self) -> Status {
-        let has_errands = !(self.agenda.receipts.is_empty()
+        let has_lookups = !(self.agenda.receipts.is_empty()
             && self.agenda.proofs.is_empty()
             && self.agenda.traces.is_empty()
             && self.headers_to_check().is_empty());
@@ -175,7 +175,7 @@ impl State {
                 && !self.is_escrow_behind()
                 && self.is_escrow_current()
                 && !self.is_reviewing()
-                && !has_errands,
+                && !has_lookups,
             scanned_at: self.position.map(|position| position.proven.time),
             is_tracing: self.may_hide_a_refund(),
             last_event: self.writes.last_event(),

@@ -97,14 +97,14 @@ impl Shared {
         let worked = tokio::task::spawn_blocking(move || {
             let mut state = state.unwrap_or_else(|| {
                 let mut state = Box::new(State::restore(&shared.config, source, epoch));
-                state.settle();
+                state.match_changes();
                 state
             });
             state.look_up_orders(jobs.iter().flat_map(|job| &job.ahead.order_ids).map(String::as_str));
             state.recall_wallets(jobs.iter().flat_map(|job| &job.ahead.addresses).copied());
             for job in jobs {
                 (job.work)(&mut state);
-                state.settle();
+                state.match_changes();
             }
             state.prepare_commit();
             state

@@ -26,7 +26,7 @@ pub struct WalletStanding {
     pub signals: Vec<Signal>,
     /// Shown only. Nothing sent there counts until it is recorded as the `successor`.
     pub probable_successor: Option<Address>,
-    /// How much of the wallet's life has been read.
+    /// How much of the wallet's activity has been read.
     pub scan: History,
     pub last_sent_at: Option<Timestamp>,
 }
@@ -91,7 +91,7 @@ impl State {
             signals: health.signals,
             probable_successor: health.probable_successor,
             scan: health.history,
-            last_sent_at: observation.and_then(|known| known.life.last_send()).map(|send| send.at.time),
+            last_sent_at: observation.and_then(|known| known.activity.last_send()).map(|send| send.at.time),
         };
         (standing, health.needs)
     }
@@ -130,12 +130,12 @@ impl State {
     }
 
     fn stranded_at(&self, address: Address) -> Vec<Stranded> {
-        let life = self.evidence.wallets.get(&address).map(|known| &known.life);
+        let activity = self.evidence.wallets.get(&address).map(|known| &known.activity);
         let stuck = self.refunded_to(address).filter(|(.., part)| part.is_stuck());
         let mut stranded = Vec::from_iter(stuck.map(
             |(order_id, refund_id, &Match { transfer_id, tx_hash, timestamp, amount, asset, .. })| {
                 let block = self.stock.transfers.get(transfer_id).and_then(|transfer| transfer.block_number);
-                let moved_since = life.map(|life| life.last_send().map(|send| send.at.block) > block);
+                let moved_since = activity.map(|activity| activity.last_send().map(|send| send.at.block) > block);
                 Stranded {
                     order_id: order_id.clone(),
                     refund_id: refund_id.cloned(),

@@ -1,7 +1,7 @@
 //! Reports of x402 payments, and what their routes read of the books.
 
 use settlewatch_core::domain::{Order, OrderBook};
-use settlewatch_core::matching::Tallies;
+use settlewatch_core::matching::GroupTotals;
 use settlewatch_core::x402::{self, PaymentReport};
 
 use super::links::Key;
@@ -36,12 +36,12 @@ impl State {
         in_memory.map(|order| order.record.id.clone()).or_else(|| may_be_at_rest.then(at_rest).flatten())
     }
 
-    /// An order that counts towards a tally never leaves memory.
+    /// An order that counts towards a group's total never leaves memory.
     pub fn tallied_order(&self, id: &str) -> Option<(&Order, &OrderBook)> {
         self.stock.orders.get(id).and_then(|entry| Some((&entry.record, entry.book.as_ref()?)))
     }
 
-    pub fn tallies(&self) -> &Tallies {
-        &self.tallies
+    pub fn group_totals(&self) -> &GroupTotals {
+        &self.group_totals
     }
 }

@@ -154,8 +154,9 @@ impl Courier {
     }
 }
 
-fn still_firing(Case { view, standing, .. }: Case) -> Option<Notice> {
-    standing.filter(|standing| standing.stage != Stage::Held && standing.severity == view.alert.severity)?;
+fn still_firing(Case { view, notice_state, .. }: Case) -> Option<Notice> {
+    notice_state
+        .filter(|notice_state| notice_state.stage != Stage::Held && notice_state.severity == view.alert.severity)?;
     Some(Notice {
         body: String::new(),
         timestamp: crate::clock::now(),

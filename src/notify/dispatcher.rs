@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::notice::{self, Change};
-use super::standing::{Situation, Step};
+use super::notice_state::{Situation, Step};
 use super::summary::Summary;
 use super::{IDLE_PAUSE, Post};
 use crate::config::destinations::Destination;
@@ -19,7 +19,7 @@ use crate::engine::Status;
 use crate::routing::{Interest, interest, is_before};
 use crate::store::Event;
 use crate::store::lease::Lease;
-use crate::store::outbox::{Case, Dispatch, Marks, NewDelivery, Standing};
+use crate::store::outbox::{Case, Dispatch, Marks, NewDelivery, NoticeState};
 
 /// Rounds take at most a twentieth of the time, however many alerts are open.
 const REST_PER_ROUND: u32 = 19;
@@ -93,8 +93,8 @@ impl Dispatcher {
                 continue;
             }
             let view: AlertView = serde_json::from_str(event.data.get())?;
-            let standing = dispatch.standings.get(&view.alert.id).copied().unwrap_or(stored);
-            let situation = self.situation(&view, standing);
+            let notice_state = dispatch.notice_states.get(&view.alert.id).copied().unwrap_or(stored);
+            let situation = self.situation(&view, notice_state);
             match event.kind.parse() {
                 Ok(change) => plan(&mut dispatch, &situation, situation.after(change), Some(&event))?,
                 Err(_)
@@ -120,7 +120,7 @@ impl Dispatcher {
             after = last.seq;
             let mut dispatch = Dispatch::default();
             for case in &cases {
-                let mut situation = self.situation(&case.view, case.standing);
+                let mut situation = self.situation(&case.view, case.notice_state);
                 // What was summed up stays so, even if `alerts.since` is then taken out.
                 let was_summed = marks
                     .summary
@@ -136,7 +136,7 @@ impl Dispatcher {
 
         let mut dispatch = Dispatch::default();
         for case in store.lapsed_cases(&channel.id).await? {
-            let situation = self.situation(&case.view, case.standing);
+            let situation = self.situation(&case.view, case.notice_state);
             plan(&mut dispatch, &situation, situation.after(Change::Resolved), None)?;
         }
         let is_loaded = was_caught_up && self.commits.borrow().caught_up;
@@ -174,17 +174,17 @@ impl Dispatcher {
         dispatch.marks = Some(marks).filter(|marks| *marks != before);
     }
 
-    fn situation<'a>(&'a self, view: &'a AlertView, standing: Option<Standing>) -> Situation<'a> {
+    fn situation<'a>(&'a self, view: &'a AlertView, notice_state: Option<NoticeState>) -> Situation<'a> {
         let is_history = is_before(&view.alert, self.post.settings.since);
         // Never before the alert opened, even if the clock is set back.
         let now = crate::clock::now().max(view.opened_at);
-        Situation { channel: &self.post.channel, view, standing, is_history, now }
+        Situation { channel: &self.post.channel, view, notice_state, is_history, now }
     }
 
     /// Returns whether there was anything to commit.
     async fn commit(&self, dispatch: Dispatch) -> Result<bool> {
-        let Dispatch { through_event, standings, deliveries, marks } = &dispatch;
-        if *through_event == 0 && standings.is_empty() && deliveries.is_empty() && marks.is_none() {
+        let Dispatch { through_event, notice_states, deliveries, marks } = &dispatch;
+        if *through_event == 0 && notice_states.is_empty() && deliveries.is_empty() && marks.is_none() {
             return Ok(false);
         }
         let Post { channel, store, queued, .. } = &*self.post;
@@ -208,9 +208,9 @@ impl Findings {
 
 /// Adds a step to what will be committed. Where the news is `event` itself, that is the body.
 fn plan(dispatch: &mut Dispatch, situation: &Situation<'_>, step: Step, event: Option<&Event>) -> Result<()> {
-    let ((standing, changes), subject) = (step, &situation.view.alert.id);
-    if standing != situation.standing {
-        dispatch.standings.insert(subject.clone(), standing);
+    let ((notice_state, changes), subject) = (step, &situation.view.alert.id);
+    if notice_state != situation.notice_state {
+        dispatch.notice_states.insert(subject.clone(), notice_state);
     }
     for change in changes {
         let body = match event.filter(|event| event.kind == change.name()) {

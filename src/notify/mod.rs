@@ -5,8 +5,8 @@ mod courier;
 mod dispatcher;
 mod letter;
 mod notice;
+mod notice_state;
 mod services;
-mod standing;
 mod summary;
 
 use std::sync::Arc;

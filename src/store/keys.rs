@@ -14,7 +14,7 @@ use super::sql::query;
 pub const TOKEN_PREFIX: &str = "sw_";
 /// How long an instance may go by its copy of the keys.
 pub const KEYS_KEPT_FOR: Duration = Duration::from_millis(500);
-pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3_600);
+pub const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3_600);
 /// One more ends the key's oldest.
 const MAX_SESSIONS_PER_KEY: i64 = 20;
 
@@ -101,7 +101,7 @@ impl Store {
         );
         prune.bind(now.millis()).bind(&key_digest).bind(MAX_SESSIONS_PER_KEY - 1).execute(&mut transaction).await?;
         let insert = query("INSERT INTO sessions (digest, key_digest, expires_ms) VALUES ($1, $2, $3)");
-        let insert = insert.bind(digest(&session)).bind(&key_digest).bind((now + SESSION_LIFE).millis());
+        let insert = insert.bind(digest(&session)).bind(&key_digest).bind((now + SESSION_LIFETIME).millis());
         insert.execute(&mut transaction).await?;
         transaction.commit().await?;
         Ok(session)

@@ -15,7 +15,7 @@ use super::Store;
 use super::sql::{Connection, Json, Pool, Query, query};
 use crate::logging;
 
-pub const LEASE_LIFE: Duration = Duration::from_secs(5);
+pub const LEASE_LIFETIME: Duration = Duration::from_secs(5);
 /// The holder stops relying on it this much earlier, since clocks run at different rates.
 const MARGIN: Duration = Duration::from_millis(500);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
@@ -92,7 +92,7 @@ impl Lease {
         self.grant().is_none_or(|grant| {
             let (steady, wall) = *grant.renewed.borrow();
             let age = steady.elapsed().max(wall.elapsed().unwrap_or_default());
-            age < LEASE_LIFE - MARGIN && !grant.ended.is_cancelled()
+            age < LEASE_LIFETIME - MARGIN && !grant.ended.is_cancelled()
         })
     }
 
@@ -143,7 +143,7 @@ impl Lease {
         );
         let started = Instant::now();
         while query(&terminate).bind(name).bind(*term).execute(&mut *db).await? > 0 {
-            ensure!(started.elapsed() < LEASE_LIFE, "an earlier leader's transaction does not end");
+            ensure!(started.elapsed() < LEASE_LIFETIME, "an earlier leader's transaction does not end");
             sleep(Duration::from_millis(10)).await;
         }
         Ok(())
@@ -168,7 +168,7 @@ impl Grant {
              ON CONFLICT (name) DO UPDATE SET term = old.term + 1, holder = $2, expires_ms = excluded.expires_ms, notice = $4
              WHERE old.expires_ms <= {NOW_MS} RETURNING term"
         ));
-        let take = take.bind(name).bind(&holder).bind(LEASE_LIFE.as_millis() as i64);
+        let take = take.bind(name).bind(&holder).bind(LEASE_LIFETIME.as_millis() as i64);
         // All rows, so that the commit is awaited.
         let terms: Vec<i64> = take.bind(serde_json::to_string(&Notice::default())?).fetch_all(pool).await?;
         Ok(terms.first().map(|&term| {
@@ -227,7 +227,7 @@ impl Grant {
     async fn renew(&self, pool: &Pool, notice: &Notice) -> Result<bool> {
         let renew =
             query(format!("UPDATE leases SET expires_ms = {NOW_MS} + $3, notice = $4 WHERE name = $1 AND holder = $2"));
-        let renew = renew.bind(&self.name).bind(&self.holder).bind(LEASE_LIFE.as_millis() as i64);
+        let renew = renew.bind(&self.name).bind(&self.holder).bind(LEASE_LIFETIME.as_millis() as i64);
         let renewed = timeout(RENEWAL_PATIENCE, renew.bind(serde_json::to_string(notice)?).execute(pool)).await;
         Ok(renewed.context("the database does not answer")?? == 1)
     }

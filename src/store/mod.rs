@@ -135,13 +135,13 @@ impl Store {
 
     /// All its reads see the same moment.
     pub async fn reader(&self) -> Result<Reader> {
-        let mut reader = self.glance().await?;
+        let mut reader = self.autocommit_reader().await?;
         reader.0.begin_reading().await?;
         Ok(reader)
     }
 
     /// Two round trips cheaper than `reader`, but each read sees its own moment.
-    pub async fn glance(&self) -> Result<Reader> {
+    pub async fn autocommit_reader(&self) -> Result<Reader> {
         Ok(Reader(self.pool.get().await?))
     }
 

@@ -65,15 +65,15 @@ async fn a_batch_of_any_size_keeps_every_row_and_null() {
 }
 
 #[tokio::test]
-async fn a_reader_sees_one_moment_and_a_glance_the_newest() {
+async fn a_reader_sees_one_moment_and_an_autocommit_reader_the_newest() {
     let (store, _database) = store().await;
-    let (mut reader, mut glance) = (store.reader().await.unwrap(), store.glance().await.unwrap());
-    for db in [&mut reader, &mut glance] {
+    let (mut reader, mut autocommit_reader) = (store.reader().await.unwrap(), store.autocommit_reader().await.unwrap());
+    for db in [&mut reader, &mut autocommit_reader] {
         assert_eq!(setting(&mut db.0, "later").await.unwrap(), None);
     }
     add_settings(&store, &["later"]).await;
     assert_eq!(setting(&mut reader.0, "later").await.unwrap(), None);
-    assert_eq!(setting(&mut glance.0, "later").await.unwrap().as_deref(), Some("mine"));
+    assert_eq!(setting(&mut autocommit_reader.0, "later").await.unwrap().as_deref(), Some("mine"));
 }
 
 #[tokio::test]
@@ -132,9 +132,9 @@ async fn a_former_leader_saves_no_outcome_progress_or_stripe_object() {
     store.save_rescan(&rescan, &lease).await.unwrap_err();
     store.save_stripe_object("ch", "ch", &"too late", &lease).await.unwrap_err();
 
-    let mut pieces = Vec::<String>::new();
-    store.reader().await.unwrap().each_piece(&import, |piece| pieces.push(piece)).await.unwrap();
-    assert_eq!((store.waiting_import().await.unwrap(), pieces), (Some(import), vec!["piece".to_owned()]));
+    let mut chunks = Vec::<String>::new();
+    store.reader().await.unwrap().each_chunk(&import, |chunk| chunks.push(chunk)).await.unwrap();
+    assert_eq!((store.waiting_import().await.unwrap(), chunks), (Some(import), vec!["piece".to_owned()]));
     assert_eq!(store.rescan(&rescan.id).await.unwrap().next_block, 1);
     assert_eq!(store.stripe_objects::<String>("ch").await.unwrap(), ["while leading"]);
 }

@@ -71,7 +71,7 @@ impl Writer {
 
     /// The only way to read a database that is in memory.
     #[cfg(test)]
-    pub async fn glance(&self) -> Result<super::Reader> {
+    pub async fn autocommit_reader(&self) -> Result<super::Reader> {
         Ok(super::Reader(self.pool.get().await?))
     }
 

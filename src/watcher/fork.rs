@@ -37,7 +37,7 @@ impl Watcher {
     }
 }
 
-/// The block before all that was read with no anchor of its own: wallets' lives and escrows' events.
+/// The block before all that was read with no anchor of its own: wallets' activity and escrows' events.
 fn last_unread_block(evidence: &Evidence) -> u64 {
     let histories = evidence.wallets.values().map(|known| &known.coverage).chain(evidence.escrows.values());
     histories.map(|read| read.after_block).min().unwrap_or(u64::MAX)

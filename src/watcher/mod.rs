@@ -5,11 +5,11 @@ mod arrivals;
 mod audits;
 mod backfill;
 mod departures;
-mod errands;
 mod escrow;
 mod fork;
 mod head;
 mod host_clock;
+mod lookups;
 mod observer;
 mod one_shot;
 mod progress;
@@ -49,7 +49,7 @@ pub struct Watcher {
     head: Arc<head::Head>,
     departures: Arc<departures::Departures>,
     arrivals: Arc<arrivals::Arrivals>,
-    looks: Arc<Semaphore>,
+    snapshots: Arc<Semaphore>,
     tracer: Arc<traces::Tracer>,
     vitals: Arc<vitals::Vitals>,
 }
@@ -70,7 +70,7 @@ impl Watcher {
             head: Arc::default(),
             departures: Arc::default(),
             arrivals: Arc::default(),
-            looks: Arc::new(Semaphore::new(questions::LOOKS_AT_ONCE)),
+            snapshots: Arc::new(Semaphore::new(questions::SNAPSHOTS_AT_ONCE)),
             tracer: Arc::default(),
             vitals: Arc::default(),
         }

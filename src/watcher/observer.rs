@@ -4,17 +4,17 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use settlewatch_chain::{LATE_LOG_BLOCKS, LATE_LOG_TIME, LookRequest, Priority};
+use settlewatch_chain::{LATE_LOG_BLOCKS, LATE_LOG_TIME, Priority, SnapshotRequest};
 use settlewatch_core::domain::Asset;
 use settlewatch_core::health::Moment;
 use tokio::time::Instant;
 
 use super::backfill::Target;
-use super::wallet_states::LooksAhead;
+use super::wallet_states::SnapshotsAhead;
 use super::{Backfiller, Basis, Watcher};
 use crate::engine::State;
 
-/// A new payer is looked at within this time, and a chain that jumps ahead is followed after as much of its own.
+/// A new payer's state is read within this time. A chain whose own clock jumps this far ahead is followed at once.
 const SHORT_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Observer {
@@ -31,7 +31,7 @@ pub struct Observer {
     /// At this proven block, some refund rested on a wallet whose state no node had shown. The next round then comes
     /// straight after the next poll.
     unreadable_at: Option<u64>,
-    looks_ahead: LooksAhead,
+    snapshots_ahead: SnapshotsAhead,
 }
 
 impl Observer {
@@ -45,7 +45,7 @@ impl Observer {
             newest: None,
             read_early: None,
             unreadable_at: None,
-            looks_ahead: LooksAhead::default(),
+            snapshots_ahead: SnapshotsAhead::default(),
         }
     }
 
@@ -109,8 +109,8 @@ impl Observer {
         if self.resume_after.is_some() {
             return Ok(true);
         }
-        self.looks_ahead.apply_reached(&self.watcher, basis).await?;
-        let requests = self.watcher.engine.view(State::looks_to_take).await?;
+        self.snapshots_ahead.apply_reached(&self.watcher, basis).await?;
+        let requests = self.watcher.engine.view(State::snapshots_to_take).await?;
         let sightings =
             join_all(requests.iter().map(|request| self.watcher.sight(request, Priority::Background))).await;
         let (mut seen, mut outcome) = (Vec::new(), Ok(true));
@@ -120,10 +120,10 @@ impl Observer {
                 Err(fault) => outcome = Err(fault.into()),
             }
         }
-        let unshown = |request: &&LookRequest| {
+        let unshown = |request: &&SnapshotRequest| {
             seen.iter().any(|(address, _, found)| *address == request.address && found.is_none())
         };
-        self.looks_ahead.take(&self.watcher, requests.iter().filter(unshown)).await;
+        self.snapshots_ahead.take(&self.watcher, requests.iter().filter(unshown)).await;
         if seen.is_empty() {
             // What is awaited lies in blocks yet to come, so there is no sense in asking again at once.
             tokio::time::sleep(
@@ -132,7 +132,7 @@ impl Observer {
             .await;
         } else {
             let apply = |state: &mut State| {
-                seen.into_iter().for_each(|(address, block, sighting)| state.apply_look(address, block, sighting))
+                seen.into_iter().for_each(|(address, block, sighting)| state.apply_snapshot(address, block, sighting))
             };
             self.watcher.commit(basis, apply).await?;
         }
@@ -177,7 +177,7 @@ impl Observer {
             _ if last <= after.block => after,
             _ => self.watcher.pool.headers(&[last], basis.proven).await?[0].moment(),
         };
-        self.watcher.commit(basis, move |state| state.apply_lives(&read, after, through, &found.transfers)).await?;
+        self.watcher.commit(basis, move |state| state.apply_activity(&read, after, through, &found.transfers)).await?;
         self.resume_after = (!has_reached_head).then_some(last);
         self.read_early = self.read_early.filter(|_| resumed.is_some());
         let old_enough = basis.proven.number.saturating_sub(LATE_LOG_BLOCKS);

@@ -87,7 +87,7 @@ impl Watcher {
                 anyhow::Ok(
                     backfiller.step().await?
                         || escrows.step().await?
-                        || self.run_errands().await?
+                        || self.run_lookups().await?
                         || auditor.prove_absences().await?
                         || observer.step().await?,
                 )

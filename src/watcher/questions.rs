@@ -15,9 +15,9 @@ use crate::deadline::within;
 use crate::engine::wallet_view::WalletReport;
 use crate::engine::{Freshness, Refusal, State};
 
-/// A look this recent may stand in for a fresh one that is slow to come.
+/// A snapshot this recent may stand in for a fresh one that is slow to come.
 const RECENT: Duration = Duration::from_secs(600);
-const WAIT_WITH_A_RECENT_LOOK: Duration = Duration::from_millis(5);
+const WAIT_WITH_A_RECENT_SNAPSHOT: Duration = Duration::from_millis(5);
 const WAIT_WITHOUT: Duration = Duration::from_secs(2);
 /// How long a caller waits for a wallet that was not being followed, and for our balances.
 const WAIT_FOR_A_WALLET: Duration = Duration::from_secs(6);
@@ -25,7 +25,7 @@ const WAIT_FOR_RECEIPTS: Duration = Duration::from_secs(3);
 const WAIT_FOR_BALANCES: Duration = Duration::from_secs(10);
 
 /// So that a burst of questions cannot queue up more calls than the nodes may be sent.
-pub(super) const LOOKS_AT_ONCE: usize = 4;
+pub(super) const SNAPSHOTS_AT_ONCE: usize = 4;
 
 impl Watcher {
     /// Starts on what is lacking. Returns whether the wallet's state, if it is observed, is known as of about now.
@@ -34,15 +34,17 @@ impl Watcher {
         let plan = |state: &State| {
             let known = address.and_then(|address| state.observations().get(&address));
             // The node that refused may have been mended since.
-            let has_failed = is_judged && known.is_some_and(|known| known.look_failed_at.is_some());
+            let has_failed = is_judged && known.is_some_and(|known| known.snapshot_failed_at.is_some());
             let is_outdated = is_judged && address.is_some_and(|address| state.is_wallet_outdated(address));
-            needs.extend(address.filter(|_| has_failed || is_outdated).map(|address| Need::Look { address, block: 0 }));
+            needs.extend(
+                address.filter(|_| has_failed || is_outdated).map(|address| Need::Snapshot { address, block: 0 }),
+            );
             let proven = state.position().map(|position| position.proven);
-            let looked = known.and_then(|known| known.life.look).map(|look| look.at);
-            let old_look = looked.zip(proven).filter(|(looked, proven)| looked.block < proven.number);
-            (state.lacks_any(&needs), is_outdated, old_look)
+            let last_seen = known.and_then(|known| known.activity.snapshot).map(|snapshot| snapshot.at);
+            let old_snapshot = last_seen.zip(proven).filter(|(last_seen, proven)| last_seen.block < proven.number);
+            (state.lacks_any(&needs), is_outdated, old_snapshot)
         };
-        let (is_lacking, is_outdated, old_look) = self.engine.view(plan).await?;
+        let (is_lacking, is_outdated, old_snapshot) = self.engine.view(plan).await?;
         if is_lacking {
             self.engine.change(move |state| state.hasten(&needs)).await?;
         }
@@ -50,21 +52,22 @@ impl Watcher {
             let is_read = self.wait_until(WAIT_FOR_A_WALLET, |state| !state.is_reading_wallet(address)).await?;
             return Ok(is_read && !self.pool.is_down());
         }
-        let Some((address, (looked, proven))) = address.zip(old_look).filter(|_| is_judged) else {
+        let Some((address, (last_seen, proven))) = address.zip(old_snapshot).filter(|_| is_judged) else {
             return Ok(!self.pool.is_down());
         };
-        let is_recent = proven.time.since(looked.time) <= RECENT;
+        let is_recent = proven.time.since(last_seen.time) <= RECENT;
         let turn = match is_recent {
-            true => self.looks.clone().try_acquire_owned().ok(),
-            false => within(WAIT_WITHOUT, self.looks.clone().acquire_owned()).await.and_then(Result::ok),
+            true => self.snapshots.clone().try_acquire_owned().ok(),
+            false => within(WAIT_WITHOUT, self.snapshots.clone().acquire_owned()).await.and_then(Result::ok),
         };
         let Some(turn) = turn else { return Ok(is_recent && !self.pool.is_down()) };
         let watcher = self.clone();
-        let look = tokio::spawn(async move {
+        let snapshot = tokio::spawn(async move {
             let _turn = turn;
-            watcher.look_now(address).await.is_ok()
+            watcher.snapshot_now(address).await.is_ok()
         });
-        let is_known = match within(if is_recent { WAIT_WITH_A_RECENT_LOOK } else { WAIT_WITHOUT }, look).await {
+        let is_known = match within(if is_recent { WAIT_WITH_A_RECENT_SNAPSHOT } else { WAIT_WITHOUT }, snapshot).await
+        {
             Some(is_done) => is_done?,
             None => is_recent,
         };
@@ -83,20 +86,20 @@ impl Watcher {
         Ok(())
     }
 
-    /// Looks at a wallet again if its state was last seen a while ago. Returns whether that is now known.
-    pub async fn look_again(&self, address: Address) -> Result<bool> {
+    /// Takes a new snapshot of a wallet if the last one is old. Returns whether its state is now known.
+    pub async fn refresh_snapshot(&self, address: Address) -> Result<bool> {
         let is_old = |state: &State| {
-            let looked = state.observations().get(&address).filter(|known| !known.is_paused)?.life.look?;
-            Some(state.position()?.proven.time.since(looked.at.time) > RECENT)
+            let last_seen = state.observations().get(&address).filter(|known| !known.is_paused)?.activity.snapshot?;
+            Some(state.position()?.proven.time.since(last_seen.at.time) > RECENT)
         };
         if self.engine.view(is_old).await? != Some(true) {
             return Ok(true);
         }
-        let look = async {
-            let _turn = self.looks.acquire().await?;
-            self.look_now(address).await
+        let snapshot = async {
+            let _turn = self.snapshots.acquire().await?;
+            self.snapshot_now(address).await
         };
-        Ok(matches!(within(WAIT_WITHOUT, look).await, Some(Ok(()))))
+        Ok(matches!(within(WAIT_WITHOUT, snapshot).await, Some(Ok(()))))
     }
 
     /// Returns whether the condition came to hold in time.
@@ -189,7 +192,7 @@ impl Watcher {
     /// Whether money that arrived at this moment reached a wallet that looked abandoned. `None` while that is
     /// being read, or if it cannot be.
     pub async fn was_at_risk(&self, address: Address, paid_at: Timestamp, at: Moment) -> Result<Option<bool>> {
-        if !self.look_again(address).await? {
+        if !self.refresh_snapshot(address).await? {
             return Ok(None);
         }
         let mut commits = self.engine.status();

@@ -42,7 +42,7 @@ impl Watcher {
             ReadRequest { known, asset, ..ReadRequest::new(watched, (first, last), End::Oldest, basis.proven) };
         let read = async || {
             let mut reading = self.pool.read(priority, &request).await?;
-            // An index's reading leaves out what is on record, which a wallet's life needs too.
+            // An index's reading leaves out what is on record, which a wallet's activity needs too.
             if reading.agreement.is_some() {
                 let read = known.partition_point(|transfer| transfer.block_number <= Some(reading.last));
                 reading.found.transfers = reading.found.laid_over(&known[..read]);

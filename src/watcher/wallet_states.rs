@@ -4,33 +4,33 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use futures_util::future::join_all;
-use settlewatch_chain::{Anchor, Fault, LookRequest, Priority, Sighting};
+use settlewatch_chain::{Anchor, Fault, Priority, Sighting, SnapshotRequest};
 use settlewatch_core::domain::Address;
 
 use super::{Basis, Watcher};
 use crate::engine::State;
 
-const MOST_LOOKS_AHEAD: usize = 1_000;
+const MOST_SNAPSHOTS_AHEAD: usize = 1_000;
 
 /// Many nodes keep a block's state only for seconds, which may be less than the observer takes to get there. A wallet
 /// is then read at the node's newest block. That counts once the wallet's transfers have been read as far.
 #[derive(Default)]
-pub(super) struct LooksAhead(BTreeMap<Address, (Anchor, Sighting)>);
+pub(super) struct SnapshotsAhead(BTreeMap<Address, (Anchor, Sighting)>);
 
-impl LooksAhead {
-    /// A look that fails here too is tried again in the next round.
-    pub async fn take(&mut self, watcher: &Watcher, requests: impl Iterator<Item = &LookRequest>) {
-        let room = MOST_LOOKS_AHEAD.saturating_sub(self.0.len());
-        let looks = requests.filter(|request| !self.0.contains_key(&request.address)).take(room).map(|request| {
+impl SnapshotsAhead {
+    /// A snapshot that fails here too is tried again in the next round.
+    pub async fn take(&mut self, watcher: &Watcher, requests: impl Iterator<Item = &SnapshotRequest>) {
+        let room = MOST_SNAPSHOTS_AHEAD.saturating_sub(self.0.len());
+        let snapshots = requests.filter(|request| !self.0.contains_key(&request.address)).take(room).map(|request| {
             watcher.pool.attempt(Priority::Background, request, |session, request| {
                 Box::pin(async move {
                     let latest = session.latest().await?.anchor;
-                    let sighting = session.look(&LookRequest { at: latest.moment(), ..*request }).await?;
+                    let sighting = session.snapshot(&SnapshotRequest { at: latest.moment(), ..*request }).await?;
                     Ok((request.address, (latest, sighting)))
                 })
             })
         });
-        let taken = join_all(Vec::from_iter(looks)).await;
+        let taken = join_all(Vec::from_iter(snapshots)).await;
         self.0.extend(taken.into_iter().flatten());
     }
 
@@ -53,7 +53,7 @@ impl LooksAhead {
                 let is_followed =
                     known.is_some_and(|known| !known.is_paused && known.coverage.after_block <= at.number);
                 if is_followed && headers.contains(&at) {
-                    state.apply_look(address, at.number, Some(sighting));
+                    state.apply_snapshot(address, at.number, Some(sighting));
                 }
             }
         };
@@ -63,8 +63,8 @@ impl LooksAhead {
 
 impl Watcher {
     /// `None` if no node will show the wallet's state, as against a fault that may pass.
-    pub(super) async fn sight(&self, request: &LookRequest, priority: Priority) -> Result<Option<Sighting>, Fault> {
-        match self.pool.attempt(priority, request, |session, request| Box::pin(session.look(request))).await {
+    pub(super) async fn sight(&self, request: &SnapshotRequest, priority: Priority) -> Result<Option<Sighting>, Fault> {
+        match self.pool.attempt(priority, request, |session, request| Box::pin(session.snapshot(request))).await {
             Err(
                 fault @ (Fault::NoState
                 | Fault::Pruned
@@ -82,13 +82,13 @@ impl Watcher {
         }
     }
 
-    /// Looks at an observed wallet's state at the head, out of turn.
-    pub(super) async fn look_now(&self, address: Address) -> Result<()> {
-        let plan = |state: &State| state.look_request(address, state.position()?.proven.moment());
+    /// Takes a snapshot of an observed wallet at the head, without waiting for the observer's round.
+    pub(super) async fn snapshot_now(&self, address: Address) -> Result<()> {
+        let plan = |state: &State| state.snapshot_request(address, state.position()?.proven.moment());
         let Some((basis, Some(request))) = self.plan(plan).await? else { return Ok(()) };
         // The balance must be taken in step with the transfers, which is the observer's job.
-        let request = LookRequest { wants_balance: false, ..request };
+        let request = SnapshotRequest { wants_balance: false, ..request };
         let sighting = self.sight(&request, Priority::Background).await?;
-        self.commit(basis, move |state| state.apply_look(address, request.at.block, sighting)).await.map(drop)
+        self.commit(basis, move |state| state.apply_snapshot(address, request.at.block, sighting)).await.map(drop)
     }
 }

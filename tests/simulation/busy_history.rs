@@ -3,7 +3,7 @@
 use settlewatch_core::testing::{START_BLOCK, order};
 use settlewatch_testkit::node::Quirks;
 
-use super::rig::Worker::{Backfill, Errands, Head};
+use super::rig::Worker::{Backfill, Head, Lookups};
 use super::rig::{Rig, transfer};
 
 /// Twice what a step aims at in tests.
@@ -34,7 +34,7 @@ async fn steps_stay_small_where_quiet_blocks_give_way_to_busy_ones() {
     assert_eq!(before, 1_200);
     // No record explains these transfers, so each is traced.
     for _ in 0..14 {
-        rig.step(Errands).await;
+        rig.step(Lookups).await;
     }
     assert!(rig.status().caught_up);
 }

@@ -13,7 +13,7 @@ use settlewatch_testkit::providers::real_week::{self, Payment, SELLER};
 use tokio::time::Instant;
 
 use super::rig::Rig;
-use super::rig::Worker::{Audit, Backfill, Errands, Head, Monitor, Observer, Proofs, Survey};
+use super::rig::Worker::{Audit, Backfill, Head, Lookups, Monitor, Observer, Proofs, Survey};
 
 const WEEK: u64 = 7 * 432_000;
 const MINUTES_A_MONTH: u64 = 30 * 24 * 60;
@@ -59,7 +59,7 @@ impl Run {
             self.audited_at = Instant::now();
             self.rig.step(Audit).await;
         }
-        for worker in [Survey, Backfill, Errands, Proofs, Observer, Monitor] {
+        for worker in [Survey, Backfill, Lookups, Proofs, Observer, Monitor] {
             self.rig.step(worker).await;
         }
         if self.rig.world().calls.len() == calls {

@@ -33,7 +33,7 @@ pub struct Rig {
 pub enum Worker {
     Head,
     Backfill,
-    Errands,
+    Lookups,
     Proofs,
     Monitor,
     Audit,
@@ -161,7 +161,7 @@ impl Rig {
         let outcome = match worker {
             Worker::Head => watcher.poll_head().await.map(drop),
             Worker::Backfill => backfiller.step().await.map(drop),
-            Worker::Errands => watcher.run_errands().await.map(drop),
+            Worker::Lookups => watcher.run_lookups().await.map(drop),
             Worker::Proofs => auditor.prove_absences().await.map(drop),
             Worker::Monitor => monitor.check(now).await,
             Worker::Audit => auditor.audit_round().await,
@@ -180,7 +180,7 @@ impl Rig {
         for _ in 0..rounds {
             self.pass(seconds).await;
             for worker in
-                [Worker::Survey, Worker::Head, Worker::Backfill, Worker::Errands, Worker::Proofs, Worker::Monitor]
+                [Worker::Survey, Worker::Head, Worker::Backfill, Worker::Lookups, Worker::Proofs, Worker::Monitor]
             {
                 self.step(worker).await;
             }

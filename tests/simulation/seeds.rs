@@ -15,7 +15,7 @@ use settlewatch_core::testing::{START_BLOCK, address, at};
 use settlewatch_testkit::node::Quirks;
 use settlewatch_testkit::providers::profiles::{self, BLOCKSCOUT_FREE, Profile};
 
-use super::rig::Worker::{Audit, Backfill, Errands, Escrow, Head, Observer, Proofs, Survey};
+use super::rig::Worker::{Audit, Backfill, Escrow, Head, Lookups, Observer, Proofs, Survey};
 use super::rig::{Rig, SAFE_LAG};
 use super::stories::{APART, Happening, Plot, contracts, timeline};
 use super::truth::{Blocks, Truth};
@@ -180,7 +180,7 @@ async fn check_on_the_way(rig: &Rig, truth: &mut Truth, refund_ids: &BTreeSet<St
 }
 
 /// Each observed wallet has the sends that the chain has, over the blocks that are said to be read.
-async fn check_lives(rig: &Rig) {
+async fn check_wallet_activity(rig: &Rig) {
     let (evidence, transfers) = (rig.engine.snapshot().await.unwrap().evidence, true_transfers(rig));
     for (address, known) in &evidence.wallets {
         // Of a paused wallet no block is said to be read, and no send may be kept.
@@ -188,7 +188,7 @@ async fn check_lives(rig: &Rig) {
         let read = Some(known.coverage.after_block + 1)..=through;
         let sent = transfers.iter().filter(|sent| sent.from == *address && read.contains(&sent.block_number));
         let sent = Vec::from_iter(sent.map(|sent| (sent.block_number, sent.tx_hash)));
-        let kept = known.life.flows_until(u64::MAX).iter().filter(|flow| flow.is_send());
+        let kept = known.activity.flows_until(u64::MAX).iter().filter(|flow| flow.is_send());
         let mut kept = Vec::from_iter(kept.map(|flow| (Some(flow.at.block), flow.tx_hash)));
         // A send that a reorg removed still shows that someone held the key, so no header is spent on it.
         kept.retain(|send| sent.contains(send) || !rig.world().quirks.iter().any(|node| node.keeps_orphaned_logs));
@@ -295,7 +295,7 @@ async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
         }
         for _ in 0..if rig.now() < down_until { 0 } else { random.u8(..7) } {
             let workers = [
-                Head, Head, Head, Head, Backfill, Backfill, Errands, Errands, Proofs, Observer, Observer, Escrow,
+                Head, Head, Head, Head, Backfill, Backfill, Lookups, Lookups, Proofs, Observer, Observer, Escrow,
                 Escrow, Survey,
             ];
             rig.step(random.choice(workers).unwrap()).await;
@@ -308,7 +308,7 @@ async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
     let mut differences = String::new();
     for round in 0..400 {
         rig.pass(if round < 20 { 40 } else { 10 }).await;
-        for worker in [Survey, Head, Head, Backfill, Errands, Proofs, Observer, Escrow]
+        for worker in [Survey, Head, Head, Backfill, Lookups, Proofs, Observer, Escrow]
             .into_iter()
             .chain((round % 10 == 9).then_some(Audit))
         {
@@ -318,7 +318,7 @@ async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
         if rig.status().caught_up && rig.status().as_of > Some(end) {
             let (stored, expected) = (essence(rig.report().await), expected_essence(&rig, &truth).await);
             if stored == expected {
-                check_lives(&rig).await;
+                check_wallet_activity(&rig).await;
                 return (std::mem::take(&mut rig.world().calls), truth);
             }
             let differing = stored.keys().chain(expected.keys()).filter(|key| stored.get(*key) != expected.get(*key));

@@ -8,7 +8,7 @@ use settlewatch_core::domain::{Address, ENTRY_POINTS, Hash, Log, Transfer, decod
 use settlewatch_core::health::Control;
 
 use super::contracts::{bytes, contract_call, returned};
-use super::looks::{DELEGATION_PREFIX, code_call};
+use super::snapshots::{DELEGATION_PREFIX, code_call};
 use super::{Anchor, Fault, Session};
 
 /// A transaction with more addresses in the middle costs too many calls, and is taken transfer by transfer.

@@ -7,7 +7,7 @@ use settlewatch_core::domain::{Order, Refund, Wallet};
 use crate::engine::{Engine, Refusal, State};
 use crate::store::Store;
 
-const RECORDS_IN_A_PIECE: usize = 2_000;
+const RECORDS_IN_A_CHUNK: usize = 2_000;
 
 /// Holds one kind of record, which is what makes storing it all or nothing.
 #[derive(Default, Serialize, Deserialize)]
@@ -58,15 +58,15 @@ impl Batch {
         self.orders.is_empty() && self.refunds.is_empty() && self.wallets.is_empty()
     }
 
-    pub fn into_pieces(self) -> impl Iterator<Item = Self> {
+    pub fn into_chunks(self) -> impl Iterator<Item = Self> {
         let (mut orders, mut refunds, mut wallets) =
             (self.orders.into_iter(), self.refunds.into_iter(), self.wallets.into_iter());
-        let pieces = std::iter::repeat_with(move || Self {
-            orders: orders.by_ref().take(RECORDS_IN_A_PIECE).collect(),
-            refunds: refunds.by_ref().take(RECORDS_IN_A_PIECE).collect(),
-            wallets: wallets.by_ref().take(RECORDS_IN_A_PIECE).collect(),
+        let chunks = std::iter::repeat_with(move || Self {
+            orders: orders.by_ref().take(RECORDS_IN_A_CHUNK).collect(),
+            refunds: refunds.by_ref().take(RECORDS_IN_A_CHUNK).collect(),
+            wallets: wallets.by_ref().take(RECORDS_IN_A_CHUNK).collect(),
         });
-        pieces.take_while(|piece| !piece.is_empty())
+        chunks.take_while(|chunk| !chunk.is_empty())
     }
 }
 
@@ -75,12 +75,12 @@ impl Engine {
     pub async fn import_step(&self, store: &Store) -> Result<bool> {
         let Some(id) = store.waiting_import().await? else { return Ok(false) };
         let mut batch = Batch::default();
-        let gather = |piece: Batch| {
-            batch.orders.extend(piece.orders);
-            batch.refunds.extend(piece.refunds);
-            batch.wallets.extend(piece.wallets);
+        let gather = |chunk: Batch| {
+            batch.orders.extend(chunk.orders);
+            batch.refunds.extend(chunk.refunds);
+            batch.wallets.extend(chunk.wallets);
         };
-        store.reader().await?.each_piece(&id, gather).await?;
+        store.reader().await?.each_chunk(&id, gather).await?;
         // A failure is the command's to report: trying again would have it wait without a word.
         let outcome = batch.store(self, None).await.unwrap_or_else(|error| Err(error.to_string()));
         store.finish_import(&id, &outcome, self.lease()).await.context("an import's outcome was not saved")?;

@@ -17,7 +17,7 @@ use super::entry::Entry;
 use super::passes::each_row;
 use crate::store::accounting::{Scan, Scanned, Table};
 use crate::store::{Listing, Reader};
-use order::Dealings;
+use order::OrderFacts;
 use till::Till;
 
 const LEGS_AT_ONCE: usize = 1_000;
@@ -80,7 +80,7 @@ pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
     each_row(db, Scan::of(Table::Orders), |row| {
         let (order, book): (Order, _) = (row.record()?, row.book()?);
         let refunds = refunds.remove(&order.id).unwrap_or_default();
-        Dealings { order: &order, book: &book, write_offs: &write_offs }.post(&refunds, &mut till, sink);
+        OrderFacts { order: &order, book: &book, write_offs: &write_offs }.post(&refunds, &mut till, sink);
         Ok(())
     })
     .await?;

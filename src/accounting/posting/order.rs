@@ -11,7 +11,8 @@ use super::till::Till;
 use super::{Lost, Owed, RefundFacts, Sink};
 use crate::accounting::entry::{Entry, Flow, Line, Trade};
 
-pub struct Dealings<'a> {
+/// What an order's journal entries are made from.
+pub struct OrderFacts<'a> {
     pub order: &'a Order,
     pub book: &'a OrderBook,
     /// Those that stand, by refund id.
@@ -34,7 +35,7 @@ enum Reduction<'a> {
 }
 
 struct Poster<'a, 'p, S> {
-    dealings: Dealings<'a>,
+    facts: OrderFacts<'a>,
     parts: Parts<'a>,
     till: &'a mut Till<'p>,
     sink: &'a mut S,
@@ -42,10 +43,10 @@ struct Poster<'a, 'p, S> {
     keys: HashMap<String, usize>,
 }
 
-impl<'a> Dealings<'a> {
+impl<'a> OrderFacts<'a> {
     pub fn post(self, refunds: &'a [RefundFacts], till: &'a mut Till<'_>, sink: &'a mut impl Sink) {
         let (order, book) = (self.order, self.book);
-        let mut poster = Poster { dealings: self, parts: Parts::of(order), till, sink, keys: HashMap::default() };
+        let mut poster = Poster { facts: self, parts: Parts::of(order), till, sink, keys: HashMap::default() };
         let approved = refunds.iter().filter(|facts| facts.refund.is_owed());
         let unrecorded = poster.finals(&book.undeclared_refunds);
         let mut steps: Vec<_> = (poster
@@ -78,7 +79,7 @@ fn is_received(part: &Match) -> bool {
 
 impl<'a, S: Sink> Poster<'a, '_, S> {
     fn by_side<T>(&self, sale: T, purchase: T) -> T {
-        if self.dealings.order.side == Side::Sale { sale } else { purchase }
+        if self.facts.order.side == Side::Sale { sale } else { purchase }
     }
 
     fn owed_account(&self) -> Account {
@@ -94,7 +95,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         refund_id: Option<&String>,
         what: WrittenOff,
     ) -> impl Iterator<Item = &'a WriteOff> + use<'a, S> {
-        let (made, order_id) = (self.dealings.write_offs.get(&refund_id.cloned()), &self.dealings.order.id);
+        let (made, order_id) = (self.facts.write_offs.get(&refund_id.cloned()), &self.facts.order.id);
         let is_ours =
             move |made: &&WriteOff| made.what == what && (made.refund_id.is_some() || made.order_id == *order_id);
         made.into_iter().flatten().filter(is_ours)
@@ -105,11 +106,11 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         *uses += 1;
         let key = format!("{uses} {key}");
         let lines = lines.into_iter().map(|line| self.by_side(line.clone(), line.reversed()));
-        Entry::new(key, at, self.dealings.order.asset, memo, lines.collect())
+        Entry::new(key, at, self.facts.order.asset, memo, lines.collect())
     }
 
     fn trade(&self, amount: Amount, is_refund: bool, reason: Option<String>) -> Option<Trade> {
-        let Dealings { order, book, .. } = self.dealings;
+        let OrderFacts { order, book, .. } = self.facts;
         let payer = order.payer.or(book.paying_address());
         Some(Trade {
             side: order.side,
@@ -121,7 +122,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
     }
 
     fn payment(&mut self, part: &Match) {
-        let id = &self.dealings.order.id;
+        let id = &self.facts.order.id;
         let mut lines = self.parts.pay(part.amount);
         let direction = self.by_side(Direction::In, Direction::Out);
         lines.push(Line::debit(self.till.account_of(part, direction), part.amount));
@@ -133,7 +134,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
 
     /// A claim moves no cash. The channel's deposits and sweeps do, and clear it.
     fn voucher(&mut self, claim: &VoucherClaim) {
-        let id = &self.dealings.order.id;
+        let id = &self.facts.order.id;
         let mut lines = self.parts.pay(claim.amount);
         lines.push(Line::debit(Account::Clearing, claim.amount));
         let memo = format!("Voucher of order {id}, claimed in {}", claim.tx_hash);
@@ -144,13 +145,13 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
     fn approval(&mut self, RefundFacts { refund, .. }: &RefundFacts) {
         let mut lines = self.parts.refund(refund.amount);
         lines.push(Line::credit(self.owed_account(), refund.amount));
-        let memo = format!("Refund {} of order {} approved", refund.id, self.dealings.order.id);
+        let memo = format!("Refund {} of order {} approved", refund.id, self.facts.order.id);
         let entry = self.entry(format!("approval {}", refund.id), refund.dated_at(), memo, lines);
         self.sink.entry(Entry { trade: self.trade(refund.amount, true, refund.reason.clone()), ..entry });
     }
 
     fn unrecorded(&mut self, part: &Match) {
-        let id = &self.dealings.order.id;
+        let id = &self.facts.order.id;
         let (debits, trade) = match is_received(part) {
             true => (self.parts.refund(part.amount), self.trade(part.amount, true, Some("no refund on record".into()))),
             false => (vec![Line::debit(Account::Stranded, part.amount)], None),
@@ -234,14 +235,14 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
             let entry = self.entry(key, at, memo, lines);
             self.sink.entry(entry);
         }
-        let (side, outstanding) = (self.dealings.order.side, book.outstanding(refund.amount));
+        let (side, outstanding) = (self.facts.order.side, book.outstanding(refund.amount));
         self.sink.owed(Owed { side, asset: book.asset, approved_at: refund.dated_at(), outstanding, reductions });
         self.losses(Some(id), &transfers, book.loss_written_off);
     }
 
     /// Lost money is an asset, since it may come back, until `cover` of it is written off.
     fn losses(&mut self, refund_id: Option<&String>, transfers: &[&Match], mut cover: Amount) {
-        let Order { id: order_id, side, .. } = self.dealings.order;
+        let Order { id: order_id, side, .. } = self.facts.order;
         for part in transfers.iter().filter(|part| part.is_lost()) {
             let made =
                 self.write_offs(refund_id, WrittenOff::Loss).find(|made| made.transfer_ids.contains(&part.transfer_id));

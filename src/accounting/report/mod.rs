@@ -1,8 +1,8 @@
 //! A month's report.
 
 mod rates;
-mod tally;
 mod text;
+mod totals;
 
 use serde::{Deserialize, Serialize};
 use settlewatch_core::domain::{Account, Address, Asset, Month, Net, Side, Timestamp};
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::entry::Flow;
 use super::tie::Tie;
-pub use tally::Tally;
+pub use totals::MonthTotals;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct MonthReport {

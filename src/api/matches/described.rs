@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use settlewatch_core::domain::{Address, Order, Rule, Scope, Timestamp, Transfer};
 use settlewatch_core::health::Moment;
 use settlewatch_core::matching::Parties;
-use settlewatch_core::matching::question::{Checks, Description, Standing, Verdict};
+use settlewatch_core::matching::question::{Checks, Description, TransferFacts, Verdict};
 
 use super::{MAX_SHOWN, MatchAnswer, clock};
 use crate::api::transfers::{TransferView, views, views_of};
@@ -62,8 +62,8 @@ async fn search(
         let origins = books.origins(&legs);
         let check = |view: TransferView| {
             let origin = origins.get(&view.transfer.id).copied();
-            let standing = standing(books.parties(), &asked, order.as_ref(), &view, origin);
-            Some((asked.check(asset, &view.transfer, &standing)?, view))
+            let facts = facts(books.parties(), &asked, order.as_ref(), &view, origin);
+            Some((asked.check(asset, &view.transfer, &facts)?, view))
         };
         let mut near = Vec::from_iter(transfers.into_iter().filter_map(check));
         near.sort_by_key(|(checks, _)| (checks.failures(), !checks.amount, !checks.confirmation));
@@ -125,8 +125,12 @@ async fn legs_of(context: &Context, views: &[TransferView]) -> Answer<Vec<Transf
     let mut legs = BTreeMap::from_iter(at_hand.clone().map(|leg| (leg.id, leg.clone())));
     for hash in BTreeSet::from_iter(at_hand.map(|leg| leg.tx_hash)).into_iter().take(MAX_TRACED) {
         let filter = [Filter::on(&["tx_hash"], Some(hash))];
-        let stored =
-            context.store.glance().await?.page::<Transfer>(Listing::Transfers, &filter, 0, MAX_EXAMINED).await?;
+        let stored = context
+            .store
+            .autocommit_reader()
+            .await?
+            .page::<Transfer>(Listing::Transfers, &filter, 0, MAX_EXAMINED)
+            .await?;
         legs.extend(stored.rows.into_iter().filter(Transfer::is_hop).map(|leg| (leg.id, leg)));
     }
     Ok(legs.into_values().collect())
@@ -139,7 +143,7 @@ async fn candidates(
     addresses: impl IntoIterator<Item = Address>,
     position: Option<Position>,
 ) -> Answer<(Vec<TransferView>, Option<bool>)> {
-    let mut reader = context.store.glance().await?;
+    let mut reader = context.store.autocommit_reader().await?;
     let Some(hash) = asked.tx_hash else {
         let mut transfers = Vec::new();
         for address in addresses.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<BTreeSet<_>>() {
@@ -162,17 +166,17 @@ async fn candidates(
         transfers = found.map_or(transfers, |(_, all)| all);
     }
     transfers.retain(|transfer| asked.is_in_period(transfer));
-    Ok((views(&mut context.store.glance().await?, transfers).await?, Some(is_whole)))
+    Ok((views(&mut context.store.autocommit_reader().await?, transfers).await?, Some(is_whole)))
 }
 
 /// `origin` is where the money started, if contracts passed it on.
-fn standing(
+fn facts(
     parties: &Parties,
     asked: &Description,
     order: Option<&Order>,
     view: &TransferView,
     origin: Option<Address>,
-) -> Standing {
+) -> TransferFacts {
     let (from, to) = (view.transfer.from, view.transfer.to);
     let (own, others): (Vec<_>, Vec<_>) = view.allocations.iter().partition(|part| match order {
         Some(order) => part.order_id == order.id && part.outcome.is_some(),
@@ -188,7 +192,7 @@ fn standing(
             (own.is_empty() && senders().any(|from| parties.is_ours(from)) && parties.is_ours(to)).then_some(false)
         }
     };
-    Standing {
+    TransferFacts {
         own: own.iter().map(|part| part.amount).collect(),
         own_outcome: own.iter().filter_map(|part| part.outcome).max(),
         is_others: !others.is_empty(),
@@ -204,7 +208,7 @@ async fn is_on_chain(context: &Context, transfer: &Transfer, position: Option<Po
     let (Some(number), Some(hash), Some(position)) = (transfer.block_number, transfer.block_hash, position) else {
         return Ok(false);
     };
-    let is_checked = context.store.glance().await?.is_checked(hash).await?;
+    let is_checked = context.store.autocommit_reader().await?.is_checked(hash).await?;
     Ok(is_checked
         || context.watcher.pool.headers(&[number], position.proven).await.is_ok_and(|headers| headers[0].hash == hash))
 }

@@ -107,7 +107,7 @@ impl Batch<'_> {
             Question::Described(asked) => {
                 let mut order: Option<(Order, OrderBook)> = None;
                 if let Some(id) = &asked.order_id {
-                    let found = self.context.store.glance().await?.one(Listing::Orders, id).await?;
+                    let found = self.context.store.autocommit_reader().await?.one(Listing::Orders, id).await?;
                     order = Some(found.ok_or_else(|| unknown("order", id))?);
                 }
                 about_description(self.context, asked, order.as_ref().map(|(order, _)| order)).await
@@ -120,7 +120,7 @@ fn clock(position: Option<Position>) -> Option<Timestamp> {
     position?.finality.map(|(_, time)| time)
 }
 
-/// Until a refund is cleared, `found` also needs a recent look at its wallet, which may have been blacklisted since.
+/// Until a refund is cleared, `found` also needs a recent snapshot of its wallet, which may have been blacklisted.
 async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>> {
     let (answer, policy) = (by_its_book(context, id).await?, &context.config.policy);
     let Some(found) = answer.as_ref().filter(|answer| answer.verdict == Verdict::Found && policy.wallets.infer) else {
@@ -129,7 +129,7 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
     let is_young = |view: &&TransferView| Some(view.transfer.timestamp + policy.refund_window) > found.as_of;
     let (before, mut is_known) = (context.engine.status().borrow().last_event, true);
     for wallet in BTreeSet::from_iter(found.transfers.iter().filter(is_young).map(|view| view.transfer.to)) {
-        is_known &= context.watcher.look_again(wallet).await?;
+        is_known &= context.watcher.refresh_snapshot(wallet).await?;
     }
     match is_known {
         false => Ok(answer.map(|answer| MatchAnswer { verdict: Verdict::Unknown, ..answer })),
@@ -139,7 +139,7 @@ async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>
 }
 
 async fn by_its_book(context: &Context, id: &str) -> Answer<Option<MatchAnswer>> {
-    let mut reader = context.store.glance().await?;
+    let mut reader = context.store.autocommit_reader().await?;
     let mut facts = reader.refund_facts(id, MAX_SHOWN).await?;
     // Whether its claim has been looked up must be read at the same moment as its book.
     if facts.as_ref().is_some_and(|facts| facts.refund.tx_hash.is_some() && facts.matched.transfers.is_empty()) {

@@ -19,8 +19,8 @@ use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Context, Problem, Shared};
 
-const USUAL_LIFE: Duration = Duration::from_secs(86_400);
-const LONGEST_LIFE: Duration = Duration::from_secs(30 * 86_400);
+const USUAL_LIFETIME: Duration = Duration::from_secs(86_400);
+const LONGEST_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 /// Room for a passkey's, or a Safe's with many owners.
 const MAX_SIGNATURE_BYTES: usize = 4_096;
 
@@ -94,7 +94,7 @@ pub async fn message(State(context): Shared, id: Id, params: Params) -> Answer<J
     let (purpose, address) =
         named(wallet, params.read("successor", str::parse)?, params.read("refund_to", str::parse)?)?;
     let (nonce, expires_at) =
-        (Hash(std::array::from_fn(|_| fastrand::u8(..))), (crate::clock::now() + USUAL_LIFE).whole_second());
+        (Hash(std::array::from_fn(|_| fastrand::u8(..))), (crate::clock::now() + USUAL_LIFETIME).whole_second());
     let fields = |fields: &[(&str, &str)]| -> Value {
         fields.iter().map(|(name, kind)| json!({"name": name, "type": kind})).collect()
     };
@@ -142,7 +142,7 @@ pub async fn prove(
     if expires_at <= now {
         return Err(FieldError::new("expires_at", "has passed; have a new message signed").into());
     }
-    if expires_at > now + LONGEST_LIFE {
+    if expires_at > now + LONGEST_LIFETIME {
         return Err(FieldError::new("expires_at", "is over the limit of 30 days from now").into());
     }
     let message = NewAddress {

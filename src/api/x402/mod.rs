@@ -62,8 +62,9 @@ async fn list_undelivered(State(context): Shared, params: Params) -> Answer<Json
         _ => false,
     };
     let page = context.engine.view(|books| {
-        let tallies = books.tallies();
-        let mut orders: Vec<_> = tallies.groups().filter(is_listed).flat_map(|group| tallies.members(group)).collect();
+        let group_totals = books.group_totals();
+        let mut orders: Vec<_> =
+            group_totals.groups().filter(is_listed).flat_map(|group| group_totals.members(group)).collect();
         orders.sort_unstable();
         let orders = orders.into_iter().filter_map(|(_, id)| books.tallied_order(id));
         params.page_of(orders.map(|(order, book)| context.config.policy.order_view(order.clone(), book.clone())))
@@ -77,7 +78,7 @@ async fn check_limits(State(context): Shared, body: Body) -> Answer<Json<LimitsA
     let question: LimitsQuestion = body.record(context.watcher.config.network)?;
     let answer = context.engine.view(|books| {
         question.answer(
-            books.tallies(),
+            books.group_totals(),
             |id| Some(books.tallied_order(id)?.0),
             &context.config.policy.limits,
             crate::clock::now(),

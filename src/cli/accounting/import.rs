@@ -71,7 +71,7 @@ async fn store_or_hand_over(batch: Batch, config: &Config, store: &Store) -> Res
     if let Some(engine) = take_over_books(config).await? {
         return batch.store(&engine, None).await;
     }
-    let id = store.request_import(batch.into_pieces()).await?;
+    let id = store.request_import(batch.into_chunks()).await?;
     eprintln!("Handed to the running daemon, which stores it even if this command is stopped.");
     loop {
         if let Some(outcome) = store.import_outcome(&id).await? {

@@ -24,10 +24,10 @@ pub struct Dossier {
     pub count: usize,
     pub later_rows: u64,
     pub members: Vec<Fact>,
-    /// Those with a party's looks that its facts name.
+    /// The addresses with this key's digits that its facts name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<Address>,
-    /// Those with a party's looks that have a wallet record or a nomination.
+    /// The addresses with this key's digits that have a wallet record or a nomination.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wallets: Vec<Address>,
     /// Every party that has ever been named in place of this one.

@@ -153,7 +153,7 @@ impl Horizon {
             for payment in &book.matches {
                 // A payment that comes just before its order goes to the newest twin, which is among these.
                 let is_early = payment.rule == Rule::Surplus
-                    && (is_one_party && payment.from.looks() != payment.to.looks())
+                    && (is_one_party && payment.from.shown_digits() != payment.to.shown_digits())
                     && (payment.amount == order.amount && !order.is_ceiling())
                     && payment.timestamp.millis() > self.late_until;
                 if is_early || matches!(payment.rule, Rule::TxHash | Rule::Nonce | Rule::Exact) {

@@ -33,11 +33,12 @@ impl State {
             }),
             Fact::Ruling(_) => true,
         };
-        let has_shares = || self.stock.subject(fact).is_some_and(|of| self.tallies.groups_of(&of).next().is_some());
+        let has_shares =
+            || self.stock.subject(fact).is_some_and(|of| self.group_totals.groups_of(&of).next().is_some());
         !self.agenda.has(fact)
             && !self.put_off.contains_key(&fact)
             && is_done()
-            && (self.tallies.is_empty() || !has_shares())
+            && (self.group_totals.is_empty() || !has_shares())
     }
 
     /// The chain time from which it may rest, if it is closed.

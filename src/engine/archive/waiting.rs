@@ -15,7 +15,7 @@ impl State {
         let has_no_past = order.tx_hash.is_none() && order.refund_to.is_none() && entry.first_record.is_none();
         let is_plain = has_no_past && is_paid_by_its_payer(order) && book.matches.is_empty();
         let (until, subject) = (self.agenda.only_wake(fact).filter(|_| is_plain)?, self.stock.subject(fact)?);
-        (self.alerts.of(&subject).next().is_none() && self.tallies.groups_of(&subject).next().is_none())
+        (self.alerts.of(&subject).next().is_none() && self.group_totals.groups_of(&subject).next().is_none())
             .then_some(until)
     }
 

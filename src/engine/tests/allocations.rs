@@ -24,7 +24,7 @@ fn by_the_books(snapshot: &Snapshot) -> BTreeMap<TransferId, Vec<Allocation>> {
 pub async fn check(engine: &Engine, snapshot: &Snapshot) -> Result<(), TestCaseError> {
     let expected = by_the_books(snapshot);
     let by_id = |found: Vec<(Transfer, _)>| BTreeMap::from_iter(found.into_iter().map(|(one, parts)| (one.id, parts)));
-    let mut reader = engine.read(async |db| db.glance().await).await.unwrap();
+    let mut reader = engine.read(async |db| db.autocommit_reader().await).await.unwrap();
 
     let named = reader.transfer_facts(snapshot.transfers.clone()).await.unwrap();
     prop_assert_eq!(&by_id(named.transfers), &expected);

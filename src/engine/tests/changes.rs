@@ -1,8 +1,8 @@
 //! Each thing that can happen to the engine.
 
-use settlewatch_chain::{Anchor, Found, LookRequest, Sighting};
+use settlewatch_chain::{Anchor, Found, Sighting, SnapshotRequest};
 use settlewatch_core::domain::*;
-use settlewatch_core::health::{Control, Look, Nature};
+use settlewatch_core::health::{Control, Nature, StateSnapshot};
 use settlewatch_core::testing::*;
 
 use crate::engine::*;
@@ -178,21 +178,22 @@ fn serve(state: &mut State, now: u64) {
     let (wallets, transfers) = (state.wallets_to_follow(), state.all_transfers());
     if let Some(after) = state.observed_through() {
         let later = Vec::from_iter(transfers.iter().filter(|sent| sent.block_number > Some(after.block)).cloned());
-        state.apply_lives(&wallets, after, block_at(now).moment(), &later);
-        state.apply_earlier_lives(Backfilled {
+        state.apply_activity(&wallets, after, block_at(now).moment(), &later);
+        state.apply_earlier_activity(Backfilled {
             watched: wallets,
             after: genesis,
             last: u64::MAX,
             found: Found { transfers, ..Found::default() },
         });
     }
-    for LookRequest { address: wallet, at, .. } in state.looks_to_take() {
+    for SnapshotRequest { address: wallet, at, .. } in state.snapshots_to_take() {
         let nature = [("bob", Nature::Pool), ("relay", Nature::OtherContract)]
             .into_iter()
             .find(|(name, _)| address(name) == wallet);
         let nature = nature.map_or(Nature::Account, |(_, nature)| nature);
-        let look = Look { at, nature, control: Control::Plain, is_blacklisted: false, has_read_a_send: true };
-        state.apply_look(wallet, at.block, Some(Sighting { look, change: None, balance: Some(Amount::ZERO) }));
+        let snapshot =
+            StateSnapshot { at, nature, control: Control::Plain, is_blacklisted: false, has_read_a_send: true };
+        state.apply_snapshot(wallet, at.block, Some(Sighting { snapshot, change: None, balance: Some(Amount::ZERO) }));
     }
     for block in state.headers_to_check() {
         state.apply_header(block_at((block - START_BLOCK) / 5));

@@ -9,9 +9,9 @@ use crate::store::sql::query;
 use crate::store::{Store, decode};
 
 impl Store {
-    /// Returns the import's id, which also names its list of pieces.
-    pub async fn request_import(&self, pieces: impl Iterator<Item = impl Serialize>) -> Result<String> {
-        let id = self.write_list(pieces).await?;
+    /// Returns the import's id, which also names its list of chunks.
+    pub async fn request_import(&self, chunks: impl Iterator<Item = impl Serialize>) -> Result<String> {
+        let id = self.write_list(chunks).await?;
         let insert = query("INSERT INTO imports (id, created_ms) VALUES ($1, $2)");
         insert.bind(&id).bind(crate::clock::now().millis()).execute(&self.pool).await?;
         Ok(id)

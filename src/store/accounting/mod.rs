@@ -1,8 +1,8 @@
 //! What exports and reports read, imports on their way to the daemon, and closed months.
 
+mod chunks;
 mod imports;
 mod months;
-mod pieces;
 mod scans;
 
 pub use scans::{Keyed, Scan, Scanned, Table};

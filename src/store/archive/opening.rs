@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 use settlewatch_chain::Anchor;
 use settlewatch_core::domain::{Address, AlertView, Subject, Timestamp};
-use settlewatch_core::matching::Dealings;
+use settlewatch_core::matching::AddressRoles;
 use settlewatch_core::matching::check::Reservation;
 
 use crate::store::common::{Common, alerts, common, keyed, values};
@@ -28,7 +28,7 @@ pub struct Opening {
     pub common: Common,
     /// Each with the time that it waits for, if it waits for nothing else.
     pub open_facts: Vec<(u64, Option<Timestamp>)>,
-    pub dealings: HashMap<Address, Dealings>,
+    pub address_roles: HashMap<Address, AddressRoles>,
     pub wallets_with_roles: Vec<Address>,
     pub escrow_cursor: Option<Anchor>,
     pub reservations: HashMap<String, Vec<Reservation>>,
@@ -66,7 +66,7 @@ impl Writer {
         Ok(Opening {
             common: common(db, start_block).await?,
             open_facts: open_facts.into_iter().map(open_fact).collect(),
-            dealings: keyed(db, "SELECT address, record FROM dealings").await?,
+            address_roles: keyed(db, "SELECT address, record FROM dealings").await?,
             wallets_with_roles: with_roles.fetch_all(&mut *db).await?.into_iter().map(|Parsed(one)| one).collect(),
             escrow_cursor,
             reservations: keyed(db, "SELECT order_id, record FROM reservations").await?,

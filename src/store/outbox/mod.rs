@@ -1,5 +1,5 @@
 //! Notifications. The engine writes `outbox`; a channel's dispatcher turns its rows into `deliveries`, and keeps
-//! `standings` and `channel_marks` in the same transaction, so that a restart neither repeats nor loses anything.
+//! `notice_states` and `channel_marks` in the same transaction, so that a restart neither repeats nor loses anything.
 
 mod deliveries;
 
@@ -17,7 +17,7 @@ pub const PAGE_ROWS: i64 = 500;
 
 /// What a channel knows of an open alert.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct NoticeState {
     pub stage: Stage,
     pub severity: Severity,
     /// When it opened or took this severity, which is when the wait for an acknowledgement began.
@@ -45,8 +45,8 @@ pub struct Marks {
 pub struct Case {
     pub seq: i64,
     pub view: AlertView,
-    pub standing: Option<Standing>,
-    /// Whether the outbox has news of it, which the standing does not reflect yet.
+    pub notice_state: Option<NoticeState>,
+    /// Whether the outbox has news of it, which `notice_state` does not reflect yet.
     pub has_news: bool,
 }
 
@@ -61,7 +61,7 @@ pub struct NewDelivery {
 pub struct Dispatch {
     /// The outbox has been dealt with up to this event.
     pub through_event: i64,
-    pub standings: std::collections::BTreeMap<String, Option<Standing>>,
+    pub notice_states: std::collections::BTreeMap<String, Option<NoticeState>>,
     pub deliveries: Vec<NewDelivery>,
     pub marks: Option<Marks>,
 }
@@ -69,16 +69,16 @@ pub struct Dispatch {
 type CaseRow = (i64, String, Option<String>, Option<i64>);
 
 fn cases(rows: Vec<CaseRow>) -> Result<Vec<Case>> {
-    let case = |(seq, view, standing, news): CaseRow| {
-        let standing = standing.as_deref().map(decode).transpose()?;
-        Ok(Case { seq, view: decode(&view)?, standing, has_news: news.is_some() })
+    let case = |(seq, view, notice_state, news): CaseRow| {
+        let notice_state = notice_state.as_deref().map(decode).transpose()?;
+        Ok(Case { seq, view: decode(&view)?, notice_state, has_news: news.is_some() })
     };
     rows.into_iter().map(case).collect()
 }
 
 impl Store {
-    /// The oldest events in a channel's outbox, each with its alert's standing.
-    pub async fn outbox(&self, endpoint: &str) -> Result<Vec<(Event, Option<Standing>)>> {
+    /// The oldest events in a channel's outbox, each with what the channel knows of its alert.
+    pub async fn outbox(&self, endpoint: &str) -> Result<Vec<(Event, Option<NoticeState>)>> {
         let select = query(
             "SELECT e.record, s.record FROM outbox o JOIN events e ON e.seq = o.event_seq
              LEFT JOIN standings s ON s.endpoint = o.endpoint AND s.alert_id = o.subject
@@ -86,7 +86,7 @@ impl Store {
         );
         let rows: Vec<(String, Option<String>)> = select.bind(endpoint).bind(PAGE_ROWS).fetch_all(&self.pool).await?;
         rows.iter()
-            .map(|(event, standing)| Ok((decode(event)?, standing.as_deref().map(decode).transpose()?)))
+            .map(|(event, notice_state)| Ok((decode(event)?, notice_state.as_deref().map(decode).transpose()?)))
             .collect()
     }
 
@@ -132,17 +132,17 @@ impl Store {
         lease.fence(&mut transaction).await?;
         let take = query("DELETE FROM outbox WHERE endpoint = $1 AND event_seq <= $2");
         take.bind(endpoint).bind(dispatch.through_event).execute(&mut transaction).await?;
-        for (alert_id, standing) in dispatch.standings {
-            let change = match standing {
+        for (alert_id, notice_state) in dispatch.notice_states {
+            let change = match notice_state {
                 None => {
                     query("DELETE FROM standings WHERE endpoint = $1 AND alert_id = $2").bind(endpoint).bind(alert_id)
                 }
-                Some(standing) => {
+                Some(notice_state) => {
                     let upsert = query(
                         "INSERT INTO standings (endpoint, alert_id, record) VALUES ($1, $2, $3)
                          ON CONFLICT (endpoint, alert_id) DO UPDATE SET record = excluded.record",
                     );
-                    upsert.bind(endpoint).bind(alert_id).bind(serde_json::to_string(&standing)?)
+                    upsert.bind(endpoint).bind(alert_id).bind(serde_json::to_string(&notice_state)?)
                 }
             };
             change.execute(&mut transaction).await?;

@@ -137,7 +137,7 @@ mod tests {
 
     /// Orders, refunds, transfers and events in several stretches. Ann has one in a thousand, and the shop all.
     async fn busy_shop(database: &Scratch) -> Reader {
-        let mut reader = Store::open(&database.config("")).await.unwrap().glance().await.unwrap();
+        let mut reader = Store::open(&database.config("")).await.unwrap().autocommit_reader().await.unwrap();
         let numbers = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4000)";
         let (ann, shop) = (address("ann"), address("shop"));
         let (payer, amount) =

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use settlewatch_core::domain::{Address, Timestamp};
-use settlewatch_core::matching::Dealings;
+use settlewatch_core::matching::AddressRoles;
 
 use super::{Table, Writes, json, number, text};
 use crate::store::Review;
@@ -25,8 +25,8 @@ impl Writes {
         self.delete(Table::Dossiers, number(link));
     }
 
-    pub fn dealings(&mut self, address: Address, dealings: &Dealings) {
-        self.put(Table::Dealings, vec![text(address), json(dealings)]);
+    pub fn address_roles(&mut self, address: Address, address_roles: &AddressRoles) {
+        self.put(Table::AddressRoles, vec![text(address), json(address_roles)]);
     }
 
     pub fn review(&mut self, review: &Review) {

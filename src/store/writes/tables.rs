@@ -50,7 +50,7 @@ tables! {
         note_count, amount_rank, due_rank, subject, record",
     OpenFacts = "open_facts" ("fact") "waits_until_ms",
     Dossiers = "dossiers" ("link, place") "record",
-    Dealings = "dealings" ("address") "record",
+    AddressRoles = "dealings" ("address") "record",
     Activity = "activity" ("slot") "record",
     Events = "events" ("seq") "subject, record" log,
     Outbox = "outbox" ("endpoint, event_seq") "subject, attempts, next_attempt_ms" log,

@@ -50,8 +50,8 @@ impl Target {
     };
     pub const WALLETS: Self = Self {
         gaps: State::wallet_gaps,
-        apply: State::apply_earlier_lives,
-        cut_off: State::cut_lives_off_at,
+        apply: State::apply_earlier_activity,
+        cut_off: State::cut_activity_off_at,
         asset: Some(Asset::Usdc),
         name: "wallet history",
     };

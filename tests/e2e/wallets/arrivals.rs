@@ -72,7 +72,7 @@ fn a_wallet_that_is_blacklisted_after_the_refund_is_not_found_even_if_declared_a
 }
 
 #[test]
-fn a_refund_is_cleared_only_after_a_last_look() {
+fn a_refund_is_cleared_only_after_a_last_snapshot_of_its_wallet() {
     let shop = Shop::open();
     shop.approve_a_refund();
     shop.node.transfer(SHOP, ANN, 10 * DOLLAR);

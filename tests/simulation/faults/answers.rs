@@ -80,7 +80,7 @@ async fn a_log_with_two_indexes_is_one_transfer() {
     rig.pass(100).await;
     let claimed = Refund { tx_hash: Some(hash("repayment")), ..refund("r", "o", 10, 60) };
     rig.post(vec![order("o", "ann", "shop", 10, 10)], vec![claimed], vec![]).await;
-    for worker in [Head, Head, Head, Errands] {
+    for worker in [Head, Head, Head, Lookups] {
         rig.step(worker).await;
     }
     assert_eq!(rig.transfers_on_record().await, 1, "the receipt should have come first");
@@ -95,7 +95,7 @@ async fn a_log_from_a_block_that_is_not_on_the_chain_settles_nothing() {
     rig.world().chain.mine(3);
     rig.world().chain.include(repayment());
     rig.reorg(2);
-    for worker in [Head, Head, Head, Head, Errands, Head, Head, Errands] {
+    for worker in [Head, Head, Head, Head, Lookups, Head, Head, Lookups] {
         rig.pass(5).await;
         rig.step(worker).await;
         assert_ne!(rig.refund("r").await.status, RefundStatus::Settled);

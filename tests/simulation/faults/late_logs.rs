@@ -173,7 +173,7 @@ async fn a_check_does_not_say_send_on_a_head_that_has_long_stood() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_payers_late_send_joins_its_life() {
+async fn a_payers_late_send_joins_its_activity() {
     let mut rig = Rig::inferring(0, "", vec![lagging()]).await;
     post_records(&rig).await;
     rig.pass(12).await;
@@ -187,8 +187,8 @@ async fn a_payers_late_send_joins_its_life() {
             rig.step(worker).await;
         }
     }
-    let life = rig.engine.view(|state| state.observations()[&address("ann")].life.clone()).await.unwrap();
-    let sends = Vec::from_iter(life.flows_until(u64::MAX).iter().map(|flow| flow.tx_hash));
+    let activity = rig.engine.view(|state| state.observations()[&address("ann")].activity.clone()).await.unwrap();
+    let sends = Vec::from_iter(activity.flows_until(u64::MAX).iter().map(|flow| flow.tx_hash));
     assert_eq!(sends, [hash("payment"), hash("elsewhere")]);
 }
 
@@ -209,8 +209,8 @@ async fn a_payers_late_send_does_not_wait_for_the_next_round_of_wallets() {
             rig.step(worker).await;
         }
     }
-    let life = rig.engine.view(|state| state.observations()[&address("ann")].life.clone()).await.unwrap();
-    assert_eq!(life.flows_until(u64::MAX).last().map(|flow| flow.tx_hash), Some(hash("elsewhere")));
+    let activity = rig.engine.view(|state| state.observations()[&address("ann")].activity.clone()).await.unwrap();
+    assert_eq!(activity.flows_until(u64::MAX).last().map(|flow| flow.tx_hash), Some(hash("elsewhere")));
 }
 
 #[tokio::test(start_paused = true)]

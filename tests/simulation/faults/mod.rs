@@ -20,7 +20,7 @@ use settlewatch_testkit::providers::profiles::{
     ALCHEMY_FREE, BASE_PUBLIC, BLOCKSCOUT_FREE, DRPC, INFURA_FREE, Profile, TENDERLY,
 };
 
-use super::rig::Worker::{Backfill, Errands, Head, Monitor, Observer, Survey};
+use super::rig::Worker::{Backfill, Head, Lookups, Monitor, Observer, Survey};
 use super::rig::{Rig, transfer};
 
 fn sound() -> Quirks {

@@ -19,7 +19,7 @@ async fn time_of_a_backfill(seed: u64, rate: u32, quirks: Quirks) -> Duration {
     while !rig.status().caught_up {
         let next = rig.engine.view(|state| match (state.gaps().len(), state.transfers_to_trace().len()) {
             (1.., _) => Backfill,
-            (0, 1..) => Errands,
+            (0, 1..) => Lookups,
             (0, 0) => Head,
         });
         rig.step(next.await.unwrap()).await;

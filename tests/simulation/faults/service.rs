@@ -40,7 +40,7 @@ async fn a_reorg_below_the_first_block_seen_undoes_a_receipt_from_there() {
     let claimed = Refund { tx_hash: Some(hash("routed")), ..refund("r", "o", 10, 60) };
     rig.post(vec![order("o", "ann", "shop", 10, 10)], vec![claimed], vec![]).await;
     // The receipt and its header are read before any backfill has left an anchor below them.
-    for worker in [Head, Head, Head, Errands, Errands] {
+    for worker in [Head, Head, Head, Lookups, Lookups] {
         rig.step(worker).await;
     }
     assert_eq!(rig.transfers_on_record().await, 1);

@@ -78,6 +78,6 @@ async fn a_watcher_that_is_behind_the_nodes_state_still_traces() {
     rig.step(Head).await;
     rig.world().quirks[0].state_blocks = Some(128);
     rig.pass(600).await;
-    rig.step(Errands).await;
+    rig.step(Lookups).await;
     assert_eq!(rig.transfers_on_record().await, 3);
 }

@@ -19,7 +19,7 @@ json_as_text!(Hash, "a hash: 0x and 64 hex digits");
 
 impl Address {
     /// The first and last four hex digits: what a wallet shows, and so what a poisoner copies.
-    pub fn looks(self) -> [u8; 4] {
+    pub fn shown_digits(self) -> [u8; 4] {
         [self.0[0], self.0[1], self.0[18], self.0[19]]
     }
 

@@ -1,4 +1,5 @@
-//! A stretch of a wallet's flows, summed up. It outlives the flows, so a busy wallet's funding and rests are known.
+//! A summary of a wallet's flows over a period. It is kept when the flows are dropped, so that a busy wallet's funding
+//! and pauses are still known.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use crate::domain::{Amount, Timestamp};
 
 const MAX_RESTS: usize = 8;
 
-/// What went in and out since the start of a stretch.
+/// What went in and out since the start of the period.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub received: Amount,
@@ -69,7 +70,7 @@ impl Course {
         }
     }
 
-    /// Makes the stretch start earlier, with these flows.
+    /// Makes the period start earlier, with these flows.
     pub fn prepend(&mut self, flows: &[Flow]) {
         let later = std::mem::take(self);
         self.extend(flows);

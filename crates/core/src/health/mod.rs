@@ -1,7 +1,7 @@
 //! Whether anyone still uses a wallet, judged from what was observed of it. No I/O, no clock.
 
+mod activity;
 mod course;
-mod life;
 mod reading;
 mod signals;
 #[cfg(test)]
@@ -14,7 +14,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::domain::{Address, Hash, Timestamp};
-pub use life::{Control, ControlChange, Flow, Life, Look, Moment, Nature};
+pub use activity::{Control, ControlChange, Flow, Moment, Nature, StateSnapshot, WalletActivity};
 pub use weighing::assess;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -47,17 +47,17 @@ pub struct Signal {
     pub transactions: Vec<Hash>,
 }
 
-/// What is known beyond the wallet's own life.
+/// What is known beyond the wallet's own activity.
 pub trait Surroundings {
     /// Whether some order is paid to this address.
     fn is_payee(&self, address: Address) -> bool;
 
-    fn life(&self, address: Address) -> Option<&Life>;
+    fn activity(&self, address: Address) -> Option<&WalletActivity>;
 }
 
 pub struct Inquiry<'a> {
-    pub life: &'a Life,
-    /// The wallet is judged by its life up to here.
+    pub activity: &'a WalletActivity,
+    /// The wallet is judged by its activity up to this moment.
     pub at: Moment,
     /// A signature, an approval or a record says that it is somebody's wallet.
     pub is_vouched_for: bool,
@@ -73,7 +73,7 @@ pub struct Assessment {
     pub verdict: WalletVerdict,
     pub signals: Vec<Signal>,
     pub probable_successor: Option<Address>,
-    /// The verdict holds only if the wallet's life has been read from this time.
+    /// The verdict holds only if the wallet's activity has been read from this time.
     pub needs_since: Option<Timestamp>,
     /// Where its balance went, and when. Watching that wallet may show it to be the successor.
     pub heir: Option<(Address, Timestamp)>,

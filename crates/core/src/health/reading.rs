@@ -1,4 +1,4 @@
-//! The plain facts of a wallet's life up to one moment, which signals and their weighing are made of.
+//! The plain facts of a wallet's activity up to one moment, which signals and their weighing are made of.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -36,9 +36,9 @@ fn empties(send: &Flow, left: Amount) -> bool {
 
 impl<'a> Reading<'a> {
     pub fn new(inquiry: &'a Inquiry<'a>) -> Self {
-        let (life, block) = (inquiry.life, inquiry.at.block);
-        let (flows, course) = (life.flows_until(block), life.course_until(block));
-        let left = flows.iter().rposition(Flow::is_send).and_then(|index| life.balance_after(index + 1));
+        let (activity, block) = (inquiry.activity, inquiry.at.block);
+        let (flows, course) = (activity.flows_until(block), activity.course_until(block));
+        let left = flows.iter().rposition(Flow::is_send).and_then(|index| activity.balance_after(index + 1));
         Self { inquiry, course, flows, left, changes_at: Cell::new(None) }
     }
 
@@ -123,8 +123,8 @@ impl<'a> Reading<'a> {
 
     /// The latest since the payment. One that may lie on either side of the moment in question counts.
     pub fn control_change(&self) -> Option<&'a ControlChange> {
-        let Inquiry { life, at, paid_at, .. } = self.inquiry;
-        life.control_changes.iter().rfind(|change| change.after_block < at.block && change.by.time >= *paid_at)
+        let Inquiry { activity, at, paid_at, .. } = self.inquiry;
+        activity.control_changes.iter().rfind(|change| change.after_block < at.block && change.by.time >= *paid_at)
     }
 
     /// Emptying it is what a thief would do too, so a sweep does not count.

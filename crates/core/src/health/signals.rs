@@ -1,4 +1,4 @@
-//! Each signal, read from a wallet's life. What they add up to is for `weighing`.
+//! Each signal, read from a wallet's activity. What they add up to is for `weighing`.
 
 use super::reading::Reading;
 use super::{Control, DAY, Flow, Nature, Signal, SignalCode};
@@ -42,7 +42,7 @@ impl Reading<'_> {
     pub fn forwarded(&self) -> Option<(Address, Signal)> {
         let sweep = self.sweep()?;
         // An exchange pays the same payees for other customers.
-        let heir = self.inquiry.surroundings.life(sweep.other).filter(|heir| !heir.is_hot_wallet())?;
+        let heir = self.inquiry.surroundings.activity(sweep.other).filter(|heir| !heir.is_hot_wallet())?;
         let carries_on = |flow: &&Flow| flow.is_send() && flow.at.block >= sweep.at.block && self.has_paid(flow.other);
         let payment = heir.flows_until(self.inquiry.at.block).iter().find(carries_on)?;
         let message = format!("Its balance went to {}, which has carried on paying the same payees.", sweep.other);
@@ -61,17 +61,17 @@ impl Reading<'_> {
     }
 
     pub fn not_a_wallet(&self) -> Option<Signal> {
-        let life = self.inquiry.life;
-        let what = match life.look.map(|look| look.nature) {
+        let activity = self.inquiry.activity;
+        let what = match activity.snapshot.map(|snapshot| snapshot.nature) {
             Some(Nature::Token) => "a token contract",
             Some(Nature::Pool) => "a trading pool",
             Some(Nature::Router) => "a router",
             Some(Nature::EscrowStore) => "an escrow's contract",
             Some(Nature::Burn) => "an address that nobody holds",
-            _ if life.is_hot_wallet() => {
+            _ if activity.is_hot_wallet() => {
                 let message = "It pays out to a thousand addresses or more, as an exchange's hot wallet does, so a \
                                refund would be credited to no customer.";
-                let payouts = life.flows_until(u64::MAX).iter().rev().filter(|flow| flow.is_send());
+                let payouts = activity.flows_until(u64::MAX).iter().rev().filter(|flow| flow.is_send());
                 return Some(signal(SignalCode::NotAWallet, message.to_owned(), payouts));
             }
             _ => return None,
@@ -80,14 +80,14 @@ impl Reading<'_> {
     }
 
     pub fn unknown_contract(&self) -> Option<Signal> {
-        (self.inquiry.life.is_unknown_contract() && !self.inquiry.is_vouched_for).then(|| {
+        (self.inquiry.activity.is_unknown_contract() && !self.inquiry.is_vouched_for).then(|| {
             let message = "It is a contract that has never acted as a wallet, so a refund may stay there for good.";
             signal(SignalCode::UnknownContract, message.to_owned(), [])
         })
     }
 
     pub fn blacklisted(&self) -> Option<Signal> {
-        self.inquiry.life.look.filter(|look| look.is_blacklisted)?;
+        self.inquiry.activity.snapshot.filter(|snapshot| snapshot.is_blacklisted)?;
         Some(signal(
             SignalCode::Blacklisted,
             "It is blacklisted, so USDC can neither reach it nor leave it.".to_owned(),

@@ -63,13 +63,13 @@ fn is_telling(code: SignalCode, reading: &Reading<'_>) -> bool {
 
 /// History is dear, so it is asked for only where it could change the answer.
 fn needs_since(strongest: Option<SignalCode>, reading: &Reading<'_>) -> Option<Timestamp> {
-    let Inquiry { life, paid_at, dormant_after, .. } = *reading.inquiry;
+    let Inquiry { activity, paid_at, dormant_after, .. } = *reading.inquiry;
     let span = match strongest {
         Some(SignalCode::Blacklisted | SignalCode::NotAWallet | SignalCode::UnknownContract) => return None,
         // It may have come back from this before.
         Some(SignalCode::Swept | SignalCode::SingleUse | SignalCode::Dormant) => dormant_after,
         None if reading.may_be_single_use() && is_telling(SignalCode::SingleUse, reading) => dormant_after,
-        _ => match DAYS_BY_RECIPIENTS.iter().find(|(recipients, _)| life.recipients() >= *recipients) {
+        _ => match DAYS_BY_RECIPIENTS.iter().find(|(recipients, _)| activity.recipients() >= *recipients) {
             Some(&(_, days)) => DAY * days,
             // The verdict stands either way, but the signal needs its funding.
             None if reading.may_be_single_use() => DAY,

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::ledger::{Kind, Ledger, Slot};
+use super::working_set::{Kind, Slot, WorkingSet};
 use crate::domain::{Amount, Channel, Side, Timestamp};
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     pub fn is_small(&self, slot: Slot) -> bool {
         self.obligations[slot]
             .refund
@@ -18,28 +18,28 @@ impl Ledger<'_> {
     }
 }
 
-pub fn gather(ledger: &mut Ledger<'_>) {
+pub fn gather(work: &mut WorkingSet<'_>) {
     let mut by_counterparty: HashMap<_, Vec<(Slot, Timestamp)>> = HashMap::default();
-    for slot in ledger.open_slots(Kind::Refund).filter(|&slot| ledger.is_small(slot)) {
-        let obligation = &ledger.obligations[slot];
-        let is_waiting = obligation.allocations.is_empty() && ledger.rest_written_off(slot, Amount::ZERO).is_zero();
-        if let (Some(refund), Some(to), true) = (obligation.refund, ledger.owed_to(slot), is_waiting) {
+    for slot in work.open_slots(Kind::Refund).filter(|&slot| work.is_small(slot)) {
+        let obligation = &work.obligations[slot];
+        let is_waiting = obligation.allocations.is_empty() && work.rest_written_off(slot, Amount::ZERO).is_zero();
+        if let (Some(refund), Some(to), true) = (obligation.refund, work.owed_to(slot), is_waiting) {
             let seller = (obligation.order.side == Side::Purchase).then_some(obligation.order.payee);
             by_counterparty.entry((to, seller, obligation.order.asset)).or_default().push((slot, refund.dated_at()));
         }
     }
-    let policy = ledger.policy.refunds;
+    let policy = work.policy.refunds;
     for waiting in by_counterparty.values() {
         let mut rest = &waiting[..];
         while let Some(&(_, opened_at)) = rest.first() {
             let (mut sum, mut count, mut ready_at) = (Amount::ZERO, 0, opened_at + policy.batch_window);
             while let Some(&(slot, approved_at)) = rest.get(count).filter(|(_, approved_at)| *approved_at <= ready_at) {
-                (sum, count) = (sum + ledger.owed(slot), count + 1);
+                (sum, count) = (sum + work.owed(slot), count + 1);
                 if sum >= policy.minimum {
                     ready_at = approved_at;
                 }
             }
-            ledger.batch_ready_at.extend(rest[..count].iter().map(|&(slot, _)| (slot, ready_at)));
+            work.batch_ready_at.extend(rest[..count].iter().map(|&(slot, _)| (slot, ready_at)));
             rest = &rest[count..];
         }
     }

@@ -120,18 +120,18 @@ pub enum Need {
     /// Compare this block's hash with its header, since a refund rests on it.
     Header(u64),
     Proof(Box<ProofRequest>),
-    /// Read this wallet's life back to `since`, and keep it observed.
+    /// Read this wallet's activity back to `since`, and keep it observed.
     Wallet {
         address: Address,
         since: Timestamp,
     },
-    /// Observe the wallet, and look at its state, at this block or a later one.
-    Look {
+    /// Observe the wallet, and take a snapshot of its state at this block or a later one.
+    Snapshot {
         address: Address,
         block: u64,
     },
-    /// Look at its state again and again, since money may leave for it at any time.
-    Vigil(Address),
+    /// Keep taking snapshots of the wallet's state, since a refund may be sent to it at any time.
+    PeriodicCheck(Address),
     /// Judge again once wallets have been observed up to this time.
     Observed(Timestamp),
 }

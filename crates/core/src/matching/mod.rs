@@ -3,9 +3,9 @@
 mod batches;
 pub mod check;
 mod evidence;
+mod group_totals;
 mod hops;
 mod judge;
-mod ledger;
 mod nominations;
 mod outcomes;
 mod parties;
@@ -14,22 +14,22 @@ pub mod question;
 mod rules;
 mod strangers;
 mod sweep;
-mod tallies;
 mod trust;
 mod unmatched;
 mod wallet_health;
+mod working_set;
 mod write_offs;
 
 use crate::domain::{
     Alert, Classes, Decision, Order, OrderBook, Refund, RefundBook, Report, Subject, Timestamp, Transfer, TransferId,
 };
 pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest};
+pub use group_totals::{GroupTotals, Share};
 pub use hops::origins;
-pub use parties::{Dealings, Parties};
+pub use parties::{AddressRoles, Parties};
 pub use policy::{DeliveryPolicy, Limits, Policy, RefundPolicy, WalletPolicy};
 pub use rules::{near_amounts, twins::TOGETHER};
 pub use strangers::Arrival;
-pub use tallies::{Share, Tallies};
 pub use unmatched::{Unexplained, UnmatchedDays};
 pub use wallet_health::{Examiner, Observation, WalletHealth};
 pub use write_offs::WriteOffs;
@@ -81,13 +81,14 @@ pub struct Books {
     pub adoptable: Vec<Order>,
 }
 
-pub fn settle(facts: &Facts<'_>) -> Books {
+/// Matches a group of facts that no other fact can affect.
+pub fn reconcile_group(facts: &Facts<'_>) -> Books {
     let hops = hops::Hops::of(facts);
-    let mut ledger = ledger::Ledger::new(facts, &hops);
-    rules::apply(&mut ledger);
-    outcomes::follow_stranded_money(&mut ledger);
-    batches::gather(&mut ledger);
-    judge::books(&ledger)
+    let mut work = working_set::WorkingSet::new(facts, &hops);
+    rules::apply(&mut work);
+    outcomes::follow_stranded_money(&mut work);
+    batches::gather(&mut work);
+    judge::books(&work)
 }
 
 /// A whole set of facts, owned.
@@ -115,7 +116,7 @@ pub struct Holds {
 }
 
 pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Holds) {
-    let mut books = settle(&Facts {
+    let mut books = reconcile_group(&Facts {
         orders: all.orders.iter().collect(),
         refunds: all.refunds.iter().collect(),
         transfers: all.transfers.iter().collect(),
@@ -130,9 +131,12 @@ pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Holds) {
 
     let mut days = UnmatchedDays::default();
     books.unexplained.into_iter().for_each(|unexplained| days.insert(unexplained));
-    let mut tallies = Tallies::default();
-    books.findings.iter_mut().for_each(|(subject, finding)| tallies.set(subject, std::mem::take(&mut finding.shares)));
-    books.findings.extend(tallies.take_changed(policy));
+    let mut group_totals = GroupTotals::default();
+    books
+        .findings
+        .iter_mut()
+        .for_each(|(subject, finding)| group_totals.set(subject, std::mem::take(&mut finding.shares)));
+    books.findings.extend(group_totals.take_changed(policy));
     books.findings.extend(days.take_changed(policy));
     let held = books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone());
     let needs = books.findings.iter().flat_map(|(_, finding)| &finding.needs);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::ledger::{Kind, Ledger, Position, Slot};
+use super::working_set::{Kind, Position, Slot, WorkingSet};
 use crate::domain::{Address, Amount, Asset, Outcome, Side};
 
 /// A stale wallet's free transfers of one kind, oldest first.
@@ -20,9 +20,9 @@ struct StaleWallet {
     to_us: Outflows,
 }
 
-pub fn follow_stranded_money(ledger: &mut Ledger<'_>) {
-    let declared = ledger.slots(Kind::Refund).map(|slot| (slot, &ledger.obligations[slot].allocations[..]));
-    let undeclared = ledger.undeclared.iter().map(|(&slot, parts)| (slot, &parts[..]));
+pub fn follow_stranded_money(work: &mut WorkingSet<'_>) {
+    let declared = work.slots(Kind::Refund).map(|slot| (slot, &work.obligations[slot].allocations[..]));
+    let undeclared = work.undeclared.iter().map(|(&slot, parts)| (slot, &parts[..]));
     let mut stranded: Vec<(Position, Slot, usize, Amount)> = (declared.chain(undeclared))
         .flat_map(|(slot, parts)| {
             (parts.iter().enumerate().filter(|(_, part)| part.outcome == Some(Outcome::Stranded)))
@@ -34,82 +34,82 @@ pub fn follow_stranded_money(ledger: &mut Ledger<'_>) {
     }
     stranded.sort_unstable();
 
-    let mut wallets = outflows_of_stale_wallets(ledger);
+    let mut wallets = outflows_of_stale_wallets(work);
     for (position, slot, index, amount) in stranded {
-        let transfer = ledger.transfers[position];
+        let transfer = work.transfers[position];
         let Some(StaleWallet { to_successor, to_us }) = wallets.get_mut(&(transfer.to, transfer.asset)) else {
             continue;
         };
-        to_successor.forget_until(ledger, position);
-        to_us.forget_until(ledger, position);
+        to_successor.forget_until(work, position);
+        to_us.forget_until(work, position);
 
-        let outcome = match ledger.obligations[slot].order.side {
+        let outcome = match work.obligations[slot].order.side {
             Side::Purchase if to_successor.total + to_us.total >= amount => {
-                let rest = to_successor.spend(ledger, amount);
-                to_us.spend(ledger, rest);
+                let rest = to_successor.spend(work, amount);
+                to_us.spend(work, rest);
                 Outcome::Received
             }
             Side::Sale if to_successor.total >= amount => {
-                to_successor.spend(ledger, amount);
+                to_successor.spend(work, amount);
                 Outcome::Received
             }
             Side::Sale if to_us.total >= amount => {
-                to_us.spend(ledger, amount);
+                to_us.spend(work, amount);
                 Outcome::Returned
             }
             _ => continue,
         };
-        let parts = match ledger.undeclared.get_mut(&slot) {
+        let parts = match work.undeclared.get_mut(&slot) {
             Some(parts) => &mut parts[..],
-            None => &mut ledger.obligations[slot].allocations[..],
+            None => &mut work.obligations[slot].allocations[..],
         };
         parts[index].outcome = Some(outcome);
     }
 }
 
-fn outflows_of_stale_wallets(ledger: &mut Ledger<'_>) -> HashMap<(Address, Asset), StaleWallet> {
+fn outflows_of_stale_wallets(work: &mut WorkingSet<'_>) -> HashMap<(Address, Asset), StaleWallet> {
     let mut wallets: HashMap<_, StaleWallet> = HashMap::default();
     let mut unchecked: HashMap<_, Vec<_>> = HashMap::default();
-    for position in ledger.free_positions() {
-        let transfer = ledger.transfers[position];
-        if !ledger.parties.is_stale(transfer.from, transfer.timestamp)
-            || !ledger.facts.evidence.is_final(transfer.block_number)
+    for position in work.free_positions() {
+        let transfer = work.transfers[position];
+        if !work.parties.is_stale(transfer.from, transfer.timestamp)
+            || !work.facts.evidence.is_final(transfer.block_number)
         {
             continue;
         }
         let wallet = wallets.entry((transfer.from, transfer.asset)).or_default();
         let outflows = match transfer.to {
-            to if ledger.parties.lineage(transfer.from).contains(&to) => &mut wallet.to_successor,
-            to if ledger.parties.is_ours(to) => &mut wallet.to_us,
+            to if work.parties.lineage(transfer.from).contains(&to) => &mut wallet.to_successor,
+            to if work.parties.is_ours(to) => &mut wallet.to_us,
             _ => continue,
         };
         // A node may still serve the log of a transfer that a reorg removed.
-        if !ledger.facts.evidence.is_checked(transfer) {
+        if !work.facts.evidence.is_checked(transfer) {
             unchecked.entry(transfer.from).or_default().push(position);
             continue;
         }
         outflows.positions.push_back(position);
-        outflows.total += ledger.left[position];
+        outflows.total += work.left[position];
     }
-    ledger.unchecked_outflows = unchecked;
+    work.unchecked_outflows = unchecked;
     wallets
 }
 
 impl Outflows {
-    fn forget_until(&mut self, ledger: &Ledger<'_>, position: Position) {
+    fn forget_until(&mut self, work: &WorkingSet<'_>, position: Position) {
         while let Some(earlier) = self.positions.pop_front_if(|outflow| *outflow <= position) {
-            self.total.spend(ledger.left[earlier]);
+            self.total.spend(work.left[earlier]);
         }
     }
 
     /// Uses up to `amount`, so that no unit accounts for two refunds. Returns what it could not cover.
-    fn spend(&mut self, ledger: &mut Ledger<'_>, mut amount: Amount) -> Amount {
+    fn spend(&mut self, work: &mut WorkingSet<'_>, mut amount: Amount) -> Amount {
         while let Some(&position) = self.positions.front().filter(|_| !amount.is_zero()) {
-            let part = ledger.left[position].min(amount);
-            ledger.left[position].spend(part);
+            let part = work.left[position].min(amount);
+            work.left[position].spend(part);
             self.total.spend(part);
             amount.spend(part);
-            if ledger.left[position].is_zero() {
+            if work.left[position].is_zero() {
                 self.positions.pop_front();
             }
         }

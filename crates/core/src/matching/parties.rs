@@ -11,9 +11,9 @@ use crate::domain::{
 
 pub type Lineage = SmallVec<[Address; 2]>;
 
-/// What orders say of an address.
+/// The roles that orders give an address.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Dealings {
+pub struct AddressRoles {
     /// It is a sale's payee.
     is_till: bool,
     is_buyer: bool,
@@ -30,7 +30,7 @@ pub struct Parties {
     wallets: HashMap<Address, Wallet>,
     /// `watch.addresses`, which count as tills: money in or out of them must be explained.
     watched: HashSet<Address>,
-    dealings: HashMap<Address, Dealings>,
+    address_roles: HashMap<Address, AddressRoles>,
     ours: HashSet<Address>,
     guarantors: HashSet<Address>,
     /// The wallets that name each as their successor.
@@ -44,7 +44,7 @@ impl Parties {
         wallets: impl IntoIterator<Item = Wallet>,
         orders: impl IntoIterator<Item = &'a Order>,
     ) -> Self {
-        let mut parties = Self::with_dealings(watched, HashMap::default());
+        let mut parties = Self::with_address_roles(watched, HashMap::default());
         wallets.into_iter().for_each(|wallet| _ = parties.recall_wallet(wallet));
         parties.derive_roles();
         for order in orders {
@@ -54,17 +54,17 @@ impl Parties {
     }
 
     /// Roles must be derived again once the wallets of `ours`, and those with roles, have been recalled.
-    pub fn with_dealings(watched: &[Address], dealings: HashMap<Address, Dealings>) -> Self {
-        let mut parties = Self { watched: watched.iter().copied().collect(), dealings, ..Self::default() };
+    pub fn with_address_roles(watched: &[Address], address_roles: HashMap<Address, AddressRoles>) -> Self {
+        let mut parties = Self { watched: watched.iter().copied().collect(), address_roles, ..Self::default() };
         parties.derive_roles();
         parties
     }
 
-    pub fn dealings(&self, address: Address) -> Dealings {
-        self.dealings.get(&address).copied().unwrap_or_default()
+    pub fn address_roles(&self, address: Address) -> AddressRoles {
+        self.address_roles.get(&address).copied().unwrap_or_default()
     }
 
-    /// Returns the addresses whose standing changed.
+    /// Returns the addresses whose roles changed.
     pub fn add_order(&mut self, order: &Order) -> Vec<Address> {
         let mut changed = Vec::new();
         // What is derived from the parties must not change them.
@@ -72,7 +72,7 @@ impl Parties {
             return changed;
         }
         let us = order.our_address();
-        let ours = self.dealings.entry(us).or_default();
+        let ours = self.address_roles.entry(us).or_default();
         if order.scheme == Scheme::AuthCapture {
             ours.escrowed_since = ours.escrowed_since.into_iter().chain([order.created_at]).min();
         }
@@ -85,15 +85,15 @@ impl Parties {
             self.ours.extend(&lineage);
             changed.extend(lineage);
         }
-        let mut note = |party, flag: fn(&mut Dealings) -> &mut bool| {
-            let was_set = std::mem::replace(flag(self.dealings.entry(party).or_default()), true);
+        let mut note = |party, flag: fn(&mut AddressRoles) -> &mut bool| {
+            let was_set = std::mem::replace(flag(self.address_roles.entry(party).or_default()), true);
             changed.extend((!was_set).then_some(party));
         };
         for party in order.voucher().into_iter().flat_map(|voucher| [voucher.payer, order.payee]) {
-            note(party, |dealings| &mut dealings.has_channel);
+            note(party, |address_roles| &mut address_roles.has_channel);
         }
         if order.side == Side::Purchase {
-            note(order.payee, |dealings| &mut dealings.is_seller);
+            note(order.payee, |address_roles| &mut address_roles.is_seller);
         }
         changed
     }
@@ -122,7 +122,7 @@ impl Parties {
         Some(wallet)
     }
 
-    /// Returns the addresses whose standing may have changed.
+    /// Returns the addresses whose role, status or successor may have changed.
     pub fn set_wallet(&mut self, wallet: Wallet) -> Vec<Address> {
         let (address, role, successor) = (wallet.address, wallet.role, wallet.successor);
         let mut changed = self.lineage(address).to_vec();
@@ -146,7 +146,8 @@ impl Parties {
 
     pub fn derive_roles(&mut self) {
         let with_role = |role| self.wallets.values().filter(move |w| w.role == role).map(|w| w.address);
-        let in_orders = self.dealings.iter().filter(|(_, dealings)| dealings.is_till || dealings.is_buyer);
+        let in_orders =
+            self.address_roles.iter().filter(|(_, address_roles)| address_roles.is_till || address_roles.is_buyer);
         let roots =
             self.watched.iter().chain(in_orders.map(|(address, _)| address)).copied().chain(with_role(Role::Ours));
         let ours = roots.flat_map(|root| self.lineage(root)).collect();
@@ -196,7 +197,7 @@ impl Parties {
     }
 
     fn is_till(&self, address: Address) -> bool {
-        self.dealings(address).is_till || self.watched.contains(&address)
+        self.address_roles(address).is_till || self.watched.contains(&address)
     }
 
     pub fn is_payee(&self, address: Address) -> bool {
@@ -251,11 +252,11 @@ impl Parties {
     }
 
     pub fn escrowed_since(&self, address: Address) -> Option<Timestamp> {
-        self.dealings(address).escrowed_since
+        self.address_roles(address).escrowed_since
     }
 
     pub fn has_channel(&self, address: Address) -> bool {
-        self.dealings(address).has_channel
+        self.address_roles(address).has_channel
     }
 
     pub fn is_guarantor(&self, address: Address) -> bool {
@@ -268,12 +269,12 @@ impl Parties {
 
     /// Of an address of ours: whether all that reaches it is payment for sales.
     pub fn only_sells(&self, address: Address) -> bool {
-        self.is_till(address) && !self.dealings(address).is_buyer
+        self.is_till(address) && !self.address_roles(address).is_buyer
     }
 
     /// Whether it is the payee of some purchase.
     pub fn is_seller(&self, address: Address) -> bool {
-        self.dealings(address).is_seller
+        self.address_roles(address).is_seller
     }
 
     /// The side of a transfer that is not ours, if the other is.
@@ -292,7 +293,7 @@ impl Parties {
 
     /// Whether money that crosses this address in this direction must be explained.
     pub fn must_explain(&self, address: Address, direction: Direction) -> bool {
-        self.is_till(address) || (direction == Direction::Out && self.dealings(address).is_buyer)
+        self.is_till(address) || (direction == Direction::Out && self.address_roles(address).is_buyer)
     }
 
     /// Our addresses and the guarantors.

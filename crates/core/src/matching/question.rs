@@ -144,7 +144,7 @@ pub fn judge_refund(view: &RefundView) -> (Verdict, Option<Checks>) {
 }
 
 /// What is known of a transfer that might be the one described.
-pub struct Standing {
+pub struct TransferFacts {
     /// The parts that the order asked about has as refunds, or with none named, that are undeclared.
     pub own: Vec<Amount>,
     pub own_outcome: Option<Outcome>,
@@ -163,18 +163,18 @@ impl Description {
     }
 
     /// `None` for a transfer that is not even near.
-    pub fn check(&self, asset: Asset, transfer: &Transfer, standing: &Standing) -> Option<Checks> {
-        let amount = if standing.own.is_empty() { transfer.amount } else { standing.own.iter().copied().sum() };
+    pub fn check(&self, asset: Asset, transfer: &Transfer, facts: &TransferFacts) -> Option<Checks> {
+        let amount = if facts.own.is_empty() { transfer.amount } else { facts.own.iter().copied().sum() };
         let checks = Checks {
             destination: transfer.to == self.destination
-                && !standing.is_unverified
-                && (standing.own_outcome != Some(Outcome::Misdirected) || transfer.asset != asset),
+                && !facts.is_unverified
+                && (facts.own_outcome != Some(Outcome::Misdirected) || transfer.asset != asset),
             asset: transfer.asset == asset,
-            amount: amount == self.amount || standing.own.contains(&self.amount),
-            sender: standing.is_from_accepted_sender,
-            confirmation: standing.is_final,
-            staleness: !standing.was_stale || standing.own_outcome == Some(Outcome::Received),
-            allocation: !(standing.is_others || transfer.is_unspent_escrow()) || !standing.own.is_empty(),
+            amount: amount == self.amount || facts.own.contains(&self.amount),
+            sender: facts.is_from_accepted_sender,
+            confirmation: facts.is_final,
+            staleness: !facts.was_stale || facts.own_outcome == Some(Outcome::Received),
+            allocation: !(facts.is_others || transfer.is_unspent_escrow()) || !facts.own.is_empty(),
         };
         let is_near = self.tx_hash.is_some()
             || checks.amount

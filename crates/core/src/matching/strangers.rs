@@ -46,13 +46,15 @@ impl Arrival {
 impl Examiner<'_> {
     /// What the wallet was seen to receive lately. Only USDC is observed.
     pub fn arrivals_at(&self, to: Address) -> impl Iterator<Item = Arrival> {
-        self.evidence.wallets.get(&to).into_iter().flat_map(|known| known.life.receipts()).map(move |flow| Arrival {
-            tx_hash: flow.tx_hash,
-            timestamp: flow.at.time,
-            from: flow.other,
-            to,
-            amount: flow.amount,
-            asset: Asset::Usdc,
+        self.evidence.wallets.get(&to).into_iter().flat_map(|known| known.activity.receipts()).map(move |flow| {
+            Arrival {
+                tx_hash: flow.tx_hash,
+                timestamp: flow.at.time,
+                from: flow.other,
+                to,
+                amount: flow.amount,
+                asset: Asset::Usdc,
+            }
         })
     }
 

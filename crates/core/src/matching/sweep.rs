@@ -10,7 +10,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::ledger::{Ambiguity, Doubt, Ledger, Position, Slot};
+use super::working_set::{Ambiguity, Doubt, Position, Slot, WorkingSet};
 use crate::domain::Amount;
 
 pub const MAX_LISTED_CANDIDATES: usize = 20;
@@ -33,10 +33,10 @@ pub struct Queues<K> {
 /// Calls `visit` for each free transfer. `keys` says which queues an obligation stands in, and is
 /// asked again whenever that obligation takes a transfer.
 pub fn sweep<K: Copy + Eq + Hash>(
-    ledger: &mut Ledger<'_>,
+    work: &mut WorkingSet<'_>,
     mut windows: Vec<(Slot, Range<Position>)>,
-    keys: impl Fn(&Ledger<'_>, Slot) -> Keys<K>,
-    mut visit: impl FnMut(&mut Ledger<'_>, &mut Queues<K>, Position),
+    keys: impl Fn(&WorkingSet<'_>, Slot) -> Keys<K>,
+    mut visit: impl FnMut(&mut WorkingSet<'_>, &mut Queues<K>, Position),
 ) {
     windows.retain(|(_, window)| !window.is_empty());
     windows.sort_by_key(|(_, window)| window.start);
@@ -44,15 +44,15 @@ pub fn sweep<K: Copy + Eq + Hash>(
     let mut opening = windows.into_iter().peekable();
     let mut closing = BinaryHeap::new();
     let mut queues = Queues { by_key: HashMap::default(), members: HashMap::default() };
-    ledger.touched.clear();
+    work.touched.clear();
 
     for position in span {
-        if ledger.left[position].is_zero() {
+        if work.left[position].is_zero() {
             continue;
         }
         while let Some((slot, window)) = opening.next_if(|(_, window)| window.start <= position) {
             if position < window.end {
-                queues.join(slot, keys(ledger, slot), ledger.owed(slot));
+                queues.join(slot, keys(work, slot), work.owed(slot));
                 closing.push(Reverse((window.end, slot)));
             }
         }
@@ -60,10 +60,10 @@ pub fn sweep<K: Copy + Eq + Hash>(
             queues.leave(slot);
             closing.pop();
         }
-        visit(ledger, &mut queues, position);
-        while let Some(slot) = ledger.touched.pop() {
+        visit(work, &mut queues, position);
+        while let Some(slot) = work.touched.pop() {
             queues.leave(slot);
-            queues.join(slot, keys(ledger, slot), ledger.owed(slot));
+            queues.join(slot, keys(work, slot), work.owed(slot));
         }
     }
 }
@@ -104,24 +104,24 @@ impl<K: Copy + Eq + Hash> Queues<K> {
     /// Those in the queue that may take this transfer, oldest first.
     pub fn takers<'s>(
         &'s self,
-        ledger: &'s Ledger<'s>,
+        work: &'s WorkingSet<'s>,
         key: &K,
         position: Position,
     ) -> impl DoubleEndedIterator<Item = Slot> + use<'s, K> {
-        self.waiting(key).filter(move |&slot| ledger.may_take(slot, position))
+        self.waiting(key).filter(move |&slot| work.may_take(slot, position))
     }
 
     /// As `takers`, among these slots only.
     pub fn takers_among<'s>(
         &'s self,
-        ledger: &'s Ledger<'s>,
+        work: &'s WorkingSet<'s>,
         key: &K,
         position: Position,
         slots: Range<Slot>,
     ) -> impl DoubleEndedIterator<Item = Slot> + use<'s, K> {
         let queue = self.by_key.get(key).filter(|_| !slots.is_empty());
         let among = queue.map(|queue| queue.slots.range(slots).copied()).into_iter().flatten();
-        among.filter(move |&slot| ledger.may_take(slot, position))
+        among.filter(move |&slot| work.may_take(slot, position))
     }
 
     pub fn total_owed(&self, key: &K) -> Amount {
@@ -131,15 +131,15 @@ impl<K: Copy + Eq + Hash> Queues<K> {
     /// Leaves the transfer, and those in the queue that `fits` accepts, for a person to decide.
     pub fn hold_for_decision(
         &mut self,
-        ledger: &mut Ledger<'_>,
+        work: &mut WorkingSet<'_>,
         key: &K,
         position: Position,
         doubt: Doubt,
-        fits: impl Fn(&Ledger<'_>, Slot) -> bool,
+        fits: impl Fn(&WorkingSet<'_>, Slot) -> bool,
     ) {
         let Some(queue) = self.by_key.get_mut(key) else { return };
         let candidates: Vec<Slot> =
-            queue.slots.iter().copied().filter(|&slot| fits(ledger, slot)).take(MAX_LISTED_CANDIDATES).collect();
+            queue.slots.iter().copied().filter(|&slot| fits(work, slot)).take(MAX_LISTED_CANDIDATES).collect();
         let count = match candidates.len() {
             0 => return,
             MAX_LISTED_CANDIDATES => queue.slots.len(),
@@ -147,12 +147,12 @@ impl<K: Copy + Eq + Hash> Queues<K> {
         };
         queue.newcomers.retain(|&mut slot| {
             let is_waiting = queue.slots.contains(&slot);
-            let is_held = is_waiting && fits(ledger, slot);
-            ledger.obligations[slot].awaits_decision |= is_held;
+            let is_held = is_waiting && fits(work, slot);
+            work.obligations[slot].awaits_decision |= is_held;
             is_waiting && !is_held
         });
-        ledger.left[position] = Amount::ZERO;
-        ledger.ambiguous.insert(position, Ambiguity { candidates, count, doubt, followers: 0 });
+        work.left[position] = Amount::ZERO;
+        work.ambiguous.insert(position, Ambiguity { candidates, count, doubt, followers: 0 });
     }
 }
 

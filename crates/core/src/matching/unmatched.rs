@@ -33,7 +33,7 @@ impl Unexplained {
 }
 
 #[derive(Default)]
-struct Tally {
+struct DayTotal {
     by_size: BTreeSet<(Amount, TransferId)>,
     sums: BTreeMap<Asset, Amount>,
     /// How many of the transfers each has.
@@ -44,7 +44,7 @@ struct Tally {
 #[derive(Default)]
 pub struct UnmatchedDays {
     transfers: HashMap<TransferId, Unexplained>,
-    days: HashMap<Day, Tally>,
+    days: HashMap<Day, DayTotal>,
     changed: BTreeSet<Day>,
 }
 
@@ -74,26 +74,26 @@ impl UnmatchedDays {
     }
 
     pub(super) fn insert(&mut self, part: Unexplained) {
-        let tally = self.days.entry(part.day()).or_default();
-        tally.by_size.insert((part.amount, part.transfer_id));
-        *tally.sums.entry(part.asset).or_default() += part.amount;
-        tally.untraced += usize::from(part.is_untraced);
-        *tally.counterparties.entry(part.counterparty).or_default() += 1;
+        let day_total = self.days.entry(part.day()).or_default();
+        day_total.by_size.insert((part.amount, part.transfer_id));
+        *day_total.sums.entry(part.asset).or_default() += part.amount;
+        day_total.untraced += usize::from(part.is_untraced);
+        *day_total.counterparties.entry(part.counterparty).or_default() += 1;
         self.changed.insert(part.day());
         self.transfers.insert(part.transfer_id, part);
     }
 
     fn remove(&mut self, id: TransferId) {
         let Some(part) = self.transfers.remove(&id) else { return };
-        let tally = self.days.entry(part.day()).or_default();
-        tally.by_size.remove(&(part.amount, id));
-        tally.untraced -= usize::from(part.is_untraced);
-        tally.sums.entry(part.asset).or_default().spend(part.amount);
-        tally.sums.retain(|_, sum| !sum.is_zero());
-        if let Some(count @ 2..) = tally.counterparties.remove(&part.counterparty) {
-            tally.counterparties.insert(part.counterparty, count - 1);
+        let day_total = self.days.entry(part.day()).or_default();
+        day_total.by_size.remove(&(part.amount, id));
+        day_total.untraced -= usize::from(part.is_untraced);
+        day_total.sums.entry(part.asset).or_default().spend(part.amount);
+        day_total.sums.retain(|_, sum| !sum.is_zero());
+        if let Some(count @ 2..) = day_total.counterparties.remove(&part.counterparty) {
+            day_total.counterparties.insert(part.counterparty, count - 1);
         }
-        if tally.by_size.is_empty() {
+        if day_total.by_size.is_empty() {
             self.days.remove(&part.day());
         }
         self.changed.insert(part.day());
@@ -104,7 +104,7 @@ impl UnmatchedDays {
         (std::mem::take(&mut self.changed).into_iter())
             .map(|day @ (address, direction, start)| {
                 let subject = Subject::Unmatched(address, direction, start);
-                let on_hold = self.days.get(&day).is_some_and(|tally| tally.untraced > 0);
+                let on_hold = self.days.get(&day).is_some_and(|day_total| day_total.untraced > 0);
                 let alerts = self.alert(&subject, day, policy).into_iter().filter(|_| !on_hold).collect();
                 (subject, Finding { alerts, on_hold, ..Finding::default() })
             })
@@ -113,16 +113,16 @@ impl UnmatchedDays {
 
     fn alert(&self, subject: &Subject, day: Day, policy: &Policy) -> Option<Alert> {
         let (address, direction, start) = day;
-        let tally = self.days.get(&day)?;
-        let largest = self.transfers.get(&tally.by_size.last()?.1)?;
-        let total: Amount = tally.sums.values().copied().sum();
+        let day_total = self.days.get(&day)?;
+        let largest = self.transfers.get(&day_total.by_size.last()?.1)?;
+        let total: Amount = day_total.sums.values().copied().sum();
         if total < policy.unmatched_min {
             return None;
         }
-        let sums: Vec<_> = tally.sums.iter().map(|(&asset, &sum)| money(sum, asset)).collect();
+        let sums: Vec<_> = day_total.sums.iter().map(|(&asset, &sum)| money(sum, asset)).collect();
         let (verb, record) =
             if direction == Direction::In { ("reached", "order") } else { ("left", "refund or purchase") };
-        let transfers = match tally.by_size.len() {
+        let transfers = match day_total.by_size.len() {
             1 => format!("transaction {}", largest.tx_hash),
             count => format!("{count} transfers, the largest in transaction {}", largest.tx_hash),
         };
@@ -137,7 +137,7 @@ impl UnmatchedDays {
             tx_hash: Some(largest.tx_hash),
             address: Some(address),
             occurred_at: Some(largest.timestamp),
-            counterparty: (tally.counterparties.len() == 1).then_some(largest.counterparty),
+            counterparty: (day_total.counterparties.len() == 1).then_some(largest.counterparty),
             amount: Some(total),
             asset: (sums.len() == 1).then_some(largest.asset),
             ..Alert::new(subject, AlertKind::PaymentUnmatched, Severity::Warning, message)

@@ -4,37 +4,39 @@ use serde::{Deserialize, Serialize};
 
 use super::{Coverage, Evidence, Need, Parties, Policy};
 use crate::domain::{Address, ConfirmedBy, History, Nominator, Scope, Timestamp};
-use crate::health::{self, Inquiry, Life, Moment, Signal, SignalCode, Surroundings, WalletVerdict};
+use crate::health::{self, Inquiry, Moment, Signal, SignalCode, Surroundings, WalletActivity, WalletVerdict};
 
 /// A wallet that is being observed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Observation {
     pub coverage: Coverage,
-    /// Its life is wanted from this time.
+    /// The wallet's activity must be read from this time on.
     pub since: Timestamp,
     /// From then on it is kept only while some refund rests on it.
     pub keep_until: Timestamp,
     /// Its first payment of an order.
     pub paid: Option<Moment>,
     /// At this block, no node would show its state.
-    pub look_failed_at: Option<u64>,
+    #[serde(rename = "look_failed_at")]
+    pub snapshot_failed_at: Option<u64>,
     /// Nothing needs it and following it would be dear, so none of its transfers are known.
     #[serde(default)]
     pub is_paused: bool,
-    pub life: Life,
+    #[serde(rename = "life")]
+    pub activity: WalletActivity,
 }
 
 impl Observation {
-    /// Whether a look has been taken, or tried in vain, at this block or a later one.
-    pub fn is_looked_at(&self, block: u64) -> bool {
-        let has_balance = self.life.balance_block().is_some() || self.life.is_hot_wallet();
-        let looked = self.life.look.filter(|_| has_balance && self.life.send_to_read().is_none());
-        !self.is_paused && looked.map(|look| look.at.block).max(self.look_failed_at) >= Some(block)
+    /// Whether a snapshot has been taken, or tried in vain, at this block or a later one.
+    pub fn has_tried_snapshot_from(&self, block: u64) -> bool {
+        let has_balance = self.activity.balance_block().is_some() || self.activity.is_hot_wallet();
+        let last_seen = self.activity.snapshot.filter(|_| has_balance && self.activity.send_to_read().is_none());
+        !self.is_paused && last_seen.map(|snapshot| snapshot.at.block).max(self.snapshot_failed_at) >= Some(block)
     }
 
     /// A hot wallet's verdict is final, so none of its many transfers need be read.
     pub fn history(&self, since: Timestamp) -> History {
-        match self.life.is_hot_wallet() {
+        match self.activity.is_hot_wallet() {
             true => History::Scanned,
             false => Coverage::history(Some(&self.coverage).filter(|_| !self.is_paused), Scope::All, since),
         }
@@ -90,8 +92,8 @@ impl Surroundings for Examiner<'_> {
         self.parties.is_payee(address)
     }
 
-    fn life(&self, address: Address) -> Option<&Life> {
-        self.evidence.wallets.get(&address).map(|observation| &observation.life)
+    fn activity(&self, address: Address) -> Option<&WalletActivity> {
+        self.evidence.wallets.get(&address).map(|observation| &observation.activity)
     }
 }
 
@@ -113,12 +115,12 @@ impl<'a> Examiner<'a> {
     /// Whether you have declared it active, and may: for a contract that takes a proof or an approval too.
     fn is_declared_active(&self, address: Address) -> bool {
         self.parties.is_declared_active(address)
-            && (!self.life(address).is_some_and(Life::is_mere_contract) || self.is_vouched_for(address))
+            && (!self.activity(address).is_some_and(WalletActivity::is_mere_contract) || self.is_vouched_for(address))
     }
 
     /// Whether its state was seen at this time or later.
-    pub fn has_looked_since(&self, address: Address, time: Timestamp) -> bool {
-        self.life(address).and_then(|life| life.look).is_some_and(|look| look.at.time >= time)
+    pub fn has_snapshot_since(&self, address: Address, time: Timestamp) -> bool {
+        self.activity(address).and_then(|activity| activity.snapshot).is_some_and(|snapshot| snapshot.at.time >= time)
     }
 
     /// Files are not whole histories, so nothing is inferred from them.
@@ -154,7 +156,7 @@ impl<'a> Examiner<'a> {
         if health.has(SignalCode::Blacklisted) {
             return Some(health);
         }
-        if is_declared && known.is_some_and(|known| known.is_looked_at(at.block)) {
+        if is_declared && known.is_some_and(|known| known.has_tried_snapshot_from(at.block)) {
             let needs = vec![Need::Wallet { address, since: at.time }];
             return Some(WalletHealth {
                 is_declared,
@@ -165,8 +167,8 @@ impl<'a> Examiner<'a> {
         // A contract that forwards money sends all the time, so that shows nobody to be there.
         let is_no_wallet = health.has(SignalCode::NotAWallet) || health.has(SignalCode::UnknownContract);
         let has_sent_since = known
-            .filter(|known| known.look_failed_at.is_none())
-            .and_then(|known| known.life.last_send())
+            .filter(|known| known.snapshot_failed_at.is_none())
+            .and_then(|known| known.activity.last_send())
             .is_some_and(|send| send.at.block > at.block);
         if has_sent_since && health.history != History::Scanning && !is_no_wallet {
             health.verdict = WalletVerdict::Active;
@@ -182,13 +184,15 @@ impl<'a> Examiner<'a> {
         health.needs.push(Need::Wallet { address, since: paid_at });
         let (observation, block) = (self.evidence.wallets.get(&address), arrival.map_or(0, |at| at.block));
         let observed = self.evidence.observed.filter(|observed| observed.block >= block);
-        let Some((observation, observed)) = observation.filter(|known| known.is_looked_at(block)).zip(observed) else {
-            health.needs.push(Need::Look { address, block });
+        let Some((observation, observed)) =
+            observation.filter(|known| known.has_tried_snapshot_from(block)).zip(observed)
+        else {
+            health.needs.push(Need::Snapshot { address, block });
             return health;
         };
         health.history = observation.history(paid_at);
         let found = health::assess(&Inquiry {
-            life: &observation.life,
+            activity: &observation.activity,
             at: arrival.unwrap_or(observed),
             is_vouched_for: self.is_vouched_for(address),
             paid_at,
@@ -201,7 +205,7 @@ impl<'a> Examiner<'a> {
             health.needs.extend(further.map(|(address, since)| Need::Wallet { address, since }));
         }
         health.needs.extend(found.changes_at.filter(|_| arrival.is_none()).map(Need::Observed));
-        let is_whole = health.history == History::Scanned && observation.look_failed_at.is_none();
+        let is_whole = health.history == History::Scanned && observation.snapshot_failed_at.is_none();
         health.verdict = match found.verdict {
             WalletVerdict::Stale => WalletVerdict::Stale,
             WalletVerdict::AtRisk if health.history != History::Scanning => WalletVerdict::AtRisk,

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::ledger::{Allocation, Ledger, Position, Slot};
+use super::working_set::{Allocation, Position, Slot, WorkingSet};
 use crate::domain::{Amount, Handling, WriteOff, WrittenOff};
 
 /// Write-offs, oldest first, indexed by order.
@@ -47,7 +47,7 @@ impl Cover {
     }
 }
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     fn write_offs(&self, slot: Slot, what: WrittenOff) -> impl Iterator<Item = &WriteOff> + Clone {
         let (obligation, WriteOffs { all, by_order }) = (&self.obligations[slot], self.facts.write_offs);
         let refund_id = obligation.refund.map(|refund| &refund.id);

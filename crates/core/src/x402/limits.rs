@@ -7,7 +7,7 @@ use crate::domain::{
     Address, AlertKind, Amount, Asset, Call, FieldError, Fields, Group, Network, Order, Record, Timestamp, money,
     positive_amount, quote, required,
 };
-use crate::matching::{Limits, Tallies};
+use crate::matching::{GroupTotals, Limits};
 
 #[derive(ToSchema)]
 pub struct LimitsQuestion {
@@ -56,10 +56,10 @@ impl Record for LimitsQuestion {
 }
 
 impl LimitsQuestion {
-    /// `order_of` gives an order that counts towards a tally, by its id.
+    /// `order_of` gives an order that counts towards a group's total, by its id.
     pub fn answer<'o>(
         &self,
-        tallies: &Tallies,
+        group_totals: &GroupTotals,
         order_of: impl Fn(&str) -> Option<&'o Order>,
         limits: &Limits,
         now: Timestamp,
@@ -83,7 +83,7 @@ impl LimitsQuestion {
             ),
         ];
         let over_cap = |(code, cap, group, what): (_, Option<Amount>, Option<Group>, String)| {
-            let spent = group.map(|group| tallies.total(&group)).unwrap_or_default();
+            let spent = group.map(|group| group_totals.total(&group)).unwrap_or_default();
             let cap = cap.filter(|&cap| spent + self.amount > cap)?;
             let message = format!(
                 "{} is more than the {} left of the cap of {} for {what}.",
@@ -96,7 +96,7 @@ impl LimitsQuestion {
         let mut reasons: Vec<_> = caps.into_iter().filter_map(over_cap).collect();
         let allowed = reasons.is_empty();
 
-        let earlier = || tallies.members(&Group::Merchant(payee)).rev();
+        let earlier = || group_totals.members(&Group::Merchant(payee)).rev();
         if limits.new_merchant && earlier().next().is_none() {
             let message = format!("Nothing has been bought from {payee} before.");
             reasons.push(LimitsReason { code: AlertKind::NewMerchant, message });

@@ -6,7 +6,7 @@ use std::thread;
 use serde::Serialize;
 use settlewatch_core::domain::Report;
 
-const RECORDS_PER_PIECE: usize = 4_096;
+const RECORDS_IN_A_CHUNK: usize = 4_096;
 
 pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let Report { as_of, notes, orders, refunds, alerts } = report;
@@ -22,12 +22,12 @@ fn write_list<T: Serialize + Sync>(name: &str, items: &[T], out: &mut impl Write
     write!(out, r#","{name}":["#)?;
     let cores = thread::available_parallelism().map_or(1, |cores| cores.get());
     thread::scope(|scope| {
-        // Each thread takes every nth piece, and stays one ahead of the writer.
+        // Each thread takes every nth chunk, and stays one ahead of the writer.
         let lanes: Vec<_> = (0..cores)
             .map(|lane| {
                 let (sender, receiver) = std::sync::mpsc::sync_channel(1);
-                let mut pieces = items.chunks(RECORDS_PER_PIECE).skip(lane).step_by(cores);
-                scope.spawn(move || pieces.all(|piece| sender.send(serde_json::to_vec(piece)).is_ok()));
+                let mut chunks = items.chunks(RECORDS_IN_A_CHUNK).skip(lane).step_by(cores);
+                scope.spawn(move || chunks.all(|chunk| sender.send(serde_json::to_vec(chunk)).is_ok()));
                 receiver
             })
             .collect();
@@ -45,8 +45,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pieces_join_into_the_plain_serialization() {
-        for count in [0, 1, RECORDS_PER_PIECE, 5 * RECORDS_PER_PIECE + 1] {
+    fn chunks_join_into_the_plain_serialization() {
+        for count in [0, 1, RECORDS_IN_A_CHUNK, 5 * RECORDS_IN_A_CHUNK + 1] {
             let notes = (0..count).map(|number| number.to_string()).collect();
             let report = Report {
                 as_of: settlewatch_core::testing::at(0),

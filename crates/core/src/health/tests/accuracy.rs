@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::generator::Story;
 use super::habits::{DAY, HOUR, Kind};
 use super::{DORMANT_AFTER, US, Watched, balance, moment};
-use crate::health::{Assessment, Inquiry, Life, WalletVerdict, assess};
+use crate::health::{Assessment, Inquiry, WalletActivity, WalletVerdict, assess};
 
 /// The rules were tuned on seeds below 20,000.
 const HELD_OUT: Range<u64> = 1_000_000..1_010_000;
@@ -15,7 +15,7 @@ const COLUMNS: &str = "| Dead | Flagged | Idle rule | Live | Flagged | Idle rule
 
 /// A story as the daemon knows it at the refund.
 struct Observed {
-    life: Life,
+    activity: WalletActivity,
     others: Watched,
     assessment: Assessment,
     days_read_back: u64,
@@ -23,26 +23,26 @@ struct Observed {
 
 /// Watches from the first payment to us, and reads more only where the assessment asks.
 fn observe(story: &Story) -> Observed {
-    let (mut life, mut others) = (Life::default(), Watched::default());
+    let (mut activity, mut others) = (WalletActivity::default(), Watched::default());
     let mut unread = story.flows.iter().position(|flow| flow.is_send() && flow.other == US).unwrap();
     let watched_since = story.flows[unread].at.time;
     let mut read_since = watched_since;
-    life.add_later(story.flows[unread..].to_vec());
-    life.set_balance(moment(story.refunded_at).block, balance(&story.flows));
-    life.control_changes.extend(story.control_change.clone());
+    activity.add_later(story.flows[unread..].to_vec());
+    activity.set_balance(moment(story.refunded_at).block, balance(&story.flows));
+    activity.control_changes.extend(story.control_change.clone());
     loop {
-        let assessment = others.assess(&life, story.paid_at, story.refunded_at);
+        let assessment = others.assess(&activity, story.paid_at, story.refunded_at);
         if let Some(since) = assessment.needs_since.filter(|&since| since < read_since) {
             assert!(since >= moment(story.paid_at).time - DORMANT_AFTER);
             let from = story.flows.partition_point(|flow| flow.at.time < since);
-            life.add_earlier(story.flows[from..unread].to_vec());
+            activity.add_earlier(story.flows[from..unread].to_vec());
             (unread, read_since) = (from, since);
         } else if let Some((heir, since)) = assessment.heir.filter(|_| others.0.is_empty()) {
             let flows = story.relatives.iter().filter(|(relative, _)| *relative == heir).flat_map(|(_, flows)| flows);
             others.watch(heir, flows.filter(|flow| flow.at.time >= since).cloned().collect());
         } else {
             let days_read_back = watched_since.since(read_since).as_secs().div_ceil(DAY);
-            return Observed { life, others, assessment, days_read_back };
+            return Observed { activity, others, assessment, days_read_back };
         }
     }
 }
@@ -58,8 +58,8 @@ struct Outcome {
 
 fn judge(seed: u64) -> Outcome {
     let story = Story::draw(seed);
-    let Observed { assessment, days_read_back, life, .. } = observe(&story);
-    let silence = moment(story.refunded_at).time.since(life.last_send().unwrap().at.time);
+    let Observed { assessment, days_read_back, activity, .. } = observe(&story);
+    let silence = moment(story.refunded_at).time.since(activity.last_send().unwrap().at.time);
     Outcome {
         kind: story.kind,
         is_dead: story.dead_for.is_some(),
@@ -134,9 +134,9 @@ fn silence_changes_no_assessment_before_it_said() {
     let mut changes = 0;
     for seed in 0..1_000 {
         let (story, mut random) = (Story::draw(seed), fastrand::Rng::with_seed(seed));
-        let Observed { life, others, .. } = observe(&story);
+        let Observed { activity, others, .. } = observe(&story);
         let dormant_after = Duration::from_secs(random.u64(HOUR..30 * DAY));
-        let at = |now| assess(&Inquiry { dormant_after, ..others.inquiry(&life, story.paid_at, now) });
+        let at = |now| assess(&Inquiry { dormant_after, ..others.inquiry(&activity, story.paid_at, now) });
         let mut now = story.refunded_at;
         loop {
             let assessment = at(now);

@@ -1,12 +1,12 @@
 mod accuracy;
+mod activity;
 mod generator;
 mod habits;
-mod life;
 mod signals;
 
 use std::time::Duration;
 
-use super::{Assessment, Flow, Inquiry, Life, Moment, Surroundings, assess};
+use super::{Assessment, Flow, Inquiry, Moment, Surroundings, WalletActivity, assess};
 use crate::domain::{Address, Amount, Direction, Hash, Timestamp};
 
 /// The only payee of any order.
@@ -33,7 +33,7 @@ fn flow(second: u64, direction: Direction, other: Address, units: u64) -> Flow {
     Flow { tx_hash, at: moment(second), direction, other, amount: amount(units), is_authorized: false }
 }
 
-/// What a wallet holds after these flows, which are its whole life.
+/// What a wallet holds after these flows, if it has had no others.
 fn balance(flows: &[Flow]) -> Amount {
     let total =
         |direction| flows.iter().filter(|flow| flow.direction == direction).map(|flow| flow.amount).sum::<Amount>();
@@ -42,31 +42,31 @@ fn balance(flows: &[Flow]) -> Amount {
 
 /// The other wallets that are watched.
 #[derive(Default)]
-struct Watched(Vec<(Address, Life)>);
+struct Watched(Vec<(Address, WalletActivity)>);
 
 impl Surroundings for Watched {
     fn is_payee(&self, address: Address) -> bool {
         address == US
     }
 
-    fn life(&self, address: Address) -> Option<&Life> {
-        self.0.iter().find(|(watched, _)| *watched == address).map(|(_, life)| life)
+    fn activity(&self, address: Address) -> Option<&WalletActivity> {
+        self.0.iter().find(|(watched, _)| *watched == address).map(|(_, activity)| activity)
     }
 }
 
 impl Watched {
     fn watch(&mut self, address: Address, flows: Vec<Flow>) {
-        let mut life = Life::default();
-        life.add_later(flows);
-        self.0.push((address, life));
+        let mut activity = WalletActivity::default();
+        activity.add_later(flows);
+        self.0.push((address, activity));
     }
 
-    fn inquiry<'a>(&'a self, life: &'a Life, paid_at: u64, now: u64) -> Inquiry<'a> {
+    fn inquiry<'a>(&'a self, activity: &'a WalletActivity, paid_at: u64, now: u64) -> Inquiry<'a> {
         let (at, paid_at) = (moment(now), moment(paid_at).time);
-        Inquiry { life, at, is_vouched_for: false, paid_at, dormant_after: DORMANT_AFTER, surroundings: self }
+        Inquiry { activity, at, is_vouched_for: false, paid_at, dormant_after: DORMANT_AFTER, surroundings: self }
     }
 
-    fn assess(&self, life: &Life, paid_at: u64, now: u64) -> Assessment {
-        assess(&self.inquiry(life, paid_at, now))
+    fn assess(&self, activity: &WalletActivity, paid_at: u64, now: u64) -> Assessment {
+        assess(&self.inquiry(activity, paid_at, now))
     }
 }

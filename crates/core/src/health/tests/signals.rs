@@ -5,15 +5,15 @@ use super::{DORMANT_AFTER, US, Watched, address, balance, flow, moment};
 use crate::domain::{Address, Direction, Hash};
 use crate::health::SignalCode::{self, *};
 use crate::health::WalletVerdict::{self, *};
-use crate::health::{Assessment, Control, ControlChange, Flow, Inquiry, Life, Look, Nature, assess};
+use crate::health::{Assessment, Control, ControlChange, Flow, Inquiry, Nature, StateSnapshot, WalletActivity, assess};
 
 const START: u64 = 100 * DAY;
 const HOME: Address = address(2);
 const SHOP: Address = address(3);
 
-/// A wallet whose whole life has been read. Each step takes a second.
+/// A wallet whose whole activity has been read. Each step takes a second.
 struct Wallet {
-    life: Life,
+    activity: WalletActivity,
     flows: Vec<Flow>,
     others: Watched,
     now: u64,
@@ -21,15 +21,16 @@ struct Wallet {
 
 impl Wallet {
     fn funded(units: u64) -> Self {
-        Self { life: Life::default(), flows: Vec::new(), others: Watched::default(), now: START }.gets(units)
+        Self { activity: WalletActivity::default(), flows: Vec::new(), others: Watched::default(), now: START }
+            .gets(units)
     }
 
     fn moves(mut self, direction: Direction, other: Address, units: u64, is_authorized: bool) -> Self {
         self.now += 1;
         let flow = Flow { is_authorized, ..flow(self.now, direction, other, units) };
         self.flows.push(flow.clone());
-        self.life.add_later(vec![flow]);
-        self.life.set_balance(moment(self.now).block, balance(&self.flows));
+        self.activity.add_later(vec![flow]);
+        self.activity.set_balance(moment(self.now).block, balance(&self.flows));
         self
     }
 
@@ -49,21 +50,26 @@ impl Wallet {
         Self { now: self.now + span, ..self }
     }
 
-    fn looks(mut self, nature: Nature, is_blacklisted: bool) -> Self {
-        self.life.look =
-            Some(Look { at: moment(self.now), nature, control: Control::Plain, is_blacklisted, has_read_a_send: true });
+    fn has_state(mut self, nature: Nature, is_blacklisted: bool) -> Self {
+        self.activity.snapshot = Some(StateSnapshot {
+            at: moment(self.now),
+            nature,
+            control: Control::Plain,
+            is_blacklisted,
+            has_read_a_send: true,
+        });
         self
     }
 
     fn changes_owners(mut self) -> Self {
         let (after_block, to) = (moment(self.now).block, Control::Owners(Hash::default()));
         self.now += 1;
-        self.life.add_control_change(ControlChange { after_block, by: moment(self.now), to, tx_hash: None });
+        self.activity.add_control_change(ControlChange { after_block, by: moment(self.now), to, tx_hash: None });
         self
     }
 
     fn assessment(&self) -> Assessment {
-        self.others.assess(&self.life, START, self.now)
+        self.others.assess(&self.activity, START, self.now)
     }
 
     #[track_caller]
@@ -152,12 +158,12 @@ fn a_run_of_payments_from_a_new_wallet_is_given_a_day() {
 #[test]
 fn a_wallet_is_not_new_until_its_funding_has_been_read() {
     let whole = Wallet::funded(USDC).signs(US, USDC).waits(DAY);
-    let mut wallet = Wallet { life: Life::default(), ..whole };
-    wallet.life.add_later(wallet.flows[1..].to_vec());
-    wallet.life.set_balance(moment(wallet.now).block, balance(&wallet.flows));
+    let mut wallet = Wallet { activity: WalletActivity::default(), ..whole };
+    wallet.activity.add_later(wallet.flows[1..].to_vec());
+    wallet.activity.set_balance(moment(wallet.now).block, balance(&wallet.flows));
     let mut wallet = wallet.is(Active, &[]);
     assert_eq!(wallet.assessment().needs_since, Some(moment(START - DAY).time));
-    wallet.life.add_earlier(wallet.flows[..1].to_vec());
+    wallet.activity.add_earlier(wallet.flows[..1].to_vec());
     wallet.is(Active, &[SingleUse]);
 }
 
@@ -189,17 +195,17 @@ fn new_owners_are_a_risk_until_they_pay() {
     customer().changes_owners().is(AtRisk, &[OwnersChanged]).sends(US, USDC).is(Active, &[OwnersChanged]);
     customer().changes_owners().sends(HOME, 90 * USDC).is(AtRisk, &[OwnersChanged]);
     let wallet = customer().changes_owners().waits(HOUR);
-    assert_eq!(wallet.others.assess(&wallet.life, wallet.now, wallet.now).signals, []);
-    assert_eq!(wallet.others.assess(&wallet.life, START, START + DAY).signals, []);
+    assert_eq!(wallet.others.assess(&wallet.activity, wallet.now, wallet.now).signals, []);
+    assert_eq!(wallet.others.assess(&wallet.activity, START, START + DAY).signals, []);
 }
 
 #[test]
 fn what_is_no_wallet_is_stale() {
     for nature in [Nature::Token, Nature::Pool, Nature::Router, Nature::EscrowStore, Nature::Burn] {
-        customer().looks(nature, false).is(Stale, &[NotAWallet]);
+        customer().has_state(nature, false).is(Stale, &[NotAWallet]);
     }
     for nature in [Nature::Account, Nature::SmartWallet] {
-        customer().looks(nature, false).is(Active, &[]);
+        customer().has_state(nature, false).is(Active, &[]);
     }
 }
 
@@ -210,25 +216,25 @@ fn an_exchange_is_stale_and_succeeds_nobody() {
     let exchange = pay_out(1_050).is(Stale, &[NotAWallet]).sends(US, USDC);
 
     let mut wallet = customer().sends(HOME, 90 * USDC).waits(HOUR);
-    wallet.others.0.push((HOME, exchange.life));
+    wallet.others.0.push((HOME, exchange.activity));
     wallet.is(Active, &[]);
 }
 
 #[test]
 fn a_blacklisted_wallet_is_stale() {
-    customer().looks(Nature::Account, true).is(Stale, &[Blacklisted]);
+    customer().has_state(Nature::Account, true).is(Stale, &[Blacklisted]);
 }
 
 #[test]
 fn a_contract_is_at_risk_until_it_signs_or_is_vouched_for() {
-    let mut contract = customer().looks(Nature::OtherContract, false).is(AtRisk, &[UnknownContract]);
-    let vouched = Inquiry { is_vouched_for: true, ..contract.others.inquiry(&contract.life, START, contract.now) };
+    let mut contract = customer().has_state(Nature::OtherContract, false).is(AtRisk, &[UnknownContract]);
+    let vouched = Inquiry { is_vouched_for: true, ..contract.others.inquiry(&contract.activity, START, contract.now) };
     assert_eq!(assess(&vouched).verdict, Active);
 
-    let signed = Flow { is_authorized: true, ..contract.life.last_send().unwrap().clone() };
-    contract.life.add_later(vec![signed]);
-    contract.life.forget_flows();
-    assert!(!contract.life.is_unknown_contract());
+    let signed = Flow { is_authorized: true, ..contract.activity.last_send().unwrap().clone() };
+    contract.activity.add_later(vec![signed]);
+    contract.activity.forget_flows();
+    assert!(!contract.activity.is_unknown_contract());
 }
 
 #[test]
@@ -236,5 +242,5 @@ fn an_old_refund_does_not_sour() {
     let wallet = customer().waits(2 * DAY);
     let (then, refunded_at) = (wallet.assessment(), wallet.now);
     let wallet = wallet.sends(HOME, 90 * USDC).waits(DAY).is(AtRisk, &[Swept]);
-    assert_eq!(wallet.others.assess(&wallet.life, START, refunded_at), then);
+    assert_eq!(wallet.others.assess(&wallet.activity, START, refunded_at), then);
 }

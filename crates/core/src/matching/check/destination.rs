@@ -101,8 +101,11 @@ impl Payment<'_> {
             return;
         }
         let named = || self.payer.into_iter().chain(order.refund_to).flat_map(|root| self.parties.kin(root));
-        if let Some(real) =
-            self.trust.addresses().chain(named()).find(|&real| real != address && real.looks() == address.looks())
+        if let Some(real) = self
+            .trust
+            .addresses()
+            .chain(named())
+            .find(|&real| real != address && real.shown_digits() == address.shown_digits())
         {
             reasons.add(
                 Stop,

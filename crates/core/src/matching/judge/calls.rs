@@ -7,27 +7,27 @@ use foldhash::{HashMap, HashSet};
 
 use super::verdict::Verdict;
 use crate::domain::{AlertKind, Amount, Delivery, Group, Order, OrderStatus, Refund, Severity, Side, Timestamp, money};
-use crate::matching::ledger::{Kind, Ledger, Slot};
+use crate::matching::working_set::{Kind, Slot, WorkingSet};
 use crate::matching::{Limits, Share};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const POLICY_REFUND_PREFIX: &str = "undelivered-";
 
 /// Purchases that were paid within `limits.repeat_window` of another for the same resource.
-pub fn repeats(ledger: &Ledger<'_>) -> HashSet<Slot> {
-    let Some(window) = ledger.policy.limits.repeat_window else { return HashSet::default() };
+pub fn repeats(work: &WorkingSet<'_>) -> HashSet<Slot> {
+    let Some(window) = work.policy.limits.repeat_window else { return HashSet::default() };
     let mut latest = HashMap::default();
     let is_repeat = |&slot: &Slot| {
-        let obligation = &ledger.obligations[slot];
+        let obligation = &work.obligations[slot];
         let order = obligation.order;
         let Some(call) = order.call.as_deref().filter(|call| call.resource.is_some()) else { return false };
         order.side == Side::Purchase
-            && obligation.allocations.iter().any(|part| ledger.is_final(part))
+            && obligation.allocations.iter().any(|part| work.is_final(part))
             && latest
                 .insert((order.payer, order.payee, &call.resource, &call.agent, &call.run_id), order.created_at)
                 .is_some_and(|earlier| order.created_at.since(earlier) <= window)
     };
-    ledger.slots(Kind::Payment).filter(is_repeat).collect()
+    work.slots(Kind::Payment).filter(is_repeat).collect()
 }
 
 impl Verdict<'_> {
@@ -37,12 +37,12 @@ impl Verdict<'_> {
 
     /// `kept` is what the seller still holds of a paid order's price.
     pub fn delivery(&mut self, slot: Slot, kept: Amount, has_refunds: bool) {
-        let ledger = self.ledger;
-        let (order, policy) = (ledger.obligations[slot].order, &ledger.policy.delivery);
+        let work = self.work;
+        let (order, policy) = (work.obligations[slot].order, &work.policy.delivery);
         let Some(outcome) = order.call.as_ref().and_then(|call| call.delivery_outcome) else { return };
-        let sent_at = ledger.first_payment(slot).map(|payment| ledger.transfers[payment].timestamp);
-        let paid_at = sent_at.or(ledger.claims.get(&slot).map(|claim| claim.timestamp));
-        let (Some(paid_at), Some(party)) = (paid_at, ledger.counterparty(slot)) else { return };
+        let sent_at = work.first_payment(slot).map(|payment| work.transfers[payment].timestamp);
+        let paid_at = sent_at.or(work.claims.get(&slot).map(|claim| claim.timestamp));
+        let (Some(paid_at), Some(party)) = (paid_at, work.counterparty(slot)) else { return };
         let day = paid_at.start_of_utc_day();
         let known_at = match outcome {
             Delivery::Delivered => return,
@@ -59,13 +59,13 @@ impl Verdict<'_> {
     }
 
     pub fn repeat(&mut self, slot: Slot, kept: Amount) {
-        let order = self.ledger.obligations[slot].order;
+        let order = self.work.obligations[slot].order;
         self.share(Group::Repeats(order.payee, order.created_at.start_of_utc_day()), order.created_at, order, kept);
     }
 
     /// A purchase counts from when it is signed until it can no longer be paid. A refund gives no allowance back.
     pub fn spending(&mut self, slot: Slot, status: OrderStatus) {
-        let (obligation, limits) = (&self.ledger.obligations[slot], self.ledger.policy.limits);
+        let (obligation, limits) = (&self.work.obligations[slot], self.work.policy.limits);
         let order = obligation.order;
         let spent = match status {
             OrderStatus::Cancelled
@@ -99,10 +99,10 @@ impl Verdict<'_> {
     }
 
     pub fn refund_claims(&mut self, slot: Slot, refunds: &[Slot]) {
-        let ledger = self.ledger;
-        let Some(payer) = ledger.paying_address(slot).filter(|_| ledger.policy.delivery.reviews_claims) else { return };
-        let order = ledger.obligations[slot].order;
-        let claims = refunds.iter().filter_map(|&slot| ledger.obligations[slot].refund);
+        let work = self.work;
+        let Some(payer) = work.paying_address(slot).filter(|_| work.policy.delivery.reviews_claims) else { return };
+        let order = work.obligations[slot].order;
+        let claims = refunds.iter().filter_map(|&slot| work.obligations[slot].refund);
         for claim in claims.filter(|refund| refund.is_asked_for() && !refund.id.starts_with(POLICY_REFUND_PREFIX)) {
             let at = claim.case.requested_at.or(claim.approved_at).unwrap_or(order.created_at);
             let day = at.start_of_utc_day();

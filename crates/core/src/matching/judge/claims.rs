@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::verdict::{ONE_SECOND, Verdict};
 use crate::domain::{AlertKind, Receipt, Severity, Timestamp, money};
 use crate::matching::Need;
-use crate::matching::ledger::Slot;
+use crate::matching::working_set::Slot;
 
 const LONGEST_RECEIPT_PAUSE: Duration = Duration::from_secs(86_400);
 
-pub enum Claim {
+pub enum ClaimStatus {
     /// None was made, or its transaction is not on the chain.
     NotOnChain,
     Unsettled,
@@ -20,24 +20,24 @@ pub enum Claim {
 
 impl Verdict<'_> {
     /// What is known of a record's claimed transaction, asking for its receipt at widening intervals.
-    pub fn claim(&mut self, slot: Slot, deadline: Timestamp) -> Claim {
-        let (obligation, evidence) = (&self.ledger.obligations[slot], self.ledger.facts.evidence);
-        let Some(tx_hash) = obligation.claimed_tx() else { return Claim::NotOnChain };
+    pub fn claim(&mut self, slot: Slot, deadline: Timestamp) -> ClaimStatus {
+        let (obligation, evidence) = (&self.work.obligations[slot], self.work.facts.evidence);
+        let Some(tx_hash) = obligation.claimed_tx() else { return ClaimStatus::NotOnChain };
         let (look_at, claim) = match evidence.receipts.get(&tx_hash) {
             Some(&Receipt::Mined { timestamp, reverted, .. }) => {
                 // By the clock, not the block: only the clock wakes a record that holds no transfer.
                 let is_final = evidence.is_complete || self.is_past(timestamp);
-                return if is_final { Claim::Known { reverted } } else { Claim::Unsettled };
+                return if is_final { ClaimStatus::Known { reverted } } else { ClaimStatus::Unsettled };
             }
-            None if evidence.is_complete => return Claim::NotOnChain,
+            None if evidence.is_complete => return ClaimStatus::NotOnChain,
             // A payment is nearly always in the scan by then, which saves the call.
-            None if obligation.refund.is_none() => (obligation.order.created_at.whole_second(), Claim::Unsettled),
-            None => (Timestamp::MIN, Claim::Unsettled),
+            None if obligation.refund.is_none() => (obligation.order.created_at.whole_second(), ClaimStatus::Unsettled),
+            None => (Timestamp::MIN, ClaimStatus::Unsettled),
             Some(&Receipt::Absent { since, as_of }) => {
                 let next = as_of + as_of.since(since).clamp(ONE_SECOND, LONGEST_RECEIPT_PAUSE);
                 match as_of > deadline {
-                    true => (next, Claim::NotOnChain),
-                    false => (next.min(deadline.whole_second() + ONE_SECOND), Claim::Unsettled),
+                    true => (next, ClaimStatus::NotOnChain),
+                    false => (next.min(deadline.whole_second() + ONE_SECOND), ClaimStatus::Unsettled),
                 }
             }
         };
@@ -48,7 +48,7 @@ impl Verdict<'_> {
     }
 
     pub fn claim_mismatch(&mut self, slot: Slot, reverted: bool) {
-        let obligation = &self.ledger.obligations[slot];
+        let obligation = &self.work.obligations[slot];
         let (record, id, what) = match obligation.refund {
             Some(refund) => ("Refund", &refund.id, "refund"),
             None => ("Order", &obligation.order.id, "payment"),

@@ -1,9 +1,9 @@
 //! Whom an alert is about, and by when it should be dealt with.
 
 use crate::domain::{Address, AlertKind, Side, Timestamp};
-use crate::matching::ledger::{Ledger, Slot};
+use crate::matching::working_set::{Slot, WorkingSet};
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     pub(super) fn counterparty(&self, slot: Slot) -> Option<Address> {
         let order = self.obligations[slot].order;
         match order.side {

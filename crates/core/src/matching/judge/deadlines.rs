@@ -6,7 +6,7 @@ use crate::domain::{AlertKind, Amount, Order, Refund, RefundStatus, Severity, Si
 impl Verdict<'_> {
     /// Whether the notice before a deadline has begun, and the deadline has not passed.
     pub fn is_approaching(&mut self, deadline: Timestamp) -> bool {
-        self.has_reached(deadline - self.ledger.policy.deadline_notice) && !self.is_past(deadline)
+        self.has_reached(deadline - self.work.policy.deadline_notice) && !self.is_past(deadline)
     }
 
     pub fn warn_of_deadline(&mut self, deadline: Timestamp, amount: Amount, message: String) {
@@ -16,7 +16,7 @@ impl Verdict<'_> {
     /// An open case's warning stays after its deadline: nothing else would say that it was missed.
     pub fn case_deadline(&mut self, refund: &Refund, status: RefundStatus) {
         let is_open = matches!(status, RefundStatus::Requested | RefundStatus::Pending);
-        let notice = self.ledger.policy.deadline_notice;
+        let notice = self.work.policy.deadline_notice;
         let Some(deadline) = refund.case.deadline.filter(|&deadline| is_open && self.has_reached(deadline - notice))
         else {
             return;

@@ -6,7 +6,7 @@ use super::parts::sum;
 use super::verdict::Verdict;
 use crate::domain::{Address, AlertKind, Amount, History, Outcome, Rule, Severity, Side, Timestamp, Transfer, money};
 use crate::health::{Moment, SignalCode, WalletVerdict};
-use crate::matching::ledger::{Allocation, Ledger, Slot};
+use crate::matching::working_set::{Allocation, Slot, WorkingSet};
 use crate::matching::{Need, WalletHealth};
 
 /// The chain clock trails by minutes, and a warning must come before the wallet goes stale.
@@ -38,25 +38,25 @@ impl Verdict<'_> {
 
     pub fn risk<'p>(&mut self, slot: Slot, parts: &'p [Allocation]) -> Risk<'p> {
         let mut risk = Risk { abandoned: Vec::new(), health: None, unverified: Vec::new(), history: History::Scanned };
-        let (ledger, trust) = (self.ledger, self.ledger.trust(slot));
+        let (work, trust) = (self.work, self.work.trust(slot));
         for part in parts.iter().filter(|part| part.outcome == Some(Outcome::Received)) {
-            let transfer = ledger.transfers[part.position];
-            if ledger.is_final(part) && !trust.allows(transfer.to) && ledger.needs_trust(slot, part) {
+            let transfer = work.transfers[part.position];
+            if work.is_final(part) && !trust.allows(transfer.to) && work.needs_trust(slot, part) {
                 risk.unverified.push(part);
             }
-            if ledger.facts.evidence.cleared.contains(&transfer.id) {
+            if work.facts.evidence.cleared.contains(&transfer.id) {
                 continue;
             }
             let at = Moment { block: transfer.block_number.unwrap_or(0), time: transfer.timestamp };
-            let examiner = ledger.examiner().confirmed(ledger.examiner().infers() && trust.is_confirmed(transfer.to));
+            let examiner = work.examiner().confirmed(work.examiner().infers() && trust.is_confirmed(transfer.to));
             let Some(mut health) = examiner.on_arrival(transfer.to, trust.paid_at.min(at.time), at) else { continue };
             self.take_needs(&mut health);
-            if !ledger.is_final(part) {
+            if !work.is_final(part) {
                 continue;
             }
             // A blacklisting can be lifted, and a node mended.
             if health.is_unreadable() || health.has(SignalCode::Blacklisted) {
-                self.need(Need::Vigil(transfer.to));
+                self.need(Need::PeriodicCheck(transfer.to));
             }
             if health.is_in_doubt() {
                 risk.abandoned.push(part);
@@ -70,13 +70,13 @@ impl Verdict<'_> {
         risk
     }
 
-    /// A wallet that is in no doubt once the refund window has passed, by a look from then, is watched no more.
+    /// A wallet is no longer watched once a snapshot from after the refund window leaves no doubt about it.
     fn clear(&mut self, transfer: &Transfer) {
-        let (ledger, end) = (self.ledger, transfer.timestamp + self.ledger.policy.refund_window);
-        match self.has_reached(end).then(|| ledger.examiner().has_looked_since(transfer.to, end)) {
+        let (work, end) = (self.work, transfer.timestamp + self.work.policy.refund_window);
+        match self.has_reached(end).then(|| work.examiner().has_snapshot_since(transfer.to, end)) {
             Some(true) => self.finding.cleared.push(transfer.id),
             Some(false) => {
-                self.need(Need::Look { address: transfer.to, block: ledger.facts.evidence.final_block.unwrap_or(0) })
+                self.need(Need::Snapshot { address: transfer.to, block: work.facts.evidence.final_block.unwrap_or(0) })
             }
             None => {}
         }
@@ -85,7 +85,7 @@ impl Verdict<'_> {
     /// The alert for refunded money at stale wallets. `what` names the refund.
     pub fn stale_wallet(&mut self, what: &str, parts: &[&Allocation]) {
         let Some(last) = parts.last() else { return };
-        let (parties, transfer) = (self.ledger.parties, self.ledger.transfers[last.position]);
+        let (parties, transfer) = (self.work.parties, self.work.transfers[last.position]);
         let Some((since, why)) = parties.wallet(transfer.to).and_then(|wallet| wallet.stale_from()) else { return };
         let state = if why == "expired" { "whose key expired" } else { &format!("which was {why}") };
         let advice = match parties.live_successor(transfer.to) {
@@ -106,8 +106,8 @@ impl Verdict<'_> {
     /// `what` names the refund. Stranded money has this alert already, as critical.
     pub fn warn_of_risk(&mut self, slot: Slot, what: &str, risk: &Risk<'_>) {
         if let Some(last) = risk.unverified.last() {
-            let (transfer, amount) = (self.ledger.transfers[last.position], sum(risk.unverified.iter().copied()));
-            let (doubt, cure) = self.ledger.why_unverified(slot, transfer.to);
+            let (transfer, amount) = (self.work.transfers[last.position], sum(risk.unverified.iter().copied()));
+            let (doubt, cure) = self.work.why_unverified(slot, transfer.to);
             let message = format!(
                 "{what} sent {} to {}, {doubt}. It does not count as found until {cure}.",
                 money(amount, transfer.asset),
@@ -120,7 +120,7 @@ impl Verdict<'_> {
         if self.finding.alerts.iter().any(|alert| alert.kind == AlertKind::RefundStaleWallet) {
             return;
         }
-        let (transfer, amount) = (self.ledger.transfers[last.position], sum(risk.abandoned.iter().copied()));
+        let (transfer, amount) = (self.work.transfers[last.position], sum(risk.abandoned.iter().copied()));
         let (doubt, advice) = if health.has(SignalCode::Blacklisted) {
             ("is frozen", "Its owner must take that up with the token's issuer")
         } else if health.has(SignalCode::NotAWallet) {
@@ -141,30 +141,30 @@ impl Verdict<'_> {
 
     /// Warns of an open refund's destination, while the money can still be held back.
     pub fn guard_destination(&mut self, slot: Slot, owed: Amount, is_overdue: bool) {
-        let ledger = self.ledger;
-        let obligation = &ledger.obligations[slot];
-        let (Some(refund), Some(address)) = (obligation.refund, ledger.owed_to(slot)) else { return };
-        let (order, trust) = (obligation.order, ledger.trust(slot));
+        let work = self.work;
+        let obligation = &work.obligations[slot];
+        let (Some(refund), Some(address)) = (obligation.refund, work.owed_to(slot)) else { return };
+        let (order, trust) = (obligation.order, work.trust(slot));
         let name =
             format!("Refund {} of {} for order {} is owed to {address}", refund.id, money(owed, order.asset), order.id);
         let act =
             if order.side == Side::Sale { "Do not send it there" } else { "Tell the seller not to send it there" };
 
-        let stale_from = ledger.parties.wallet(address).and_then(|wallet| wallet.stale_from());
+        let stale_from = work.parties.wallet(address).and_then(|wallet| wallet.stale_from());
         let message = match stale_from.filter(|&(since, _)| self.has_reached(since - NOTICE)) {
             // `refund_missing` says so.
             Some(_) if is_overdue => None,
             Some((since, why)) => Some(format!(
                 "{name}, which counts as {why} from {}. {act}: use {}.",
                 since.minute(),
-                ledger.parties.instead_of(address)
+                work.parties.instead_of(address)
             )),
             None => {
-                let examiner = ledger.examiner().confirmed(trust.is_confirmed(address));
+                let examiner = work.examiner().confirmed(trust.is_confirmed(address));
                 let mut health = examiner.now(address, trust.paid_at, Timestamp::MIN);
                 self.take_needs(&mut health);
-                if ledger.examiner().infers() {
-                    self.need(Need::Vigil(address));
+                if work.examiner().infers() {
+                    self.need(Need::PeriodicCheck(address));
                 }
                 health.is_in_doubt().then(|| {
                     format!(
@@ -181,7 +181,7 @@ impl Verdict<'_> {
 
         let is_raised = self.finding.alerts.iter().any(|alert| alert.kind == AlertKind::RefundUnverifiedDestination);
         if !trust.allows(address) && !is_raised {
-            let (doubt, cure) = ledger.why_unverified(slot, address);
+            let (doubt, cure) = work.why_unverified(slot, address);
             let message = format!("{name}, {doubt}. {act} until {cure}.");
             let alert = self.alert((AlertKind::RefundUnverifiedDestination, Severity::Warning), owed, None, message);
             (alert.address, alert.occurred_at) = (Some(address), Some(refund.dated_at()));
@@ -189,7 +189,7 @@ impl Verdict<'_> {
     }
 }
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     /// A person who matches money that went to an address which no record names has vouched for that address. An
     /// unrecorded refund that went back to its sender is theirs, whichever order that was.
     fn needs_trust(&self, slot: Slot, part: &Allocation) -> bool {

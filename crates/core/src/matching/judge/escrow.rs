@@ -4,15 +4,14 @@ use super::verdict::Verdict;
 use crate::domain::{
     Alert, AlertKind, Amount, EscrowBook, EscrowStep, OrderStatus, Severity, Side, Timestamp, Transfer, money,
 };
-use crate::matching::ledger::Slot;
+use crate::matching::working_set::Slot;
 
 impl Verdict<'_> {
     pub fn escrow_book(&mut self, slot: Slot) -> Option<EscrowBook> {
-        let ledger = self.ledger;
-        let payment = ledger.escrows.get(&slot)?;
-        let legs: Vec<&Transfer> = payment.legs.iter().map(|&position| ledger.transfers[position]).collect();
-        let mut book =
-            crate::escrow::book(payment.terms, &legs, |leg| ledger.facts.evidence.is_final(leg.block_number));
+        let work = self.work;
+        let payment = work.escrows.get(&slot)?;
+        let legs: Vec<&Transfer> = payment.legs.iter().map(|&position| work.transfers[position]).collect();
+        let mut book = crate::escrow::book(payment.terms, &legs, |leg| work.facts.evidence.is_final(leg.block_number));
         if !book.refundable.is_zero() && self.has_reached(book.terms.refund_deadline) {
             book.refundable = Amount::ZERO;
         }
@@ -21,27 +20,25 @@ impl Verdict<'_> {
 
     /// Of an order that has not been paid its amount. `None` leaves it to be judged by what it got.
     pub fn escrow_status(&self, slot: Slot, book: &EscrowBook) -> Option<OrderStatus> {
-        let ledger = self.ledger;
-        let payment = &ledger.escrows[&slot];
+        let work = self.work;
+        let payment = &work.escrows[&slot];
         // A refund on its way unsettles nothing.
         let is_moving = |leg: &Transfer| {
-            !ledger.facts.evidence.is_final(leg.block_number)
+            !work.facts.evidence.is_final(leg.block_number)
                 && !matches!(leg.escrow_step(), Some(EscrowStep::Funding | EscrowStep::Refund))
         };
         match book {
-            _ if payment.legs.iter().any(|&leg| is_moving(ledger.transfers[leg])) => Some(OrderStatus::Confirming),
+            _ if payment.legs.iter().any(|&leg| is_moving(work.transfers[leg])) => Some(OrderStatus::Confirming),
             _ if !book.held.is_zero() => Some(OrderStatus::Held),
-            _ if ledger.obligations[slot].allocations.is_empty() && book.captured.is_zero() => {
-                Some(OrderStatus::Voided)
-            }
+            _ if work.obligations[slot].allocations.is_empty() && book.captured.is_zero() => Some(OrderStatus::Voided),
             // The amount was a ceiling, and the operator has taken what it was owed.
-            _ => (payment.is_vouched_for && ledger.order_paid(slot) >= book.captured).then_some(OrderStatus::Paid),
+            _ => (payment.is_vouched_for && work.order_paid(slot) >= book.captured).then_some(OrderStatus::Paid),
         }
     }
 
     /// `owed_back` is what the order's recorded refunds still lack.
     pub fn escrow_deadlines(&mut self, slot: Slot, book: &EscrowBook, owed_back: Amount) {
-        let (order, hold) = (self.ledger.obligations[slot].order, self.ledger.escrows[&slot].hold);
+        let (order, hold) = (self.work.obligations[slot].order, self.work.escrows[&slot].hold);
         let (terms, is_sale) = (book.terms, order.side == Side::Sale);
         let held = money(book.held, order.asset);
         if !book.held.is_zero() && self.has_reached(terms.capture_deadline) {

@@ -19,49 +19,48 @@ mod verdict;
 use foldhash::{HashMap, HashSet};
 
 use super::Books;
-use super::ledger::{Ledger, Slot};
+use super::working_set::{Slot, WorkingSet};
 use crate::domain::{Amount, History};
 
-pub fn books(ledger: &Ledger<'_>) -> Books {
-    let around = surroundings::Surroundings::of(ledger);
+pub fn books(work: &WorkingSet<'_>) -> Books {
+    let around = surroundings::Surroundings::of(work);
     let mut findings = Vec::new();
 
-    let mut refunds = Vec::with_capacity(ledger.obligations.len() - ledger.order_count);
+    let mut refunds = Vec::with_capacity(work.obligations.len() - work.order_count);
     let mut refunds_of: HashMap<Slot, (Vec<Slot>, Amount)> = HashMap::default();
-    for (slot, obligation) in ledger.obligations.iter().enumerate().skip(ledger.order_count) {
+    for (slot, obligation) in work.obligations.iter().enumerate().skip(work.order_count) {
         let (slots, approved) = refunds_of.entry(obligation.order_slot).or_default();
         slots.push(slot);
         if let Some(refund) = obligation.refund.filter(|refund| refund.is_owed()) {
-            *approved += refund.amount - ledger.rest_written_off(slot, obligation.filled);
+            *approved += refund.amount - work.rest_written_off(slot, obligation.filled);
         }
-        refunds.push((obligation.input, refunds::judge(ledger, &around, slot, *approved, &mut findings)));
+        refunds.push((obligation.input, refunds::judge(work, &around, slot, *approved, &mut findings)));
     }
 
-    let mut orders = Vec::with_capacity(ledger.order_count);
-    let repeats = super::rules::adopted::quick_repeats(ledger);
-    let paid_twice = calls::repeats(ledger);
+    let mut orders = Vec::with_capacity(work.order_count);
+    let repeats = super::rules::adopted::quick_repeats(work);
+    let paid_twice = calls::repeats(work);
     let mut still_scanning = HashSet::default();
-    for slot in 0..ledger.order_count {
-        let obligation = &ledger.obligations[slot];
+    for slot in 0..work.order_count {
+        let obligation = &work.obligations[slot];
         let its_refunds = refunds_of.get(&slot).map_or(&[][..], |(slots, _)| slots);
-        let mut book =
-            orders::judge(ledger, &around.twins, slot, its_refunds, paid_twice.contains(&slot), &mut findings);
-        book.possible_duplicate_of = repeats.get(&slot).map(|&earlier| ledger.obligations[earlier].order.id.clone());
+        let mut book = orders::judge(work, &around.twins, slot, its_refunds, paid_twice.contains(&slot), &mut findings);
+        book.possible_duplicate_of = repeats.get(&slot).map(|&earlier| work.obligations[earlier].order.id.clone());
         if let (History::Scanning, Some(payer)) = (book.history, obligation.payer) {
             still_scanning.extend([(payer, obligation.order.payee), (obligation.order.payee, payer)]);
         }
         orders.push((obligation.input, book));
     }
 
-    transfers::ambiguous(ledger, &mut findings);
-    let unexplained = transfers::unexplained(ledger, &still_scanning, &mut findings);
-    transfers::untraced(ledger, &mut findings);
+    transfers::ambiguous(work, &mut findings);
+    let unexplained = transfers::unexplained(work, &still_scanning, &mut findings);
+    transfers::untraced(work, &mut findings);
     Books {
         orders: in_input_order(orders),
         refunds: in_input_order(refunds),
         findings,
         unexplained,
-        adoptable: ledger.adoptable.clone(),
+        adoptable: work.adoptable.clone(),
     }
 }
 

@@ -7,33 +7,33 @@ use super::twins::Twins;
 use super::undeclared;
 use super::verdict::{About, Findings, Verdict};
 use crate::domain::{Amount, History, OrderBook, OrderStatus, Outcome, Refund, Scheme, VoucherClaim};
-use crate::matching::ledger::{Allocation, Ledger, Slot};
+use crate::matching::working_set::{Allocation, Slot, WorkingSet};
 
 pub fn judge(
-    ledger: &Ledger<'_>,
+    work: &WorkingSet<'_>,
     twins: &Twins,
     slot: Slot,
     refunds: &[Slot],
     is_repeat: bool,
     findings: &mut Findings,
 ) -> OrderBook {
-    let obligation = &ledger.obligations[slot];
+    let obligation = &work.obligations[slot];
     let order = obligation.order;
-    let mut verdict = Verdict::new(ledger, About::Record(slot));
+    let mut verdict = Verdict::new(work, About::Record(slot));
     let history = if obligation.takes_part { verdict.order_history(slot) } else { History::Scanned };
 
-    let undeclared = ledger.undeclared_refunds(slot);
-    let payments = ledger.finals(&obligation.allocations, None);
-    let mut given_back = ledger.finals(undeclared, Some(Outcome::Received));
+    let undeclared = work.undeclared_refunds(slot);
+    let payments = work.finals(&obligation.allocations, None);
+    let mut given_back = work.finals(undeclared, Some(Outcome::Received));
     let (mut some_refund_is_in_excess, mut elsewhere) = (false, Amount::ZERO);
-    for refund in refunds.iter().map(|&slot| &ledger.obligations[slot]) {
-        let received = ledger.finals(&refund.allocations, Some(Outcome::Received));
+    for refund in refunds.iter().map(|&slot| &work.obligations[slot]) {
+        let received = work.finals(&refund.allocations, Some(Outcome::Received));
         some_refund_is_in_excess |= sum(received.iter().copied()) > refund.amount;
         given_back.extend(received);
         elsewhere += refund.refund.map(Refund::settled_elsewhere).unwrap_or_default();
     }
     given_back.sort_by_key(|part| part.position);
-    let claim = ledger.claims.get(&slot).copied();
+    let claim = work.claims.get(&slot).copied();
     let paid = sum(payments.iter().copied()) + claim.map(VoucherClaim::paid).unwrap_or_default();
     let refunded = sum(given_back.iter().copied()) + elsewhere;
 
@@ -51,7 +51,7 @@ pub fn judge(
         _ if history == History::Scanned
             && !obligation.awaits_decision
             && (order.scheme != Scheme::BatchSettlement || !order.is_reported_settled())
-            && verdict.is_past(ledger.policy.expires_at(order)) =>
+            && verdict.is_past(work.policy.expires_at(order)) =>
         {
             OrderStatus::Expired
         }
@@ -62,12 +62,12 @@ pub fn judge(
     if !order.cancelled && !order.adopted {
         case.payment_alerts(status, history);
         let asked =
-            refunds.iter().filter_map(|&slot| ledger.obligations[slot].refund).filter(|refund| refund.is_asked_for());
+            refunds.iter().filter_map(|&slot| work.obligations[slot].refund).filter(|refund| refund.is_asked_for());
         case.verdict.refund_window(order, paid - refunded.max(asked.map(|refund| refund.amount).sum()));
     }
     if let Some(book) = escrow.as_ref().filter(|_| history == History::Scanned || !obligation.takes_part) {
-        let open = refunds.iter().filter(|&&slot| ledger.obligations[slot].takes_part);
-        case.verdict.escrow_deadlines(slot, book, open.map(|&slot| ledger.owed(slot)).sum());
+        let open = refunds.iter().filter(|&&slot| work.obligations[slot].takes_part);
+        case.verdict.escrow_deadlines(slot, book, open.map(|&slot| work.owed(slot)).sum());
     }
     let excess = first_beyond(given_back.iter().copied(), obligation.filled - elsewhere)
         .filter(|_| history == History::Scanned && !some_refund_is_in_excess);
@@ -84,10 +84,10 @@ pub fn judge(
     case.verdict.spending(slot, status);
     case.verdict.refund_claims(slot, refunds);
     case.verdict.close(history, findings);
-    let stranded = ledger.finals(undeclared, Some(Outcome::Stranded));
-    let cover = ledger.cover(slot, stranded.iter().copied());
+    let stranded = work.finals(undeclared, Some(Outcome::Stranded));
+    let cover = work.cover(slot, stranded.iter().copied());
     let (doubts, wallets) =
-        undeclared::judge(ledger, slot, &given_back, excess.map(|first| first.position), &cover, history, findings);
+        undeclared::judge(work, slot, &given_back, excess.map(|first| first.position), &cover, history, findings);
 
     OrderBook {
         status,
@@ -101,8 +101,8 @@ pub fn judge(
         possible_duplicate_of: None,
         escrow: escrow.map(Box::new),
         claim: claim.map(Box::new),
-        matches: ledger.matches(slot, &obligation.allocations, &Doubts::default()),
-        undeclared_refunds: ledger.matches(slot, undeclared, &doubts),
+        matches: work.matches(slot, &obligation.allocations, &Doubts::default()),
+        undeclared_refunds: work.matches(slot, undeclared, &doubts),
     }
 }
 

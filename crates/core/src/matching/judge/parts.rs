@@ -2,7 +2,7 @@
 
 use super::destinations::Risk;
 use crate::domain::{Amount, Match, Outcome, Rule, Transfer};
-use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
+use crate::matching::working_set::{Allocation, Position, Slot, WorkingSet};
 
 pub fn sum<'p>(parts: impl IntoIterator<Item = &'p Allocation>) -> Amount {
     parts.into_iter().map(|part| part.amount).sum()
@@ -31,7 +31,7 @@ impl Doubts {
     }
 }
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     /// A refund counts only once a header vouches for its block: a wrong "settled" is the worst error.
     pub(super) fn is_final(&self, part: &Allocation) -> bool {
         let (evidence, transfer) = (self.facts.evidence, self.transfers[part.position]);

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 
 use crate::domain::{Address, Amount};
-use crate::matching::ledger::{Kind, Ledger, Position, Slot};
+use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
 
 /// Each rival may cost a header, so a busy payer's are limited to the nearest transfers and equal orders.
 const MOST_TRANSFERS: usize = 16;
@@ -21,42 +21,39 @@ pub struct Rivals {
     equal_orders: HashMap<(Address, Amount), Vec<Slot>>,
 }
 
-fn price(ledger: &Ledger<'_>, order: Slot) -> Option<(Address, Amount)> {
-    Some((ledger.paying_address(order)?, ledger.obligations[order].order.amount))
+fn price(work: &WorkingSet<'_>, order: Slot) -> Option<(Address, Amount)> {
+    Some((work.paying_address(order)?, work.obligations[order].order.amount))
 }
 
 impl Rivals {
-    pub fn of(ledger: &Ledger<'_>) -> Self {
-        let destinations = ledger.slots(Kind::Refund).flat_map(|slot| ledger.accepted_destinations(slot));
+    pub fn of(work: &WorkingSet<'_>) -> Self {
+        let destinations = work.slots(Kind::Refund).flat_map(|slot| work.accepted_destinations(slot));
         let mut arrivals = HashMap::from_iter(destinations.map(|to| (to, Vec::new())));
-        for (position, sent) in ledger.transfers.iter().enumerate() {
+        for (position, sent) in work.transfers.iter().enumerate() {
             arrivals.entry(sent.to).and_modify(|positions| positions.push(position));
         }
         let (mut takers, mut equal_orders) = (HashMap::<_, Vec<_>>::default(), HashMap::<_, Vec<_>>::default());
-        for refund in &ledger.obligations[ledger.order_count..] {
+        for refund in &work.obligations[work.order_count..] {
             refund.allocations.iter().for_each(|part| takers.entry(part.position).or_default().push(refund.order_slot));
         }
-        for order in 0..ledger.order_count {
-            ledger
-                .undeclared_refunds(order)
-                .iter()
-                .for_each(|part| takers.entry(part.position).or_default().push(order));
-            price(ledger, order).inspect(|&price| equal_orders.entry(price).or_default().push(order));
+        for order in 0..work.order_count {
+            work.undeclared_refunds(order).iter().for_each(|part| takers.entry(part.position).or_default().push(order));
+            price(work, order).inspect(|&price| equal_orders.entry(price).or_default().push(order));
         }
         Self { arrivals, takers, equal_orders }
     }
 
     /// There are none unless money that the refund lacks has reached its destination since its order was made.
-    pub fn of_refund(&self, ledger: &Ledger<'_>, slot: Slot) -> Vec<Slot> {
-        let refund = &ledger.obligations[slot];
-        let (start, mut others) = (ledger.first_at(refund.order.created_at), Vec::<Position>::new());
-        for positions in ledger.accepted_destinations(slot).iter().filter_map(|to| self.arrivals.get(to)) {
+    pub fn of_refund(&self, work: &WorkingSet<'_>, slot: Slot) -> Vec<Slot> {
+        let refund = &work.obligations[slot];
+        let (start, mut others) = (work.first_at(refund.order.created_at), Vec::<Position>::new());
+        for positions in work.accepted_destinations(slot).iter().filter_map(|to| self.arrivals.get(to)) {
             let later = positions[positions.partition_point(|&position| position < start)..].iter();
             let is_anothers = |position: &&Position| refund.allocations.iter().all(|part| part.position != **position);
             others.extend(later.filter(is_anothers).take(MOST_TRANSFERS));
         }
         let mut rivals = Vec::from_iter(others.iter().filter_map(|other| self.takers.get(other)).flatten().copied());
-        let equal = price(ledger, refund.order_slot).and_then(|price| self.equal_orders.get(&price));
+        let equal = price(work, refund.order_slot).and_then(|price| self.equal_orders.get(&price));
         if let Some(equal) = equal.filter(|_| !others.is_empty()) {
             let place = equal.partition_point(|&order| order < refund.order_slot);
             let near = equal[place.saturating_sub(EQUAL_ORDERS_ON_EACH_SIDE)..].iter();

@@ -8,7 +8,7 @@ use super::rivals::Rivals;
 use super::twins::Twins;
 use crate::domain::{Address, Amount, Hash, Timestamp};
 use crate::matching::Arrival;
-use crate::matching::ledger::{Kind, Ledger, Position, Slot};
+use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
 
 const NEWEST_WEIGHED: usize = 64;
 
@@ -30,13 +30,12 @@ struct Received {
 }
 
 impl Received {
-    fn of(ledger: &Ledger<'_>) -> Self {
-        let destinations = ledger.open_slots(Kind::Refund).flat_map(|slot| ledger.accepted_destinations(slot));
+    fn of(work: &WorkingSet<'_>) -> Self {
+        let destinations = work.open_slots(Kind::Refund).flat_map(|slot| work.accepted_destinations(slot));
         let (destinations, mut received) = (HashSet::from_iter(destinations), Self::default());
-        for (position, sent) in ledger.transfers.iter().enumerate().filter(|(_, sent)| destinations.contains(&sent.to))
-        {
+        for (position, sent) in work.transfers.iter().enumerate().filter(|(_, sent)| destinations.contains(&sent.to)) {
             received.all.insert((sent.tx_hash, sent.to, sent.amount));
-            if ledger.left[position] == sent.amount && !ledger.parties.is_ours(sent.from) {
+            if work.left[position] == sent.amount && !work.parties.is_ours(sent.from) {
                 received.free.entry(sent.to).or_default().push(position);
             }
         }
@@ -45,15 +44,15 @@ impl Received {
 }
 
 impl Surroundings {
-    pub fn of(ledger: &Ledger<'_>) -> Self {
-        let evidence = ledger.facts.evidence;
+    pub fn of(work: &WorkingSet<'_>) -> Self {
+        let evidence = work.facts.evidence;
         let mut unread_claims = HashSet::default();
-        for obligation in ledger.slots(Kind::Refund).map(|slot| &ledger.obligations[slot]) {
+        for obligation in work.slots(Kind::Refund).map(|slot| &work.obligations[slot]) {
             if obligation
                 .claimed_tx()
                 .is_some_and(|hash| !evidence.is_complete && !evidence.receipts.contains_key(&hash))
             {
-                let held = obligation.allocations.iter().map(|part| ledger.transfers[part.position]);
+                let held = obligation.allocations.iter().map(|part| work.transfers[part.position]);
                 if held.clone().all(|transfer| Some(transfer.tx_hash) != obligation.claimed_tx()) {
                     unread_claims.extend(held.map(|transfer| transfer.to));
                 }
@@ -63,28 +62,28 @@ impl Surroundings {
     }
 
     /// The other orders on whose payments it rests that this refund has not arrived.
-    pub fn rival_orders(&self, ledger: &Ledger<'_>, slot: Slot) -> Vec<Slot> {
-        self.rivals.get_or_init(|| Rivals::of(ledger)).of_refund(ledger, slot)
+    pub fn rival_orders(&self, work: &WorkingSet<'_>, slot: Slot) -> Vec<Slot> {
+        self.rivals.get_or_init(|| Rivals::of(work)).of_refund(work, slot)
     }
 
     /// A transfer of this amount that reached the refund's destination from a stranger, and that no record has.
     pub fn strangers_refund(
         &self,
-        ledger: &Ledger<'_>,
+        work: &WorkingSet<'_>,
         slot: Slot,
         amount: Amount,
         since: Timestamp,
     ) -> Option<Arrival> {
-        let received = self.received.get_or_init(|| Received::of(ledger));
-        let (examiner, mut arrivals) = (ledger.examiner(), Vec::new());
-        for to in ledger.accepted_destinations(slot) {
+        let received = self.received.get_or_init(|| Received::of(work));
+        let (examiner, mut arrivals) = (work.examiner(), Vec::new());
+        for to in work.accepted_destinations(slot) {
             let newest = received.free.get(&to).into_iter().flatten().rev().take(NEWEST_WEIGHED);
-            let allowed = newest.filter(|&&position| ledger.is_allowed(slot, position));
-            arrivals.extend(allowed.map(|&position| Arrival::from(ledger.transfers[position])));
+            let allowed = newest.filter(|&&position| work.is_allowed(slot, position));
+            arrivals.extend(allowed.map(|&position| Arrival::from(work.transfers[position])));
             // Only a wallet that the refund keeps observed can wake it with news.
-            let observed = examiner.arrivals_at(to).filter(|_| ledger.owed_to(slot) == Some(to));
+            let observed = examiner.arrivals_at(to).filter(|_| work.owed_to(slot) == Some(to));
             arrivals.extend(observed.filter(|seen| !received.all.contains(&(seen.tx_hash, to, seen.amount))));
         }
-        examiner.strangers_refund(ledger.obligations[slot].order, (amount, since), arrivals.into_iter())
+        examiner.strangers_refund(work.obligations[slot].order, (amount, since), arrivals.into_iter())
     }
 }

@@ -6,24 +6,24 @@ use foldhash::{HashMap, HashSet};
 
 use super::verdict::{About, Findings, Verdict};
 use crate::domain::{Address, AlertKind, Candidate, Direction, History, Severity, Subject, Transfer, money};
-use crate::matching::ledger::{Ambiguity, Doubt, Ledger, Position};
+use crate::matching::working_set::{Ambiguity, Doubt, Position, WorkingSet};
 use crate::matching::{Finding, Need, Unexplained};
 
 const MAX_NAMED_CANDIDATES: usize = 5;
 
-pub fn ambiguous(ledger: &Ledger<'_>, findings: &mut Findings) {
-    for (&position, ambiguity) in &ledger.ambiguous {
+pub fn ambiguous(work: &WorkingSet<'_>, findings: &mut Findings) {
+    for (&position, ambiguity) in &work.ambiguous {
         let single = ambiguity.candidates.first().copied().filter(|_| ambiguity.count == 1);
-        let mut verdict = Verdict::new(ledger, About::Transfer(position, single));
+        let mut verdict = Verdict::new(work, About::Transfer(position, single));
         let history = ambiguity.candidates.iter().map(|&slot| verdict.order_history(slot)).max();
-        let history = history.max(ledger.is_untraced(position).then_some(History::Scanning));
-        let transfer = ledger.transfers[position];
-        if ledger.facts.evidence.is_final(transfer.block_number) && verdict.grace_is_over(position) {
+        let history = history.max(work.is_untraced(position).then_some(History::Scanning));
+        let transfer = work.transfers[position];
+        if work.facts.evidence.is_final(transfer.block_number) && verdict.grace_is_over(position) {
             let kind = (AlertKind::AmbiguousMatch, Severity::Warning);
             let total = std::iter::repeat_n(transfer.amount, ambiguity.followers + 1).sum();
-            let alert = verdict.alert(kind, total, Some(position), describe(ledger, position, ambiguity));
-            alert.due_at = ambiguity.candidates.iter().filter_map(|&slot| ledger.deadline(slot, kind.0)).min();
-            alert.candidates = (ambiguity.candidates.iter().map(|&slot| &ledger.obligations[slot]))
+            let alert = verdict.alert(kind, total, Some(position), describe(work, position, ambiguity));
+            alert.due_at = ambiguity.candidates.iter().filter_map(|&slot| work.deadline(slot, kind.0)).min();
+            alert.candidates = (ambiguity.candidates.iter().map(|&slot| &work.obligations[slot]))
                 .map(|obligation| Candidate {
                     order_id: obligation.order.id.clone(),
                     refund_id: obligation.refund.map(|refund| refund.id.clone()),
@@ -35,12 +35,12 @@ pub fn ambiguous(ledger: &Ledger<'_>, findings: &mut Findings) {
     }
 }
 
-fn describe(ledger: &Ledger<'_>, position: Position, ambiguity: &Ambiguity) -> String {
-    let transfer = ledger.transfers[position];
+fn describe(work: &WorkingSet<'_>, position: Position, ambiguity: &Ambiguity) -> String {
+    let transfer = work.transfers[position];
     let mut names: Vec<String> = (ambiguity.candidates.iter().take(MAX_NAMED_CANDIDATES))
-        .map(|&slot| match ledger.obligations[slot].refund {
+        .map(|&slot| match work.obligations[slot].refund {
             Some(refund) => format!("refund {}", refund.id),
-            None => format!("order {}", ledger.obligations[slot].order.id),
+            None => format!("order {}", work.obligations[slot].order.id),
         })
         .collect();
     if ambiguity.count > names.len() {
@@ -72,14 +72,14 @@ fn describe(ledger: &Ledger<'_>, position: Position, ambiguity: &Ambiguity) -> S
 
 /// `still_scanning` holds the parties of orders whose payment may yet be found, and explain a transfer.
 pub fn unexplained(
-    ledger: &Ledger<'_>,
+    work: &WorkingSet<'_>,
     still_scanning: &HashSet<(Address, Address)>,
     findings: &mut Findings,
 ) -> Vec<Unexplained> {
-    let (parties, evidence) = (ledger.parties, ledger.facts.evidence);
+    let (parties, evidence) = (work.parties, work.facts.evidence);
     let (mut found, mut on_their_way) = (Vec::new(), BTreeMap::new());
-    for position in ledger.free_positions() {
-        let transfer = ledger.transfers[position];
+    for position in work.free_positions() {
+        let transfer = work.transfers[position];
         let sides = [(transfer.to, Direction::In, transfer.from), (transfer.from, Direction::Out, transfer.to)];
         let Some((address, direction, counterparty)) = (sides.into_iter())
             .find(|&(ours, direction, other)| parties.must_explain(ours, direction) && !parties.needs_no_order(other))
@@ -87,18 +87,18 @@ pub fn unexplained(
             continue;
         };
         // The books know money by the transfer with which it reached us or left us.
-        let legs = ledger.way(position).map_or(std::slice::from_ref(&transfer), |way| &way.legs);
+        let legs = work.way(position).map_or(std::slice::from_ref(&transfer), |way| &way.legs);
         let crossing: &Transfer = if direction == Direction::In { legs[legs.len() - 1] } else { legs[0] };
         let is_before_start = transfer.block_number.is_some_and(|block| Some(block) < evidence.start_block);
         if is_before_start
             || !evidence.is_final(transfer.block_number)
-            || ledger.awaits_escrow(transfer)
+            || work.awaits_escrow(transfer)
             || still_scanning.contains(&(transfer.from, transfer.to))
-            || ledger.facts.classes.of(crossing).is_some()
+            || work.facts.classes.of(crossing).is_some()
         {
             continue;
         }
-        let mut verdict = Verdict::new(ledger, About::Transfer(position, None));
+        let mut verdict = Verdict::new(work, About::Transfer(position, None));
         if verdict.grace_is_over(position) {
             let part = Unexplained {
                 transfer_id: crossing.id,
@@ -107,9 +107,9 @@ pub fn unexplained(
                 address,
                 direction,
                 counterparty,
-                amount: ledger.left[position],
+                amount: work.left[position],
                 asset: transfer.asset,
-                is_untraced: ledger.is_untraced(position),
+                is_untraced: work.is_untraced(position),
             };
             if crossing.is_hop() {
                 let counterparty = if direction == Direction::In { crossing.from } else { crossing.to };
@@ -126,14 +126,14 @@ pub fn unexplained(
 }
 
 /// Asks for the transactions that may show a transfer to be one leg of a longer way.
-pub fn untraced(ledger: &Ledger<'_>, findings: &mut Findings) {
+pub fn untraced(work: &WorkingSet<'_>, findings: &mut Findings) {
     let need = |position: Position| {
-        let transfer = ledger.transfers[position];
+        let transfer = work.transfers[position];
         // A till's many payments must not hold up every check.
-        let may_be_refund = !ledger.parties.only_sells(transfer.to);
+        let may_be_refund = !work.parties.only_sells(transfer.to);
         (transfer.id, Need::Trace { transfer: transfer.id, may_be_refund })
     };
-    let mut needs: HashMap<_, _> = ledger.to_trace().into_iter().map(need).collect();
+    let mut needs: HashMap<_, _> = work.to_trace().into_iter().map(need).collect();
     for (subject, finding) in findings.iter_mut() {
         if let Subject::Transfer(id) = subject {
             finding.needs.extend(needs.remove(id));

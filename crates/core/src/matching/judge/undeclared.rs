@@ -3,13 +3,13 @@
 use super::parts::Doubts;
 use super::verdict::{About, Findings, Verdict};
 use crate::domain::{AlertKind, Amount, History, Outcome, Severity, money};
-use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
+use crate::matching::working_set::{Allocation, Position, Slot, WorkingSet};
 use crate::matching::write_offs::Cover;
 
 /// `given_back` is all that the order's refunds received, in chain order. From `excess_from` on, it is
 /// already reported as more than was paid. Returns the parts at risk, and whether their wallets have been read.
 pub fn judge(
-    ledger: &Ledger<'_>,
+    work: &WorkingSet<'_>,
     slot: Slot,
     given_back: &[&Allocation],
     excess_from: Option<Position>,
@@ -18,13 +18,13 @@ pub fn judge(
     findings: &mut Findings,
 ) -> (Doubts, History) {
     let (mut doubts, mut wallets) = (Doubts::default(), History::Scanned);
-    let obligation = &ledger.obligations[slot];
+    let obligation = &work.obligations[slot];
     let order = obligation.order;
     let mut paid = RunningSum::of(obligation.allocations.iter());
     let mut returned = RunningSum::of(given_back.iter().copied());
 
-    for part in ledger.undeclared_refunds(slot) {
-        let mut verdict = Verdict::new(ledger, About::Transfer(part.position, Some(slot)));
+    for part in work.undeclared_refunds(slot) {
+        let mut verdict = Verdict::new(work, About::Transfer(part.position, Some(slot)));
         let risk = verdict.risk(slot, std::slice::from_ref(part));
         doubts.add(&risk);
         // An order's history is that of its own transfers, except while more is being read.
@@ -32,7 +32,7 @@ pub fn judge(
             wallets = History::Scanning;
         }
         let history = order_history.max(verdict.follow(std::slice::from_ref(part))).max(risk.history);
-        if ledger.is_final(part) && !cover.covers(part) {
+        if work.is_final(part) && !cover.covers(part) {
             let name = format!("An unrecorded refund of order {}", order.id);
             if part.outcome == Some(Outcome::Stranded) {
                 verdict.stale_wallet(&name, &[part]);
@@ -49,7 +49,7 @@ pub fn judge(
                     "{} went back to {} for order {}, with no refund on record. Record the refund, or find out who \
                      sent it.",
                     money(part.amount, order.asset),
-                    ledger.transfers[part.position].to,
+                    work.transfers[part.position].to,
                     order.id,
                 );
                 verdict.alert(

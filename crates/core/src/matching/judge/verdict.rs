@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::domain::{Address, Alert, AlertKind, Amount, History, Outcome, Scope, Severity, Side, Subject, Timestamp};
-use crate::matching::ledger::{Allocation, Ledger, Position, Slot};
+use crate::matching::working_set::{Allocation, Position, Slot, WorkingSet};
 use crate::matching::{Finding, Need};
 
 pub const ONE_SECOND: Duration = Duration::from_secs(1);
@@ -17,22 +17,22 @@ pub enum About {
 }
 
 pub struct Verdict<'l> {
-    pub ledger: &'l Ledger<'l>,
+    pub work: &'l WorkingSet<'l>,
     about: About,
     pub finding: Finding,
 }
 
 impl<'l> Verdict<'l> {
-    pub fn new(ledger: &'l Ledger<'l>, about: About) -> Self {
-        Self { ledger, about, finding: Finding::default() }
+    pub fn new(work: &'l WorkingSet<'l>, about: About) -> Self {
+        Self { work, about, finding: Finding::default() }
     }
 
     fn subject(&self) -> Subject {
         match self.about {
-            About::Transfer(position, _) => Subject::Transfer(self.ledger.transfers[position].id),
-            About::Record(slot) => match self.ledger.obligations[slot].refund {
+            About::Transfer(position, _) => Subject::Transfer(self.work.transfers[position].id),
+            About::Record(slot) => match self.work.obligations[slot].refund {
                 Some(refund) => Subject::Refund(refund.id.clone()),
-                None => Subject::Order(self.ledger.obligations[slot].order.id.clone()),
+                None => Subject::Order(self.work.obligations[slot].order.id.clone()),
             },
         }
     }
@@ -57,10 +57,10 @@ impl<'l> Verdict<'l> {
         let (About::Transfer(_, Some(slot)) | About::Record(slot)) = self.about else {
             return self.push(kind, severity, amount, position, message);
         };
-        let (ledger, obligation) = (self.ledger, &self.ledger.obligations[slot]);
+        let (work, obligation) = (self.work, &self.work.obligations[slot]);
         let alert = self.push(kind, severity, amount, position, message);
-        alert.counterparty = ledger.counterparty(slot).or(alert.counterparty);
-        alert.due_at = ledger.deadline(slot, kind);
+        alert.counterparty = work.counterparty(slot).or(alert.counterparty);
+        alert.due_at = work.deadline(slot, kind);
         alert.order_id = Some(obligation.order.id.clone());
         alert.refund_id = obligation.refund.map(|refund| refund.id.clone());
         alert.asset = alert.asset.or(Some(obligation.order.asset));
@@ -76,14 +76,14 @@ impl<'l> Verdict<'l> {
         at: Option<Position>,
         message: String,
     ) -> &mut Alert {
-        let transfer = at.map(|position| self.ledger.transfers[position]);
+        let transfer = at.map(|position| self.work.transfers[position]);
         let alert = Alert {
             transfer_id: transfer.map(|transfer| transfer.id),
             tx_hash: transfer.map(|transfer| transfer.tx_hash),
             address: transfer.map(|transfer| transfer.to),
             asset: transfer.map(|transfer| transfer.asset),
             occurred_at: transfer.map(|transfer| transfer.timestamp),
-            counterparty: transfer.and_then(|transfer| self.ledger.parties.other_side(transfer)),
+            counterparty: transfer.and_then(|transfer| self.work.parties.other_side(transfer)),
             amount: Some(amount),
             ..Alert::new(&self.subject(), kind, severity, message)
         };
@@ -91,7 +91,7 @@ impl<'l> Verdict<'l> {
     }
 
     pub fn has_reached(&mut self, time: Timestamp) -> bool {
-        let is_reached = self.ledger.facts.evidence.clock.is_some_and(|clock| clock >= time);
+        let is_reached = self.work.facts.evidence.clock.is_some_and(|clock| clock >= time);
         if !is_reached {
             self.finding.wake_at = Some(self.finding.wake_at.map_or(time, |earlier| earlier.min(time)));
         }
@@ -104,26 +104,26 @@ impl<'l> Verdict<'l> {
     }
 
     pub fn grace_is_over(&mut self, position: Position) -> bool {
-        self.has_reached(self.ledger.transfers[position].timestamp + self.ledger.policy.grace)
+        self.has_reached(self.work.transfers[position].timestamp + self.work.policy.grace)
     }
 
     /// Whether a series of part payments has paused for the grace. Once it has, a further part does not hush the alert.
     pub fn has_paused(&mut self, parts: &[&Allocation]) -> bool {
-        let time = |part: &Allocation| self.ledger.transfers[part.position].timestamp;
-        parts.windows(2).any(|pair| time(pair[1]).since(time(pair[0])) >= self.ledger.policy.grace)
+        let time = |part: &Allocation| self.work.transfers[part.position].timestamp;
+        parts.windows(2).any(|pair| time(pair[1]).since(time(pair[0])) >= self.work.policy.grace)
             || parts.last().is_some_and(|last| self.grace_is_over(last.position))
     }
 
     pub fn need(&mut self, need: Need) {
-        if !self.ledger.facts.evidence.is_complete && !self.finding.needs.contains(&need) {
+        if !self.work.facts.evidence.is_complete && !self.finding.needs.contains(&need) {
             self.finding.needs.push(need);
         }
     }
 
     pub fn history_of(&mut self, address: Address, since: Timestamp) -> History {
-        let is_ours = self.ledger.parties.is_ours(address);
+        let is_ours = self.work.parties.is_ours(address);
         let scope = if is_ours { Scope::All } else { Scope::Outgoing };
-        let history = self.ledger.facts.evidence.history(address, scope, since);
+        let history = self.work.facts.evidence.history(address, scope, since);
         // Others' addresses stay watched only for as long as some record asks.
         if history != History::Scanned || !is_ours {
             self.need(Need::History { address, since });
@@ -132,20 +132,20 @@ impl<'l> Verdict<'l> {
     }
 
     pub fn order_history(&mut self, slot: Slot) -> History {
-        let order = self.ledger.obligations[slot].order;
-        let since = self.ledger.policy.opens_at(order);
+        let order = self.work.obligations[slot].order;
+        let since = self.work.policy.opens_at(order);
         let transfers = match order.side {
             Side::Sale => self.history_of(order.payee, since),
-            Side::Purchase => (self.ledger.parties.lineage(order.our_address()).into_iter())
+            Side::Purchase => (self.work.parties.lineage(order.our_address()).into_iter())
                 .fold(History::Scanned, |worst, address| worst.max(self.history_of(address, since))),
         };
-        transfers.max(self.ledger.escrow_history(slot))
+        transfers.max(self.work.escrow_history(slot))
     }
 
     /// Whether a header has shown the transfer's block to be on the chain. If not, one is asked for.
     pub fn is_vouched_for(&mut self, position: Position) -> bool {
-        let transfer = self.ledger.transfers[position];
-        let unchecked = transfer.block_number.filter(|_| !self.ledger.facts.evidence.is_checked(transfer));
+        let transfer = self.work.transfers[position];
+        let unchecked = transfer.block_number.filter(|_| !self.work.facts.evidence.is_checked(transfer));
         if let Some(block) = unchecked {
             self.need(Need::Header(block));
         }
@@ -156,11 +156,11 @@ impl<'l> Verdict<'l> {
     pub fn follow(&mut self, parts: &[Allocation]) -> History {
         let mut history = History::Scanned;
         for part in parts {
-            let transfer = self.ledger.transfers[part.position];
+            let transfer = self.work.transfers[part.position];
             self.is_vouched_for(part.position);
             if part.outcome == Some(Outcome::Stranded) {
                 history = history.max(self.history_of(transfer.to, transfer.timestamp));
-                for &outflow in self.ledger.unchecked_outflows.get(&transfer.to).into_iter().flatten() {
+                for &outflow in self.work.unchecked_outflows.get(&transfer.to).into_iter().flatten() {
                     self.is_vouched_for(outflow);
                     history = history.max(History::Scanning);
                 }

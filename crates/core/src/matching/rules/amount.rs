@@ -11,8 +11,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::twins::Twins;
 use crate::domain::{Address, Amount, Asset, Rule};
-use crate::matching::ledger::{Ambiguity, Doubt, Kind, Ledger, Position, Slot};
 use crate::matching::sweep::{Keys, MAX_LISTED_CANDIDATES, sweep};
+use crate::matching::working_set::{Ambiguity, Doubt, Kind, Position, Slot, WorkingSet};
 
 /// A payment that finds no order, this soon after one that did, may be the one that was meant for it.
 const CLOSE_BEHIND: Duration = Duration::from_secs(60);
@@ -37,30 +37,30 @@ struct Checkout {
     pairs: Vec<Pair>,
 }
 
-type Window = fn(&Ledger<'_>, Slot) -> Range<Position>;
+type Window = fn(&WorkingSet<'_>, Slot) -> Range<Position>;
 
-pub fn apply(ledger: &mut Ledger<'_>) {
-    if waiting(ledger).next().is_none() {
+pub fn apply(work: &mut WorkingSet<'_>) {
+    if waiting(work).next().is_none() {
         return;
     }
-    let spoken_for = sent_by_named_payers(ledger, &ledger.free_positions().collect(), true);
+    let spoken_for = sent_by_named_payers(work, &work.free_positions().collect(), true);
     let rounds: [(Rule, Window); 2] =
-        [(Rule::Amount, |ledger, slot| ledger.window(slot)), (Rule::Late, |ledger, slot| ledger.late_window(slot))];
+        [(Rule::Amount, |work, slot| work.window(slot)), (Rule::Late, |work, slot| work.late_window(slot))];
     let mut first_unclear = HashMap::default();
     for (rule, window) in rounds {
-        for (price, checkout) in pair_up(ledger, window, &spoken_for) {
-            let unclear = if ledger.policy.oldest_first { Vec::new() } else { checkout.unclear(ledger, window) };
-            checkout.mark_uncertain_payers(ledger);
+        for (price, checkout) in pair_up(work, window, &spoken_for) {
+            let unclear = if work.policy.oldest_first { Vec::new() } else { checkout.unclear(work, window) };
+            checkout.mark_uncertain_payers(work);
             for (position, candidates) in unclear {
-                hold(ledger, position, candidates, first_unclear.entry(price).or_insert(position));
+                hold(work, position, candidates, first_unclear.entry(price).or_insert(position));
             }
             for pair in &checkout.pairs {
-                match ledger.left[pair.position].is_zero() {
-                    true => ledger.obligations[pair.slot].is_payer_uncertain = false,
+                match work.left[pair.position].is_zero() {
+                    true => work.obligations[pair.slot].is_payer_uncertain = false,
                     false => {
                         // After its expiry, an order is as likely to have been abandoned.
-                        ledger.obligations[pair.slot].is_payer_uncertain |= rule == Rule::Late;
-                        ledger.allocate_rest(pair.slot, pair.position, rule);
+                        work.obligations[pair.slot].is_payer_uncertain |= rule == Rule::Late;
+                        work.allocate_rest(pair.slot, pair.position, rule);
                     }
                 }
             }
@@ -68,45 +68,45 @@ pub fn apply(ledger: &mut Ledger<'_>) {
     }
 }
 
-fn waiting<'l>(ledger: &'l Ledger<'_>) -> impl Iterator<Item = Slot> + 'l {
-    ledger.open_slots(Kind::Payment).filter(|&slot| {
-        let obligation = &ledger.obligations[slot];
+fn waiting<'l>(work: &'l WorkingSet<'_>) -> impl Iterator<Item = Slot> + 'l {
+    work.open_slots(Kind::Payment).filter(|&slot| {
+        let obligation = &work.obligations[slot];
         obligation.order.payer.is_none() && obligation.allocations.is_empty() && !obligation.awaits_decision
     })
 }
 
-fn price_of(ledger: &Ledger<'_>, slot: Slot) -> Price {
-    let order = ledger.obligations[slot].order;
+fn price_of(work: &WorkingSet<'_>, slot: Slot) -> Price {
+    let order = work.obligations[slot].order;
     (order.payee, order.asset, order.amount)
 }
 
-fn pair_up(ledger: &mut Ledger<'_>, window: Window, spoken_for: &HashSet<Position>) -> HashMap<Price, Checkout> {
-    let mut windows = Vec::from_iter(waiting(ledger).map(|slot| (slot, window(ledger, slot))));
+fn pair_up(work: &mut WorkingSet<'_>, window: Window, spoken_for: &HashSet<Position>) -> HashMap<Price, Checkout> {
+    let mut windows = Vec::from_iter(waiting(work).map(|slot| (slot, window(work, slot))));
     windows.retain(|(_, window)| !window.is_empty());
     let mut checkouts: HashMap<Price, Checkout> = HashMap::default();
-    windows.iter().for_each(|&(slot, _)| checkouts.entry(price_of(ledger, slot)).or_default().orders.push(slot));
+    windows.iter().for_each(|&(slot, _)| checkouts.entry(price_of(work, slot)).or_default().orders.push(slot));
     // The second part says whether the transfer carries a nonce.
-    let keys = |ledger: &Ledger<'_>, slot: Slot| {
-        let with_nonce = ledger.obligations[slot].order.nonce.is_none().then_some(true);
-        [false].into_iter().chain(with_nonce).map(|carries_nonce| (price_of(ledger, slot), carries_nonce)).collect()
+    let keys = |work: &WorkingSet<'_>, slot: Slot| {
+        let with_nonce = work.obligations[slot].order.nonce.is_none().then_some(true);
+        [false].into_iter().chain(with_nonce).map(|carries_nonce| (price_of(work, slot), carries_nonce)).collect()
     };
-    sweep(ledger, windows, keys, |ledger, queues, position| {
-        let transfer = ledger.transfers[position];
+    sweep(work, windows, keys, |work, queues, position| {
+        let transfer = work.transfers[position];
         let price = (transfer.to, transfer.asset, transfer.amount);
         let Some(Checkout { pairs, .. }) = checkouts.get_mut(&price) else { return };
         // Only a whole transfer: what a claim left of one says nothing about who paid what.
-        if ledger.left[position] != transfer.amount
-            || ledger.parties.is_ours(transfer.from)
+        if work.left[position] != transfer.amount
+            || work.parties.is_ours(transfer.from)
             || spoken_for.contains(&position)
         {
             return;
         }
-        match pair(&Twins { ledger, queues, key: (price, transfer.nonce.is_some()), position }) {
+        match pair(&Twins { work, queues, key: (price, transfer.nonce.is_some()), position }) {
             Some(pair) => queues.leave(pairs.push_mut(pair).slot),
             None => {
-                let fits = |slot| ledger.may_take(slot, position) && window(ledger, slot).contains(&position);
+                let fits = |slot| work.may_take(slot, position) && window(work, slot).contains(&position);
                 let Some(last) = pairs.last_mut().filter(|last| fits(last.slot)) else { return };
-                let taken = ledger.transfers[last.position];
+                let taken = work.transfers[last.position];
                 last.has_runner_up |=
                     taken.from != transfer.from && transfer.timestamp.since(taken.timestamp) <= CLOSE_BEHIND;
             }
@@ -121,7 +121,7 @@ fn pair(twins: &Twins<'_, (Price, bool)>) -> Option<Pair> {
     let oldest = all.next()?;
     let (slot, rivals) = match all.next() {
         None => (oldest, oldest..oldest + 1),
-        Some(_) if twins.ledger.policy.oldest_first => (oldest, oldest..twins.first_later().max(oldest + 1)),
+        Some(_) if twins.work.policy.oldest_first => (oldest, oldest..twins.first_later().max(oldest + 1)),
         Some(_) => twins.likeliest().map(|slot| (slot, twins.rivals(slot)))?,
     };
     let rivals = twins.among(rivals.clone()).next()?..twins.among(rivals).next_back()? + 1;
@@ -139,14 +139,14 @@ impl Checkout {
 
     /// The payments that an unpaid order could have had, each with its candidates. The order that such a payment was
     /// paired with may then be unpaid too, so this goes back through time.
-    fn unclear(&self, ledger: &mut Ledger<'_>, window: Window) -> Vec<(Position, Vec<Slot>)> {
+    fn unclear(&self, work: &mut WorkingSet<'_>, window: Window) -> Vec<(Position, Vec<Slot>)> {
         let (mut maybe_unpaid, mut found) = (self.unpaid(), Vec::new());
         let mut not_held = maybe_unpaid.clone();
         for &Pair { position, slot, ref rivals, .. } in self.pairs.iter().rev().filter(|pair| pair.rivals.len() > 1) {
             let may_take = |other: &Slot| {
                 let has_other_nonce =
-                    ledger.obligations[*other].order.nonce.is_some() && ledger.transfers[position].nonce.is_some();
-                !has_other_nonce && ledger.may_take(*other, position) && window(ledger, *other).contains(&position)
+                    work.obligations[*other].order.nonce.is_some() && work.transfers[position].nonce.is_some();
+                !has_other_nonce && work.may_take(*other, position) && window(work, *other).contains(&position)
             };
             if !maybe_unpaid.range(rivals.clone()).any(may_take) {
                 continue;
@@ -155,7 +155,7 @@ impl Checkout {
             let candidates = maybe_unpaid.range(rivals.clone()).copied().filter(may_take).take(MAX_LISTED_CANDIDATES);
             found.push((position, candidates.collect()));
             for held in Vec::from_iter(not_held.extract_if(rivals.clone(), may_take)).into_iter().chain([slot]) {
-                ledger.obligations[held].awaits_decision = true;
+                work.obligations[held].awaits_decision = true;
             }
         }
         found.reverse();
@@ -163,7 +163,7 @@ impl Checkout {
     }
 
     /// Orders that could have had each other's payments have certain payers only if one sender paid them all.
-    fn mark_uncertain_payers(&self, ledger: &mut Ledger<'_>) {
+    fn mark_uncertain_payers(&self, work: &mut WorkingSet<'_>) {
         let mut pairs = Vec::from_iter(&self.pairs);
         pairs.sort_unstable_by_key(|pair| pair.doubts.start);
         let (unpaid, mut rest) = (self.unpaid(), &pairs[..]);
@@ -176,27 +176,27 @@ impl Checkout {
             };
             let run;
             (run, rest) = rest.split_at(rest.iter().take_while(overlaps).count());
-            let sender = |pair: &Pair| ledger.transfers[pair.position].from;
+            let sender = |pair: &Pair| work.transfers[pair.position].from;
             if run.iter().any(|pair| pair.has_runner_up || sender(pair) != sender(first))
                 || unpaid.range(span).next().is_some()
             {
-                run.iter().for_each(|pair| ledger.obligations[pair.slot].is_payer_uncertain = true);
+                run.iter().for_each(|pair| work.obligations[pair.slot].is_payer_uncertain = true);
             }
         }
     }
 }
 
 /// The first unclear payment of a price carries the alert for all of them.
-fn hold(ledger: &mut Ledger<'_>, position: Position, candidates: Vec<Slot>, first: &Position) {
-    ledger.left[position] = Amount::ZERO;
-    match ledger.ambiguous.get_mut(first) {
+fn hold(work: &mut WorkingSet<'_>, position: Position, candidates: Vec<Slot>, first: &Position) {
+    work.left[position] = Amount::ZERO;
+    match work.ambiguous.get_mut(first) {
         Some(ambiguity) => {
             ambiguity.followers += 1;
-            ledger.also_ambiguous.push(position);
+            work.also_ambiguous.push(position);
         }
         None => {
             let ambiguity = Ambiguity { count: candidates.len(), candidates, doubt: Doubt::SeveralOpen, followers: 0 };
-            ledger.ambiguous.insert(position, ambiguity);
+            work.ambiguous.insert(position, ambiguity);
         }
     }
 }
@@ -204,33 +204,32 @@ fn hold(ledger: &mut Ledger<'_>, position: Position, candidates: Vec<Slot>, firs
 /// Those of these transfers whose sender is named by an order, in that order's window. With `by_amount` the order must
 /// be for that amount, and without, to that payee.
 pub fn sent_by_named_payers(
-    ledger: &mut Ledger<'_>,
+    work: &mut WorkingSet<'_>,
     positions: &HashSet<Position>,
     by_amount: bool,
 ) -> HashSet<Position> {
     if positions.is_empty() {
         return HashSet::default();
     }
-    let senders: HashSet<_> = positions.iter().map(|&position| ledger.transfers[position].from).collect();
-    let windows = (0..ledger.order_count)
-        .filter(|&slot| ledger.obligations[slot].order.payer.is_some_and(|payer| senders.contains(&payer)))
-        .filter(|&slot| !ledger.obligations[slot].order.adopted)
-        .map(|slot| (slot, ledger.window(slot)))
+    let senders: HashSet<_> = positions.iter().map(|&position| work.transfers[position].from).collect();
+    let windows = (0..work.order_count)
+        .filter(|&slot| work.obligations[slot].order.payer.is_some_and(|payer| senders.contains(&payer)))
+        .filter(|&slot| !work.obligations[slot].order.adopted)
+        .map(|slot| (slot, work.window(slot)))
         .collect();
     let key =
         |payer, payee: Address, amount: Amount| (payer, (!by_amount).then_some(payee), by_amount.then_some(amount));
     let mut found = HashSet::default();
     sweep(
-        ledger,
+        work,
         windows,
-        |ledger, slot| {
-            let order = ledger.obligations[slot].order;
+        |work, slot| {
+            let order = work.obligations[slot].order;
             Keys::from_slice(&[key(order.payer, order.payee, order.amount)])
         },
-        |ledger, queues, position| {
-            let transfer = ledger.transfers[position];
-            let is_named =
-                queues.waiting(&key(Some(transfer.from), transfer.to, ledger.left[position])).next().is_some();
+        |work, queues, position| {
+            let transfer = work.transfers[position];
+            let is_named = queues.waiting(&key(Some(transfer.from), transfer.to, work.left[position])).next().is_some();
             found.extend((is_named && positions.contains(&position)).then_some(position));
         },
     );

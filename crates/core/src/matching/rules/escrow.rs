@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::twins::{AT_ONCE, SOON};
 use crate::domain::{Address, Amount, Asset, EscrowStep, EscrowTerms, Hash, Order, Rule, Side};
-use crate::matching::ledger::{EscrowPayment, Ledger, Position, Slot};
+use crate::matching::working_set::{EscrowPayment, Position, Slot, WorkingSet};
 
 /// Fees count as paid under terms that the seller has not vouched for, up to one part in this many.
 const UNVOUCHED_FEE_PARTS: u128 = 20;
@@ -36,16 +36,16 @@ const CLUES: [(ClueOf, Duration); 5] = [
     (by_parties, Duration::MAX),
 ];
 
-fn payments(ledger: &mut Ledger<'_>) -> Vec<EscrowPayment> {
+fn payments(work: &mut WorkingSet<'_>) -> Vec<EscrowPayment> {
     let mut legs: HashMap<Hash, Vec<Position>> = HashMap::default();
     let mut holds = Vec::new();
-    for (position, transfer) in ledger.transfers.iter().enumerate() {
+    for (position, transfer) in work.transfers.iter().enumerate() {
         let Some(leg) = &transfer.escrow else { continue };
         legs.entry(leg.terms.payment).or_default().push(position);
         holds.extend((leg.step == EscrowStep::Hold).then_some((position, leg.terms)));
         // With an order or without, it is no payment and no refund.
         if transfer.is_unspent_escrow() {
-            ledger.left[position] = Amount::ZERO;
+            work.left[position] = Amount::ZERO;
         }
     }
     let payment = |(hold, terms): (Position, EscrowTerms)| {
@@ -57,38 +57,38 @@ fn payments(ledger: &mut Ledger<'_>) -> Vec<EscrowPayment> {
 /// A clue, with the receiver and the asset.
 type Key = (Clue, Address, Asset);
 
-fn keys(ledger: &Ledger<'_>, payment: &EscrowPayment) -> impl Iterator<Item = Key> {
+fn keys(work: &WorkingSet<'_>, payment: &EscrowPayment) -> impl Iterator<Item = Key> {
     let EscrowTerms { nonce, payment: hash, payer, receiver, asset, .. } = payment.terms;
-    let transactions = payment.legs.iter().map(|&leg| Clue::Transaction(ledger.transfers[leg].tx_hash));
+    let transactions = payment.legs.iter().map(|&leg| Clue::Transaction(work.transfers[leg].tx_hash));
     let amounts =
-        [EscrowStep::Hold, EscrowStep::Collect].map(|step| Clue::Parties(payer, ledger.sum_of(payment, &[step])));
+        [EscrowStep::Hold, EscrowStep::Collect].map(|step| Clue::Parties(payer, work.sum_of(payment, &[step])));
     let clues = [Clue::Nonce(nonce), Clue::Nonce(hash)].into_iter().chain(transactions).chain(amounts);
     clues.map(move |clue| (clue, receiver, asset))
 }
 
-pub fn match_payments(ledger: &mut Ledger<'_>) {
+pub fn match_payments(work: &mut WorkingSet<'_>) {
     let mut free: HashMap<Position, EscrowPayment> =
-        payments(ledger).into_iter().map(|found| (found.hold, found)).collect();
+        payments(work).into_iter().map(|found| (found.hold, found)).collect();
     let mut holds: HashMap<Key, BTreeSet<Position>> = HashMap::default();
     for payment in free.values() {
-        keys(ledger, payment).for_each(|key| _ = holds.entry(key).or_default().insert(payment.hold));
+        keys(work, payment).for_each(|key| _ = holds.entry(key).or_default().insert(payment.hold));
     }
-    let mut orders: Vec<Slot> = (0..ledger.order_count).filter(|&slot| ledger.is_escrowed(slot)).collect();
-    orders.sort_by_key(|&slot| !ledger.obligations[slot].takes_part);
+    let mut orders: Vec<Slot> = (0..work.order_count).filter(|&slot| work.is_escrowed(slot)).collect();
+    orders.sort_by_key(|&slot| !work.obligations[slot].takes_part);
 
     for (clue_of, wait) in CLUES {
         orders.retain(|&slot| {
-            let order = ledger.obligations[slot].order;
+            let order = work.obligations[slot].order;
             let Some(clue) = clue_of(order) else { return true };
-            let window = if let Clue::Parties(..) = clue { ledger.window(slot) } else { ledger.claim_window(slot) };
+            let window = if let Clue::Parties(..) = clue { work.window(slot) } else { work.claim_window(slot) };
             let later =
                 holds.get(&(clue, order.payee, order.asset)).into_iter().flat_map(|all| all.range(window.start..));
-            let end = window.end.min(ledger.first_after(order.created_at + wait));
-            let hold = later.take_while(|&&hold| hold < end).find(|hold| fits(ledger, slot, &free[hold]));
+            let end = window.end.min(work.first_after(order.created_at + wait));
+            let hold = later.take_while(|&&hold| hold < end).find(|hold| fits(work, slot, &free[hold]));
             let Some(payment) = hold.and_then(|hold| free.remove(hold)) else { return true };
-            keys(ledger, &payment).for_each(|key| _ = holds.entry(key).or_default().remove(&payment.hold));
+            keys(work, &payment).for_each(|key| _ = holds.entry(key).or_default().remove(&payment.hold));
             let is_vouched_for = vouches_for(order, clue, &payment.terms);
-            take(ledger, slot, EscrowPayment { is_vouched_for, ..payment });
+            take(work, slot, EscrowPayment { is_vouched_for, ..payment });
             false
         });
     }
@@ -100,26 +100,26 @@ fn vouches_for(order: &Order, clue: Clue, terms: &EscrowTerms) -> bool {
     is_agreed || order.side == Side::Purchase || terms.operator == order.payee
 }
 
-fn fits(ledger: &Ledger<'_>, slot: Slot, payment: &EscrowPayment) -> bool {
-    let obligation = &ledger.obligations[slot];
+fn fits(work: &WorkingSet<'_>, slot: Slot, payment: &EscrowPayment) -> bool {
+    let obligation = &work.obligations[slot];
     obligation.order.payer.is_none_or(|payer| payer == payment.terms.payer)
-        && payment.legs.iter().all(|&leg| ledger.is_allowed(slot, leg))
+        && payment.legs.iter().all(|&leg| work.is_allowed(slot, leg))
         // A cancelled order is owed nothing, so it explains a hold but no capture.
-        && (obligation.takes_part || ledger.legs_of(payment, &[EscrowStep::Fee, EscrowStep::Payout]).is_empty())
+        && (obligation.takes_part || work.legs_of(payment, &[EscrowStep::Fee, EscrowStep::Payout]).is_empty())
 }
 
-fn take(ledger: &mut Ledger<'_>, slot: Slot, payment: EscrowPayment) {
+fn take(work: &mut WorkingSet<'_>, slot: Slot, payment: EscrowPayment) {
     use EscrowStep::{Collect, Fee, Funding, Hold, Payout};
-    ledger.obligations[slot].payer = Some(payment.terms.payer);
-    let (fees, captured) = (ledger.sum_of(&payment, &[Fee]), ledger.sum_of(&payment, &[Fee, Payout]));
+    work.obligations[slot].payer = Some(payment.terms.payer);
+    let (fees, captured) = (work.sum_of(&payment, &[Fee]), work.sum_of(&payment, &[Fee, Payout]));
     let counts_fees = payment.is_vouched_for || fees.units() <= captured.units() / UNVOUCHED_FEE_PARTS;
-    for position in ledger.legs_of(&payment, if counts_fees { &[Fee, Payout] } else { &[Payout] }) {
-        if !ledger.left[position].is_zero() {
-            ledger.allocate_rest(slot, position, Rule::Escrow);
+    for position in work.legs_of(&payment, if counts_fees { &[Fee, Payout] } else { &[Payout] }) {
+        if !work.left[position].is_zero() {
+            work.allocate_rest(slot, position, Rule::Escrow);
         }
     }
-    for position in ledger.legs_of(&payment, &[Collect, Hold, Funding]) {
-        ledger.left[position] = Amount::ZERO;
+    for position in work.legs_of(&payment, &[Collect, Hold, Funding]) {
+        work.left[position] = Amount::ZERO;
     }
-    ledger.escrows.insert(slot, payment);
+    work.escrows.insert(slot, payment);
 }

@@ -5,40 +5,40 @@ use std::ops::Range;
 use smallvec::{SmallVec, smallvec};
 
 use crate::domain::{Amount, Hash, Rule};
-use crate::matching::ledger::{Allocation, Kind, Ledger, Position, Slot, Source};
 use crate::matching::sweep::{Keys, sweep};
+use crate::matching::working_set::{Allocation, Kind, Position, Slot, Source, WorkingSet};
 
 /// What ties a stray transfer to a refund.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Clue {
     Claimed(Hash),
-    Looks([u8; 4]),
+    ShownDigits([u8; 4]),
 }
 
-pub fn apply(ledger: &mut Ledger<'_>) {
+pub fn apply(work: &mut WorkingSet<'_>) {
     // Twins take one stray transfer each before any takes a second.
     for (by_claim, first_only) in [(true, true), (true, false), (false, true), (false, false)] {
-        let windows = ledger.slots(Kind::Refund).map(|slot| (slot, until_filled(ledger, slot, by_claim))).collect();
-        let keys = |ledger: &Ledger<'_>, slot: Slot| {
-            let has_one = ledger.obligations[slot].allocations.iter().any(|part| part.rule == Rule::Misdirected);
-            if first_only && has_one { Keys::new() } else { keys(ledger, slot, by_claim) }
+        let windows = work.slots(Kind::Refund).map(|slot| (slot, until_filled(work, slot, by_claim))).collect();
+        let keys = |work: &WorkingSet<'_>, slot: Slot| {
+            let has_one = work.obligations[slot].allocations.iter().any(|part| part.rule == Rule::Misdirected);
+            if first_only && has_one { Keys::new() } else { keys(work, slot, by_claim) }
         };
-        sweep(ledger, windows, keys, |ledger, queues, position| {
-            let transfer = ledger.transfers[position];
-            let clue = if by_claim { Clue::Claimed(transfer.tx_hash) } else { Clue::Looks(transfer.to.looks()) };
-            let key = (ledger.source(transfer.from), clue, ledger.left[position]);
-            let oldest =
-                queues.takers(ledger, &key, position).find(|&slot| went_astray(ledger, slot, position, by_claim));
+        sweep(work, windows, keys, |work, queues, position| {
+            let transfer = work.transfers[position];
+            let clue =
+                if by_claim { Clue::Claimed(transfer.tx_hash) } else { Clue::ShownDigits(transfer.to.shown_digits()) };
+            let key = (work.source(transfer.from), clue, work.left[position]);
+            let oldest = queues.takers(work, &key, position).find(|&slot| went_astray(work, slot, position, by_claim));
             if let Some(slot) = oldest {
-                ledger.allocate_rest(slot, position, Rule::Misdirected);
+                work.allocate_rest(slot, position, Rule::Misdirected);
             }
         });
     }
 }
 
 /// What the refund still owed after each transfer that went towards it.
-fn owed_after_each<'l>(ledger: &'l Ledger<'_>, slot: Slot) -> impl Iterator<Item = (Position, Amount)> + 'l {
-    let obligation = &ledger.obligations[slot];
+fn owed_after_each<'l>(work: &'l WorkingSet<'_>, slot: Slot) -> impl Iterator<Item = (Position, Amount)> + 'l {
+    let obligation = &work.obligations[slot];
     (obligation.allocations.iter().filter(|part| part.rule != Rule::Misdirected)).scan(
         obligation.amount,
         |owed, part: &Allocation| {
@@ -48,40 +48,40 @@ fn owed_after_each<'l>(ledger: &'l Ledger<'_>, slot: Slot) -> impl Iterator<Item
     )
 }
 
-fn until_filled(ledger: &Ledger<'_>, slot: Slot, by_claim: bool) -> Range<Position> {
-    let window = if by_claim { ledger.claim_window(slot) } else { ledger.window(slot) };
-    window.start..owed_after_each(ledger, slot).find(|(_, owed)| owed.is_zero()).map_or(window.end, |(at, _)| at)
+fn until_filled(work: &WorkingSet<'_>, slot: Slot, by_claim: bool) -> Range<Position> {
+    let window = if by_claim { work.claim_window(slot) } else { work.window(slot) };
+    window.start..owed_after_each(work, slot).find(|(_, owed)| owed.is_zero()).map_or(window.end, |(at, _)| at)
 }
 
-fn keys(ledger: &Ledger<'_>, slot: Slot, by_claim: bool) -> Keys<(Source, Clue, Amount)> {
-    let obligation = &ledger.obligations[slot];
+fn keys(work: &WorkingSet<'_>, slot: Slot, by_claim: bool) -> Keys<(Source, Clue, Amount)> {
+    let obligation = &work.obligations[slot];
     let clues: SmallVec<[Clue; 3]> = match by_claim {
         true => obligation.claimed_tx().map(Clue::Claimed).into_iter().collect(),
-        false => (ledger.accepted_destinations(slot).into_iter().chain(ledger.paying_address(slot)))
-            .map(|address| Clue::Looks(address.looks()))
+        false => (work.accepted_destinations(slot).into_iter().chain(work.paying_address(slot)))
+            .map(|address| Clue::ShownDigits(address.shown_digits()))
             .collect(),
     };
     let mut amounts: SmallVec<[Amount; 2]> = smallvec![obligation.amount];
-    amounts.extend(owed_after_each(ledger, slot).map(|(_, owed)| owed).filter(|owed| !owed.is_zero()));
+    amounts.extend(owed_after_each(work, slot).map(|(_, owed)| owed).filter(|owed| !owed.is_zero()));
 
     let mut keys = Keys::new();
-    for source in ledger.accepted_sources(slot) {
+    for source in work.accepted_sources(slot) {
         keys.extend(clues.iter().flat_map(|&clue| amounts.iter().map(move |&amount| (source, clue, amount))));
     }
     keys
 }
 
-fn went_astray(ledger: &Ledger<'_>, slot: Slot, position: Position, by_claim: bool) -> bool {
-    let (obligation, transfer, amount) = (&ledger.obligations[slot], ledger.transfers[position], ledger.left[position]);
-    let owed_then = owed_after_each(ledger, slot).take_while(|(at, _)| *at < position).last().map(|(_, owed)| owed);
-    if (amount != obligation.amount && Some(amount) != owed_then) || amount > ledger.order_paid(slot) {
+fn went_astray(work: &WorkingSet<'_>, slot: Slot, position: Position, by_claim: bool) -> bool {
+    let (obligation, transfer, amount) = (&work.obligations[slot], work.transfers[position], work.left[position]);
+    let owed_then = owed_after_each(work, slot).take_while(|(at, _)| *at < position).last().map(|(_, owed)| owed);
+    if (amount != obligation.amount && Some(amount) != owed_then) || amount > work.order_paid(slot) {
         return false;
     }
-    let destinations = ledger.accepted_destinations(slot);
+    let destinations = work.accepted_destinations(slot);
     if destinations.contains(&transfer.to) {
         return transfer.asset != obligation.order.asset;
     }
     by_claim
-        || Some(transfer.to) == ledger.paying_address(slot)
-        || destinations.iter().any(|destination| destination.looks() == transfer.to.looks())
+        || Some(transfer.to) == work.paying_address(slot)
+        || destinations.iter().any(|destination| destination.shown_digits() == transfer.to.shown_digits())
 }

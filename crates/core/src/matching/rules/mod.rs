@@ -22,90 +22,90 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::ledger::{Kind, Ledger, Position, Route, Slot};
 use super::sweep::Keys;
+use super::working_set::{Kind, Position, Route, Slot, WorkingSet};
 use crate::domain::{Amount, History};
 pub use near_misses::near_amounts;
 
-pub fn apply(ledger: &mut Ledger<'_>) {
-    manual::apply(ledger);
-    let gas = ledger.free_positions().filter(|&position| ledger.transfers[position].is_gas()).collect();
-    take_out(ledger, gas);
-    vouchers::apply(ledger);
-    escrow::match_payments(ledger);
-    let escrowed = ledger.slots(Kind::Payment).filter(|&slot| ledger.is_escrowed(slot)).collect();
-    without(ledger, escrowed, match_payments);
-    adopted::for_recorded_refunds(ledger);
-    named_senders::apply(ledger);
-    escrow_refunds::apply(ledger);
+pub fn apply(work: &mut WorkingSet<'_>) {
+    manual::apply(work);
+    let gas = work.free_positions().filter(|&position| work.transfers[position].is_gas()).collect();
+    take_out(work, gas);
+    vouchers::apply(work);
+    escrow::match_payments(work);
+    let escrowed = work.slots(Kind::Payment).filter(|&slot| work.is_escrowed(slot)).collect();
+    without(work, escrowed, match_payments);
+    adopted::for_recorded_refunds(work);
+    named_senders::apply(work);
+    escrow_refunds::apply(work);
     // Until its escrow's events are read, a void would pass for the refund that claims its transaction.
-    let unread = ledger.slots(Kind::Refund).filter(|&slot| ledger.escrow_history(slot) == History::Scanning).collect();
-    without(ledger, unread, match_refunds);
-    near_misses::refunds_long_before_approval(ledger);
-    adopted::apply(ledger);
-    undeclared::apply(ledger);
-    near_misses::apply(ledger);
+    let unread = work.slots(Kind::Refund).filter(|&slot| work.escrow_history(slot) == History::Scanning).collect();
+    without(work, unread, match_refunds);
+    near_misses::refunds_long_before_approval(work);
+    adopted::apply(work);
+    undeclared::apply(work);
+    near_misses::apply(work);
 }
 
-fn match_payments(ledger: &mut Ledger<'_>) {
-    claims::by_tx_hash(ledger, Kind::Payment);
-    claims::by_nonce(ledger);
+fn match_payments(work: &mut WorkingSet<'_>) {
+    claims::by_tx_hash(work, Kind::Payment);
+    claims::by_nonce(work);
 
-    let claimed = claims::claimed_by_refunds(ledger);
-    let mut set_aside = take_out(ledger, claimed);
-    exact::in_window(ledger, Kind::Payment);
-    batch::apply(ledger, Kind::Payment);
-    exact::late(ledger);
-    amount::apply(ledger);
+    let claimed = claims::claimed_by_refunds(work);
+    let mut set_aside = take_out(work, claimed);
+    exact::in_window(work, Kind::Payment);
+    batch::apply(work, Kind::Payment);
+    exact::late(work);
+    amount::apply(work);
 
-    let like_refunds = shaped_like_refunds(ledger);
-    set_aside.extend(take_out(ledger, like_refunds));
-    party::apply(ledger, Kind::Payment);
-    let sent_back = surplus::sent_back_by_stale_wallets(ledger);
-    set_aside.extend(take_out(ledger, sent_back));
-    surplus::apply(ledger, Kind::Payment);
-    party::late(ledger);
+    let like_refunds = shaped_like_refunds(work);
+    set_aside.extend(take_out(work, like_refunds));
+    party::apply(work, Kind::Payment);
+    let sent_back = surplus::sent_back_by_stale_wallets(work);
+    set_aside.extend(take_out(work, sent_back));
+    surplus::apply(work, Kind::Payment);
+    party::late(work);
 
     for (position, amount) in set_aside {
-        ledger.left[position] = amount;
+        work.left[position] = amount;
     }
 }
 
-fn match_refunds(ledger: &mut Ledger<'_>) {
-    claims::by_tx_hash(ledger, Kind::Refund);
-    exact::in_window(ledger, Kind::Refund);
-    batch::apply(ledger, Kind::Refund);
-    batch::of_small_refunds(ledger);
-    resent::apply(ledger);
-    surplus::after_settlements(ledger);
-    party::apply(ledger, Kind::Refund);
-    surplus::apply(ledger, Kind::Refund);
-    misdirected::apply(ledger);
+fn match_refunds(work: &mut WorkingSet<'_>) {
+    claims::by_tx_hash(work, Kind::Refund);
+    exact::in_window(work, Kind::Refund);
+    batch::apply(work, Kind::Refund);
+    batch::of_small_refunds(work);
+    resent::apply(work);
+    surplus::after_settlements(work);
+    party::apply(work, Kind::Refund);
+    surplus::apply(work, Kind::Refund);
+    misdirected::apply(work);
 }
 
 /// Runs other rules without these obligations.
-fn without(ledger: &mut Ledger<'_>, slots: Vec<Slot>, rules: impl FnOnce(&mut Ledger<'_>)) {
-    slots.iter().for_each(|&slot| ledger.obligations[slot].takes_part = false);
-    rules(ledger);
-    slots.iter().for_each(|&slot| ledger.obligations[slot].takes_part = true);
+fn without(work: &mut WorkingSet<'_>, slots: Vec<Slot>, rules: impl FnOnce(&mut WorkingSet<'_>)) {
+    slots.iter().for_each(|&slot| work.obligations[slot].takes_part = false);
+    rules(work);
+    slots.iter().for_each(|&slot| work.obligations[slot].takes_part = true);
 }
 
 /// Hides transfers from the rules, and returns what was left of each.
-fn take_out(ledger: &mut Ledger<'_>, positions: Vec<Position>) -> Vec<(Position, Amount)> {
-    positions.into_iter().map(|position| (position, std::mem::take(&mut ledger.left[position]))).collect()
+fn take_out(work: &mut WorkingSet<'_>, positions: Vec<Position>) -> Vec<(Position, Amount)> {
+    positions.into_iter().map(|position| (position, std::mem::take(&mut work.left[position]))).collect()
 }
 
 /// Free transfers that are a recorded refund's amount between that refund's parties.
-fn shaped_like_refunds(ledger: &mut Ledger<'_>) -> Vec<Position> {
-    let everywhere = 0..ledger.transfers.len();
-    let windows = ledger.slots(Kind::Refund).map(|slot| (slot, everywhere.clone())).collect();
+fn shaped_like_refunds(work: &mut WorkingSet<'_>) -> Vec<Position> {
+    let everywhere = 0..work.transfers.len();
+    let windows = work.slots(Kind::Refund).map(|slot| (slot, everywhere.clone())).collect();
     let mut found = Vec::new();
     super::sweep::sweep(
-        ledger,
+        work,
         windows,
-        |ledger, slot| with_amount(ledger, slot, ledger.obligations[slot].amount),
-        |ledger, queues, position| {
-            if queues.takers(ledger, &route_and_amount(ledger, Kind::Refund, position), position).next().is_some() {
+        |work, slot| with_amount(work, slot, work.obligations[slot].amount),
+        |work, queues, position| {
+            if queues.takers(work, &route_and_amount(work, Kind::Refund, position), position).next().is_some() {
                 found.push(position);
             }
         },
@@ -113,24 +113,24 @@ fn shaped_like_refunds(ledger: &mut Ledger<'_>) -> Vec<Position> {
     found
 }
 
-fn open_windows(ledger: &Ledger<'_>, kind: Kind) -> Vec<(Slot, Range<Position>)> {
-    ledger.open_slots(kind).map(|slot| (slot, ledger.window(slot))).collect()
+fn open_windows(work: &WorkingSet<'_>, kind: Kind) -> Vec<(Slot, Range<Position>)> {
+    work.open_slots(kind).map(|slot| (slot, work.window(slot))).collect()
 }
 
 /// An obligation's routes, for as long as it is owed anything.
-fn open_routes(ledger: &Ledger<'_>, slot: Slot) -> Keys<Route> {
-    if ledger.owed(slot).is_zero() { Keys::new() } else { ledger.routes(slot) }
+fn open_routes(work: &WorkingSet<'_>, slot: Slot) -> Keys<Route> {
+    if work.owed(slot).is_zero() { Keys::new() } else { work.routes(slot) }
 }
 
-fn with_amount(ledger: &Ledger<'_>, slot: Slot, amount: Amount) -> Keys<(Route, Amount)> {
-    if amount.is_zero() { Keys::new() } else { ledger.routes(slot).into_iter().map(|route| (route, amount)).collect() }
+fn with_amount(work: &WorkingSet<'_>, slot: Slot, amount: Amount) -> Keys<(Route, Amount)> {
+    if amount.is_zero() { Keys::new() } else { work.routes(slot).into_iter().map(|route| (route, amount)).collect() }
 }
 
-fn route_and_amount(ledger: &Ledger<'_>, kind: Kind, position: Position) -> (Route, Amount) {
-    (ledger.route_of(kind, position), ledger.left[position])
+fn route_and_amount(work: &WorkingSet<'_>, kind: Kind, position: Position) -> (Route, Amount) {
+    (work.route_of(kind, position), work.left[position])
 }
 
 /// The routes of the free transfers, so that weak rules can pass over the many obligations that have none.
-fn free_routes(ledger: &Ledger<'_>, route_of: impl Fn(Position) -> Route) -> HashSet<Route> {
-    ledger.free_positions().map(route_of).collect()
+fn free_routes(work: &WorkingSet<'_>, route_of: impl Fn(Position) -> Route) -> HashSet<Route> {
+    work.free_positions().map(route_of).collect()
 }

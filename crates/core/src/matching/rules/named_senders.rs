@@ -2,23 +2,23 @@
 
 use foldhash::HashSet;
 
-use crate::matching::ledger::{Kind, Ledger};
+use crate::matching::working_set::{Kind, WorkingSet};
 
 /// It runs once the payments are matched, since those say where a refund is owed.
-pub fn apply(ledger: &mut Ledger<'_>) {
+pub fn apply(work: &mut WorkingSet<'_>) {
     let mut named = HashSet::default();
-    for slot in ledger.slots(Kind::Refund) {
-        if let Some(sender) = ledger.obligations[slot].refund.and_then(|refund| refund.sender) {
-            named.extend(ledger.accepted_destinations(slot).into_iter().map(|to| (sender, to)));
+    for slot in work.slots(Kind::Refund) {
+        if let Some(sender) = work.obligations[slot].refund.and_then(|refund| refund.sender) {
+            named.extend(work.accepted_destinations(slot).into_iter().map(|to| (sender, to)));
         }
     }
     if named.is_empty() {
         return;
     }
-    for position in ledger.free_positions().collect::<Vec<_>>() {
-        let last = ledger.way(position).and_then(|way| way.legs.last());
+    for position in work.free_positions().collect::<Vec<_>>() {
+        let last = work.way(position).and_then(|way| way.legs.last());
         if let Some(last) = last.filter(|last| named.contains(&(last.from, last.to))) {
-            ledger.transfers[position] = last;
+            work.transfers[position] = last;
         }
     }
 }

@@ -2,28 +2,28 @@
 
 use super::{route_and_amount, with_amount};
 use crate::domain::{Amount, Outcome, Rule};
-use crate::matching::ledger::{Allocation, Kind, Ledger, Slot};
 use crate::matching::sweep::sweep;
+use crate::matching::working_set::{Allocation, Kind, Slot, WorkingSet};
 
-pub fn apply(ledger: &mut Ledger<'_>) {
-    let windows = (ledger.slots(Kind::Refund))
+pub fn apply(work: &mut WorkingSet<'_>) {
+    let windows = (work.slots(Kind::Refund))
         .filter_map(|slot| {
-            let first = ledger.obligations[slot].allocations.iter().find(|part| is_stranded(part))?;
-            Some((slot, first.position + 1..ledger.transfers.len()))
+            let first = work.obligations[slot].allocations.iter().find(|part| is_stranded(part))?;
+            Some((slot, first.position + 1..work.transfers.len()))
         })
         .collect();
     sweep(
-        ledger,
+        work,
         windows,
-        |ledger, slot| with_amount(ledger, slot, not_yet_resent(ledger, slot)),
-        |ledger, queues, position| {
-            let transfer = ledger.transfers[position];
-            if ledger.parties.is_stale(transfer.to, transfer.timestamp) {
+        |work, slot| with_amount(work, slot, not_yet_resent(work, slot)),
+        |work, queues, position| {
+            let transfer = work.transfers[position];
+            if work.parties.is_stale(transfer.to, transfer.timestamp) {
                 return;
             }
-            let oldest = queues.takers(ledger, &route_and_amount(ledger, Kind::Refund, position), position).next();
+            let oldest = queues.takers(work, &route_and_amount(work, Kind::Refund, position), position).next();
             if let Some(slot) = oldest {
-                ledger.allocate_rest(slot, position, Rule::Resent);
+                work.allocate_rest(slot, position, Rule::Resent);
             }
         },
     );
@@ -33,9 +33,9 @@ fn is_stranded(part: &Allocation) -> bool {
     part.outcome == Some(Outcome::Stranded)
 }
 
-fn not_yet_resent(ledger: &Ledger<'_>, slot: Slot) -> Amount {
+fn not_yet_resent(work: &WorkingSet<'_>, slot: Slot) -> Amount {
     let sum = |counts: fn(&Allocation) -> bool| -> Amount {
-        ledger.obligations[slot].allocations.iter().filter(|part| counts(part)).map(|part| part.amount).sum()
+        work.obligations[slot].allocations.iter().filter(|part| counts(part)).map(|part| part.amount).sum()
     };
     sum(is_stranded) - sum(|part| part.rule == Rule::Resent)
 }

@@ -4,57 +4,57 @@ use foldhash::HashMap;
 
 use super::free_routes;
 use crate::domain::{Amount, Outcome, Refund, Rule};
-use crate::matching::ledger::{Allocation, Kind, Ledger, Position, Route, Routes, Slot, Source};
 use crate::matching::sweep::sweep;
+use crate::matching::working_set::{Allocation, Kind, Position, Route, Routes, Slot, Source, WorkingSet};
 
-pub fn apply(ledger: &mut Ledger<'_>) {
-    let in_use = free_routes(ledger, |position| route_of(ledger, position));
+pub fn apply(work: &mut WorkingSet<'_>) {
+    let in_use = free_routes(work, |position| route_of(work, position));
     let mut most_paid: HashMap<Route, Amount> = HashMap::default();
     let mut windows = Vec::new();
-    for slot in ledger.slots(Kind::Payment) {
-        let Some(paid) = ledger.first_payment(slot) else { continue };
-        let mut routes = routes_back(ledger, slot).into_iter().filter(|route| in_use.contains(route)).peekable();
+    for slot in work.slots(Kind::Payment) {
+        let Some(paid) = work.first_payment(slot) else { continue };
+        let mut routes = routes_back(work, slot).into_iter().filter(|route| in_use.contains(route)).peekable();
         if routes.peek().is_some() {
-            windows.push((slot, paid + 1..ledger.transfers.len()));
+            windows.push((slot, paid + 1..work.transfers.len()));
         }
         for route in routes {
             let most = most_paid.entry(route).or_default();
-            *most = ledger.order_paid(slot).max(*most);
+            *most = work.order_paid(slot).max(*most);
         }
     }
 
-    let declared = sent_for_recorded_refunds(ledger);
-    let keys = |ledger: &Ledger<'_>, slot: Slot| {
-        let obligation = &ledger.obligations[slot];
-        let undeclared: Amount = ledger.undeclared_refunds(slot).iter().map(|part| part.amount).sum();
+    let declared = sent_for_recorded_refunds(work);
+    let keys = |work: &WorkingSet<'_>, slot: Slot| {
+        let obligation = &work.obligations[slot];
+        let undeclared: Amount = work.undeclared_refunds(slot).iter().map(|part| part.amount).sum();
         let kept = obligation.filled - undeclared - declared.get(&slot).copied().unwrap_or_default();
         let amounts = [None, Some(kept - obligation.amount), Some(kept.min(obligation.amount))];
-        routes_back(ledger, slot).into_iter().flat_map(|route| amounts.map(|amount| (route, amount))).collect()
+        routes_back(work, slot).into_iter().flat_map(|route| amounts.map(|amount| (route, amount))).collect()
     };
-    sweep(ledger, windows, keys, |ledger, queues, position| {
-        let (route, amount) = (route_of(ledger, position), ledger.left[position]);
+    sweep(work, windows, keys, |work, queues, position| {
+        let (route, amount) = (route_of(work, position), work.left[position]);
         if most_paid.get(&route).is_none_or(|&most| most < amount) {
             return;
         }
         let newest = [Some(amount), None].into_iter().find_map(|wanted| {
             (queues.waiting(&(route, wanted)))
-                .rfind(|&slot| ledger.is_allowed(slot, position) && amount <= ledger.order_paid(slot))
+                .rfind(|&slot| work.is_allowed(slot, position) && amount <= work.order_paid(slot))
         });
         if let Some(slot) = newest {
-            let outcome = Some(ledger.first_outcome(position, Rule::Undeclared));
+            let outcome = Some(work.first_outcome(position, Rule::Undeclared));
             let part = Allocation { position, amount, rule: Rule::Undeclared, outcome };
-            let parts = ledger.undeclared.entry(slot).or_default();
+            let parts = work.undeclared.entry(slot).or_default();
             parts.insert(parts.partition_point(|earlier| earlier.position <= position), part);
-            ledger.left[position] = Amount::ZERO;
-            ledger.touched.push(slot);
+            work.left[position] = Amount::ZERO;
+            work.touched.push(slot);
         }
     });
 }
 
 /// By order slot.
-fn sent_for_recorded_refunds(ledger: &Ledger<'_>) -> HashMap<Slot, Amount> {
+fn sent_for_recorded_refunds(work: &WorkingSet<'_>) -> HashMap<Slot, Amount> {
     let mut sent: HashMap<Slot, Amount> = HashMap::default();
-    for refund in ledger.slots(Kind::Refund).map(|slot| &ledger.obligations[slot]) {
+    for refund in work.slots(Kind::Refund).map(|slot| &work.obligations[slot]) {
         let received = refund.allocations.iter().filter(|part| part.outcome == Some(Outcome::Received));
         *sent.entry(refund.order_slot).or_default() +=
             received.map(|part| part.amount).chain(refund.refund.map(Refund::settled_elsewhere)).sum();
@@ -63,18 +63,18 @@ fn sent_for_recorded_refunds(ledger: &Ledger<'_>) -> HashMap<Slot, Amount> {
 }
 
 /// Unlike a recorded refund, this one is accepted from the payee itself or a guarantor only.
-pub fn route_of(ledger: &Ledger<'_>, position: Position) -> Route {
-    let transfer = ledger.transfers[position];
+pub fn route_of(work: &WorkingSet<'_>, position: Position) -> Route {
+    let transfer = work.transfers[position];
     let source =
-        if ledger.parties.is_guarantor(transfer.from) { Source::Guarantor } else { Source::Address(transfer.from) };
+        if work.parties.is_guarantor(transfer.from) { Source::Guarantor } else { Source::Address(transfer.from) };
     Route { source, to: transfer.to, asset: transfer.asset, carries_nonce: false }
 }
 
-pub fn routes_back(ledger: &Ledger<'_>, slot: Slot) -> Routes {
-    let order = ledger.obligations[slot].order;
-    let sources = [Some(Source::Address(order.payee)), ledger.parties.has_guarantors().then_some(Source::Guarantor)];
-    (ledger.paying_address(slot).into_iter().chain(order.refund_to))
-        .flat_map(|address| ledger.parties.kin(address))
+pub fn routes_back(work: &WorkingSet<'_>, slot: Slot) -> Routes {
+    let order = work.obligations[slot].order;
+    let sources = [Some(Source::Address(order.payee)), work.parties.has_guarantors().then_some(Source::Guarantor)];
+    (work.paying_address(slot).into_iter().chain(order.refund_to))
+        .flat_map(|address| work.parties.kin(address))
         .flat_map(|to| {
             sources.into_iter().flatten().map(move |source| Route {
                 source,

@@ -7,34 +7,34 @@ use foldhash::{HashMap, HashSet};
 
 use crate::domain::{Address, Amount, Asset, ChannelStep, Hash, History, Voucher, VoucherClaim};
 use crate::escrow::channels::{CONTRACT, DEPOSIT_ADDRESSES};
-use crate::matching::ledger::{Ledger, Slot};
+use crate::matching::working_set::{Slot, WorkingSet};
 
 /// How many deposits each transaction holds, by payer, asset and amount.
 type Deposits = HashMap<(Hash, Address, Asset, Amount), usize>;
 
-pub fn apply(ledger: &mut Ledger<'_>) {
+pub fn apply(work: &mut WorkingSet<'_>) {
     let mut channels: BTreeMap<Hash, Vec<(Slot, Voucher)>> = BTreeMap::new();
     let mut unread_payers = HashSet::default();
-    for slot in 0..ledger.order_count {
-        let Some(voucher) = ledger.obligations[slot].order.voucher() else { continue };
+    for slot in 0..work.order_count {
+        let Some(voucher) = work.obligations[slot].order.voucher() else { continue };
         channels.entry(voucher.channel).or_default().push((slot, voucher));
-        unread_payers.extend((ledger.escrow_history(slot) == History::Scanning).then_some(voucher.payer));
+        unread_payers.extend((work.escrow_history(slot) == History::Scanning).then_some(voucher.payer));
     }
     let mut deposits = Deposits::default();
     for (channel, mut vouchers) in channels {
-        keep_its_own(ledger, channel, &mut vouchers);
+        keep_its_own(work, channel, &mut vouchers);
         let Some(&(slot, Voucher { payer, .. })) = vouchers.first() else { continue };
-        for (_, tx_hash, step) in ledger.facts.evidence.channel_steps(channel) {
+        for (_, tx_hash, step) in work.facts.evidence.channel_steps(channel) {
             if let ChannelStep::Deposit { amount, .. } = step {
-                *deposits.entry((tx_hash, payer, ledger.obligations[slot].order.asset, amount)).or_default() += 1;
+                *deposits.entry((tx_hash, payer, work.obligations[slot].order.asset, amount)).or_default() += 1;
             }
         }
-        pay(ledger, channel, vouchers);
+        pay(work, channel, vouchers);
     }
-    for (position, transfer) in ledger.transfers.iter().enumerate() {
+    for (position, transfer) in work.transfers.iter().enumerate() {
         // The contract pays nothing but a receiver's claims and a payer's unclaimed deposit.
         let is_explained = if transfer.from == CONTRACT {
-            ledger.parties.has_channel(transfer.to)
+            work.parties.has_channel(transfer.to)
         } else if DEPOSIT_ADDRESSES.contains(&transfer.to) {
             let logged = deposits.get_mut(&(transfer.tx_hash, transfer.from, transfer.asset, transfer.amount));
             logged.filter(|count| **count > 0).map(|count| *count -= 1).is_some()
@@ -43,34 +43,34 @@ pub fn apply(ledger: &mut Ledger<'_>) {
             false
         };
         if is_explained {
-            ledger.left[position] = Amount::ZERO;
+            work.left[position] = Amount::ZERO;
         }
     }
 }
 
 /// Drops the vouchers whose parties or asset are not those that the channel was opened with.
-fn keep_its_own(ledger: &Ledger<'_>, channel: Hash, vouchers: &mut Vec<(Slot, Voucher)>) {
-    for (.., step) in ledger.facts.evidence.channel_steps(channel) {
+fn keep_its_own(work: &WorkingSet<'_>, channel: Hash, vouchers: &mut Vec<(Slot, Voucher)>) {
+    for (.., step) in work.facts.evidence.channel_steps(channel) {
         if let ChannelStep::Open { payer, receiver, asset } = step {
             return vouchers.retain(|&(slot, voucher)| {
-                let order = ledger.obligations[slot].order;
+                let order = work.obligations[slot].order;
                 (voucher.payer, order.payee, Some(order.asset)) == (payer, receiver, asset)
             });
         }
     }
 }
 
-fn pay(ledger: &mut Ledger<'_>, channel: Hash, mut vouchers: Vec<(Slot, Voucher)>) {
-    let evidence = ledger.facts.evidence;
+fn pay(work: &mut WorkingSet<'_>, channel: Hash, mut vouchers: Vec<(Slot, Voucher)>) {
+    let evidence = work.facts.evidence;
     let claims: Vec<_> = (evidence.channel_steps(channel))
         .filter_map(|(block, tx_hash, step)| match step {
             ChannelStep::Claim { total } => Some((total, block, tx_hash)),
             _ => None,
         })
         .collect();
-    // Each voucher stands for a stretch of the channel's total, and no unit pays two orders. Stretches overlap where a
+    // Each voucher stands for a range of the channel's total, and no unit pays two orders. Ranges overlap where a
     // voucher was never charged, or the seller lost count and began again, so the settled and the newer go first.
-    vouchers.sort_by_key(|&(slot, _)| Reverse((ledger.obligations[slot].order.is_reported_settled(), slot)));
+    vouchers.sort_by_key(|&(slot, _)| Reverse((work.obligations[slot].order.is_reported_settled(), slot)));
     let mut taken: BTreeMap<Amount, Amount> = BTreeMap::new();
     for (slot, Voucher { charge, cumulative, .. }) in vouchers {
         let start = cumulative - charge;
@@ -80,11 +80,11 @@ fn pay(ledger: &mut Ledger<'_>, channel: Hash, mut vouchers: Vec<(Slot, Voucher)
         }
         taken.insert(start, cumulative);
         let first = claims.get(claims.partition_point(|&(total, ..)| total < cumulative));
-        let amount = charge.min(ledger.owed(slot));
-        if let Some(&(_, block, tx_hash)) = first.filter(|_| ledger.obligations[slot].takes_part && !amount.is_zero()) {
+        let amount = charge.min(work.owed(slot));
+        if let Some(&(_, block, tx_hash)) = first.filter(|_| work.obligations[slot].takes_part && !amount.is_zero()) {
             let is_final = evidence.is_final(Some(block.number));
-            ledger.obligations[slot].filled += amount;
-            ledger.claims.insert(slot, VoucherClaim { tx_hash, timestamp: block.time, amount, is_final });
+            work.obligations[slot].filled += amount;
+            work.claims.insert(slot, VoucherClaim { tx_hash, timestamp: block.time, amount, is_final });
         }
     }
 }

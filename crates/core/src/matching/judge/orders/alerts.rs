@@ -2,29 +2,29 @@
 
 use super::JudgedOrder;
 use crate::domain::{AlertKind, Amount, History, OrderStatus, Rule, Scheme, Severity, Side, money};
-use crate::matching::judge::claims::Claim;
+use crate::matching::judge::claims::ClaimStatus;
 use crate::matching::judge::parts::first_beyond;
-use crate::matching::ledger::Allocation;
+use crate::matching::working_set::Allocation;
 
 impl JudgedOrder<'_> {
     pub(super) fn payment_alerts(&mut self, status: OrderStatus, history: History) {
-        let ledger = self.verdict.ledger;
+        let work = self.verdict.work;
         // An escrow has a deadline of its own for a capture.
-        if matches!(status, OrderStatus::Overpaid | OrderStatus::Paid) && !ledger.escrows.contains_key(&self.slot) {
+        if matches!(status, OrderStatus::Overpaid | OrderStatus::Paid) && !work.escrows.contains_key(&self.slot) {
             self.late();
         }
         if status == OrderStatus::Overpaid {
             self.overpaid();
         }
-        if history != History::Scanned || ledger.obligations[self.slot].awaits_decision {
+        if history != History::Scanned || work.obligations[self.slot].awaits_decision {
             return;
         }
-        if ledger.wrong_asset.contains_key(&self.slot) {
+        if work.wrong_asset.contains_key(&self.slot) {
             self.wrong_asset();
         }
         match status {
             OrderStatus::Underpaid => self.underpaid(),
-            OrderStatus::Expired | OrderStatus::Pending if !ledger.wrong_asset.contains_key(&self.slot) => {
+            OrderStatus::Expired | OrderStatus::Pending if !work.wrong_asset.contains_key(&self.slot) => {
                 self.unpaid(status == OrderStatus::Expired);
             }
             _ => {}
@@ -32,19 +32,19 @@ impl JudgedOrder<'_> {
     }
 
     fn late(&mut self) {
-        let ledger = self.verdict.ledger;
-        let order = ledger.obligations[self.slot].order;
-        let expiry = ledger.policy.expires_at(order);
+        let work = self.verdict.work;
+        let order = work.obligations[self.slot].order;
+        let expiry = work.policy.expires_at(order);
         let mut total = Amount::ZERO;
         let completing = self.payments.iter().find(|part| {
             total += part.amount;
-            total >= ledger.obligations[self.slot].amount
+            total >= work.obligations[self.slot].amount
         });
-        let Some(part) = completing.filter(|part| ledger.transfers[part.position].timestamp > expiry) else { return };
+        let Some(part) = completing.filter(|part| work.transfers[part.position].timestamp > expiry) else { return };
         let message = format!(
             "Order {} was paid on {}, after it expired on {}. Deliver it, or refund the {}.",
             order.id,
-            ledger.transfers[part.position].timestamp.minute(),
+            work.transfers[part.position].timestamp.minute(),
             expiry.minute(),
             money(order.amount, order.asset),
         );
@@ -52,8 +52,8 @@ impl JudgedOrder<'_> {
     }
 
     fn overpaid(&mut self) {
-        let ledger = self.verdict.ledger;
-        let (order, price) = (ledger.obligations[self.slot].order, ledger.obligations[self.slot].amount);
+        let work = self.verdict.work;
+        let (order, price) = (work.obligations[self.slot].order, work.obligations[self.slot].amount);
         let Some(first) = first_beyond(self.payments.iter().copied(), price + self.refunded) else { return };
         if !self.verdict.grace_is_over(first.position) {
             return;
@@ -71,13 +71,13 @@ impl JudgedOrder<'_> {
             money(price, order.asset),
             if order.side == Side::Sale { "Refund" } else { "Ask the seller to refund" },
             money(extra, order.asset),
-            self.twins.note(ledger, self.slot),
+            self.twins.note(work, self.slot),
         );
         self.verdict.alert((kind, Severity::Warning), extra, Some(repeat.unwrap_or(&first).position), message);
     }
 
     fn underpaid(&mut self) {
-        let order = self.verdict.ledger.obligations[self.slot].order;
+        let order = self.verdict.work.obligations[self.slot].order;
         if self.refunded >= self.paid || !self.verdict.has_paused(self.payments) {
             return;
         }
@@ -94,10 +94,10 @@ impl JudgedOrder<'_> {
     }
 
     fn wrong_asset(&mut self) {
-        let ledger = self.verdict.ledger;
-        let (order, position) = (ledger.obligations[self.slot].order, ledger.wrong_asset[&self.slot]);
-        let transfer = ledger.transfers[position];
-        if !ledger.facts.evidence.is_final(transfer.block_number) || !self.verdict.grace_is_over(position) {
+        let work = self.verdict.work;
+        let (order, position) = (work.obligations[self.slot].order, work.wrong_asset[&self.slot]);
+        let transfer = work.transfers[position];
+        if !work.facts.evidence.is_final(transfer.block_number) || !self.verdict.grace_is_over(position) {
             return;
         }
         let message = format!(
@@ -111,16 +111,16 @@ impl JudgedOrder<'_> {
     }
 
     fn unpaid(&mut self, is_expired: bool) {
-        let ledger = self.verdict.ledger;
-        let order = ledger.obligations[self.slot].order;
+        let work = self.verdict.work;
+        let order = work.obligations[self.slot].order;
         // Many an authorization is never used, and no harm is done.
         if order.scheme == Scheme::BatchSettlement || (order.x402.is_some() && !order.is_reported_settled()) {
             return;
         }
-        let expiry = ledger.policy.expires_at(order);
+        let expiry = work.policy.expires_at(order);
         match self.verdict.claim(self.slot, expiry) {
-            Claim::Known { reverted } => self.verdict.claim_mismatch(self.slot, reverted),
-            Claim::NotOnChain if is_expired => {
+            ClaimStatus::Known { reverted } => self.verdict.claim_mismatch(self.slot, reverted),
+            ClaimStatus::NotOnChain if is_expired => {
                 let (severity, advice) = match order.tx_hash.or(order.nonce).is_some() || order.is_reported_settled() {
                     true => (
                         Severity::Warning,
@@ -133,17 +133,17 @@ impl JudgedOrder<'_> {
                     order.id,
                     money(order.amount, order.asset),
                     expiry.minute(),
-                    self.twins.note(ledger, self.slot),
+                    self.twins.note(work, self.slot),
                 );
                 self.verdict.alert((AlertKind::PaymentMissing, severity), order.amount, None, message).occurred_at =
                     Some(expiry);
             }
-            Claim::NotOnChain | Claim::Unsettled => {}
+            ClaimStatus::NotOnChain | ClaimStatus::Unsettled => {}
         }
     }
 
     pub(super) fn refunded_more_than_paid(&mut self, first: &Allocation) {
-        let obligation = &self.verdict.ledger.obligations[self.slot];
+        let obligation = &self.verdict.work.obligations[self.slot];
         if !self.verdict.grace_is_over(first.position) {
             return;
         }

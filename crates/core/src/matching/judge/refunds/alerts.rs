@@ -5,24 +5,24 @@ use crate::domain::{
     AbsenceProof, AlertKind, Amount, Channel, RefundBook, RefundStatus, Severity, Side, Timestamp, money,
 };
 use crate::matching::judge::parts::{first_beyond, sum};
-use crate::matching::ledger::Allocation;
+use crate::matching::working_set::Allocation;
 use crate::matching::{Arrival, Need};
 
 impl JudgedRefund<'_> {
     fn elsewhere(&self) -> String {
         let Some(last) = self.refund.settlements.last() else { return String::new() };
-        let asset = self.verdict.ledger.obligations[self.slot].order.asset;
+        let asset = self.verdict.work.obligations[self.slot].order.asset;
         format!(", beside {} by {}", money(self.refund.settled_elsewhere(), asset), last.channel)
     }
 
     pub(super) fn losses(&mut self, stranded: &[&Allocation], misdirected: &[&Allocation], status: RefundStatus) {
-        let ledger = self.verdict.ledger;
-        let order = ledger.obligations[self.slot].order;
-        let destinations = ledger.accepted_destinations(self.slot);
+        let work = self.verdict.work;
+        let order = work.obligations[self.slot].order;
+        let destinations = work.accepted_destinations(self.slot);
         let (mut stale, mut wrong_asset, mut wrong_address) = (stranded.to_vec(), Vec::new(), Vec::new());
         for &part in misdirected {
-            match ledger.transfers[part.position] {
-                sent if ledger.parties.is_stale(sent.to, sent.timestamp) => stale.push(part),
+            match work.transfers[part.position] {
+                sent if work.parties.is_stale(sent.to, sent.timestamp) => stale.push(part),
                 sent if destinations.contains(&sent.to) => wrong_asset.push(part),
                 _ => wrong_address.push(part),
             }
@@ -39,10 +39,10 @@ impl JudgedRefund<'_> {
             [(AlertKind::RefundWrongAsset, wrong_asset), (AlertKind::RefundWrongDestination, wrong_address)]
         {
             let Some(last) = parts.last() else { continue };
-            let (sent, amount) = (ledger.transfers[last.position], sum(parts.iter().copied()));
+            let (sent, amount) = (work.transfers[last.position], sum(parts.iter().copied()));
             let fault = match destinations.first() {
                 _ if kind == AlertKind::RefundWrongAsset => format!("but it is owed in {}", order.asset),
-                Some(right) if right.looks() == sent.to.looks() => {
+                Some(right) if right.shown_digits() == sent.to.shown_digits() => {
                     format!("a lookalike of {right} that was probably planted to be copied")
                 }
                 Some(right) => format!("not to {right}"),
@@ -62,7 +62,7 @@ impl JudgedRefund<'_> {
         if !self.verdict.grace_is_over(first.position) {
             return;
         }
-        let asset = self.verdict.ledger.obligations[self.slot].order.asset;
+        let asset = self.verdict.work.obligations[self.slot].order.asset;
         let total = sum(received.iter().copied());
         let message = format!(
             "Refund {} was approved for {}, but {} arrived{}. Stop any further transfer, and settle the extra {} with \
@@ -81,7 +81,7 @@ impl JudgedRefund<'_> {
         if !self.verdict.has_paused(received) {
             return;
         }
-        let order = self.verdict.ledger.obligations[self.slot].order;
+        let order = self.verdict.work.obligations[self.slot].order;
         let total = sum(received.iter().copied());
         let message = format!(
             "Refund {} is short: {} of {} arrived{}. {} the other {}, due {}.",
@@ -102,17 +102,17 @@ impl JudgedRefund<'_> {
 
     /// `approved` is what the order's refunds come to, up to and with this one.
     pub(super) fn exceeds_payment(&mut self, approved: Amount) {
-        let ledger = self.verdict.ledger;
-        let order_slot = ledger.obligations[self.slot].order_slot;
-        let (payment, paid) = (&ledger.obligations[order_slot], ledger.order_paid(self.slot));
+        let work = self.verdict.work;
+        let order_slot = work.obligations[self.slot].order_slot;
+        let (payment, paid) = (&work.obligations[order_slot], work.order_paid(self.slot));
         if approved <= paid || payment.awaits_decision {
             return;
         }
         // The payment may be on its way. A voucher or a hold is money that the seller has yet to take.
-        let is_untaken = payment.order.voucher().is_some() || ledger.escrows.contains_key(&order_slot);
+        let is_untaken = payment.order.voucher().is_some() || work.escrows.contains_key(&order_slot);
         // A processor's payment that names no transaction can never be seen, and so never expires.
         let is_unseen = payment.order.expires_at == Some(Timestamp::MAX) && paid.is_zero();
-        let grace_ends = self.refund.dated_at() + ledger.policy.grace;
+        let grace_ends = self.refund.dated_at() + work.policy.grace;
         if approved <= payment.amount && (is_untaken || is_unseen || !self.verdict.has_reached(grace_ends)) {
             return;
         }
@@ -135,7 +135,7 @@ impl JudgedRefund<'_> {
     }
 
     pub(super) fn needs_address(&mut self, book: &RefundBook) {
-        let (order, owed) = (self.verdict.ledger.obligations[self.slot].order, book.outstanding(self.refund.amount));
+        let (order, owed) = (self.verdict.work.obligations[self.slot].order, book.outstanding(self.refund.amount));
         let message = format!(
             "Refund {} of {} has nowhere to go: the payment of order {} was minted, as by a bridge, so no address paid \
              it. Ask the customer for one, and record it as the refund's destination. It is due on {}.",
@@ -150,17 +150,17 @@ impl JudgedRefund<'_> {
     }
 
     fn strangers_refund(&mut self, owed: Amount) -> Option<Arrival> {
-        let ledger = self.verdict.ledger;
-        if let Some(address) = ledger.owed_to(self.slot).filter(|_| ledger.examiner().infers()) {
-            self.verdict.need(Need::Wallet { address, since: ledger.paid_at(self.slot) });
+        let work = self.verdict.work;
+        if let Some(address) = work.owed_to(self.slot).filter(|_| work.examiner().infers()) {
+            self.verdict.need(Need::Wallet { address, since: work.paid_at(self.slot) });
         }
-        self.around.strangers_refund(ledger, self.slot, owed, self.opens_at())
+        self.around.strangers_refund(work, self.slot, owed, self.opens_at())
     }
 
     pub(super) fn missing(&mut self, book: &RefundBook) {
-        let ledger = self.verdict.ledger;
-        let obligation = &ledger.obligations[self.slot];
-        let (order, destination, proof) = (obligation.order, ledger.owed_to(self.slot), self.proof());
+        let work = self.verdict.work;
+        let obligation = &work.obligations[self.slot];
+        let (order, destination, proof) = (obligation.order, work.owed_to(self.slot), self.proof());
         let mut message = format!(
             "Refund {} of {} for order {} was due on {} and has not arrived{}.",
             self.refund.id,
@@ -177,30 +177,29 @@ impl JudgedRefund<'_> {
             Some(AbsenceProof::SecondReading) => " No balance could confirm this, so the chain was read a second time.",
             None => "",
         };
-        let is_stale = destination.and_then(|address| ledger.parties.wallet(address)?.stale_from()).is_some();
+        let is_stale = destination.and_then(|address| work.parties.wallet(address)?.stale_from()).is_some();
         let doubts = [
             AlertKind::RefundDestinationStale,
             AlertKind::RefundUnverifiedDestination,
             AlertKind::RefundExceedsPayment,
         ];
         let is_held_back = is_stale || self.verdict.finding.alerts.iter().any(|alert| doubts.contains(&alert.kind));
-        let (undeclared, owed) =
-            (ledger.undeclared_refunds(obligation.order_slot), book.outstanding(self.refund.amount));
+        let (undeclared, owed) = (work.undeclared_refunds(obligation.order_slot), book.outstanding(self.refund.amount));
         message += &match undeclared.last() {
             Some(last) => format!(
                 " This order has {} of unrecorded refunds, the latest in transaction {}: check that this is not the \
                  same money before any is sent again.",
                 money(sum(undeclared), order.asset),
-                ledger.transfers[last.position].tx_hash,
+                work.transfers[last.position].tx_hash,
             ),
             None if let Some(arrival) = self.strangers_refund(owed) => format!(" {}", arrival.in_words()),
             None if proof == Some(AbsenceProof::BalanceDisagrees) => {
                 " Look for it in an explorer before any is sent.".to_owned()
             }
-            None if self.refund.amount > ledger.order_paid(self.slot) => {
+            None if self.refund.amount > work.order_paid(self.slot) => {
                 format!(
                     " The order was paid only {}: check the refund before any is sent.",
-                    money(ledger.order_paid(self.slot), order.asset)
+                    money(work.order_paid(self.slot), order.asset)
                 )
             }
             None if self.refund.channel != Channel::Transfer => {
@@ -212,17 +211,17 @@ impl JudgedRefund<'_> {
             None if order.side == Side::Sale => " Send it, or add the transaction that did.".to_owned(),
             None => " Ask the seller to send it, or to name its transaction.".to_owned(),
         };
-        if let Some(wallet) = destination.and_then(|address| ledger.parties.wallet(address))
+        if let Some(wallet) = destination.and_then(|address| work.parties.wallet(address))
             && let Some((since, why)) = wallet.stale_from()
         {
-            let instead = ledger.parties.instead_of(wallet.address);
+            let instead = work.parties.instead_of(wallet.address);
             message += &format!(" That wallet counts as {why} from {}: from then on, use {instead}.", since.minute());
         }
         message.extend(order.call.as_ref().filter(|_| order.side == Side::Purchase).map(|call| call.where_to_ask()));
         if !book.written_off.is_zero() {
             message += &format!(" Of its amount, {} is written off.", money(book.written_off, order.asset));
         }
-        message += &self.around.twins.note(ledger, self.slot);
+        message += &self.around.twins.note(work, self.slot);
         let alert = self.verdict.alert((AlertKind::RefundMissing, Severity::Critical), owed, None, message);
         alert.address = destination;
         alert.proof = proof;

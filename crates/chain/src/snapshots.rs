@@ -1,11 +1,11 @@
-//! A look at a wallet's state: what it is, who controls it, and whether USDC would pay it.
+//! Takes a snapshot of a wallet's state: what it is, who controls it, and whether USDC would pay it.
 
 use alloy_primitives::{hex, keccak256};
 use alloy_sol_types::{SolCall, sol};
 use serde::Deserialize;
 use serde_json::json;
 use settlewatch_core::domain::{Address, Amount, Asset, Hash, Log};
-use settlewatch_core::health::{Control, ControlChange, Look, Moment, Nature};
+use settlewatch_core::health::{Control, ControlChange, Moment, Nature, StateSnapshot};
 
 use super::blocks::quantity;
 use super::contracts::{bytes, contract_call, returned};
@@ -31,11 +31,11 @@ sol! {
     function authCaptureEscrow() returns (address);
 }
 
-pub struct LookRequest {
+pub struct SnapshotRequest {
     pub address: Address,
     pub at: Moment,
-    pub earlier: Option<Look>,
-    /// With no earlier look, control is compared with what it was at this payment.
+    pub earlier: Option<StateSnapshot>,
+    /// With no earlier snapshot, control is compared with what it was at this payment.
     pub paid_block: Option<u64>,
     pub wants_balance: bool,
     /// A transaction in which it sent money, and its block. That may show a contract to be a wallet.
@@ -43,7 +43,7 @@ pub struct LookRequest {
 }
 
 pub struct Sighting {
-    pub look: Look,
+    pub snapshot: StateSnapshot,
     pub change: Option<ControlChange>,
     pub balance: Option<Amount>,
 }
@@ -71,8 +71,8 @@ pub(super) fn code_call(address: Address, block: u64) -> Call {
 }
 
 impl Session<'_> {
-    pub async fn look(&self, request: &LookRequest) -> Result<Sighting, Fault> {
-        let &LookRequest { address, at, earlier, paid_block, wants_balance, send } = request;
+    pub async fn snapshot(&self, request: &SnapshotRequest) -> Result<Sighting, Fault> {
+        let &SnapshotRequest { address, at, earlier, paid_block, wants_balance, send } = request;
         let usdc = self.node.network.usdc();
         let calls = [
             code_call(address, at.block),
@@ -83,7 +83,7 @@ impl Session<'_> {
         let is_blacklisted = isBlacklistedCall::abi_decode_returns(&returned(answers.remove(0))?)
             .map_err(|_| Fault::Unbelievable("no word on whether USDC has blacklisted an address".into()))?;
         let control = self.control(address, &code, at.block).await?;
-        let mut nature = match (control, earlier.map(|look| look.nature)) {
+        let mut nature = match (control, earlier.map(|snapshot| snapshot.nature)) {
             _ if address.is_burn() => Nature::Burn,
             _ if self.node.network.asset_at(address).is_some() => Nature::Token,
             (Control::Owners(_), _) => Nature::SmartWallet,
@@ -91,7 +91,7 @@ impl Session<'_> {
             (_, Some(known)) if known != Nature::Account => known,
             _ => self.contract_nature(address, at.block).await?,
         };
-        let mut has_read_a_send = earlier.is_some_and(|look| look.has_read_a_send);
+        let mut has_read_a_send = earlier.is_some_and(|snapshot| snapshot.has_read_a_send);
         if nature == Nature::OtherContract {
             if self.has_operation_nonce(address, at.block).await?
                 || self.sent_operation(address, send, at.block).await?
@@ -101,20 +101,24 @@ impl Session<'_> {
             has_read_a_send |= send.is_some();
         }
         let before = match (earlier, paid_block) {
-            (Some(look), _) => Some((look.at.block, look.control)),
+            (Some(snapshot), _) => Some((snapshot.at.block, snapshot.control)),
             (None, Some(block)) if control != Control::Plain => {
                 self.old_control(address, block).await?.map(|then| (block, then))
             }
             (None, _) => None,
         };
-        // A smart wallet that is deployed after it was first looked at has not changed hands.
+        // A smart wallet that is deployed after its first snapshot has not changed hands.
         let is_change = |then| then != control && !matches!((then, control), (Control::Plain, Control::Owners(_)));
         let change = match before.filter(|&(block, then)| block < at.block && is_change(then)) {
             Some(before) => Some(self.find_change(address, before, at, control).await?),
             None => None,
         };
         let balance = if wants_balance { Some(self.balance(Asset::Usdc, address, at.block).await?) } else { None };
-        Ok(Sighting { look: Look { at, nature, control, is_blacklisted, has_read_a_send }, change, balance })
+        Ok(Sighting {
+            snapshot: StateSnapshot { at, nature, control, is_blacklisted, has_read_a_send },
+            change,
+            balance,
+        })
     }
 
     pub(super) async fn control(&self, address: Address, code: &[u8], block: u64) -> Result<Control, Fault> {

@@ -1,4 +1,4 @@
-//! The working state of one run of the rules: what is owed, what is free, and what went where.
+//! The matcher's working set, for one run of the rules: what is owed, what is free, and what went where.
 
 mod escrow;
 mod routes;
@@ -21,7 +21,7 @@ pub use routes::{Route, Routes, Source};
 
 /// A transfer's place in chain order.
 pub type Position = usize;
-/// An index into [`Ledger::obligations`]. Within a [`Kind`], lower is older.
+/// An index into [`WorkingSet::obligations`]. Within a [`Kind`], lower is older.
 pub type Slot = usize;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +77,7 @@ pub enum Doubt {
     LongBeforeApproval,
 }
 
-pub struct Ledger<'a> {
+pub struct WorkingSet<'a> {
     pub facts: &'a Facts<'a>,
     pub parties: &'a Parties,
     pub policy: &'a Policy,
@@ -109,7 +109,7 @@ pub struct Ledger<'a> {
     has_nonces: bool,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> WorkingSet<'a> {
     pub fn new(facts: &'a Facts<'a>, hops: &'a Hops<'a>) -> Self {
         let mut transfers = facts.transfers.clone();
         transfers.sort_by_key(|transfer| transfer.chain_order());

@@ -1,6 +1,6 @@
 //! The escrow payments that orders have taken, and how far their events have been read.
 
-use super::{Ledger, Position, Slot};
+use super::{Position, Slot, WorkingSet};
 use crate::domain::{Amount, EscrowStep, EscrowTerms, Followed, History, Scheme, Timestamp, Transfer};
 
 /// An escrow payment, with its transfers in chain order.
@@ -13,7 +13,7 @@ pub struct EscrowPayment {
     pub is_vouched_for: bool,
 }
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     pub fn is_escrowed(&self, slot: Slot) -> bool {
         self.obligations[slot].order.scheme == Scheme::AuthCapture
     }

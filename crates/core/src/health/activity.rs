@@ -1,4 +1,4 @@
-//! What is kept of one wallet: its latest USDC transfers, and its state when last looked at.
+//! What is kept of one wallet: its latest USDC transfers, and the latest snapshot of its state.
 
 use std::collections::BTreeSet;
 
@@ -61,7 +61,7 @@ pub enum Control {
 
 /// A wallet's state at one block.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Look {
+pub struct StateSnapshot {
     pub at: Moment,
     pub nature: Nature,
     pub control: Control,
@@ -81,7 +81,7 @@ pub struct ControlChange {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Life {
+pub struct WalletActivity {
     /// Oldest first, with none missing between the first and the last. A run of receipts may be summed into one.
     flows: Vec<Flow>,
     /// The older flows that were read, and dropped for room.
@@ -100,7 +100,8 @@ pub struct Life {
     has_signed: bool,
     /// At the end of this block.
     balance: Option<(u64, Amount)>,
-    pub look: Option<Look>,
+    #[serde(rename = "look")]
+    pub snapshot: Option<StateSnapshot>,
     pub control_changes: Vec<ControlChange>,
 }
 
@@ -119,7 +120,7 @@ impl Flow {
     }
 }
 
-impl Life {
+impl WalletActivity {
     pub fn flows_until(&self, block: u64) -> &[Flow] {
         &self.flows[..self.flows.partition_point(|flow| flow.at.block <= block)]
     }
@@ -135,20 +136,20 @@ impl Life {
 
     /// Whether it is a contract that has never shown itself to be a wallet.
     pub fn is_mere_contract(&self) -> bool {
-        self.look.is_some_and(|look| !matches!(look.nature, Nature::Account | Nature::SmartWallet))
+        self.snapshot.is_some_and(|snapshot| !matches!(snapshot.nature, Nature::Account | Nature::SmartWallet))
             && !self.has_signed
             && !self.flows.iter().any(|flow| flow.is_authorized)
     }
 
     /// Whether it is such a contract, and of no kind that is known.
     pub fn is_unknown_contract(&self) -> bool {
-        self.look.is_some_and(|look| look.nature == Nature::OtherContract) && self.is_mere_contract()
+        self.snapshot.is_some_and(|snapshot| snapshot.nature == Nature::OtherContract) && self.is_mere_contract()
     }
 
-    /// A send whose receipt may show a contract to be a wallet, if no look has read one.
+    /// A send whose receipt may show a contract to be a wallet, if no snapshot has read one.
     pub fn send_to_read(&self) -> Option<&Flow> {
-        let is_unread = |look: Look| self.is_unknown_contract() && !look.has_read_a_send;
-        self.last_send().filter(|_| self.look.is_none_or(is_unread))
+        let is_unread = |snapshot: StateSnapshot| self.is_unknown_contract() && !snapshot.has_read_a_send;
+        self.last_send().filter(|_| self.snapshot.is_none_or(is_unread))
     }
 
     /// All that was read up to this block, dropped flows included. It is empty if the block lies among those.
@@ -198,7 +199,7 @@ impl Life {
     /// Keeps only what its state has shown.
     pub fn forget_flows(&mut self) {
         *self = Self {
-            look: self.look,
+            snapshot: self.snapshot,
             has_signed: self.has_signed,
             control_changes: std::mem::take(&mut self.control_changes),
             ..Self::default()
@@ -260,10 +261,10 @@ impl Life {
         self.receipts.retain(|flow| flow.at.block <= fork.block);
         self.control_changes.retain(|change| change.by.block <= fork.block);
         if self.control_changes.len() < before.control_changes.len() {
-            self.look = None;
+            self.snapshot = None;
         }
-        if let Some(look) = self.look.as_mut().filter(|look| look.at.block > fork.block) {
-            look.at = fork;
+        if let Some(snapshot) = self.snapshot.as_mut().filter(|snapshot| snapshot.at.block > fork.block) {
+            snapshot.at = fork;
         }
         *self != before
     }

@@ -22,16 +22,16 @@ const MAX_LISTED: usize = 100;
 const AGES: [(u64, &str); 5] = [(2, "0-2"), (7, "3-7"), (30, "8-30"), (90, "31-90"), (u64::MAX, "91+")];
 const USUAL_FLOWS: [Flow; 4] = [Flow::Payments, Flow::Refunds, Flow::UnexplainedIn, Flow::UnexplainedOut];
 
-pub struct Tally {
+pub struct MonthTotals {
     month: Month,
     pub period: Range<Timestamp>,
     as_of: Option<Timestamp>,
     books: BooksConfig,
-    assets: BTreeMap<Asset, AssetTally>,
+    assets: BTreeMap<Asset, AssetTotals>,
 }
 
 #[derive(Default)]
-struct AssetTally {
+struct AssetTotals {
     flows: BTreeMap<Flow, Sum>,
     accounts: Accounts,
     paid_by_guarantors: Net,
@@ -64,36 +64,36 @@ impl Accounts {
     }
 }
 
-impl Tally {
+impl MonthTotals {
     pub fn new(month: Month, period: Range<Timestamp>, as_of: Option<Timestamp>, books: &BooksConfig) -> Self {
         Self { month, period, as_of, books: books.clone(), assets: BTreeMap::new() }
     }
 
     pub fn add(&mut self, entry: &Entry) {
-        let tally = self.assets.entry(entry.asset).or_default();
-        tally.accounts.add(entry);
-        let flows = if entry.corrects.is_some() { &mut tally.adjusted_flows } else { &mut tally.flows };
+        let totals = self.assets.entry(entry.asset).or_default();
+        totals.accounts.add(entry);
+        let flows = if entry.corrects.is_some() { &mut totals.adjusted_flows } else { &mut totals.flows };
         if let Some(flow) = entry.flow.filter(|_| !entry.cash().is_zero()) {
             flows.entry(flow).or_default().add(entry.cash());
         }
         let amounts = || entry.lines.iter().map(|line| line.amount);
         if let Some(corrects) = entry.corrects {
-            tally.adjusted_accounts.add(entry);
-            tally.adjustments += 1;
+            totals.adjusted_accounts.add(entry);
+            totals.adjustments += 1;
             let amount = amounts().filter(|amount| *amount > Net::ZERO).sum();
-            tally.oldest_adjustments.push(Adjustment { corrects, description: entry.memo.clone(), amount });
-            if tally.oldest_adjustments.len() > MAX_LISTED {
-                tally.oldest_adjustments.pop();
+            totals.oldest_adjustments.push(Adjustment { corrects, description: entry.memo.clone(), amount });
+            if totals.oldest_adjustments.len() > MAX_LISTED {
+                totals.oldest_adjustments.pop();
             }
             return;
         }
-        tally.paid_by_guarantors +=
+        totals.paid_by_guarantors +=
             entry.lines.iter().filter(|line| line.account == Account::Guarantor).map(|line| -line.amount).sum();
         if let Some(trade) = &entry.trade {
             let day = self.month.day_of(entry.at, &self.books.time_zone);
             let monday = day.saturating_sub(jiff::Span::new().days(day.weekday().to_monday_zero_offset()));
-            tally.weeks.add(monday.max(self.month.first_day()), trade);
-            tally.counterparties.add(trade.counterparty, trade);
+            totals.weeks.add(monday.max(self.month.first_day()), trade);
+            totals.counterparties.add(trade.counterparty, trade);
         }
     }
 
@@ -124,7 +124,7 @@ impl Tally {
     }
 
     pub fn net_cash(&self) -> BTreeMap<Asset, Net> {
-        self.assets.iter().map(|(&asset, tally)| (asset, tally.net_cash())).collect()
+        self.assets.iter().map(|(&asset, totals)| (asset, totals.net_cash())).collect()
     }
 
     pub fn into_report(
@@ -137,8 +137,8 @@ impl Tally {
         for asset in held.map(|(&asset, _)| asset).chain([Asset::Usdc]) {
             self.assets.entry(asset).or_default();
         }
-        let report = |(asset, tally): (Asset, AssetTally)| {
-            tally.into_report(asset, balances.as_ref().and_then(|balances| balances.get(&asset).copied()), &self.books)
+        let report = |(asset, totals): (Asset, AssetTotals)| {
+            totals.into_report(asset, balances.as_ref().and_then(|balances| balances.get(&asset).copied()), &self.books)
         };
         MonthReport {
             month: self.month,
@@ -154,7 +154,7 @@ impl Tally {
     }
 }
 
-impl AssetTally {
+impl AssetTotals {
     fn net_cash(&self) -> Net {
         self.flows.values().map(|sum| sum.1).sum()
     }

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Kind, Ledger, Obligation, Position, Slot};
+use super::{Kind, Obligation, Position, Slot, WorkingSet};
 use crate::domain::{Address, Asset, Side, Transfer};
 
 /// Who sent a transfer, as far as the rules care.
@@ -25,7 +25,7 @@ pub struct Route {
 
 pub type Routes = SmallVec<[Route; 2]>;
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     pub fn source(&self, sender: Address) -> Source {
         match sender {
             _ if self.parties.is_guarantor(sender) => Source::Guarantor,

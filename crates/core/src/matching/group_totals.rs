@@ -22,44 +22,44 @@ pub struct Share {
 }
 
 #[derive(Default)]
-struct Tally {
+struct GroupTotal {
     members: BTreeMap<(Timestamp, String), (Amount, Asset)>,
     sums: BTreeMap<Asset, Amount>,
 }
 
-impl Tally {
+impl GroupTotal {
     fn total(&self) -> Amount {
         self.sums.values().copied().sum()
     }
 }
 
 #[derive(Default)]
-pub struct Tallies {
+pub struct GroupTotals {
     shares: HashMap<Subject, Vec<Share>>,
-    groups: BTreeMap<Group, Tally>,
+    groups: BTreeMap<Group, GroupTotal>,
     changed: BTreeSet<Group>,
 }
 
-impl Tallies {
+impl GroupTotals {
     /// Makes these the subject's shares.
     pub fn set(&mut self, subject: &Subject, shares: Vec<Share>) {
         if self.shares.get(subject).map_or(&[][..], Vec::as_slice) == shares {
             return;
         }
         for share in self.shares.remove(subject).unwrap_or_default() {
-            let tally = self.groups.entry(share.group.clone()).or_default();
-            tally.members.remove(&(share.at, share.id));
-            *tally.sums.entry(share.asset).or_default() -= share.amount;
-            tally.sums.retain(|_, sum| !sum.is_zero());
-            if tally.members.is_empty() {
+            let group_total = self.groups.entry(share.group.clone()).or_default();
+            group_total.members.remove(&(share.at, share.id));
+            *group_total.sums.entry(share.asset).or_default() -= share.amount;
+            group_total.sums.retain(|_, sum| !sum.is_zero());
+            if group_total.members.is_empty() {
                 self.groups.remove(&share.group);
             }
             self.changed.insert(share.group);
         }
         for share in &shares {
-            let tally = self.groups.entry(share.group.clone()).or_default();
-            tally.members.insert((share.at, share.id.clone()), (share.amount, share.asset));
-            *tally.sums.entry(share.asset).or_default() += share.amount;
+            let group_total = self.groups.entry(share.group.clone()).or_default();
+            group_total.members.insert((share.at, share.id.clone()), (share.amount, share.asset));
+            *group_total.sums.entry(share.asset).or_default() += share.amount;
             self.changed.insert(share.group.clone());
         }
         if !shares.is_empty() {
@@ -86,12 +86,16 @@ impl Tallies {
 
     /// The ids in a group, oldest first.
     pub fn members(&self, group: &Group) -> impl DoubleEndedIterator<Item = (Timestamp, &str)> + use<'_> {
-        self.groups.get(group).into_iter().flat_map(|tally| tally.members.keys()).map(|(at, id)| (*at, &**id))
+        self.groups
+            .get(group)
+            .into_iter()
+            .flat_map(|group_total| group_total.members.keys())
+            .map(|(at, id)| (*at, &**id))
     }
 
     /// Tokens count at par.
     pub fn total(&self, group: &Group) -> Amount {
-        self.groups.get(group).map(Tally::total).unwrap_or_default()
+        self.groups.get(group).map(GroupTotal::total).unwrap_or_default()
     }
 
     pub fn groups_of(&self, subject: &Subject) -> impl Iterator<Item = &Group> + use<'_> {
@@ -102,18 +106,18 @@ impl Tallies {
     pub fn take_changed(&mut self, policy: &Policy) -> Vec<(Subject, Finding)> {
         (std::mem::take(&mut self.changed).into_iter())
             .map(|group| {
-                let alert = self.groups.get(&group).and_then(|tally| alert(&group, tally, &policy.limits));
+                let alert = self.groups.get(&group).and_then(|group_total| alert(&group, group_total, &policy.limits));
                 (Subject::Group(group), Finding { alerts: alert.into_iter().collect(), ..Finding::default() })
             })
             .collect()
     }
 }
 
-fn alert(group: &Group, tally: &Tally, limits: &Limits) -> Option<Alert> {
+fn alert(group: &Group, group_total: &GroupTotal, limits: &Limits) -> Option<Alert> {
     use AlertKind::*;
-    let (count, total) = (tally.members.len(), tally.total());
-    let (newest_at, newest) = tally.members.keys().next_back()?;
-    let sum = tally.sums.iter().map(|(&asset, &sum)| money(sum, asset)).collect::<Vec<_>>().join(" and ");
+    let (count, total) = (group_total.members.len(), group_total.total());
+    let (newest_at, newest) = group_total.members.keys().next_back()?;
+    let sum = group_total.sums.iter().map(|(&asset, &sum)| money(sum, asset)).collect::<Vec<_>>().join(" and ");
     let payments = match count {
         1 => format!("1 payment of {sum} (order {newest})"),
         _ => format!("{count} payments of {sum} in all (the latest is order {newest})"),
@@ -156,7 +160,7 @@ fn alert(group: &Group, tally: &Tally, limits: &Limits) -> Option<Alert> {
             (MerchantOverCap, Some(seller), over(limits.per_merchant, whose)?)
         }
         &Group::Merchant(seller) => {
-            let ((at, id), &(amount, asset)) = tally.members.first_key_value().filter(|_| limits.new_merchant)?;
+            let ((at, id), &(amount, asset)) = group_total.members.first_key_value().filter(|_| limits.new_merchant)?;
             let message = format!(
                 "Order {id}, for {}, is the first with the merchant {seller}. Check that it should be paid.",
                 money(amount, asset)
@@ -183,7 +187,7 @@ fn alert(group: &Group, tally: &Tally, limits: &Limits) -> Option<Alert> {
         order_id: (count == 1).then(|| newest.clone()),
         counterparty,
         amount: Some(total),
-        asset: tally.sums.keys().next().copied().filter(|_| tally.sums.len() == 1),
+        asset: group_total.sums.keys().next().copied().filter(|_| group_total.sums.len() == 1),
         occurred_at: Some(*newest_at),
         ..Alert::new(&Subject::Group(group.clone()), kind, severity, message)
     })

@@ -8,28 +8,28 @@ use super::notice::Change;
 use crate::config::alerts::Channel;
 use crate::config::destinations::Destination;
 use crate::routing::{Interest, interest};
-use crate::store::outbox::{Stage, Standing};
+use crate::store::outbox::{NoticeState, Stage};
 
 pub struct Situation<'a> {
     pub channel: &'a Channel,
     pub view: &'a AlertView,
-    pub standing: Option<Standing>,
+    pub notice_state: Option<NoticeState>,
     /// Whether it is from before `alerts.since`.
     pub is_history: bool,
     pub now: Timestamp,
 }
 
-/// The new standing, and what to send.
-pub type Step = (Option<Standing>, Vec<Change>);
+/// The channel's new state, and what to send.
+pub type Step = (Option<NoticeState>, Vec<Change>);
 
 impl Situation<'_> {
-    /// The standing, if the channel has heard of the alert.
-    pub fn told(&self) -> Option<Standing> {
-        self.standing.filter(|standing| standing.stage != Stage::Held)
+    /// The channel's state, if it has heard of the alert.
+    pub fn told(&self) -> Option<NoticeState> {
+        self.notice_state.filter(|notice_state| notice_state.stage != Stage::Held)
     }
 
-    fn at(&self, stage: Stage) -> Option<Standing> {
-        Some(Standing { stage, severity: self.view.alert.severity, since: self.now })
+    fn at(&self, stage: Stage) -> Option<NoticeState> {
+        Some(NoticeState { stage, severity: self.view.alert.severity, since: self.now })
     }
 
     fn interest(&self) -> Interest {
@@ -52,8 +52,8 @@ impl Situation<'_> {
             }
             (Change::Opened | Change::Updated, None) => self.introduce(),
             (Change::Resolved, told) => (None, told.map(|_| change).into_iter().collect()),
-            (_, Some(_)) if !matches!(destination, Destination::Alertmanager(_)) => (self.standing, vec![change]),
-            _ => (self.standing, vec![]),
+            (_, Some(_)) if !matches!(destination, Destination::Alertmanager(_)) => (self.notice_state, vec![change]),
+            _ => (self.notice_state, vec![]),
         }
     }
 
@@ -69,21 +69,23 @@ impl Situation<'_> {
     pub fn review(&self, escalate_after: Option<Duration>) -> Step {
         let AlertView { alert, acknowledged, snoozed_until, opened_at, .. } = self.view;
         let is_in_hand = acknowledged.is_some() || snoozed_until.is_some_and(|until| until > self.now);
-        let unchanged = (self.standing, vec![]);
-        let Some(standing) = self.standing else { return if is_in_hand { unchanged } else { self.introduce() } };
-        if standing.severity != alert.severity {
+        let unchanged = (self.notice_state, vec![]);
+        let Some(notice_state) = self.notice_state else {
+            return if is_in_hand { unchanged } else { self.introduce() };
+        };
+        if notice_state.severity != alert.severity {
             return self.after(Change::Updated);
         }
-        if standing.since < *opened_at {
+        if notice_state.since < *opened_at {
             return self.after(Change::Opened);
         }
         if is_in_hand || self.is_history {
             return unchanged;
         }
         let is_overdue = alert.severity == Severity::Critical
-            && escalate_after.is_some_and(|wait| standing.since + wait <= self.now);
+            && escalate_after.is_some_and(|wait| notice_state.since + wait <= self.now);
         // The other services have their own ways to insist.
-        let may_escalate = match standing.stage {
+        let may_escalate = match notice_state.stage {
             Stage::Held if self.interest() != Interest::OnEscalation => return self.introduce(),
             Stage::Held => true,
             Stage::Told => self.channel.destination.is_read_by_people(),
@@ -109,29 +111,30 @@ mod tests {
     const ALERTMANAGER: &str = "[[alerts.alertmanager]]\nurl = 'http://127.0.0.1:1'\n";
 
     /// One critical alert of ten dollars, on one channel that escalates after 100 seconds.
-    struct Life {
+    struct Subscriber {
         channel: Channel,
         view: AlertView,
-        standing: Option<Standing>,
+        notice_state: Option<NoticeState>,
         is_history: bool,
     }
 
-    impl Life {
+    impl Subscriber {
         fn on(toml: &str) -> Self {
             Self {
                 channel: config(toml).alerts.channels.remove(0),
                 view: view("r1", 10),
-                standing: None,
+                notice_state: None,
                 is_history: false,
             }
         }
 
         fn step(&mut self, seconds: u64, change: Option<Change>) -> Vec<Change> {
-            let Self { channel, view, standing, is_history } = self;
-            let situation = Situation { channel, view, standing: *standing, is_history: *is_history, now: at(seconds) };
+            let Self { channel, view, notice_state, is_history } = self;
+            let situation =
+                Situation { channel, view, notice_state: *notice_state, is_history: *is_history, now: at(seconds) };
             let step = change.map(|change| situation.after(change));
             let (next, news) = step.unwrap_or_else(|| situation.review(Some(Duration::from_secs(100))));
-            self.standing = next;
+            self.notice_state = next;
             news
         }
     }
@@ -147,60 +150,61 @@ mod tests {
             ("min_amount = '10.000001'", Severity::Info, Some(10), false),
             ("min_amount = '10'", Severity::Info, None, true),
         ] {
-            let mut life = Life::on(&format!("{SLACK}{route}"));
-            (life.view.alert.severity, life.view.alert.amount) = (severity, amount.map(tokens));
-            assert_eq!(life.step(0, Some(Opened)).len(), usize::from(is_taken), "{route}");
-            assert_eq!(life.step(1, Some(Resolved)).len(), usize::from(is_taken), "{route}");
+            let mut subscriber = Subscriber::on(&format!("{SLACK}{route}"));
+            (subscriber.view.alert.severity, subscriber.view.alert.amount) = (severity, amount.map(tokens));
+            assert_eq!(subscriber.step(0, Some(Opened)).len(), usize::from(is_taken), "{route}");
+            assert_eq!(subscriber.step(1, Some(Resolved)).len(), usize::from(is_taken), "{route}");
         }
     }
 
     #[test]
     fn an_amount_that_grows_into_a_route_is_told_once_and_resolved_though_it_shrinks() {
-        let mut life = Life::on(&format!("{SLACK}min_amount = '20'"));
-        assert_eq!(life.step(0, Some(Opened)), []);
-        life.view.alert.amount = Some(tokens(20));
-        assert_eq!([life.step(1, None), life.step(2, None)], [vec![Opened], vec![]]);
-        life.view.alert.amount = Some(tokens(1));
-        assert_eq!(life.step(3, Some(Resolved)), [Resolved]);
+        let mut subscriber = Subscriber::on(&format!("{SLACK}min_amount = '20'"));
+        assert_eq!(subscriber.step(0, Some(Opened)), []);
+        subscriber.view.alert.amount = Some(tokens(20));
+        assert_eq!([subscriber.step(1, None), subscriber.step(2, None)], [vec![Opened], vec![]]);
+        subscriber.view.alert.amount = Some(tokens(1));
+        assert_eq!(subscriber.step(3, Some(Resolved)), [Resolved]);
     }
 
     #[test]
     fn escalation_counts_from_turning_critical_waits_out_a_snooze_and_comes_once() {
-        let mut life = Life::on(SLACK);
-        life.view.alert.severity = Severity::Warning;
-        life.step(0, Some(Opened));
-        assert_eq!(life.step(500, None), []);
-        life.view.alert.severity = Severity::Critical;
-        assert_eq!([life.step(500, Some(Updated)), life.step(599, None)], [vec![Updated], vec![]]);
-        life.view.snoozed_until = Some(at(700));
-        assert_eq!([699, 700, 9_000].map(|seconds| life.step(seconds, None)), [vec![], vec![Escalated], vec![]]);
+        let mut subscriber = Subscriber::on(SLACK);
+        subscriber.view.alert.severity = Severity::Warning;
+        subscriber.step(0, Some(Opened));
+        assert_eq!(subscriber.step(500, None), []);
+        subscriber.view.alert.severity = Severity::Critical;
+        assert_eq!([subscriber.step(500, Some(Updated)), subscriber.step(599, None)], [vec![Updated], vec![]]);
+        subscriber.view.snoozed_until = Some(at(700));
+        assert_eq!([699, 700, 9_000].map(|seconds| subscriber.step(seconds, None)), [vec![], vec![Escalated], vec![]]);
     }
 
     #[test]
     fn a_channel_for_escalations_hears_nothing_of_what_is_handled_in_time() {
-        let mut life = Life::on(&format!("{PAGERDUTY}escalations_only = true"));
-        assert_eq!(life.step(0, Some(Opened)), []);
-        life.view.acknowledged = Some(Handling { at: at(1), who: None, why: None, key: None });
+        let mut subscriber = Subscriber::on(&format!("{PAGERDUTY}escalations_only = true"));
+        assert_eq!(subscriber.step(0, Some(Opened)), []);
+        subscriber.view.acknowledged = Some(Handling { at: at(1), who: None, why: None, key: None });
         assert_eq!(
-            [life.step(1, Some(Acknowledged)), life.step(500, None), life.step(501, Some(Resolved))].concat(),
+            [subscriber.step(1, Some(Acknowledged)), subscriber.step(500, None), subscriber.step(501, Some(Resolved))]
+                .concat(),
             []
         );
     }
 
     #[test]
     fn history_is_neither_told_nor_escalated() {
-        let mut life = Life { is_history: true, ..Life::on(SLACK) };
+        let mut subscriber = Subscriber { is_history: true, ..Subscriber::on(SLACK) };
         let steps = [(0, Some(Opened)), (1, Some(Updated)), (500, None), (501, Some(Resolved))];
-        assert_eq!(steps.map(|(seconds, change)| life.step(seconds, change)).concat(), []);
+        assert_eq!(steps.map(|(seconds, change)| subscriber.step(seconds, change)).concat(), []);
     }
 
     #[test]
     fn a_service_that_would_miss_a_change_gets_a_new_alert() {
-        let mut paged = Life::on(PAGERDUTY);
+        let mut paged = Subscriber::on(PAGERDUTY);
         paged.step(0, Some(Opened));
         assert_eq!(paged.step(1, Some(Opened)), [Replaced, Opened]);
 
-        let mut labelled = Life::on(ALERTMANAGER);
+        let mut labelled = Subscriber::on(ALERTMANAGER);
         labelled.step(0, Some(Opened));
         assert_eq!(labelled.step(1, Some(Opened)), [Opened]);
         labelled.view.alert.severity = Severity::Warning;

@@ -1,4 +1,4 @@
-//! Single look-ups: the receipts of claimed transactions, the headers of blocks that hold refunds, and traces.
+//! Single lookups: the receipts of claimed transactions, the headers of blocks that hold refunds, and traces.
 
 use std::collections::BTreeSet;
 
@@ -11,14 +11,14 @@ use super::{Basis, Watcher};
 
 impl Watcher {
     /// Returns whether there was anything to do.
-    pub async fn run_errands(&self) -> Result<bool> {
+    pub async fn run_lookups(&self) -> Result<bool> {
         let Some((basis, (blocks, hashes))) =
             self.plan(|state| (state.headers_to_check(), state.receipts_to_find())).await?
         else {
             return Ok(false);
         };
         let has_work = !(blocks.is_empty() && hashes.is_empty());
-        // One look-up that keeps failing must not hold up the others.
+        // One lookup that keeps failing must not hold up the others.
         let mut outcome = Ok(has_work);
         if !blocks.is_empty() {
             outcome = self.check_headers(basis, Vec::from_iter(blocks)).await.and(outcome);

@@ -1,12 +1,12 @@
 //! Which transfers may be one leg of a longer way, so that their transactions must be read.
 
-use super::{Kind, Ledger, Position, Slot};
+use super::{Kind, Position, Slot, WorkingSet};
 use crate::domain::Amount;
 
 /// Poisoners send less than this, and nothing is sold for less.
 const DUST: Amount = Amount::from_units(1_000).unwrap();
 
-impl Ledger<'_> {
+impl WorkingSet<'_> {
     /// Whether its transaction is unread, and could show that someone else is at its far end.
     pub fn is_untraced(&self, position: Position) -> bool {
         let transfer = self.transfers[position];
