@@ -3,7 +3,7 @@
 use alloy_primitives::keccak256;
 use foldhash::HashSet;
 use settlewatch_core::domain::Address;
-use settlewatch_core::matching::RULES_VERSION;
+use settlewatch_core::matching::RULES_DIGEST;
 
 use super::Dossier;
 use crate::config::Config;
@@ -19,7 +19,7 @@ const MOST_STIRRED_AT_ONCE: usize = 50_000;
 /// Tells apart the settings, and the releases, that could give other books.
 pub fn settings_digest(config: &Config, chosen_start: Option<u64>) -> String {
     let release = env!("CARGO_PKG_VERSION");
-    keccak256(format!("{release} {RULES_VERSION} {:?} {:?} {chosen_start:?}", config.policy, config.watch)).to_string()
+    keccak256(format!("{release} {RULES_DIGEST} {:?} {:?} {chosen_start:?}", config.policy, config.watch)).to_string()
 }
 
 impl State {

@@ -34,8 +34,8 @@ pub use unmatched::{Unexplained, UnmatchedDays};
 pub use wallet_health::{Examiner, Observation, WalletHealth};
 pub use write_offs::WriteOffs;
 
-/// Rises with each change of the rules that can give other books for the same facts.
-pub const RULES_VERSION: u32 = 2;
+/// Changes with any edit of this crate's source, since that may give other books for the same facts.
+pub const RULES_DIGEST: &str = env!("RULES_DIGEST");
 
 /// All of the facts, or any part of them that no other fact can affect.
 ///
