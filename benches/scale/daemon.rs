@@ -1,117 +1,20 @@
-//! The real binary, with a folder and a database of its own.
+//! The running daemon, seen through its API and its metrics.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::database_server::DatabaseServer;
-use crate::http::{Client, Door, free_address};
-use crate::node::{Node, Sales};
+use crate::books::Counts;
+use crate::http::{Client, Door};
+use crate::node::Sales;
+use crate::process;
 use crate::progress::{Progress, wait_for};
-use crate::{Database, Run};
-
-/// The most records that the API takes in one array.
-pub const BATCH: u64 = 10_000;
-
-pub fn batches(numbers: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    numbers.clone().step_by(BATCH as usize).map(move |first| first..numbers.end.min(first + BATCH))
-}
-
-pub struct Install {
-    binary: PathBuf,
-    /// Dotted keys, with values in TOML.
-    settings: BTreeMap<&'static str, String>,
-    server: Option<DatabaseServer>,
-    folder: tempfile::TempDir,
-}
-
-impl Install {
-    /// Follows the node with no rate limit, and takes each block as final.
-    pub fn new(run: &Run, name: &str, node: &Node) -> Result<Self> {
-        let parent = run.options.keep.clone().unwrap_or_else(std::env::temp_dir);
-        fs::create_dir_all(&parent)?;
-        let is_kept = run.options.keep.is_some();
-        let folder = tempfile::Builder::new()
-            .prefix(&format!("settlewatch-{name}-{}-{}-", run.database.name(), run.scale))
-            .disable_cleanup(is_kept)
-            .tempdir_in(parent.canonicalize()?)?;
-        let server = (run.database == Database::Postgres).then(|| DatabaseServer::start(is_kept)).transpose()?;
-        let url = server.as_ref().map_or("sqlite://settlewatch.db", |server| &server.url).to_owned();
-        let mut install =
-            Self { binary: run.options.binary.canonicalize()?, settings: BTreeMap::new(), server, folder };
-        install.set("database.url", url);
-        install.set("chain.rpc_urls", [format!("http://{}", node.server.address)]);
-        install.set("chain.requests_per_second", 1_000_000);
-        install.set("api.requests_per_second", 1_000_000);
-        install.set("chain.confirmations", "1");
-        Ok(install)
-    }
-
-    /// JSON's strings, numbers and arrays are TOML's too.
-    pub fn set(&mut self, key: &'static str, value: impl Into<Value>) {
-        self.set_toml(key, value.into().to_string());
-    }
-
-    pub fn set_toml(&mut self, key: &'static str, value: String) {
-        self.settings.insert(key, value);
-    }
-
-    pub fn unset(&mut self, key: &str) {
-        self.settings.remove(key);
-    }
-
-    /// The shortest interval that the configuration allows.
-    pub fn poll_fast(&mut self) {
-        self.set("chain.poll_interval", "10ms");
-    }
-
-    /// The database, with its write-ahead log.
-    pub fn gigabytes(&self) -> f64 {
-        bytes_under(self.server.as_ref().map_or(self.folder.path(), |server| &server.data_folder)) as f64 / 1e9
-    }
-
-    /// Starts the daemon, and returns once `probe` succeeds.
-    pub fn start(&mut self, probe: &str) -> Result<Daemon> {
-        let (address, log) = (free_address()?, self.folder.path().join("settlewatch.log"));
-        self.set("api.listen", address.to_string());
-        let config: String = self.settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
-        fs::write(self.folder.path().join("config.toml"), config)?;
-        let child = Command::new(&self.binary)
-            .args(["run", "--config", "config.toml"])
-            .current_dir(self.folder.path())
-            .env_clear()
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(File::options().create(true).append(true).open(&log)?)
-            .spawn()
-            .with_context(|| format!("cannot start {}", self.binary.display()))?;
-        let mut daemon = Daemon {
-            door: Door { address, key_file: Some(self.folder.path().join("settlewatch.key")) },
-            child,
-            log,
-            has_stopped: false,
-        };
-        wait_for(probe, || {
-            if let Some(status) = daemon.child.try_wait()? {
-                bail!("the daemon ended with {status}");
-            }
-            Ok(daemon.client().and_then(|mut client| client.get(probe).map(drop)).err().map(|why| format!("{why:#}")))
-        })?;
-        Ok(daemon)
-    }
-}
-
-fn bytes_under(path: &Path) -> u64 {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().map(|entry| bytes_under(&entry.path())).sum(),
-        Err(_) => fs::metadata(path).map_or(0, |file| file.len()),
-    }
-}
 
 /// If it is dropped and not stopped, the measure has failed, so the end of its log is shown.
 pub struct Daemon {
@@ -122,54 +25,72 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// The daemon closes idle connections, so each piece of work takes a new one.
+    pub fn start(mut command: Command, door: Door, log: PathBuf, probe: &str) -> Result<Self> {
+        let child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let mut daemon = Self { door, child, log, has_stopped: false };
+        wait_for(probe, || {
+            if let Some(status) = daemon.child.try_wait()? {
+                bail!("the daemon ended with {status}");
+            }
+            Ok(daemon.client().and_then(|mut client| client.get(probe).map(drop)).err().map(|why| format!("{why:#}")))
+        })?;
+        Ok(daemon)
+    }
+
     pub fn client(&self) -> Result<Client> {
         Client::connect(&self.door)
     }
 
-    pub fn post_orders(&self, sales: &Sales, numbers: Range<u64>) -> Result<()> {
-        let (mut client, mut progress) = (self.client()?, Progress::new("posting orders"));
-        for batch in batches(numbers.clone()) {
-            client.post_all("/v1/orders", batch.clone().map(|sale| sales.order(sale)))?;
-            progress.report(|| format!("{} of {}", batch.end, numbers.end));
-        }
-        Ok(())
+    pub fn post_orders(&self, sales: &Sales) -> Result<()> {
+        self.client()?.post_all("/v1/orders", (0..sales.count).map(|sale| sales.order(sale)))
     }
 
-    pub fn wait_for_final(&self, block: u64) -> Result<()> {
-        self.wait_for_status(block, |_| true)
-    }
-
-    /// Also until no backfill or look-up is outstanding.
+    /// Waits until the block is final, and no backfill or look-up is outstanding.
     pub fn catch_up(&self, block: u64) -> Result<()> {
-        self.wait_for_status(block, |status| status["caught_up"] == true)
-    }
-
-    fn wait_for_status(&self, block: u64, holds: fn(&Value) -> bool) -> Result<()> {
         let mut client = self.client()?;
         wait_for(&format!("block {block}"), || {
             let status: Value = client.get_json("/v1/status")?;
-            Ok((status["final_block"].as_u64() < Some(block) || !holds(&status)).then(|| status.to_string()))
+            let is_there = status["final_block"].as_u64() >= Some(block) && status["caught_up"] == true;
+            Ok((!is_there).then(|| status.to_string()))
         })
     }
 
-    /// Checks a count of records, such as `orders` that are `paid`, against the metrics.
-    pub fn expect_count(&self, records: &str, status: &str, expected: u64) -> Result<()> {
-        let metrics = String::from_utf8_lossy(self.client()?.get("/metrics")?).into_owned();
-        let series = format!("settlewatch_{records}{{status=\"{status}\"}} ");
-        let count = metrics.lines().find_map(|line| line.strip_prefix(&series)?.parse().ok()).unwrap_or(0);
-        ensure!(expected == count, "{count} {records} are {status}, not {expected}");
+    /// Catches up, and waits until the orders and refunds have exactly these statuses.
+    pub fn wait_for_books(&self, block: u64, expected: &Counts) -> Result<()> {
+        self.catch_up(block)?;
+        let mut client = self.client()?;
+        wait_for(&format!("books with {expected}"), || {
+            let counts = Counts::from_metrics(&String::from_utf8_lossy(client.get("/metrics")?));
+            Ok((counts != *expected).then(|| format!("they have {counts}")))
+        })
+    }
+
+    /// Pages through a list such as `/v1/transfers`, which no metric counts.
+    pub fn expect_listed(&self, path: &str, expected: u64) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Page {
+            data: Vec<IgnoredAny>,
+            next: Option<String>,
+        }
+
+        let (mut client, mut progress) = (self.client()?, Progress::new(format!("counting {path}")));
+        let (mut count, mut query) = (0, Some(String::new()));
+        while let Some(cursor) = query {
+            let page: Page = client.get_json(&format!("{path}?limit=1000&{cursor}"))?;
+            count += page.data.len() as u64;
+            query = page.next.map(|next| serde_urlencoded::to_string([("cursor", next)])).transpose()?;
+            progress.report(|| count.to_string());
+        }
+        ensure!(count == expected, "{path} lists {count}, not {expected}");
         Ok(())
     }
 
-    /// Resident memory now, and at its highest.
-    pub fn megabytes(&self) -> Result<[u64; 2]> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let field = |name| {
-            let kibibytes = status.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next());
-            anyhow::Ok(kibibytes.context("the daemon has ended")?.parse::<u64>()? * 1_024 / 1_000_000)
-        };
-        Ok([field("VmRSS:")?, field("VmHWM:")?])
+    pub fn peak_megabytes(&self) -> Result<u64> {
+        process::peak_megabytes(self.child.id()).context("the daemon has ended")
+    }
+
+    pub fn processor_time(&self) -> Result<Duration> {
+        process::processor_time(self.child.id())
     }
 
     pub fn stop(mut self) -> Result<()> {

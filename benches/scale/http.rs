@@ -3,7 +3,6 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::Router;
@@ -13,7 +12,9 @@ use axum::serve::ListenerExt;
 use serde::de::DeserializeOwned;
 use tokio::runtime::{Builder, Runtime};
 
-const LONGEST_ANSWER: Duration = Duration::from_secs(120);
+use crate::progress::{Progress, time_left};
+
+const BATCH: usize = 10_000;
 
 pub fn free_address() -> Result<SocketAddr> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
@@ -36,11 +37,11 @@ impl Server {
     }
 }
 
-/// Where a server listens and, for the daemon, the key that its first start made.
+/// Where the daemon listens, and the key that its first start made.
 #[derive(Clone)]
 pub struct Door {
     pub address: SocketAddr,
-    pub key_file: Option<PathBuf>,
+    pub key_file: PathBuf,
 }
 
 pub struct Client {
@@ -53,10 +54,8 @@ pub struct Client {
 impl Client {
     pub fn connect(&Door { address, ref key_file }: &Door) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
-        let key = key_file.as_ref().map(std::fs::read_to_string).transpose()?.unwrap_or_default().trim().to_owned();
+        let key = std::fs::read_to_string(key_file)?.trim().to_owned();
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(LONGEST_ANSWER))?;
-        stream.set_write_timeout(Some(LONGEST_ANSWER))?;
         Ok(Self { address, key, stream: BufReader::new(stream), body: Vec::new() })
     }
 
@@ -72,11 +71,18 @@ impl Client {
         self.send("POST", path, body).with_context(|| format!("POST {path}"))
     }
 
-    /// Posts the records as one array, if there are any.
+    pub fn post_json<T: DeserializeOwned>(&mut self, path: &str, body: &str) -> Result<T> {
+        Ok(serde_json::from_slice(self.post(path, body)?)?)
+    }
+
+    /// Posts the records in arrays of the largest size that the API takes.
     pub fn post_all(&mut self, path: &str, records: impl Iterator<Item = String>) -> Result<()> {
-        let records: Vec<String> = records.collect();
-        if !records.is_empty() {
-            self.post(path, &format!("[{}]", records.join(",")))?;
+        let (mut records, mut progress, mut count) = (records.peekable(), Progress::new(format!("POST {path}")), 0);
+        while records.peek().is_some() {
+            let batch: Vec<String> = records.by_ref().take(BATCH).collect();
+            self.post(path, &format!("[{}]", batch.join(",")))?;
+            count += batch.len();
+            progress.report(|| format!("{count} records"));
         }
         Ok(())
     }
@@ -88,12 +94,16 @@ impl Client {
             "{method} {path} HTTP/1.1\r\nhost: {host}\r\ncontent-type: application/json\r\n\
              authorization: Bearer {key}\r\ncontent-length: {length}\r\n\r\n{body}"
         );
+        let patience = Some(time_left()?);
+        self.stream.get_ref().set_read_timeout(patience)?;
+        self.stream.get_ref().set_write_timeout(patience)?;
         self.stream.get_mut().write_all(request.as_bytes())?;
 
         let mut head = String::with_capacity(512);
         while !head.ends_with("\r\n\r\n") {
-            let read = self.stream.read_line(&mut head).context("no answer came")?;
-            ensure!(read > 0, "the connection was closed");
+            let read = self.stream.read_line(&mut head);
+            time_left()?;
+            ensure!(read.context("no answer came")? > 0, "the connection was closed");
         }
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         self.body.resize(length.context("the answer has no length")?, 0);

@@ -9,14 +9,15 @@ use axum::response::IntoResponse;
 use serde_json::Value;
 
 use super::LEAD_IN;
+use super::memory::open_orders_at;
 use crate::Run;
-use crate::daemon::Install;
+use crate::books::Counts;
 use crate::http::Server;
+use crate::install::Install;
 use crate::load::Times;
 use crate::node::{BLOCK_TIME, Node, PRESENT, Refunds, Sales};
 use crate::progress::wait_for;
 
-const OPEN_ORDERS: u64 = 1_000_000;
 const SAMPLES: u64 = 300;
 const REFUND_DELAY: u64 = 1_000;
 /// Blocks that pass at the usual pace before the first sample.
@@ -41,10 +42,9 @@ fn webhook(arrivals: Arrivals) -> Result<Server> {
 pub fn measure(run: &Run) -> Result<()> {
     let samples = run.samples(SAMPLES);
     let sales =
-        Sales { payers: samples, refunds: Refunds::AllAfter(REFUND_DELAY), ..Sales::new("sale", samples, PRESENT) };
-    // These are not on the node's chain, so they stay open.
-    let open = Sales { slots_apart: 0, ..Sales::new("open", run.sized(OPEN_ORDERS), PRESENT + REFUND_DELAY) };
-    let node = Node::start(0, sales, PRESENT - LEAD_IN)?;
+        Sales { parties: samples, refunds: Refunds::AllAfter(REFUND_DELAY), ..Sales::new("sale", samples, PRESENT) };
+    let open = open_orders_at(run, PRESENT + REFUND_DELAY);
+    let node = Node::start(0, &[sales], PRESENT - LEAD_IN)?;
     let arrivals = Arrivals::default();
     let webhook = webhook(arrivals.clone())?;
 
@@ -53,17 +53,20 @@ pub fn measure(run: &Run) -> Result<()> {
     let url = format!("http://{}", webhook.address);
     install.set_toml("alerts.webhook", format!("[{{ url = '{url}', secret = '{SECRET}', statuses = 'none' }}]"));
     let daemon = install.start("/readyz")?;
-    daemon.post_orders(&sales, 0..samples)?;
+    daemon.post_orders(&sales)?;
     let start = PRESENT + REFUND_DELAY - WARM_UP;
     node.jump_to(start);
     daemon.catch_up(start)?;
     let mut client = daemon.client()?;
-    client
-        .post_all("/v1/wallets", (0..samples).map(|sale| sales.payer(sale).rotated_record(PRESENT + SAMPLES + 10)))?;
+    let payers = (0..samples).map(|sale| sales.counterparty(sale));
+    client.post_all(
+        "/v1/wallets",
+        payers.map(|payer| payer.rotated_record(PRESENT + SAMPLES + 10, payer.plus(SAMPLES))),
+    )?;
     client.post_all("/v1/refunds", (0..samples).map(|sale| sales.refund(sale)))?;
-    daemon.post_orders(&open, 0..open.count)?;
-    daemon.catch_up(start)?;
-    daemon.expect_count("orders", "pending", open.count)?;
+    daemon.post_orders(&open)?;
+    let orders = Counts::default().orders("paid", samples).orders("pending", open.count);
+    daemon.wait_for_books(start, &orders.clone().refunds("pending", samples))?;
 
     let began = node.run();
     wait_for("the alerts", || {
@@ -77,7 +80,7 @@ pub fn measure(run: &Run) -> Result<()> {
         arrival.checked_duration_since(turned_final).context("an alert came before its block")
     };
     let times: Times = (0..samples).map(delay).collect::<Result<_>>()?;
-    let figure = format!("{}; {} MB", times.summary(), daemon.megabytes()?[0]);
-    run.row(format!("Final block to webhook, with {} open orders", open.count), figure);
+    daemon.wait_for_books(node.head(), &orders.refunds("stranded", samples))?;
+    run.row(format!("Final block to webhook, with {} open orders", open.count), times.summary());
     daemon.stop()
 }

@@ -1,10 +1,13 @@
-//! One module for each measure. Each checks the books that it timed.
+//! The measures. Each checks the books that it timed before it prints a row.
 
 pub mod alerts;
 pub mod backfill;
-pub mod busy_payer;
-pub mod history;
-mod serving;
+pub mod growth;
+pub mod memory;
+pub mod processor_time;
+pub mod report;
+pub mod serving;
+pub mod successors;
 
 /// A daemon starts this many blocks before the first order, so that the order's window needs no backfill.
 const LEAD_IN: u64 = 3_000;

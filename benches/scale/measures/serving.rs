@@ -1,20 +1,21 @@
-//! The match API and the intake of orders, on a daemon that holds the history and follows the chain.
+//! A restart, the match API and the intake of orders, on a daemon that holds the history.
 
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use super::history::REFUND_EVERY;
 use crate::Run;
-use crate::daemon::Daemon;
-use crate::load::Load;
-use crate::node::{PRESENT, Sales};
+use crate::history::Loaded;
+use crate::load::{Load, Times};
+use crate::node::Sales;
 
+const RESTARTS: usize = 3;
 const CONNECTIONS: usize = 64;
 const QUESTIONS_PER_SECOND: u32 = 2_000;
 const SECONDS: u64 = 10;
+/// More than the chain makes while the questions are asked.
+const PAYING_BLOCKS: u64 = 500;
 const ORDERS_PER_BATCH: u64 = 1_000;
 const BATCH_CONNECTIONS: usize = 4;
 
@@ -23,11 +24,34 @@ struct Answer<'a> {
     verdict: &'a str,
 }
 
-/// Asks about refunds drawn at random from the whole history. Each must be found.
-pub fn matches(run: &Run, daemon: &Daemon, history: &Sales) -> Result<()> {
-    let refunded: Vec<u64> =
-        (0..history.count).step_by(REFUND_EVERY as usize).filter(|&sale| history.is_refunded(sale)).collect();
+pub fn restart(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> Result<()> {
+    let restart = |_| {
+        let began = Instant::now();
+        let daemon = install.start("/readyz")?;
+        let took = began.elapsed();
+        daemon.wait_for_books(node.head(), books)?;
+        daemon.stop().map(|()| took)
+    };
+    let times: Times = (0..RESTARTS).map(restart).collect::<Result<_>>()?;
+    let [median, most] = [50, 100].map(|percent| times.percentile(percent));
+    run.row("Restart to ready", format!("median {median:.0} ms, most {most:.0} ms, of {RESTARTS}"));
+    Ok(())
+}
+
+/// Asks about refunds drawn at random from the whole history, while each block pays an order. Each must be found.
+pub fn matches(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> Result<()> {
+    let history = run.history();
+    let refunded: Vec<u64> = history.refunded().collect();
     ensure!(!refunded.is_empty(), "the history is too small to hold a refund");
+    let live =
+        Sales { parties: history.parties, has_busy_party: true, ..Sales::new("live", PAYING_BLOCKS, node.head() + 1) };
+    let daemon = install.start("/readyz")?;
+    daemon.post_orders(&live)?;
+    daemon.wait_for_books(node.head(), &books.clone().orders("pending", live.count))?;
+    *books = books.clone().with(&live);
+    node.add(live);
+    node.run();
+
     let by_id: fn(&Sales, u64) -> String = |sales, sale| format!(r#"{{"refund_id":"{}"}}"#, sales.refund_id(sale));
     let seconds = run.samples(SECONDS);
     let load = Load {
@@ -37,53 +61,49 @@ pub fn matches(run: &Run, daemon: &Daemon, history: &Sales) -> Result<()> {
         longest: Duration::from_secs(2 * seconds),
         per_second: Some(QUESTIONS_PER_SECOND),
     };
-    let first_wrong = OnceLock::new();
-    for (seed, how, question) in [(0, "refund_id", by_id), (load.requests, "description", Sales::description)] {
-        // The same questions twice, which tells the disk's share from the rest.
-        for round in ["first asked", "asked again"] {
-            let outcome = load.run(|client, number| {
-                let sale = refunded[fastrand::Rng::with_seed(seed + number).usize(..refunded.len())];
-                let question = question(history, sale);
-                let Answer { verdict } = serde_json::from_slice(client.post("/v1/match", &question)?)?;
-                if verdict != "found" {
-                    first_wrong.get_or_init(|| format!("{question} is {verdict}"));
-                }
-                Ok(())
-            })?;
-            let figure = format!("{}, at {:.0} a second", outcome.times.summary(), outcome.per_second());
-            run.row(format!("`POST /v1/match` by {how}, {round}, while following"), figure);
-        }
-    }
-    if let Some(wrong) = first_wrong.get() {
-        bail!("{wrong}");
-    }
-    Ok(())
+    let mut rows = Vec::new();
+    let asked = [(0, "id", by_id), (load.requests, "description", Sales::description)].into_iter().try_for_each(
+        |(seed, how, question)| {
+            // The same questions twice, which tells the disk's share from the rest.
+            for round in ["first asked", "asked again"] {
+                let outcome = load.run(|client, number| {
+                    let question =
+                        question(&history, refunded[fastrand::Rng::with_seed(seed + number).usize(..refunded.len())]);
+                    let Answer { verdict } = serde_json::from_slice(client.post("/v1/match", &question)?)?;
+                    ensure!(verdict == "found", "{question} is {verdict}");
+                    Ok(())
+                })?;
+                let figure = format!("{}, at {:.0} a second", outcome.times.summary(), outcome.per_second());
+                rows.push((format!("`POST /v1/match` by {how}, {round}"), figure));
+            }
+            anyhow::Ok(())
+        },
+    );
+    // Even after a wrong answer the orders get paid, since the next measure expects that.
+    node.jump_to(live.last_block());
+    asked?;
+    daemon.wait_for_books(node.head(), books)?;
+    rows.into_iter().for_each(|(measure, figure)| run.row(measure, figure));
+    daemon.stop()
 }
 
 /// New orders of the history's payers, as fast as they are acknowledged.
-pub fn intake(run: &Run, daemon: &Daemon, payers: u64) -> Result<()> {
-    let longest = Duration::from_secs(run.samples(SECONDS));
-    let load = |connections| Load {
-        door: daemon.door.clone(),
-        connections,
-        requests: u64::MAX / 2,
-        longest,
-        per_second: None,
-    };
-    let sales = |name| Sales { payers, slots_apart: 1, ..Sales::new(name, u64::MAX, PRESENT) };
-
-    let singles = sales("single");
-    let outcome = load(CONNECTIONS).run(|client, sale| client.post("/v1/orders", &singles.order(sale)).map(drop))?;
-    let figure = format!("{:.0} a second; {}", outcome.per_second(), outcome.times.summary());
-    run.row(format!("Orders taken singly, from {CONNECTIONS} clients"), figure);
-
-    // These go on from the last payer, so that none is still in memory from its single order.
-    let (batched, start) = (sales("batched"), outcome.times.count() as u64);
-    let outcome = load(BATCH_CONNECTIONS).run(|client, batch| {
-        let first = start + batch * ORDERS_PER_BATCH;
-        client.post_all("/v1/orders", (first..first + ORDERS_PER_BATCH).map(|sale| batched.order(sale)))
-    })?;
-    let figure = format!("{:.0} a second", outcome.per_second() * ORDERS_PER_BATCH as f64);
-    run.row(format!("Orders taken in batches of {ORDERS_PER_BATCH}, from {BATCH_CONNECTIONS} clients"), figure);
-    Ok(())
+pub fn intake(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> Result<()> {
+    let daemon = install.start("/readyz")?;
+    daemon.wait_for_books(node.head(), books)?;
+    let ways = [("singly", CONNECTIONS, 1), ("in arrays", BATCH_CONNECTIONS, ORDERS_PER_BATCH)];
+    for ((how, connections, size), name) in ways.into_iter().zip(["single", "batched"]) {
+        let sales = Sales { parties: run.history().parties, slots_apart: 1, ..Sales::new(name, u64::MAX, node.head()) };
+        let longest = Duration::from_secs(run.samples(SECONDS));
+        let load = Load { door: daemon.door.clone(), connections, requests: u64::MAX / 2, longest, per_second: None };
+        let outcome = load.run(|client, number| match size {
+            1 => client.post("/v1/orders", &sales.order(number)).map(drop),
+            _ => client.post_all("/v1/orders", (number * size..(number + 1) * size).map(|sale| sales.order(sale))),
+        })?;
+        *books = books.clone().orders("pending", outcome.times.count() as u64 * size);
+        daemon.wait_for_books(node.head(), books)?;
+        let figure = format!("{:.0} a second; {}", outcome.per_second() * size as f64, outcome.times.summary());
+        run.row(format!("Orders taken {how}, from {connections} clients"), figure);
+    }
+    daemon.stop()
 }

@@ -1,8 +1,10 @@
-//! A chain that is never stored. Each block has twenty slots, and each slot one authorized USDC
-//! transfer: a sale's payment or refund, or else one between two strangers.
+//! A chain that is never stored. Each block has twenty slots, and a slot can hold one USDC transfer: a sale's
+//! payment or refund. From the present on, transfers between strangers fill the other slots.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use alloy_primitives::hex;
@@ -13,15 +15,18 @@ use super::Sales;
 pub const SLOTS_PER_BLOCK: u64 = 20;
 pub const BLOCK_TIME: Duration = Duration::from_millis(200);
 pub const BLOCKS_A_DAY: u64 = 432_000;
-/// The block of 2026-12-01T00:00:00Z, with years of blocks before it.
+/// The block of 2026-11-30T00:00:00Z, with years of blocks before it.
 pub const PRESENT: u64 = 400_000_000;
-const PRESENT_MS: u64 = 1_796_083_200_000;
+const FIRST_PRESENT_SLOT: u64 = PRESENT * SLOTS_PER_BLOCK;
+const PRESENT_MS: u64 = 1_795_996_800_000;
 
 pub const SHOP: Party = Party(0);
 const FIRST_STRANGER: u64 = 1 << 50;
 /// What everyone held at block 0.
-const OPENING_UNITS: u64 = 1_000_000_000_000;
+const OPENING_UNITS: u64 = 1_000_000_000_000_000;
 const STRANGERS_UNITS: u64 = 2_500_000;
+/// A balance that took this many transfers to add up is remembered.
+const TRANSFERS_PER_CHECKPOINT: usize = 100;
 
 const SCRAMBLER: u64 = 0x9e37_79b9_7f4a_7c15;
 const UNSCRAMBLER: u64 = 0xf1de_83e1_9937_733d;
@@ -60,7 +65,7 @@ impl Name {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Party(pub u64);
 
 impl Party {
@@ -81,11 +86,12 @@ impl fmt::Display for Party {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Transfer {
+pub struct Transfer {
     pub slot: u64,
     pub from: Party,
     pub to: Party,
     pub units: u64,
+    pub is_authorized: bool,
 }
 
 pub(super) fn milliseconds_of(block: u64) -> u64 {
@@ -108,6 +114,8 @@ pub(super) struct Chain {
     /// The head, or what it was when the chain began to run.
     pub base: u64,
     pub running_since: Option<Instant>,
+    /// Balances by party and block, so that the node answers as fast after a long history as after a short one.
+    pub checkpoints: Arc<Mutex<BTreeMap<(Party, u64), u64>>>,
 }
 
 impl Chain {
@@ -115,38 +123,53 @@ impl Chain {
         self.base + self.running_since.map_or(0, |since| (since.elapsed().as_nanos() / BLOCK_TIME.as_nanos()) as u64)
     }
 
-    pub fn transfer_at(&self, slot: u64) -> Transfer {
+    pub fn transfer_at(&self, slot: u64) -> Option<Transfer> {
         let (from, to) = (Party(FIRST_STRANGER + 2 * slot), Party(FIRST_STRANGER + 2 * slot + 1));
+        let of_strangers = Transfer { slot, from, to, units: STRANGERS_UNITS, is_authorized: true };
         let ours = self.sales.iter().find_map(|sales| sales.transfer_at(slot));
-        ours.unwrap_or(Transfer { slot, from, to, units: STRANGERS_UNITS })
+        ours.or((slot >= FIRST_PRESENT_SLOT).then_some(of_strangers))
+    }
+
+    /// In no order.
+    pub fn all_in(&self, slots: Range<u64>) -> impl Iterator<Item = Transfer> {
+        let past = slots.start..slots.end.min(FIRST_PRESENT_SLOT);
+        let present = slots.start.max(FIRST_PRESENT_SLOT)..slots.end;
+        let in_past = self.sales.iter().flat_map(move |sales| sales.transfers_of(sales.ours, past.clone()));
+        in_past.chain(present.filter_map(|slot| self.transfer_at(slot)))
     }
 
     pub fn transfers_in(&self, block: u64) -> impl Iterator<Item = Transfer> {
-        slots_of(block, block).map(|slot| self.transfer_at(slot))
+        slots_of(block, block).filter_map(|slot| self.transfer_at(slot))
     }
 
     pub fn sent_by(&self, party: Party, slots: Range<u64>) -> impl Iterator<Item = Transfer> {
-        self.moved(party, slots, party != SHOP).filter(move |transfer| transfer.from == party)
+        self.transfers_of(party, slots).filter(move |transfer| transfer.from == party)
     }
 
     pub fn received_by(&self, party: Party, slots: Range<u64>) -> impl Iterator<Item = Transfer> {
-        self.moved(party, slots, party == SHOP).filter(move |transfer| transfer.to == party)
+        self.transfers_of(party, slots).filter(move |transfer| transfer.to == party)
     }
 
     pub fn balance(&self, party: Party, block: u64) -> u64 {
-        let received: u64 = self.received_by(party, slots_of(0, block)).map(|transfer| transfer.units).sum();
-        let sent: u64 = self.sent_by(party, slots_of(0, block)).map(|transfer| transfer.units).sum();
-        OPENING_UNITS + received - sent
+        let mut checkpoints = self.checkpoints.lock().unwrap();
+        let known = checkpoints.range((party, 0)..=(party, block)).next_back();
+        let (first, mut units) = known.map_or((0, OPENING_UNITS), |(&(_, block), &units)| (block + 1, units));
+        let mut count = 0;
+        for transfer in self.transfers_of(party, slots_of(first, block)) {
+            units = if transfer.to == party { units + transfer.units } else { units - transfer.units };
+            count += 1;
+        }
+        if count >= TRANSFERS_PER_CHECKPOINT {
+            checkpoints.insert((party, block), units);
+        }
+        units
     }
 
-    /// The party's payments or its refunds, or a stranger's one transfer.
-    fn moved(&self, party: Party, slots: Range<u64>, as_payments: bool) -> impl Iterator<Item = Transfer> {
+    /// The party's payments and refunds, or a stranger's one transfer.
+    fn transfers_of(&self, party: Party, slots: Range<u64>) -> impl Iterator<Item = Transfer> {
         let strangers_slot = party.0.checked_sub(FIRST_STRANGER).map(|number| number / 2);
-        let as_stranger = strangers_slot.filter(|slot| slots.contains(slot)).map(|slot| self.transfer_at(slot));
-        let (paying, refunding) = if as_payments { (slots, 0..0) } else { (0..0, slots) };
-        let in_sales = (self.sales.iter()).flat_map(move |sales| {
-            sales.payments(party, paying.clone()).chain(sales.repayments(party, refunding.clone()))
-        });
-        in_sales.chain(as_stranger)
+        let as_stranger = strangers_slot.filter(|slot| slots.contains(slot)).and_then(|slot| self.transfer_at(slot));
+        let as_stranger = as_stranger.filter(|transfer| [transfer.from, transfer.to].contains(&party));
+        self.sales.iter().flat_map(move |sales| sales.transfers_of(party, slots.clone())).chain(as_stranger)
     }
 }

@@ -15,10 +15,9 @@ use axum::response::IntoResponse;
 
 use crate::http::Server;
 use chain::Chain;
-pub use chain::{BLOCK_TIME, BLOCKS_A_DAY, PRESENT, SHOP, SLOTS_PER_BLOCK};
-pub use objects::{AUTHORIZATION_USED, TRANSFER, USDC, quantity};
-pub use rpc::SAFE_LAG;
-pub use sales::{Refunds, Sales};
+pub use chain::{BLOCK_TIME, BLOCKS_A_DAY, PRESENT, Party, SHOP, SLOTS_PER_BLOCK, Transfer, time_of};
+pub use objects::Event;
+pub use sales::{CENT, Refunds, Sales, tokens};
 
 pub struct Node {
     pub server: Server,
@@ -33,8 +32,8 @@ struct State {
 
 impl Node {
     /// The chain stands still at `head`. Port 0 is any free one.
-    pub fn start(port: u16, sales: Sales, head: u64) -> Result<Self> {
-        let chain = Chain { sales: vec![sales], base: head, running_since: None };
+    pub fn start(port: u16, sales: &[Sales], head: u64) -> Result<Self> {
+        let chain = Chain { sales: sales.to_vec(), base: head, running_since: None, checkpoints: Arc::default() };
         let state = Arc::new(Mutex::new(State { chain, is_down: false }));
         let shared = state.clone();
         let server = Server::start(port, move |body: Bytes| {
@@ -52,9 +51,13 @@ impl Node {
         self.state().is_down = is_down;
     }
 
-    /// They may differ from the last only in blocks after the head.
-    pub fn set_sales(&self, sales: &[Sales]) {
-        self.state().chain.sales = sales.to_vec();
+    /// They must lie after the head, in slots that no other sales have.
+    pub fn add(&self, sales: Sales) {
+        self.state().chain.sales.push(sales);
+    }
+
+    pub fn head(&self) -> u64 {
+        self.state().chain.head()
     }
 
     /// Moves the head on to `block`, where it stands still.

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::chain::{Chain, Name, Party, SLOTS_PER_BLOCK, Transfer, milliseconds_of};
 
-pub const USDC: &str = "0x833589fcd6edb6e08f4c7c32d4f71b54bda02913";
-pub const TRANSFER: &str = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef";
-pub const AUTHORIZATION_USED: &str = "0x98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5";
+pub(super) const USDC: &str = "0x833589fcd6edb6e08f4c7c32d4f71b54bda02913";
+const TRANSFER: &str = "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef";
+const AUTHORIZATION_USED: &str = "0x98de503528ee59b575ef0c0a2576a82497bfc029a5685b209e9ec333479b10a5";
 const FACILITATOR: Party = Party(1 << 45);
 const GAS: u64 = 86_000;
 
@@ -45,22 +45,44 @@ fn word(bytes: &[u8]) -> [u8; 32] {
 
 fn bloom(transfers: impl Iterator<Item = Transfer>) -> String {
     let mut bloom = Bloom::ZERO;
-    for constant in [USDC, TRANSFER, AUTHORIZATION_USED] {
-        bloom.accrue(BloomInput::Raw(&hex::decode(constant).expect("it is hex")));
-    }
-    for topic in transfers.flat_map(|transfer| EVENTS.map(|event| transfer.topics(event))).flatten() {
-        bloom.accrue(BloomInput::Raw(&topic));
+    for transfer in transfers {
+        for event in transfer.events() {
+            for constant in [USDC, event.signature()] {
+                bloom.accrue(BloomInput::Raw(&hex::decode(constant).expect("it is hex")));
+            }
+            transfer.topics(event).iter().for_each(|topic| bloom.accrue(BloomInput::Raw(topic)));
+        }
     }
     hex::encode_prefixed(bloom)
 }
 
 impl Transfer {
-    fn block(self) -> u64 {
+    pub fn block(self) -> u64 {
         self.slot / SLOTS_PER_BLOCK
     }
 
     fn index(self) -> u64 {
         self.slot % SLOTS_PER_BLOCK
+    }
+
+    pub fn tx_hash(self) -> String {
+        hash(Name::Transaction, self.slot)
+    }
+
+    pub fn nonce(self) -> String {
+        hash(Name::Nonce, self.slot)
+    }
+
+    pub fn log_index(self, event: Event) -> u64 {
+        2 * self.index() + event as u64
+    }
+
+    pub fn emits(self, event: Event) -> bool {
+        self.is_authorized || event == Event::Transfer
+    }
+
+    fn events(self) -> impl Iterator<Item = Event> {
+        EVENTS.into_iter().filter(move |&event| self.emits(event))
     }
 
     /// Those after the signature.
@@ -87,7 +109,7 @@ impl Transfer {
             (r#"","blockNumber":"0x"#, self.block()),
             (r#"","blockTimestamp":"0x"#, milliseconds_of(self.block()) / 1_000),
             (r#"","transactionIndex":"0x"#, self.index()),
-            (r#"","logIndex":"0x"#, 2 * self.index() + event as u64),
+            (r#"","logIndex":"0x"#, self.log_index(event)),
         ] {
             let leading_zeros = (number | 1).leading_zeros() as usize / 4;
             out.extend([key, &hex::Buffer::<8>::new().format(&number.to_be_bytes())[leading_zeros..]]);
@@ -100,7 +122,7 @@ impl Transfer {
         rest["blockHash"] = hash(Name::Block, self.block()).into();
         rest["blockNumber"] = quantity(self.block()).into();
         rest["transactionIndex"] = quantity(self.index()).into();
-        rest["from"] = FACILITATOR.to_string().into();
+        rest["from"] = if self.is_authorized { FACILITATOR } else { self.from }.to_string().into();
         rest["to"] = USDC.into();
         rest["type"] = "0x2".into();
         rest
@@ -111,24 +133,28 @@ impl Transfer {
         let signature = hash(Name::Nonce, self.slot);
         let arguments =
             [from, to, word(&self.units.to_be_bytes()), [0; 32], [0xff; 32], nonce, word(&[27]), nonce, nonce];
+        let input = match self.is_authorized {
+            true => format!("0xe3ee160e{}", hex::encode(arguments.as_flattened())),
+            false => format!("0xa9059cbb{}", hex::encode(arguments[1..3].as_flattened())),
+        };
         self.placed(json!({
-            "hash": hash(Name::Transaction, self.slot), "nonce": quantity(self.slot % (1 << 30)), "chainId": "0x2105",
-            "input": format!("0xe3ee160e{}", hex::encode(arguments.as_flattened())), "value": "0x0",
+            "hash": self.tx_hash(), "nonce": quantity(self.slot % (1 << 30)), "chainId": "0x2105",
+            "input": input, "value": "0x0",
             "gas": quantity(GAS), "gasPrice": "0x1", "maxFeePerGas": "0x1", "maxPriorityFeePerGas": "0x0",
             "accessList": [], "v": "0x0", "yParity": "0x0", "r": signature, "s": signature,
         }))
     }
 
     pub fn receipt(self) -> Value {
-        let logs = EVENTS.map(|event| {
+        let logs = self.events().map(|event| {
             let mut text = String::new();
             self.write_log(event, &mut text);
             serde_json::from_str::<Value>(&text).expect("a log is JSON")
         });
         self.placed(json!({
-            "transactionHash": hash(Name::Transaction, self.slot), "status": "0x1", "contractAddress": null,
+            "transactionHash": self.tx_hash(), "status": "0x1", "contractAddress": null,
             "gasUsed": quantity(GAS), "cumulativeGasUsed": quantity(GAS * (self.index() + 1)),
-            "effectiveGasPrice": "0x1", "logs": logs, "logsBloom": bloom([self].into_iter()),
+            "effectiveGasPrice": "0x1", "logs": logs.collect::<Value>(), "logsBloom": bloom([self].into_iter()),
         }))
     }
 }
@@ -137,7 +163,7 @@ impl Chain {
     pub fn block(&self, number: u64, with_transactions: bool) -> Value {
         let entry = |transfer: Transfer| match with_transactions {
             true => transfer.transaction(),
-            false => hash(Name::Transaction, transfer.slot).into(),
+            false => transfer.tx_hash().into(),
         };
         let (own, milliseconds) = (hash(Name::Block, number), milliseconds_of(number));
         json!({

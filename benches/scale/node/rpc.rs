@@ -7,7 +7,7 @@ use super::chain::{Chain, Name, Party, SLOTS_PER_BLOCK, Transfer, slots_of};
 use super::objects::{EVENTS, Event, USDC, quantity};
 
 /// How far `safe` and `finalized` trail the head: two minutes.
-pub const SAFE_LAG: u64 = 600;
+const SAFE_LAG: u64 = 600;
 /// A range may be of any length, but an answer may not.
 const MOST_LOGS: usize = 50_000;
 const BALANCE_OF: &str = "0x70a08231";
@@ -63,7 +63,7 @@ impl Chain {
     fn result(&self, method: &str, params: &Value) -> Outcome<Value> {
         let transaction = || {
             let slot = Name::Transaction.number_in::<32>(params[0].as_str()?)?;
-            (slot / SLOTS_PER_BLOCK <= self.head()).then(|| self.transfer_at(slot))
+            (slot / SLOTS_PER_BLOCK <= self.head()).then(|| self.transfer_at(slot))?
         };
         Ok(match method {
             "eth_chainId" => json!("0x2105"),
@@ -112,10 +112,11 @@ impl Chain {
             _ if events.is_empty() => return Ok(Vec::new()),
             (false, _) => Box::new(parties(&senders).into_iter().flat_map(|from| self.sent_by(from, slots.clone()))),
             (_, false) => Box::new(parties(&receivers).into_iter().flat_map(|to| self.received_by(to, slots.clone()))),
-            _ => Box::new(slots.clone().map(|slot| self.transfer_at(slot))),
+            _ => Box::new(self.all_in(slots.clone())),
         };
         let receivers: Vec<[u8; 32]> = receivers.iter().filter_map(|topic| hex::decode_to_array(topic).ok()).collect();
         let mut logs: Vec<_> = (candidates.flat_map(|transfer| events.iter().map(move |&event| (transfer, event))))
+            .filter(|&(transfer, event)| transfer.emits(event))
             .filter(|&(transfer, event)| receivers.is_empty() || receivers.contains(&transfer.topics(event)[1]))
             .take(MOST_LOGS + 1)
             .collect();
