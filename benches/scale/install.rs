@@ -24,7 +24,7 @@ pub struct Install {
 }
 
 impl Install {
-    /// Polls the node once a block with no rate limit, and takes each block as final.
+    /// Polls the node as often as is allowed, with no rate limit, and takes each block as final.
     pub fn new(run: &Run, name: &str, node: &Node) -> Result<Self> {
         let parent = run.options.keep.clone().unwrap_or_else(std::env::temp_dir);
         fs::create_dir_all(&parent)?;
@@ -42,7 +42,7 @@ impl Install {
         install.set("chain.requests_per_second", 1_000_000);
         install.set("api.requests_per_second", 1_000_000);
         install.set("api.client_timeout", "24h");
-        install.set("chain.poll_interval", "200ms");
+        install.set("chain.poll_interval", "10ms");
         install.set("chain.confirmations", "1");
         Ok(install)
     }
@@ -56,9 +56,9 @@ impl Install {
         self.settings.insert(key, value);
     }
 
-    /// The shortest interval that the configuration allows.
-    pub fn poll_fast(&mut self) {
-        self.set("chain.poll_interval", "10ms");
+    /// For measures that wait for no block, where polls would only take the processor from the load.
+    pub fn poll_once_a_block(&mut self) {
+        self.set("chain.poll_interval", "200ms");
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

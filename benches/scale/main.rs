@@ -55,7 +55,7 @@ struct Options {
     _bench: bool,
 }
 
-/// They run in this order, in which those that add to the shared history come last among its users.
+/// They run in this order, so that `match` and `intake` add to the shared history only after the others have used it.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Measure {
     /// The transfers of a history of 1,000,000 orders, stored and matched

@@ -49,7 +49,6 @@ pub fn measure(run: &Run) -> Result<()> {
     let webhook = webhook(arrivals.clone())?;
 
     let mut install = Install::new(run, "alerts", &node)?;
-    install.poll_fast();
     let url = format!("http://{}", webhook.address);
     install.set_toml("alerts.webhook", format!("[{{ url = '{url}', secret = '{SECRET}', statuses = 'none' }}]"));
     let daemon = install.start("/readyz")?;

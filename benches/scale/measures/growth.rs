@@ -84,7 +84,6 @@ pub fn measure(run: &Run, subject: Subject) -> Result<()> {
 
 fn time(run: &Run, history: &[Sales]) -> Result<Timings> {
     let Loaded { mut install, node, books, .. } = history::load(run, "growth", history)?;
-    install.poll_fast();
     let daemon = install.start("/readyz")?;
     // The other writer shares no address with the history. Its first order has its payee's past read.
     let others =

@@ -15,7 +15,7 @@ const DUST_TRANSFERS: u64 = 1_000_000;
 /// Apart from the payers of any order that is paid.
 const FIRST_IDLE_PAYER: Party = Party(1 << 33);
 
-/// Orders that no chain pays, with the history's payers' shares.
+/// Orders that are never paid, half of them of one payer.
 pub(super) fn open_orders_at(run: &Run, block: u64) -> Sales {
     let count = run.sized(OPEN_ORDERS);
     let (first_party, parties) = (FIRST_IDLE_PAYER, count.div_ceil(20));

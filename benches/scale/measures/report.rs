@@ -15,6 +15,7 @@ const SAMPLES: usize = 5;
 
 pub fn measure(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> Result<()> {
     let (sales, path) = (run.history(), format!("/v1/months/{}", time_of(PRESENT).strftime("%Y-%m")));
+    install.poll_once_a_block();
     let daemon = install.start("/readyz")?;
     daemon.wait_for_books(node.head(), books)?;
     let (mut client, mut times) = (daemon.client()?, Vec::new());

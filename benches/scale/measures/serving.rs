@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use crate::Run;
+use crate::daemon::Daemon;
 use crate::history::Loaded;
-use crate::load::{Load, Times};
+use crate::load::{Load, Outcome, Times};
 use crate::node::Sales;
 
 const RESTARTS: usize = 3;
@@ -45,6 +46,7 @@ pub fn matches(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> R
     ensure!(!refunded.is_empty(), "the history is too small to hold a refund");
     let live =
         Sales { parties: history.parties, has_busy_party: true, ..Sales::new("live", PAYING_BLOCKS, node.head() + 1) };
+    install.poll_once_a_block();
     let daemon = install.start("/readyz")?;
     daemon.post_orders(&live)?;
     daemon.wait_for_books(node.head(), &books.clone().orders("pending", live.count))?;
@@ -52,7 +54,31 @@ pub fn matches(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> R
     node.add(live);
     node.run();
 
-    let by_id: fn(&Sales, u64) -> String = |sales, sale| format!(r#"{{"refund_id":"{}"}}"#, sales.refund_id(sale));
+    let by_id = |sale| format!(r#"{{"refund_id":"{}"}}"#, history.refund_id(sale));
+    let described = |sale| history.description(sale);
+    let asked = ask(run, &daemon, &refunded, 0, by_id)
+        .and_then(|by_id| Ok([("id", by_id), ("description", ask(run, &daemon, &refunded, 1 << 32, described)?)]));
+    // Even after a wrong answer the orders get paid, since the next measure expects that.
+    node.jump_to(live.last_block());
+    let asked = asked?;
+    daemon.wait_for_books(node.head(), books)?;
+    for (how, outcomes) in asked {
+        for (round, outcome) in ["first asked", "asked again"].into_iter().zip(outcomes) {
+            let figure = format!("{}, at {:.0} a second", outcome.times.summary(), outcome.per_second());
+            run.row(format!("`POST /v1/match` by {how}, {round}"), figure);
+        }
+    }
+    daemon.stop()
+}
+
+/// Asks the same questions twice, which tells the disk's share from the rest.
+fn ask(
+    run: &Run,
+    daemon: &Daemon,
+    sales: &[u64],
+    seed: u64,
+    question: impl Fn(u64) -> String + Sync,
+) -> Result<[Outcome; 2]> {
     let seconds = run.samples(SECONDS);
     let load = Load {
         door: daemon.door.clone(),
@@ -61,34 +87,20 @@ pub fn matches(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> R
         longest: Duration::from_secs(2 * seconds),
         per_second: Some(QUESTIONS_PER_SECOND),
     };
-    let mut rows = Vec::new();
-    let asked = [(0, "id", by_id), (load.requests, "description", Sales::description)].into_iter().try_for_each(
-        |(seed, how, question)| {
-            // The same questions twice, which tells the disk's share from the rest.
-            for round in ["first asked", "asked again"] {
-                let outcome = load.run(|client, number| {
-                    let question =
-                        question(&history, refunded[fastrand::Rng::with_seed(seed + number).usize(..refunded.len())]);
-                    let Answer { verdict } = serde_json::from_slice(client.post("/v1/match", &question)?)?;
-                    ensure!(verdict == "found", "{question} is {verdict}");
-                    Ok(())
-                })?;
-                let figure = format!("{}, at {:.0} a second", outcome.times.summary(), outcome.per_second());
-                rows.push((format!("`POST /v1/match` by {how}, {round}"), figure));
-            }
-            anyhow::Ok(())
-        },
-    );
-    // Even after a wrong answer the orders get paid, since the next measure expects that.
-    node.jump_to(live.last_block());
-    asked?;
-    daemon.wait_for_books(node.head(), books)?;
-    rows.into_iter().for_each(|(measure, figure)| run.row(measure, figure));
-    daemon.stop()
+    let round = || {
+        load.run(|client, number| {
+            let question = question(sales[fastrand::Rng::with_seed(seed + number).usize(..sales.len())]);
+            let Answer { verdict } = serde_json::from_slice(client.post("/v1/match", &question)?)?;
+            ensure!(verdict == "found", "{question} is {verdict}");
+            Ok(())
+        })
+    };
+    Ok([round()?, round()?])
 }
 
 /// New orders of the history's payers, as fast as they are acknowledged.
 pub fn intake(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> Result<()> {
+    install.poll_once_a_block();
     let daemon = install.start("/readyz")?;
     daemon.wait_for_books(node.head(), books)?;
     let ways = [("singly", CONNECTIONS, 1), ("in arrays", BATCH_CONNECTIONS, ORDERS_PER_BATCH)];

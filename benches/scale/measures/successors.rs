@@ -14,23 +14,28 @@ use crate::node::{Node, PRESENT, Sales};
 
 const LINKS: u64 = 10_000;
 const TRIALS: usize = 3;
+const STEPS: [&str; 2] = ["posted and matched", "a refund check"];
 
 pub fn measure(run: &Run) -> Result<()> {
     let short = run.sized(LINKS / 10);
-    let median = |links| (0..TRIALS).map(|_| time(run, links)).collect::<Result<Times>>().map(|all| all.percentile(50));
-    let (few, many) = (median(short)?, median(10 * short)?);
-    let figure = format!("{:.1} times: median {many:.1} ms against {few:.1} ms", many / few);
-    run.row(format!("{} linked successors, against {short}", 10 * short), figure);
+    let trials = |links| (0..TRIALS).map(|_| time(run, links)).collect::<Result<Vec<_>>>();
+    let trials = [trials(short)?, trials(10 * short)?];
+    for (step, what) in STEPS.iter().enumerate() {
+        let median =
+            |trials: &Vec<[Duration; 2]>| Times::from_iter(trials.iter().map(|trial| trial[step])).percentile(50);
+        let [few, many] = trials.each_ref().map(median);
+        let figure = format!("{:.1} times: median {many:.1} ms against {few:.1} ms", many / few);
+        run.row(format!("{} linked successors, against {short}: {what}", 10 * short), figure);
+    }
     Ok(())
 }
 
-/// From posting the line until a check of its first wallet's order has named the last wallet.
-fn time(run: &Run, links: u64) -> Result<Duration> {
+/// The first wallet has paid an order, so the check must follow the line to its end.
+fn time(run: &Run, links: u64) -> Result<[Duration; STEPS.len()]> {
     let (sale, head) = (Sales::new("sale", 1, PRESENT), PRESENT + 100);
     let (first, books) = (sale.counterparty(0), Counts::default().with(&sale));
     let node = Node::start(0, &[sale], PRESENT - LEAD_IN)?;
     let mut install = Install::new(run, "successors", &node)?;
-    install.poll_fast();
     let daemon = install.start("/readyz")?;
     daemon.post_orders(&sale)?;
     node.jump_to(head);
@@ -40,13 +45,14 @@ fn time(run: &Run, links: u64) -> Result<Duration> {
     let (records, mut client, began) = (Vec::from_iter(records), daemon.client()?, Instant::now());
     client.post_all("/v1/wallets", records.into_iter())?;
     daemon.catch_up(head)?;
+    let to_post = began.elapsed();
     let check: Value = client.post_json("/v1/refunds/check", &json!({"order_id": sale.order_id(0)}).to_string())?;
-    let (took, last) = (began.elapsed(), first.plus(links).to_string());
+    let (to_check, last) = (began.elapsed() - to_post, first.plus(links).to_string());
 
     let names_last = check["destination"].as_str().is_some_and(|address| address.eq_ignore_ascii_case(&last));
     ensure!(names_last, "the check does not name the last successor, {last}: {check}");
     daemon.wait_for_books(head, &books)?;
     daemon.expect_listed("/v1/wallets", links)?;
     daemon.stop()?;
-    Ok(took)
+    Ok([to_post, to_check])
 }
