@@ -1,4 +1,7 @@
 //! Takes typed values out of the merged settings, and objects to whatever is left over.
+//!
+//! The `config` crate merges the sources, but its serde support is not used. Its errors repeat the value, which may be
+//! a secret, it rounds `2.6` to a count of 3, and it cannot take a setting from `KEY_file`.
 
 use anyhow::{Result, anyhow, bail};
 use config::{Environment, File, FileFormat, Map, Value, ValueKind};

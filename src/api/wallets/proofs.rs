@@ -95,6 +95,7 @@ pub async fn message(State(context): Shared, id: Id, params: Params) -> Answer<J
         named(wallet, params.read("successor", str::parse)?, params.read("refund_to", str::parse)?)?;
     let (nonce, expires_at) =
         (Hash(std::array::from_fn(|_| fastrand::u8(..))), (crate::clock::now() + USUAL_LIFETIME).whole_second());
+    // alloy's `TypedData` would write `chainId` and `expiresAt` as hex strings, and callers read them as numbers.
     let fields = |fields: &[(&str, &str)]| -> Value {
         fields.iter().map(|(name, kind)| json!({"name": name, "type": kind})).collect()
     };
