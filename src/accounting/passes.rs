@@ -1,17 +1,20 @@
 //! Visits every row of a table, holding one page of it at a time.
 
 use anyhow::Result;
-use serde::de::IgnoredAny;
+use foldhash::HashMap;
 use settlewatch_core::domain::{Order, Refund, RefundBook};
 
-use crate::store::Reader;
-use crate::store::accounting::{Keyed, Scan, Scanned, Table};
+use crate::store::accounting::{Scan, Table};
+use crate::store::{Listed, Reader};
 
-pub async fn each_row(db: &mut Reader, mut scan: Scan, mut visit: impl FnMut(&Scanned) -> Result<()>) -> Result<()> {
-    while let page @ [_, ..] = &db.next_page(&mut scan).await?[..] {
-        page.iter().try_for_each(&mut visit)?;
+pub async fn each_row<T: Listed>(db: &mut Reader, mut scan: Scan, mut visit: impl FnMut(T)) -> Result<()> {
+    loop {
+        let page = db.next_page(&mut scan).await?;
+        if page.is_empty() {
+            return Ok(());
+        }
+        page.into_iter().for_each(&mut visit);
     }
-    Ok(())
 }
 
 /// Orders are read only for the refunds that are `wanted`.
@@ -21,16 +24,13 @@ pub async fn each_refund_with_order(
     mut visit: impl FnMut(&Refund, &RefundBook, &Order),
 ) -> Result<()> {
     let mut scan = Scan::of(Table::Refunds);
-    while let page @ [_, ..] = &db.next_page(&mut scan).await?[..] {
-        let mut refunds: Vec<(Refund, RefundBook)> =
-            page.iter().map(|row| Ok((row.record()?, row.book()?))).collect::<Result<_>>()?;
-        refunds.retain(|(refund, book)| wanted(refund, book));
-        let order_ids: Vec<&String> = refunds.iter().map(|(refund, _)| &refund.order_id).collect();
-        let orders = db.by_keys::<(Order, IgnoredAny)>(Keyed::Order, &order_ids).await?;
-        for (refund, book) in &refunds {
-            if let Some((order, _)) = orders.get(&refund.order_id).and_then(|found| found.first()) {
-                visit(refund, book, order);
-            }
+    while let page @ [_, ..] = &db.next_page::<(Refund, RefundBook)>(&mut scan).await?[..] {
+        let refunds = Vec::from_iter(page.iter().filter(|(refund, book)| wanted(refund, book)));
+        let orders =
+            db.records_named::<Order>(refunds.iter().map(|(refund, _)| refund.order_id.clone()).collect()).await?;
+        let orders = HashMap::from_iter(orders.iter().map(|stored| (&stored.record.id, &stored.record)));
+        for (refund, book) in refunds {
+            orders.get(&refund.order_id).inspect(|order| visit(refund, book, order));
         }
     }
     Ok(())

@@ -40,12 +40,10 @@ pub async fn sellers(db: &mut Reader, address: Option<Address>, side: Option<Sid
     let mut drafts = BTreeMap::new();
     let mut orders = Scan::of(Table::Orders);
     orders.filters.extend(address.map(|address| (&["payee"][..], address.to_string())));
-    each_row(db, orders, |row| {
-        let (order, book): (Order, OrderBook) = (row.record()?, row.book()?);
+    each_row(db, orders, |(order, book): (Order, OrderBook)| {
         if !book.paid.is_zero() && side.is_none_or(|side| side == order.side) {
             drafts.entry(key(&order)).or_insert_with(|| Draft::for_payee_of(&order)).add_order(&order, &book);
         }
-        Ok(())
     })
     .await?;
 

@@ -5,13 +5,12 @@ use axum::extract::{FromRequestParts, Path};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use settlewatch_core::domain::{Address, FieldError, Fields, quote};
 use utoipa::ToSchema;
 
 use super::body::Object;
 use super::{Answer, Context, Problem};
-use crate::store::{Filter, Listing, Page};
+use crate::store::{Filter, Listed, Listing, Page};
 
 pub const DEFAULT_LIMIT: usize = 100;
 pub const MAX_LIMIT: usize = 1_000;
@@ -133,7 +132,7 @@ impl Params {
         Ok(Json(List { data, next }))
     }
 
-    pub async fn page<T: DeserializeOwned>(
+    pub async fn page<T: Listed>(
         &self,
         context: &Context,
         listing: Listing,
@@ -145,7 +144,7 @@ impl Params {
 }
 
 impl Context {
-    pub(super) async fn find<T: DeserializeOwned>(&self, listing: Listing, what: &str, id: &str) -> Answer<T> {
+    pub(super) async fn find<T: Listed>(&self, listing: Listing, what: &str, id: &str) -> Answer<T> {
         self.store.reader().await?.one(listing, id).await?.ok_or_else(|| Problem::not_found(what, id))
     }
 }

@@ -24,10 +24,10 @@ impl Verify {
     pub async fn run(self) -> Result<bool> {
         let (config, store) = installation::open(&self.settings).await?;
         let mut reader = store.reader().await?;
-        let (snapshot, columns) = (reader.snapshot(config.chain.start_block).await?, reader.status_columns().await?);
+        let snapshot = reader.snapshot(config.chain.start_block).await?;
         drop(reader);
 
-        let mut found = stray_statuses(&snapshot, &columns);
+        let mut found = Vec::new();
         let balances = if self.offline {
             "No balance was compared.".to_owned()
         } else {
@@ -53,23 +53,6 @@ impl Verify {
         }
         Ok(found.is_empty())
     }
-}
-
-fn stray_statuses(snapshot: &Snapshot, [order_column, refund_column]: &[Vec<String>; 2]) -> Vec<String> {
-    let orders = snapshot
-        .orders
-        .iter()
-        .map(|order| ("order", &order.record.id, order.book.as_ref().map(|book| book.status.name())));
-    let refunds = snapshot
-        .refunds
-        .iter()
-        .map(|refund| ("refund", &refund.record.id, refund.book.as_ref().map(|book| book.status.name())));
-    (orders.zip(order_column).chain(refunds.zip(refund_column)))
-        .filter(|((.., status), column)| *status != Some(column.as_str()))
-        .map(|((kind, id, _), column)| {
-            format!("{kind} {id}: is listed as {column}, which is not the status in its book")
-        })
-        .collect()
 }
 
 /// Adds what differs to `found`, and returns a sentence on what was compared.

@@ -126,8 +126,7 @@ impl State {
         self.unlink(Fact::Order(seq));
         let entry = &mut self.stock.orders[seq];
         replace(entry, amended);
-        self.writes.event("order.amended", id, &entry.record);
-        entry.book.as_ref().inspect(|book| self.writes.order(seq, entry, book));
+        self.writes.amend_order(seq, entry);
         // What came with the order has been weighed already.
         let agreed = entry.first_record.as_ref().and_then(|first| first.refund_to);
         let named = entry.record.refund_to.filter(|&address| Some(address) != agreed);
@@ -157,8 +156,7 @@ impl State {
         self.unlink(Fact::Refund(seq));
         let entry = &mut self.stock.refunds[seq];
         replace(entry, amended);
-        self.writes.event("refund.amended", id, &entry.record);
-        entry.book.as_ref().inspect(|book| self.writes.refund(seq, entry, book));
+        self.writes.amend_refund(seq, entry);
         self.link(Fact::Refund(seq));
         self.nominate(Nominator::Refund(id.to_owned()), Purpose::Destination, destination);
         Ok(())

@@ -63,6 +63,7 @@ impl State {
                 self.alerts.sync(&subject, finding.alerts, &mut self.writes);
             }
         }
+        self.writes.set_actor(None);
     }
 
     fn rematch(&mut self) {
@@ -239,10 +240,8 @@ impl State {
         if is_changed {
             self.archive.outdate(Fact::Order(seq));
             let entry = &mut self.stock.orders[seq];
-            let kind = if entry.book.is_none() { "order.recorded" } else { "order.changed" };
             let view = self.policy.order_view(entry.record.clone(), book.clone());
-            self.writes.event(kind, &entry.record.id, &view);
-            self.writes.order(seq, entry, &book);
+            self.writes.book_order(seq, entry, &book, view.order.expires_at);
             self.totals.order_changed(entry.book.as_ref(), &book);
             if let Some(before) = entry.book.replace(book).filter(|before| before.status != view.book.status) {
                 self.order_status_changed(&view, before.status);
@@ -254,10 +253,8 @@ impl State {
         let entry = &mut self.stock.refunds[seq];
         if entry.book.as_ref() != Some(&book) {
             self.archive.outdate(Fact::Refund(seq));
-            let kind = if entry.book.is_none() { "refund.recorded" } else { "refund.changed" };
             let view = self.policy.refund_view(entry.record.clone(), book.clone());
-            self.writes.event(kind, &entry.record.id, &view);
-            self.writes.refund(seq, entry, &book);
+            self.writes.book_refund(seq, entry, &book, view.refund.due_at);
             self.totals.refund_changed(&entry.record, entry.book.as_ref(), &book);
             self.totals.time_refund(&entry.record, entry.book.as_ref(), &book);
             let before = entry.book.replace(book).map(|before| before.status);

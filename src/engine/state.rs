@@ -124,6 +124,7 @@ impl State {
 
     /// Says whose change this is, until it has been matched.
     pub fn called_by(&mut self, key: Option<String>) -> &mut Self {
+        self.writes.set_actor(key.clone());
         self.caller = key;
         self
     }

@@ -1,10 +1,17 @@
 //! What the match API reads. Each is one statement, which sees one moment and costs one round trip.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{Address, Refund, RefundBook, Timestamp, Transfer, TransferId};
+use settlewatch_core::domain::{Address, Refund, RefundBook, Timestamp, Transfer};
 
-use super::sql::{Json, Parsed, Row, query};
+use super::format::TypedRow;
+use super::format::allocations::{JOIN_TO_TRANSFER, allocation_in, columns_for_transfer};
+use super::format::books::{self, Gathering};
+use super::format::transfers::{TransferRow, transfer_in};
+use super::sql::{Json, Query, Row, Value, query};
 use super::{Allocation, Position, Reader};
 
 const POSITION: &str = "(SELECT value FROM settings WHERE name = 'position')";
@@ -23,44 +30,71 @@ pub struct RefundFacts {
     pub matched: TransferFacts,
 }
 
-/// A column that lists the allocations of the transfer whose id is in `column`, for `allocations_in` to read.
-fn allocations_of(column: &str) -> String {
-    format!(
-        "(SELECT '[' || string_agg('[' || part.place || ',' || part.record || ']', ',') || ']' \
-         FROM allocations AS part WHERE part.transfer_id = {column})"
-    )
+/// The columns that `Found::add` reads, of `transfers AS t` and `JOIN_TO_TRANSFER`.
+fn columns() -> String {
+    format!("{POSITION}, t.*, {}", columns_for_transfer())
 }
 
-/// Orders come before refunds, and each by id.
-fn allocations_in(row: &Row, index: usize) -> Result<Vec<Allocation>> {
-    let mut parts: Vec<(u64, Allocation)> = row.get::<Option<_>>(index)?.map_or_else(Vec::new, |Json(parts)| parts);
-    parts.sort_by(|(i, a), (j, b)| (&a.refund_id, &a.order_id, i).cmp(&(&b.refund_id, &b.order_id, j)));
-    Ok(parts.into_iter().map(|(_, part)| part).collect())
+/// Gathers transfers from a statement that has one row for each of their allocations.
+#[derive(Default)]
+struct Found {
+    position: Option<Position>,
+    /// Each allocation has its place in its record.
+    transfers: BTreeMap<i64, (Transfer, Vec<(i64, Allocation)>)>,
 }
 
-fn position_in(row: &Row, index: usize) -> Result<Option<Position>> {
-    Ok(row.get::<Option<_>>(index)?.map(|Json(position)| position))
-}
+impl Found {
+    /// `columns` start at `first`. The row's transfer is filed under `key`, and left out if there is none.
+    fn add(&mut self, row: &Row, first: usize, key: Option<i64>) -> Result<()> {
+        if self.position.is_none() {
+            self.position = row.get::<Option<_>>(first)?.map(|Json(position)| position);
+        }
+        let (Some(key), Some(_)) = (key, row.integer(first + 1)?) else { return Ok(()) };
+        let (transfer, parts) = match self.transfers.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert((transfer_in(row, first + 1)?.1, Vec::new())),
+        };
+        parts.extend(allocation_in(row, first + 1 + TransferRow::COLUMNS.len(), transfer)?);
+        Ok(())
+    }
 
-/// Rows that begin with a transfer and its allocations.
-fn transfers_in(rows: &[Row]) -> Result<Vec<(Transfer, Vec<Allocation>)>> {
-    rows.iter().map(|row| Ok((row.get::<Json<_>>(0)?.0, allocations_in(row, 1)?))).collect()
+    /// Transfers come by their keys. Of their allocations, orders' come before refunds', and each by id.
+    fn finish(self) -> TransferFacts {
+        let sorted = |(transfer, mut parts): (Transfer, Vec<(i64, Allocation)>)| {
+            parts.sort_by(|(i, a), (j, b)| (&a.refund_id, &a.order_id, i).cmp(&(&b.refund_id, &b.order_id, j)));
+            (transfer, parts.into_iter().map(|(_, part)| part).collect())
+        };
+        TransferFacts { position: self.position, transfers: self.transfers.into_values().map(sorted).collect() }
+    }
 }
 
 impl Reader {
     pub async fn refund_facts(&mut self, id: &str, most_transfers: usize) -> Result<Option<RefundFacts>> {
-        let select = format!(
-            "SELECT record, book, {POSITION}, -1 FROM refunds WHERE id = $1 UNION ALL \
-             SELECT (SELECT record FROM transfers WHERE id = own.transfer_id), {}, NULL, place \
-             FROM allocations AS own WHERE owner = $2 AND place < $3 ORDER BY 4",
-            allocations_of("own.transfer_id")
-        );
-        let select = query(select).bind(id).bind(format!("refund {id}")).bind(i64::try_from(most_transfers)?);
-        let rows: Vec<Row> = select.fetch_all(&mut self.0).await?;
-        let Some((first, later)) = rows.split_first() else { return Ok(None) };
-        let (Json(refund), Json(book)) = (first.get(0)?, first.get(1)?);
-        let matched = TransferFacts { position: position_in(first, 2)?, transfers: transfers_in(later)? };
-        Ok(Some(RefundFacts { refund, book, matched }))
+        let (mut refunds, mut found) = (Gathering::<Refund>::new(), Found::default());
+        let refund = query("SELECT * FROM refunds WHERE id = $1").bind(id);
+        let joins = JOIN_TO_TRANSFER.replace("= t.seq", "= t.seq AND a.place < $2");
+        let most = i64::try_from(most_transfers)?;
+        let keep = |row: Row| {
+            let place = refunds.add(&row)?;
+            found.add(&row, Gathering::<Refund>::WIDTH, place.filter(|&place| place < most))
+        };
+        Gathering::<Refund>::select(refund, &format!(", {}", columns()), &joins)
+            .bind(most)
+            .each(&mut self.0, keep)
+            .await?;
+        let Some((_, stored)) = refunds.finish().next() else { return Ok(None) };
+        let (refund, book) = books::pair(stored)?;
+        Ok(Some(RefundFacts { refund, book, matched: found.finish() }))
+    }
+
+    /// `rows` selects whole rows of `transfers`. They come in the order of `seq`.
+    pub(super) async fn with_allocations(&mut self, rows: Query) -> Result<TransferFacts> {
+        // The one row on the left brings the position even if there is no transfer.
+        let start = format!("SELECT {} FROM (SELECT 1) AS always LEFT JOIN (", columns());
+        let (select, mut found) =
+            (rows.between(&start, format_args!(") AS t ON TRUE {JOIN_TO_TRANSFER}")), Found::default());
+        select.each(&mut self.0, |row: Row| found.add(&row, 0, row.integer(1)?)).await?;
+        Ok(found.finish())
     }
 
     /// Newest first.
@@ -71,15 +105,15 @@ impl Reader {
         until: Timestamp,
         limit: usize,
     ) -> Result<TransferFacts> {
-        let select = query(format!(
-            "SELECT record, {}, {POSITION} FROM transfers WHERE to_address = $1 AND time_ms BETWEEN $2 AND $3 \
+        let rows = query(
+            "SELECT * FROM transfers WHERE to_address = $1 AND time_ms BETWEEN $2 AND $3 \
              ORDER BY time_ms DESC, seq DESC LIMIT $4",
-            allocations_of("transfers.id")
-        ));
-        let select = select.bind(to.to_string()).bind(since.whole_second().millis()).bind(until.millis());
-        let rows: Vec<Row> = select.bind(i64::try_from(limit)?).fetch_all(&mut self.0).await?;
-        let Some(first) = rows.first() else { return Ok(TransferFacts::default()) };
-        Ok(TransferFacts { position: position_in(first, 2)?, transfers: transfers_in(&rows)? })
+        );
+        let rows = rows.bind(to).bind(since.whole_second()).bind(until).bind(i64::try_from(limit)?);
+        let mut facts = self.with_allocations(rows).await?;
+        facts.transfers.sort_by_key(|(transfer, _)| transfer.timestamp);
+        facts.transfers.reverse();
+        Ok(facts)
     }
 
     /// They need not be on record.
@@ -87,20 +121,13 @@ impl Reader {
         if transfers.is_empty() {
             return Ok(TransferFacts::default());
         }
-        let mut select = query(format!("SELECT id, {} FROM transfers WHERE id", allocations_of("transfers.id")));
-        select.push_among(Vec::from_iter(transfers.iter().map(|transfer| transfer.id.to_string())));
-        select.push(format_args!(" UNION ALL SELECT NULL, {POSITION}"));
-        let (mut position, mut allocations) = (None, HashMap::<TransferId, _>::default());
-        for row in select.fetch_all::<Row>(&mut self.0).await? {
-            match row.get(0)? {
-                Some(Parsed(id)) => _ = allocations.insert(id, allocations_in(&row, 1)?),
-                None => position = position_in(&row, 1)?,
-            }
-        }
+        let ids = Value::byte_strings(transfers.iter().map(|transfer| transfer.id.0));
+        let stored = self.with_allocations(query("SELECT * FROM transfers WHERE id").among(ids)).await?;
+        let parts = HashMap::from_iter(stored.transfers.into_iter().map(|(transfer, parts)| (transfer.id, parts)));
         let with_parts = |transfer: Transfer| {
-            let parts = allocations.get(&transfer.id).cloned().unwrap_or_default();
+            let parts = parts.get(&transfer.id).cloned().unwrap_or_default();
             (transfer, parts)
         };
-        Ok(TransferFacts { position, transfers: transfers.into_iter().map(with_parts).collect() })
+        Ok(TransferFacts { position: stored.position, transfers: transfers.into_iter().map(with_parts).collect() })
     }
 }

@@ -8,9 +8,6 @@ use settlewatch_core::matching::Evidence;
 use super::sql::{Json, Parsed, Query, query};
 use super::{Connection, Position, Review, settings};
 
-/// `seq`, `record`, `first_record` and `book`.
-pub(super) type BookedRow<R, B> = (i64, Json<R>, Option<Json<Box<R>>>, Json<B>);
-
 pub(super) async fn position(connection: &mut Connection) -> Result<Option<Position>> {
     settings::get(connection, "position").await
 }

@@ -120,7 +120,7 @@ async fn copy(source: &mut Connection, target: &mut Connection) -> Result<Counts
     }
     let present = schema::table_names(target).await?;
     ensure!(present.is_empty(), "the target is not empty: it has {} tables; give an empty database", present.len());
-    schema::migrate(target, 0..version).await?;
+    schema::migrate(target, 0, version).await?;
     for table in &tables {
         let copied = copy_table(table, source, target).await;
         copied.map_err(|error| anyhow!("the table {} was not copied: {}", table.name, error.root_cause()))?;
@@ -161,9 +161,10 @@ async fn copy_table(table: &Table, source: &mut Connection, target: &mut Connect
 }
 
 fn values(table: &Table, row: &Row) -> Result<Vec<Value>> {
-    let value = |(index, column): (usize, &schema::Column)| match column.is_text {
-        true => row.text(index).map(Value::from),
-        false => row.integer(index).map(Value::from),
+    let value = |(index, column): (usize, &schema::Column)| match &*column.kind {
+        "TEXT" => row.text(index).map(Value::from),
+        "BLOB" => row.bytes(index).map(Value::from),
+        _ => row.integer(index).map(Value::from),
     };
     table.columns.iter().enumerate().map(value).collect()
 }
@@ -189,9 +190,14 @@ mod tests {
         let database = Scratch::new();
         let mut db = Store::open(&database.config("")).await.unwrap().pool.get().await.unwrap();
         for table in lasting_tables(schema::NEWEST).await.unwrap() {
-            let values = table.columns.iter().map(|column| if column.is_text { "'é\"'" } else { "9007199254740993" });
-            let insert = format!("INSERT INTO {} VALUES ({})", table.name, Vec::from_iter(values).join(", "));
-            db.script(insert).await.unwrap();
+            let value = |column: &schema::Column| match &*column.kind {
+                "TEXT" => Value::from("é\""),
+                "BLOB" => Value::from(vec![0_u8, 0x5c, 0xff]),
+                "BIGINT" if column.name != "event_seq" => Value::from(9_007_199_254_740_993),
+                _ => Value::from(7),
+            };
+            let rows = vec![table.columns.iter().map(value).collect()];
+            db.insert(vec![Insert { into: table.name, ending: String::new(), rows }]).await.unwrap();
         }
         for place in 0..7 {
             let insert = query("INSERT INTO pieces VALUES ('several batches', $1, $2)");

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Store;
-use super::sql::{Connection, Json, Pool, Query, query};
+use super::sql::{Connection, Dialect, Json, Pool, Query, query};
 use crate::logging;
 
 pub const LEASE_LIFETIME: Duration = Duration::from_secs(5);
@@ -67,6 +67,19 @@ struct Grant {
 
 fn now() -> (Instant, SystemTime) {
     (Instant::now(), SystemTime::now())
+}
+
+/// An upgrade must not change the tables under a leader of an older release. One that has just died is waited out.
+pub(super) async fn await_no_leader(db: &mut Connection) -> Result<()> {
+    let (started, select) = (Instant::now(), format!("SELECT 1 FROM leases WHERE name = $1 AND expires_ms > {NOW_MS}"));
+    while db.dialect() == Dialect::Postgres && query(&select).bind(LEADER).exists(&mut *db).await? {
+        ensure!(
+            started.elapsed() < LEASE_LIFETIME + RENEWAL_INTERVAL,
+            "an older settlewatch is running on it; stop every older instance, so that this one can upgrade it"
+        );
+        sleep(RETRY_INTERVAL).await;
+    }
+    Ok(())
 }
 
 impl Lease {

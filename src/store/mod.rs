@@ -5,10 +5,13 @@ mod answers;
 mod archive;
 mod common;
 pub mod copy;
+mod format;
 pub mod keys;
 pub mod lease;
+mod listed;
 pub mod outbox;
 pub mod overview;
+mod partitions;
 mod queries;
 pub mod queue;
 mod rescans;
@@ -17,10 +20,10 @@ mod schema;
 mod settings;
 mod snapshot;
 mod sql;
-mod stretches;
 pub mod stripe;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 mod writer;
 mod writes;
 
@@ -29,17 +32,19 @@ use serde::de::DeserializeOwned;
 
 pub use answers::{RefundFacts, TransferFacts};
 pub use archive::{FactSeqs, StoredAlerts, StoredFacts};
+pub use format::books::Booked;
+pub use listed::Listed;
 pub use queries::{Filter, Listing, Page};
 pub use rows::{Allocation, Event, Position, Review, Ruling, Stored};
 pub use settings::Reach;
 pub use snapshot::Snapshot;
-pub use sql::Location;
+pub use sql::{Connection, Location};
 pub use writer::{InUse, Transaction, Writer};
 pub use writes::Writes;
 
 use crate::config::Config;
 use settings::setting_or;
-use sql::{Connection, Pool, Pooled};
+use sql::{Pool, Pooled};
 
 const CONNECTIONS: u32 = 8;
 
@@ -90,8 +95,17 @@ pub async fn exists(location: &Location) -> Result<bool> {
     if let Some(path) = location.path() {
         return Ok(path.exists());
     }
-    let version = async { schema::version(&mut location.connect().await?).await };
-    Ok(version.await.map_err(|error| cannot_open(location, &error))? > 0)
+    Ok(version(location).await? > 0)
+}
+
+async fn version(location: &Location) -> Result<usize> {
+    let version = async {
+        let mut connection = location.connect().await?;
+        let version = schema::version(&mut connection).await;
+        connection.close().await;
+        version
+    };
+    version.await.map_err(|error| cannot_open(location, &error))
 }
 
 async fn existing(config: &Config) -> Result<Location> {
@@ -114,6 +128,11 @@ fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
 impl Store {
     pub async fn open(config: &Config) -> Result<Self> {
         let location = location(config)?;
+        // An upgrade needs the writer's lock, lest it change the tables under a daemon of an older release.
+        if location.path().is_some_and(|path| path.exists()) && (1..schema::NEWEST).contains(&version(&location).await?)
+        {
+            Writer::open(config).await?;
+        }
         let first = connect(&location, config).await?;
         Ok(Self { pool: Pool::new(location, CONNECTIONS, first) })
     }

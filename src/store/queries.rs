@@ -1,11 +1,12 @@
 //! What the API reads.
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use settlewatch_core::domain::{Hash, TransferId};
 
-use super::sql::{Json, Query, query};
-use super::{Reader, decode};
+use super::format::transfers::TX_PREFIX;
+use super::format::{events, spelled};
+use super::sql::{Query, query, unindexed};
+use super::{Listed, Reader};
 
 #[derive(Clone, Copy)]
 pub enum Listing {
@@ -34,10 +35,6 @@ impl Listing {
             Self::Classifications => "classifications",
         }
     }
-
-    fn value(self) -> &'static str {
-        if matches!(self, Self::Orders | Self::Refunds) { "'[' || record || ',' || book || ']'" } else { "record" }
-    }
 }
 
 /// Rows in which one of these columns compares so with this value.
@@ -61,7 +58,7 @@ pub struct Page<T> {
 
 impl Reader {
     /// Orders and refunds come as pairs of record and book. One filter at most may have several columns.
-    pub async fn page<T: DeserializeOwned>(
+    pub async fn page<T: Listed>(
         &mut self,
         listing: Listing,
         filters: &[Option<Filter>],
@@ -70,17 +67,17 @@ impl Reader {
     ) -> Result<Page<T>> {
         // With OR, the database would sort all of a shop's transfers to find the first page. So each column is asked alone.
         let alternatives = filters.iter().flatten().map(|Filter(columns, ..)| columns.len()).max().unwrap_or(1);
-        let mut rows: Vec<(i64, String)> = Vec::new();
+        let mut rows: Vec<(i64, T)> = Vec::new();
         for alternative in 0..alternatives {
             let select = self.select_page(listing, filters, alternative, after, limit).await?;
-            rows.extend(select.fetch_all(&mut self.0).await?);
+            rows.extend(T::load(&mut self.0, select).await?);
         }
-        rows.sort_unstable();
-        rows.dedup();
+        rows.sort_by_key(|(seq, _)| *seq);
+        rows.dedup_by_key(|(seq, _)| *seq);
         let has_more = rows.len() > limit;
         rows.truncate(limit);
         let next = rows.last().map(|(seq, _)| *seq).filter(|_| has_more);
-        Ok(Page { rows: rows.iter().map(|(_, json)| decode(json)).collect::<Result<_>>()?, next })
+        Ok(Page { rows: rows.into_iter().map(|(_, row)| row).collect(), next })
     }
 
     pub(super) async fn select_page(
@@ -91,38 +88,49 @@ impl Reader {
         after: i64,
         limit: usize,
     ) -> Result<Query> {
-        let mut select = query(format!("SELECT seq, {} FROM {} WHERE seq > ", listing.value(), listing.table()));
-        select.push_bind(after);
+        let (table, limit) = (listing.table(), i64::try_from(limit)? + 1);
         let conditions = filters
             .iter()
             .flatten()
             .map(|Filter(columns, comparison, value)| (columns[alternative % columns.len()], comparison, value));
         let conditions = Vec::from_iter(conditions);
+        if let (Listing::Events, [("subject", _, subject)]) = (listing, &conditions[..]) {
+            return Ok(events::about(subject, after, limit));
+        }
+        let mut select = query(format!("SELECT * FROM {table} WHERE seq > "));
+        select.push_bind(after);
         let (mut order, mut indexed) = ("seq".to_owned(), None);
-        for &(column, ..) in &conditions {
-            if let Some(stretches) = self.stretches(listing.table(), column).await? {
-                stretches.push_condition(select.push(" AND "), after, i64::MAX);
-                (order, indexed) = (stretches.order("ASC"), Some(column));
+        for &(column, _, value) in &conditions {
+            if let Some(partitions) = self.partitions(table, column).await? {
+                partitions.push_condition(select.push(" AND "), after, i64::MAX);
+                (order, indexed) = (partitions.order("ASC"), Some(column));
+            } else if column == "tx_hash" {
+                select.push(format_args!(" AND {TX_PREFIX} = substr(")).push_bind(spelled(table, column, value));
+                select.push(", 1, 7)");
+                indexed = Some(column);
             }
         }
         for (column, comparison, value) in conditions {
-            // The others stand in expressions, or SQLite would rather use their indexes, which narrow far less.
-            let disguise = if indexed.is_some_and(|indexed| indexed != column) { " || ''" } else { "" };
-            select.push(format_args!(" AND {column}{disguise}{comparison}")).push_bind(value);
+            // SQLite would rather use the other columns' indexes, which narrow far less.
+            let is_aside = indexed.is_some_and(|indexed| indexed != column);
+            let operand = if is_aside { unindexed(column) } else { column.to_owned() };
+            select.push(format_args!(" AND {operand}{comparison}")).push_bind(spelled(table, column, value));
         }
-        select.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(i64::try_from(limit)? + 1);
+        select.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(limit);
         Ok(select)
     }
 
-    pub async fn one<T: DeserializeOwned>(&mut self, listing: Listing, id: impl ToString) -> Result<Option<T>> {
-        let key = if matches!(listing, Listing::Wallets) { "address" } else { "id" };
-        let select = query(format!("SELECT {} FROM {} WHERE {key} = $1", listing.value(), listing.table()));
-        Ok(select.bind(id.to_string()).fetch_optional(&mut self.0).await?.map(|Json(record)| record))
+    pub async fn one<T: Listed>(&mut self, listing: Listing, id: impl ToString) -> Result<Option<T>> {
+        let (table, key) = (listing.table(), if matches!(listing, Listing::Wallets) { "address" } else { "id" });
+        let select =
+            query(format!("SELECT * FROM {table} WHERE {key} = $1")).bind(spelled(table, key, &id.to_string()));
+        Ok(T::load(&mut self.0, select).await?.pop().map(|(_, found)| found))
     }
 
     pub async fn is_allocated(&mut self, transfer: TransferId) -> Result<bool> {
-        let select = query("SELECT 1 FROM allocations WHERE transfer_id = $1 LIMIT 1").bind(transfer.to_string());
-        select.exists(&mut self.0).await
+        let select =
+            query("SELECT 1 FROM allocations WHERE transfer_seq = (SELECT seq FROM transfers WHERE id = $1) LIMIT 1");
+        select.bind(transfer).exists(&mut self.0).await
     }
 
     /// Whether a claimed transaction has yet to be looked up.

@@ -37,6 +37,17 @@ pub struct Stored<R, B> {
     pub book: Option<B>,
 }
 
+impl<R, B> Stored<R, B> {
+    /// The record as first posted, whether or not it has been amended.
+    pub fn first(&self) -> &R {
+        self.first_record.as_deref().unwrap_or(&self.record)
+    }
+
+    pub fn into_first(self) -> R {
+        self.first_record.map_or(self.record, |first| *first)
+    }
+}
+
 /// A decision, with what ties it to its transfer even while a reorg has taken that away.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ruling {
@@ -82,6 +93,8 @@ pub struct Event {
     #[serde(rename = "type")]
     pub kind: String,
     pub timestamp: Timestamp,
+    /// The name of the API key whose request caused it. Null if settlewatch made the change by itself.
+    pub actor: Option<String>,
     #[schema(value_type = Object)]
     pub data: Box<RawValue>,
 }

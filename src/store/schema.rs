@@ -1,15 +1,13 @@
 //! Makes the tables, and brings older ones up to date.
 
-use std::ops::Range;
-
 use anyhow::{Context, Result, ensure};
 
 use super::settings::{set, setting};
 use super::sql::{Connection, Dialect, Location, query};
+use super::{lease, upgrade};
 
-/// A database's version is how many of these it has had.
-const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_schema.sql")];
-pub const NEWEST: usize = MIGRATIONS.len();
+/// A database's version is its storage format.
+pub const NEWEST: usize = 2;
 pub const VERSION: &str = "schema_version";
 
 pub struct Table {
@@ -19,17 +17,25 @@ pub struct Table {
 
 pub struct Column {
     pub name: String,
-    /// Otherwise it is an integer.
-    pub is_text: bool,
+    /// As SQLite's schema declares it, such as `TEXT` or `BLOB`.
+    pub kind: String,
 }
 
-/// The migrations are written once, and differ only in this.
-fn translate(migration: &str, dialect: Dialect) -> String {
+/// The first migration was written once for both databases, which differ only in this.
+fn format_1(dialect: Dialect) -> String {
+    let migration = include_str!("../../migrations/0001_schema.sql");
     match dialect {
         // Only under this name is the key the row's own number, which spares an index.
         Dialect::Sqlite => migration.replace(" BIGINT PRIMARY KEY", " INTEGER PRIMARY KEY"),
         // Ids and ranks sort by their bytes, whatever the server's language.
         Dialect::Postgres => migration.replace(" TEXT", " TEXT COLLATE \"C\"").replace(" WITHOUT ROWID", ""),
+    }
+}
+
+fn format_2(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::Sqlite => include_str!("../../migrations/0002_typed_rows/sqlite.sql"),
+        Dialect::Postgres => include_str!("../../migrations/0002_typed_rows/postgres.sql"),
     }
 }
 
@@ -45,10 +51,10 @@ pub async fn table_names(db: &mut Connection) -> Result<Vec<String>> {
 /// What the migrations up to a version make, each table after those that it refers to.
 pub async fn tables(version: usize) -> Result<Vec<Table>> {
     let (mut model, mut tables) = (Location::Memory.connect().await?, Vec::new());
-    migrate(&mut model, 0..version).await?;
+    migrate(&mut model, 0, version).await?;
     for name in table_names(&mut model).await? {
         let select = query("SELECT name, type FROM pragma_table_info($1) ORDER BY cid").bind(&name);
-        let column = |(name, kind): (String, String)| Column { name, is_text: kind == "TEXT" };
+        let column = |(name, kind): (String, String)| Column { name, kind };
         tables.push(Table { name, columns: select.fetch_all(&mut model).await?.into_iter().map(column).collect() });
     }
     Ok(tables)
@@ -66,25 +72,44 @@ pub async fn version(db: &mut Connection) -> Result<usize> {
 }
 
 pub async fn bring_up_to_date(db: &mut Connection) -> Result<()> {
-    if version(db).await? < NEWEST {
-        db.begin_in_turn("schema").await?;
-        // Another process may have had its turn first.
-        let version = version(db).await?;
-        migrate(db, version..NEWEST).await?;
-        set(db, VERSION, &NEWEST).await?;
-        db.commit().await?;
+    if version(db).await? == NEWEST {
+        return Ok(());
+    }
+    db.begin_long_turn("schema").await?;
+    // Another process may have had its turn first.
+    let found = version(db).await?;
+    let is_upgrade = (1..NEWEST).contains(&found);
+    if is_upgrade {
+        lease::await_no_leader(db).await?;
+        tracing::warn!("upgrading the database from format {found} to {NEWEST}; if this is stopped, it starts again");
+    }
+    migrate(db, found, NEWEST).await?;
+    set(db, VERSION, &NEWEST).await?;
+    db.commit().await?;
+    if is_upgrade {
+        // If this fails, as it may on a full disk, SQLite keeps the old tables' pages for later rows. Its working
+        // copy is as large as the data, so that must not be kept in memory.
+        if db.dialect() == Dialect::Sqlite {
+            _ = db.script("PRAGMA temp_store = FILE; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").await;
+            db.script("PRAGMA temp_store = MEMORY").await?;
+        }
+        tracing::warn!("the database has been upgraded");
     }
     Ok(())
 }
 
 /// From one version to another, within a transaction.
-pub async fn migrate(db: &mut Connection, versions: Range<usize>) -> Result<()> {
+pub async fn migrate(db: &mut Connection, from: usize, to: usize) -> Result<()> {
     if db.dialect() == Dialect::Postgres {
         let encoding: String = query("SELECT current_setting('server_encoding')").fetch_one(&mut *db).await?;
         ensure!(encoding == "UTF8", "its encoding is {encoding}; make it with ENCODING 'UTF8'");
     }
-    for migration in &MIGRATIONS[versions] {
-        db.script(translate(migration, db.dialect())).await?;
+    if (from..to).contains(&0) {
+        db.script(format_1(db.dialect())).await?;
+    }
+    if (from..to).contains(&1) {
+        db.script(format_2(db.dialect())).await?;
+        Box::pin(upgrade::from_format_1(db)).await?;
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Reads back all facts and books, for `verify` and for a reading that ends with its command.
 
 use anyhow::{Result, ensure};
-use serde::de::DeserializeOwned;
 use settlewatch_chain::Anchor;
 use settlewatch_core::domain::{
     Address, AlertView, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook, Subject, Transfer,
@@ -9,8 +8,10 @@ use settlewatch_core::domain::{
 };
 use settlewatch_core::matching::{AllFacts, Evidence, Parties, WriteOffs};
 
-use super::common::{BookedRow, Common, alerts, common, keyed, position, values};
-use super::sql::{Json, Parsed, query};
+use super::common::{Common, alerts, common, keyed, position, values};
+use super::format::books::{self, Booked};
+use super::format::transfers;
+use super::sql::{Parsed, query};
 use super::{Connection, Position, Reader, Review, Ruling, Stored, Writer, settings};
 
 pub struct Snapshot {
@@ -71,14 +72,6 @@ impl Reader {
         read(&mut self.0, start_block).await
     }
 
-    /// The status columns that lists filter by: orders', then refunds', as the snapshot orders them.
-    pub async fn status_columns(&mut self) -> Result<[Vec<String>; 2]> {
-        Ok([
-            query("SELECT status FROM orders ORDER BY seq").fetch_all(&mut self.0).await?,
-            query("SELECT status FROM refunds ORDER BY seq").fetch_all(&mut self.0).await?,
-        ])
-    }
-
     /// The addresses that the daemon was last told to watch, by its config and its flags.
     pub async fn watch_list(&mut self) -> Result<Vec<Address>> {
         Ok(settings::get(&mut self.0, "watch").await?.unwrap_or_default())
@@ -97,37 +90,29 @@ async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot>
     evidence.proofs = keyed(db, "SELECT refund_id, record FROM proofs").await?;
     let cleared = query("SELECT transfer_id FROM clearances").fetch_all(&mut *db).await?;
     evidence.cleared = cleared.into_iter().map(|Parsed(id)| id).collect();
+    let transfers = transfers::load(db, query("SELECT * FROM transfers ORDER BY seq")).await?;
     Ok(Snapshot {
         position,
         chosen_start,
         review,
-        orders: records(db, "SELECT seq, record, first_record, book FROM orders ORDER BY seq").await?,
-        refunds: records(db, "SELECT seq, record, first_record, book FROM refunds ORDER BY seq").await?,
+        orders: records(db).await?,
+        refunds: records(db).await?,
         wallets: values(db, "SELECT record FROM wallets ORDER BY seq").await?,
         rulings: values(db, "SELECT record FROM decisions ORDER BY seq").await?,
         write_offs,
         classifications,
-        transfers: values(db, "SELECT record FROM transfers ORDER BY seq").await?,
+        transfers: transfers.into_iter().map(|(_, transfer)| transfer).collect(),
         evidence,
         nominations: values(db, "SELECT record FROM nominations ORDER BY seq").await?,
         alerts: alerts(db, query("SELECT subject, seq, record FROM alerts WHERE subject IS NOT NULL")).await?,
     })
 }
 
-async fn records<R: DeserializeOwned, B: DeserializeOwned>(
-    db: &mut Connection,
-    sql: &'static str,
-) -> Result<Vec<Stored<R, B>>> {
-    let mut records = Vec::new();
-    let keep = |(seq, Json(record), first, Json(book)): BookedRow<R, B>| {
-        ensure!(
-            usize::try_from(seq) == Ok(records.len() + 1),
-            "the database lacks the record numbered {}",
-            records.len() + 1
-        );
-        records.push(Stored { record, first_record: first.map(|Json(first)| first), book: Some(book) });
-        Ok(())
+async fn records<R: Booked>(db: &mut Connection) -> Result<Vec<Stored<R, R::Book>>> {
+    let found = books::load::<R>(db, query(format!("SELECT * FROM {}", R::TABLE))).await?;
+    let in_turn = |((seq, stored), expected)| {
+        ensure!(seq == expected, "the database lacks the record numbered {expected}");
+        Ok(stored)
     };
-    query(sql).each(db, keep).await?;
-    Ok(records)
+    found.into_iter().zip(1_u64..).map(in_turn).collect()
 }

@@ -46,14 +46,12 @@ fn verify_sees_a_missed_transfer_in_the_balance() {
 
 #[test]
 fn verify_sees_a_book_that_was_tampered_with() {
-    assert_verify_names_the_order_after(r#"UPDATE orders SET book = replace(book, '"paid":"10"', '"paid":"11"')"#);
+    assert_verify_names_the_order_after("UPDATE orders SET paid = refunded");
 }
 
 #[test]
 fn verify_sees_a_transfer_that_was_tampered_with() {
-    assert_verify_names_the_order_after(
-        r#"UPDATE transfers SET record = replace(record, '"amount":"10"', '"amount":"9"')"#,
-    );
+    assert_verify_names_the_order_after(r#"UPDATE transfers SET details = '{"amount":"9"}'"#);
 }
 
 #[test]
@@ -84,7 +82,7 @@ fn a_record_that_is_being_scanned_excuses_no_other_records_alert() {
     daemon.stop();
     install.run(&["verify", "--offline"]).expect_code(0);
 
-    let cancel = r#"UPDATE refunds SET record = replace(record, '"cancelled":false', '"cancelled":true')"#;
+    let cancel = r#"UPDATE refunds SET details = '{"cancelled":true}'"#;
     assert_eq!(install.connect().execute(cancel), 1);
     let output = install.run(&["verify", "--offline"]).expect_code(1).output();
     assert!(output.contains("refund_missing alert"), "{output}");

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use reqwest::Method;
 use serde_json::Value;
 use settlewatch_devchain::Tx;
-use settlewatch_testkit::Scratch;
 
 use crate::escrow::event;
+use crate::support::daemon::Daemon;
+use crate::support::database::Database;
 use crate::support::http;
 use crate::support::install::Install;
 use crate::support::node::Node;
+use crate::support::process::Process;
 use crate::support::records::*;
 use crate::support::runtime::eventually;
 
@@ -52,16 +54,104 @@ fn assert_holds(now: &Value, then: &Value, place: &str) {
     }
 }
 
+/// An installation whose database is the fixture, still in format 1. PostgreSQL gets it as that release laid it out.
+fn of_format_1(node: &Node) -> Install {
+    let install = Install::new(&node.url()).set("watch.addresses", [hex(SHOP)]);
+    std::fs::write(install.database(), std::fs::read(fixture("books.sqlite")).unwrap()).unwrap();
+    if let mut server @ Database::Postgres(_) = install.connect() {
+        let schema = include_str!("../../migrations/0001_schema.sql");
+        server.execute(&schema.replace(" TEXT", " TEXT COLLATE \"C\"").replace(" WITHOUT ROWID", ""));
+        let mut file = Database::open(&format!("sqlite://{}", install.database().display()));
+        for table in file.texts("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid") {
+            let fields = file.texts(&format!("SELECT quote(name) || ', ' || name FROM pragma_table_info('{table}')"));
+            let rows = file.texts(&format!("SELECT json_group_array(json_object({})) FROM {table}", fields.join(", ")));
+            let rows = rows[0].replace('\'', "''");
+            server.execute(&format!(
+                "INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, '{rows}')"
+            ));
+        }
+    }
+    assert_eq!(format_of(&install), "1");
+    install
+}
+
+fn format_of(install: &Install) -> String {
+    install.connect().texts("SELECT value FROM settings WHERE name = 'schema_version'").remove(0)
+}
+
+/// Adds copies of an order's event, so that the upgrade takes a while.
+fn lengthen_the_log(install: &Install) {
+    install.connect().execute(
+        "WITH RECURSIVE numbers (n) AS (SELECT 1001 UNION ALL SELECT n + 1 FROM numbers WHERE n < 6000) \
+         INSERT INTO events SELECT n, subject, '{\"id\":' || n || substr(record, 8) FROM numbers, events WHERE seq = 1",
+    );
+}
+
+fn wait_for_progress(process: &Process) {
+    eventually("progress", || Some(()).filter(|()| process.output().contains(" events\n")).ok_or(process.output()));
+}
+
 #[test]
 fn a_database_of_format_1_opens_whole_and_carries_on() {
-    let (node, scratch) = (recorded_chain(), Scratch::new());
-    let mut install = Install::new(&node.url()).on_sqlite().set("watch.addresses", [hex(SHOP)]);
-    std::fs::write(install.database(), std::fs::read(fixture("books.sqlite")).unwrap()).unwrap();
-    if scratch.is_postgres() {
-        install.run(&["migrate", "--to", &scratch.url]).expect_code(0);
-        install = install.set("database.url", scratch.url.as_str());
-    }
+    let node = recorded_chain();
+    let install = of_format_1(&node);
+    let events = install.connect().texts("SELECT record FROM events ORDER BY seq");
+    let waiting = "SELECT endpoint || ' ' || event_seq FROM outbox UNION ALL SELECT body FROM deliveries ORDER BY 1";
+    let waited = install.connect().texts(waiting);
+    install.run(&["keys", "list"]).expect_code(0);
+    assert_eq!((format_of(&install), install.connect().texts(waiting)), ("2".to_owned(), waited));
+    // Only those of the transfer that a reorg removed have no row to point at.
+    let whole = "SELECT kind FROM events WHERE subject IS NOT NULL \
+        AND kind IN ('order.recorded', 'order.changed', 'order.amended', 'refund.changed', 'transfer.seen')";
+    assert!(install.connect().texts(whole).len() <= 3, "{:?}", install.connect().texts(whole));
+
     let daemon = install.start();
+    let request = daemon.request(Method::GET, "/v1/events?limit=1000").bearer_auth(read("admin-token").trim());
+    let served = crate::support::runtime::block_on(async { request.send().await?.text().await }).unwrap();
+    assert!(served.replace(r#""actor":null,"#, "").contains(&events.join(",")), "an event's text has changed");
+    assert_whole_and_carries_on(&node, &install, &daemon);
+}
+
+#[test]
+fn an_upgrade_that_is_killed_midway_changes_nothing_and_starts_again() {
+    let node = recorded_chain();
+    let install = of_format_1(&node);
+    lengthen_the_log(&install);
+    let upgrading = install.spawn(&["run"]);
+    wait_for_progress(&upgrading);
+    upgrading.signal("KILL");
+    assert!(!upgrading.wait().output().contains("has been upgraded"));
+    assert_eq!(format_of(&install), "1");
+    assert_eq!(install.connect().texts("SELECT record FROM events WHERE seq > 1000").len(), 5_000);
+
+    let daemon = install.start();
+    assert_eq!(install.connect().texts("SELECT kind FROM events WHERE seq BETWEEN 1001 AND 6000").len(), 5_000);
+    assert_whole_and_carries_on(&node, &install, &daemon);
+}
+
+#[test]
+fn of_two_instances_that_start_at_once_one_upgrades_and_the_other_waits() {
+    let node = recorded_chain();
+    let install = of_format_1(&node);
+    let Database::Postgres(_) = install.connect() else { return };
+    lengthen_the_log(&install);
+    let daemons = [install.spawn(&["run"]), install.spawn(&["run"])].map(Daemon::listening);
+    assert_eq!(daemons.iter().filter(|daemon| daemon.process.output().contains("has been upgraded")).count(), 1);
+    assert_whole_and_carries_on(&node, &install, &daemons[1]);
+}
+
+#[test]
+fn a_database_is_not_upgraded_under_a_daemon_of_an_older_release() {
+    let install = of_format_1(&recorded_chain());
+    let lock = std::fs::File::create(install.database().with_added_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    install.connect().execute("INSERT INTO leases VALUES ('leader', 1, 'older', 99999999999999, '{}')");
+    let refusal = install.run(&["keys", "list"]).expect_code(2).stderr;
+    assert!(refusal.contains("settlewatch is") && refusal.contains("running"), "{refusal}");
+    assert_eq!(format_of(&install), "1");
+}
+
+fn assert_whole_and_carries_on(node: &Node, install: &Install, daemon: &Daemon) {
     let call = |method, path: &str| daemon.request(method, path).bearer_auth(read("admin-token").trim());
     let get = |path: &str| http::send(call(Method::GET, path)).success();
     let wait_for = |path: &str, field: &str, value: Value| {

@@ -5,11 +5,12 @@ use std::borrow::Cow;
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
-use settlewatch_core::domain::{Amount, Order, Record, Refund, RefundBook, Transfer, Wallet};
+use serde_json::value::RawValue;
+use serde_json::{json, to_string};
+use settlewatch_core::domain::{AlertView, Amount, Order, OrderBook, Record, Refund, RefundBook, Transfer, Wallet};
 
-use crate::store::accounting::{Keyed, Scanned, Table};
-use crate::store::{Allocation, Reader};
+use crate::store::accounting::{Scan, Table};
+use crate::store::{Allocation, Listed, Reader};
 
 /// Keeps a cell below the 32,767 characters at which spreadsheets break it.
 const MAX_IDS: usize = 100;
@@ -71,28 +72,39 @@ impl Column {
     }
 }
 
-pub async fn rows(db: &mut Reader, table: Table, columns: &[Column], page: &[Scanned]) -> Result<Vec<Row>> {
-    let derived: Vec<String> = match table {
-        Table::Refunds => page.iter().map(owed).collect::<Result<_>>()?,
-        Table::Transfers => allocations(db, page).await?,
-        _ => vec!["{}".to_owned(); page.len()],
-    };
-    let row = |(stored, derived): (&Scanned, String)| {
-        let mut fields = HashMap::<&str, &RawValue>::default();
-        for json in [&derived, &stored.book, &stored.record] {
-            fields.extend(serde_json::from_str::<HashMap<&str, &RawValue>>(json)?);
+/// Empty once the scan has ended.
+pub async fn next_rows(db: &mut Reader, table: Table, scan: &mut Scan, columns: &[Column]) -> Result<Vec<Row>> {
+    match table {
+        Table::Orders => {
+            let page = db.next_page::<(Order, OrderBook)>(scan).await?;
+            page.iter().map(|(order, book)| row(columns, &[to_string(book)?, to_string(order)?])).collect()
         }
-        let value = |column: &Column| {
-            fields.get(column.name).filter(|value| value.get() != "null").map(|&value| value.to_owned())
-        };
-        Ok(columns.iter().map(value).collect())
-    };
-    page.iter().zip(derived).map(row).collect()
+        Table::Refunds => {
+            let with_owed = |(refund, book): &(Refund, RefundBook)| {
+                let owed = json!({"owed": book.outstanding(refund.amount)});
+                row(columns, &[owed.to_string(), to_string(book)?, to_string(refund)?])
+            };
+            db.next_page(scan).await?.iter().map(with_owed).collect()
+        }
+        Table::Transfers => transfer_rows(db, scan, columns).await,
+        Table::Wallets => plain_rows::<Wallet>(db, scan, columns).await,
+        Table::Alerts => plain_rows::<AlertView>(db, scan, columns).await,
+    }
 }
 
-fn owed(stored: &Scanned) -> Result<String> {
-    let owed = stored.book::<RefundBook>()?.outstanding(stored.record::<Refund>()?.amount);
-    Ok(format!(r#"{{"owed": {}}}"#, to_raw_value(&owed)?))
+/// Each column takes its value from the last of these JSON objects that has such a field.
+fn row(columns: &[Column], objects: &[String]) -> Result<Row> {
+    let mut fields = HashMap::<&str, &RawValue>::default();
+    for json in objects {
+        fields.extend(serde_json::from_str::<HashMap<&str, &RawValue>>(json)?);
+    }
+    let value =
+        |column: &Column| fields.get(column.name).filter(|value| value.get() != "null").map(|&value| value.to_owned());
+    Ok(columns.iter().map(value).collect())
+}
+
+async fn plain_rows<T: Listed + Serialize>(db: &mut Reader, scan: &mut Scan, columns: &[Column]) -> Result<Vec<Row>> {
+    db.next_page::<T>(scan).await?.iter().map(|record| row(columns, &[to_string(record)?])).collect()
 }
 
 #[derive(Serialize)]
@@ -104,22 +116,21 @@ struct Allocated<'a> {
     refund_ids: Option<Vec<&'a String>>,
 }
 
-async fn allocations(db: &mut Reader, page: &[Scanned]) -> Result<Vec<String>> {
-    let final_block = db.position().await?.and_then(|position| position.finality).map(|(block, _)| block);
-    let transfers: Vec<Transfer> = page.iter().map(Scanned::record).collect::<Result<_>>()?;
-    let ids: Vec<String> = transfers.iter().map(|transfer| transfer.id.to_string()).collect();
-    let found = db.by_keys::<Allocation>(Keyed::AllocationsOfTransfer, &ids).await?;
-    let allocated = |(transfer, id): (&Transfer, &String)| {
-        let parts = found.get(id).map_or(&[][..], Vec::as_slice);
+async fn transfer_rows(db: &mut Reader, scan: &mut Scan, columns: &[Column]) -> Result<Vec<Row>> {
+    let page = db.next_page(scan).await?;
+    let facts = db.transfer_facts(page).await?;
+    let final_block = facts.position.and_then(|position| position.finality).map(|(block, _)| block);
+    let with_allocations = |(transfer, parts): &(Transfer, Vec<Allocation>)| {
         let list = |id: fn(&Allocation) -> Option<&String>| {
             Some(parts.iter().filter_map(id).take(MAX_IDS).collect::<Vec<_>>()).filter(|ids| !ids.is_empty())
         };
-        Ok(serde_json::to_string(&Allocated {
+        let allocated = Allocated {
             is_final: transfer.block_number <= final_block && parts.iter().all(|part| part.is_final),
             allocated: parts.iter().map(|part| part.amount).sum(),
             order_ids: list(|part| Some(&part.order_id)),
             refund_ids: list(|part| part.refund_id.as_ref()),
-        })?)
+        };
+        row(columns, &[to_string(&allocated)?, to_string(transfer)?])
     };
-    transfers.iter().zip(&ids).map(allocated).collect()
+    facts.transfers.iter().map(with_allocations).collect()
 }

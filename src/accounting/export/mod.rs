@@ -65,12 +65,12 @@ async fn each_page(
 ) -> Result<u64> {
     let mut count = 0;
     loop {
-        let page = db.next_page(&mut selection.scan).await?;
-        let mut rows = columns::rows(db, selection.table, columns, &page).await?;
+        let mut rows = columns::next_rows(db, selection.table, &mut selection.scan, columns).await?;
+        let is_end = rows.is_empty();
         rows.retain(|row| selection.admits(columns, row));
         write(&rows)?;
         count += rows.len() as u64;
-        if page.is_empty() {
+        if is_end {
             return Ok(count);
         }
     }

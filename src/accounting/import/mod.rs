@@ -5,7 +5,6 @@ mod batch;
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use settlewatch_core::domain::{FieldError, Order, Record, Wallet, WalletStatus, quote};
@@ -13,8 +12,7 @@ use settlewatch_core::named_enum;
 use settlewatch_files::{Column, Fault, Reading, WalletRow};
 use utoipa::ToSchema;
 
-use crate::store::Reader;
-use crate::store::accounting::Keyed;
+use crate::store::{Booked, Reader, Stored};
 pub use batch::Batch;
 use batch::WalletChange;
 
@@ -63,18 +61,18 @@ pub async fn check(
 ) -> Result<(Summary, Option<Batch>)> {
     let (mut summary, batch) = match kind {
         ImportKind::Orders => {
-            let (summary, new) = new_records(db, Keyed::Order, files.read_orders(bytes), |order| &order.id).await?;
+            let (summary, new) = new_records(db, files.read_orders(bytes), |order| &order.id).await?;
             (summary, Batch { orders: new, ..Batch::default() })
         }
         ImportKind::Refunds => {
             let (file, order_ids) = files.open_refunds(bytes);
             let mut assets = HashMap::default();
             for ids in Vec::from_iter(order_ids).chunks(ROWS_AT_A_TIME) {
-                let orders = db.by_keys::<(Order, IgnoredAny)>(Keyed::Order, ids).await?;
-                assets.extend(orders.into_values().flatten().map(|(order, _)| (order.id, order.asset)));
+                let orders = db.records_named::<Order>(ids.to_vec()).await?;
+                assets.extend(orders.into_iter().map(|Stored { record, .. }| (record.id, record.asset)));
             }
             let reading = files.read_refunds(file, |id| assets.get(id).copied());
-            let (summary, new) = new_records(db, Keyed::Refund, reading, |refund| &refund.id).await?;
+            let (summary, new) = new_records(db, reading, |refund| &refund.id).await?;
             (summary, Batch { refunds: new, ..Batch::default() })
         }
         ImportKind::Wallets => {
@@ -116,21 +114,22 @@ fn next_rows<T>(rows: &mut impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(rows.take(ROWS_AT_A_TIME).collect::<Vec<_>>()).filter(|rows| !rows.is_empty())
 }
 
-async fn new_records<R: Record + Serialize + DeserializeOwned + PartialEq>(
+async fn new_records<R: Record + Booked>(
     db: &mut Reader,
-    table: Keyed,
     reading: Reading<R>,
     id: fn(&R) -> &String,
 ) -> Result<(Summary, Vec<R>)> {
     let ((mut summary, mut rows), mut new) = (Summary::of(reading), Vec::new());
     while let Some(rows) = next_rows(&mut rows) {
-        let ids: Vec<_> = rows.iter().map(|(record, _)| id(record)).collect();
-        let stored = db.by_keys::<(R, Option<R>)>(table, &ids).await?;
+        let stored = db.records_named::<R>(rows.iter().map(|(record, _)| id(record).clone()).collect()).await?;
+        let stored = HashMap::from_iter(stored.iter().map(|stored| (id(&stored.record), stored)));
         for (record, line) in rows {
-            let state = match stored.get(id(&record)).and_then(|found| found.first()) {
+            let state = match stored.get(id(&record)) {
                 None => Ok(RowState::New),
-                Some((_, Some(first))) if difference(&record, first).is_none() => Ok(RowState::Known),
-                Some((now, _)) => difference(&record, now).map_or(Ok(RowState::Known), |(field, here, there)| {
+                Some(Stored { first_record: Some(first), .. }) if difference(&record, first).is_none() => {
+                    Ok(RowState::Known)
+                }
+                Some(now) => difference(&record, &now.record).map_or(Ok(RowState::Known), |(field, here, there)| {
                     let record = quote(id(&record));
                     Err(FieldError::new(field, format!("is {here} here, but {record} is on record with {there}")))
                 }),
@@ -146,10 +145,9 @@ async fn new_records<R: Record + Serialize + DeserializeOwned + PartialEq>(
 async fn wallet_changes(db: &mut Reader, reading: Reading<WalletRow>) -> Result<(Summary, Vec<WalletChange>)> {
     let ((mut summary, mut rows), mut changes) = (Summary::of(reading), Vec::new());
     while let Some(rows) = next_rows(&mut rows) {
-        let addresses: Vec<_> = rows.iter().map(|(row, _)| row.wallet.address.to_string()).collect();
-        let mut stored = db.by_keys::<Wallet>(Keyed::Wallet, &addresses).await?;
-        for ((WalletRow { wallet, states_status }, line), address) in rows.into_iter().zip(addresses) {
-            let before = stored.remove(&address).and_then(|mut found| found.pop());
+        let mut stored = db.wallets(&Vec::from_iter(rows.iter().map(|(row, _)| row.wallet.address))).await?;
+        for (WalletRow { wallet, states_status }, line) in rows {
+            let before = stored.remove(&wallet.address);
             let state = match &before {
                 None => Ok(RowState::New),
                 Some(before) if difference(&wallet, before).is_none() => Ok(RowState::Known),

@@ -9,13 +9,14 @@ mod till;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use serde::Deserialize;
-use settlewatch_core::domain::{Amount, Asset, Order, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff};
+use settlewatch_core::domain::{
+    Amount, Asset, Order, OrderBook, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff,
+};
 use settlewatch_core::matching::Parties;
 
 use super::entry::Entry;
 use super::passes::each_row;
-use crate::store::accounting::{Scan, Scanned, Table};
+use crate::store::accounting::{Scan, Table};
 use crate::store::{Listing, Reader};
 use order::OrderFacts;
 use till::Till;
@@ -61,12 +62,10 @@ pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
     let mut till = Till::new(&parties);
     let mut newest = Scan::of(Table::Transfers);
     newest.since = finality.map(|(_, time)| time);
-    each_row(db, newest, |row| {
-        let transfer: Transfer = row.record()?;
+    each_row(db, newest, |transfer: Transfer| {
         if finality.is_none_or(|(block, _)| transfer.block_number > Some(block)) {
             till.unfinal.insert(transfer.id);
         }
-        Ok(())
     })
     .await?;
 
@@ -77,18 +76,16 @@ pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
             write_offs.entry(made.refund_id.clone()).or_default().push(made);
         }
     }
-    each_row(db, Scan::of(Table::Orders), |row| {
-        let (order, book): (Order, _) = (row.record()?, row.book()?);
+    each_row(db, Scan::of(Table::Orders), |(order, book): (Order, OrderBook)| {
         let refunds = refunds.remove(&order.id).unwrap_or_default();
         OrderFacts { order: &order, book: &book, write_offs: &write_offs }.post(&refunds, &mut till, sink);
-        Ok(())
     })
     .await?;
 
     let (mut scan, mut legs) = (Scan::of(Table::Transfers), Vec::new());
-    while let page @ [_, ..] = &db.next_page(&mut scan).await?[..] {
-        let mut transfers: Vec<Transfer> = page.iter().map(Scanned::record).collect::<Result<_>>()?;
-        transfers.retain(|transfer| !till.unfinal.contains(&transfer.id));
+    while let page @ [_, ..] = &db.next_page::<Transfer>(&mut scan).await?[..] {
+        let mut transfers =
+            Vec::from_iter(page.iter().filter(|transfer| !till.unfinal.contains(&transfer.id)).cloned());
         transfers.iter().for_each(|transfer| sink.transfer(transfer, &parties));
         transfers.retain(|transfer| !till.unposted(transfer).is_zero());
         legs.extend(transfers.extract_if(.., |transfer| transfer.is_hop()));
@@ -108,27 +105,15 @@ async fn post_rests(db: &mut Reader, transfers: &[Transfer], till: &mut Till<'_>
     Ok(())
 }
 
-/// Enough of an order to tell, quickly, whether it names a new address of ours.
-#[derive(Deserialize)]
-struct Sides<'a> {
-    side: Side,
-    payer: Option<&'a str>,
-    payee: &'a str,
-    #[serde(default)]
-    adopted: bool,
-}
-
 async fn parties(db: &mut Reader) -> Result<Parties> {
     let mut wallets: Vec<Wallet> = Vec::new();
-    each_row(db, Scan::of(Table::Wallets), |row| row.record().map(|wallet| wallets.push(wallet))).await?;
+    each_row(db, Scan::of(Table::Wallets), |wallet| wallets.push(wallet)).await?;
     let mut parties = Parties::new(&db.watch_list().await?, wallets, []);
     let mut seen = HashSet::default();
-    each_row(db, Scan::of(Table::Orders), |row| {
-        let Sides { side, payer, payee, adopted } = serde_json::from_str(&row.record)?;
-        if !adopted && seen.insert(payer.filter(|_| side == Side::Purchase).unwrap_or(payee).to_owned()) {
-            parties.add_order(&row.record()?);
+    each_row(db, Scan::of(Table::Orders), |(order, _): (Order, OrderBook)| {
+        if !order.adopted && seen.insert(order.our_address()) {
+            parties.add_order(&order);
         }
-        Ok(())
     })
     .await?;
     Ok(parties)
@@ -136,11 +121,10 @@ async fn parties(db: &mut Reader) -> Result<Parties> {
 
 async fn refunds_by_order(db: &mut Reader) -> Result<HashMap<String, Vec<RefundFacts>>> {
     let mut by_order: HashMap<String, Vec<RefundFacts>> = HashMap::default();
-    each_row(db, Scan::of(Table::Refunds), |row| {
-        let facts = RefundFacts { refund: row.record()?, book: row.book()? };
+    each_row(db, Scan::of(Table::Refunds), |(refund, book)| {
+        let facts = RefundFacts { refund, book };
         let order_id = facts.book.taken_over_by.as_ref().unwrap_or(&facts.refund.order_id).clone();
         by_order.entry(order_id).or_default().push(facts);
-        Ok(())
     })
     .await?;
     Ok(by_order)

@@ -7,7 +7,6 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use futures_util::future::try_join_all;
-use serde::de::DeserializeOwned;
 use settlewatch_core::domain::{Address, Amount, Decision, Order, OrderView, RefundView, Transfer, TransferId, quote};
 
 use crate::api::access::header_text;
@@ -15,7 +14,7 @@ use crate::api::lists::{Id, MAX_LIMIT, Params};
 use crate::api::wallets::wallet_history;
 use crate::api::{Answer, Context, Problem, Shared};
 use crate::evidence::{CitedTransfer, Evidence, MAX_OF_EACH, VERSION, WalletHistory, page};
-use crate::store::{Filter, Listing, Reader, Ruling};
+use crate::store::{Filter, Listed, Listing, Reader, Ruling};
 
 const MAX_WALLETS: usize = 20;
 
@@ -86,12 +85,7 @@ fn too_many(what: &str) -> Problem {
     Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
 }
 
-async fn all_of_order<T: DeserializeOwned>(
-    reader: &mut Reader,
-    listing: Listing,
-    what: &str,
-    id: &str,
-) -> Answer<Vec<T>> {
+async fn all_of_order<T: Listed>(reader: &mut Reader, listing: Listing, what: &str, id: &str) -> Answer<Vec<T>> {
     let page = reader.page(listing, &[Filter::on(&["order_id"], Some(id))], 0, MAX_OF_EACH).await?;
     if page.next.is_some() { Err(too_many(what)) } else { Ok(page.rows) }
 }

@@ -55,7 +55,9 @@ pub async fn search(State(context): Shared, params: Params) -> Answer<Json<List<
         Searchable::Refunds => List::of(reader.search(kind, &sought, before, limit).await?, |(refund, book)| {
             Found::Refund(policy.refund_view(refund, book).into())
         }),
-        Searchable::Wallets => List::of(reader.search(kind, &sought, before, limit).await?, Found::Wallet),
+        Searchable::Wallets => {
+            List::of(reader.search(kind, &sought, before, limit).await?, |wallet: Wallet| Found::Wallet(wallet.into()))
+        }
         Searchable::Transfers => {
             let Page { rows, next } = reader.search(kind, &sought, before, limit).await?;
             List::of(Page { rows: views(&mut reader, rows).await?, next }, |view| Found::Transfer(view.into()))

@@ -5,4 +5,4 @@ mod imports;
 mod months;
 mod scans;
 
-pub use scans::{Keyed, Scan, Scanned, Table};
+pub use scans::{Scan, Table};

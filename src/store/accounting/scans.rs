@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use serde::de::DeserializeOwned;
-use settlewatch_core::domain::Timestamp;
+use settlewatch_core::domain::{Address, Timestamp, Wallet};
 use settlewatch_core::named_enum;
 
-use crate::store::sql::{Json, query};
-use crate::store::{Reader, decode};
+use crate::store::format::books::{self, Booked};
+use crate::store::format::spelled;
+use crate::store::sql::{query, unindexed};
+use crate::store::{Listed, Reader, Stored};
 
 const PAGE_ROWS: usize = 1_000;
 
@@ -32,77 +33,40 @@ impl Scan {
     }
 }
 
-/// A row as JSON. Only orders and refunds have a book; the others have `{}`.
-pub struct Scanned {
-    pub record: String,
-    pub book: String,
-}
-
-impl Scanned {
-    pub fn record<T: DeserializeOwned>(&self) -> Result<T> {
-        decode(&self.record)
-    }
-
-    pub fn book<T: DeserializeOwned>(&self) -> Result<T> {
-        decode(&self.book)
-    }
-}
-
-/// What to look up, and by what.
-#[derive(Clone, Copy)]
-pub enum Keyed {
-    /// The record, and the record as first posted or null.
-    Order,
-    /// Likewise.
-    Refund,
-    Wallet,
-    AllocationsOfTransfer,
-}
-
 impl Reader {
     /// Empty once the pass has ended.
-    pub async fn next_page(&mut self, scan: &mut Scan) -> Result<Vec<Scanned>> {
-        let (book, time) = match scan.table {
-            Table::Orders => ("book", Some("created_ms")),
-            Table::Refunds => ("book", Some("approved_ms")),
-            Table::Transfers => ("'{}'", Some("time_ms")),
-            Table::Wallets | Table::Alerts => ("'{}'", None),
+    pub async fn next_page<T: Listed>(&mut self, scan: &mut Scan) -> Result<Vec<T>> {
+        let time = match scan.table {
+            Table::Orders => Some("created_ms"),
+            Table::Refunds => Some("approved_ms"),
+            Table::Transfers => Some("time_ms"),
+            Table::Wallets | Table::Alerts => None,
         };
-        let mut select = query(format!("SELECT seq, record, {book} FROM {} WHERE seq > ", scan.table));
+        let mut select = query(format!("SELECT * FROM {} WHERE seq > ", scan.table));
         select.push_bind(scan.after_seq);
-        // Columns stand in expressions, lest an index that is not in `seq` order make every page sort the table.
+        // An index that is not in `seq` order would make every page sort the table.
         for (columns, value) in &scan.filters {
-            select.push(" AND ").push_bind(value.as_str()).push(format!(" IN ({} || '')", columns.join(" || '', ")));
+            let any = Vec::from_iter(columns.iter().map(|column| unindexed(column))).join(", ");
+            select.push(" AND ").push_bind(spelled(scan.table.name(), columns[0], value)).push(format!(" IN ({any})"));
         }
         for (comparison, limit) in [(">=", scan.since), ("<", scan.before)] {
             if let Some((column, limit)) = time.zip(limit) {
-                select.push(format!(" AND {column} + 0 {comparison} ")).push_bind(limit.millis());
+                select.push(format!(" AND {} {comparison} ", unindexed(column))).push_bind(limit);
             }
         }
         select.push(format!(" ORDER BY seq LIMIT {PAGE_ROWS}"));
-        let rows: Vec<(i64, String, String)> = select.fetch_all(&mut self.0).await?;
-        scan.after_seq = rows.last().map_or(i64::MAX, |(seq, ..)| *seq);
-        Ok(rows.into_iter().map(|(_, record, book)| Scanned { record, book }).collect())
+        let mut rows = T::load(&mut self.0, select).await?;
+        rows.sort_by_key(|(seq, _)| *seq);
+        scan.after_seq = rows.last().map_or(i64::MAX, |(seq, _)| *seq);
+        Ok(rows.into_iter().map(|(_, row)| row).collect())
     }
 
-    pub async fn by_keys<T: DeserializeOwned>(
-        &mut self,
-        what: Keyed,
-        keys: &[impl AsRef<str>],
-    ) -> Result<HashMap<String, Vec<T>>> {
-        const WITH_FIRST: &str = "'[' || record || ',' || COALESCE(first_record, 'null') || ']'";
-        let (key, value, table) = match what {
-            Keyed::Order => ("id", WITH_FIRST, "orders"),
-            Keyed::Refund => ("id", WITH_FIRST, "refunds"),
-            Keyed::Wallet => ("address", "record", "wallets"),
-            Keyed::AllocationsOfTransfer => ("transfer_id", "record", "allocations"),
-        };
-        let mut found: HashMap<String, Vec<T>> = HashMap::default();
-        let keys: Vec<String> = keys.iter().map(|key| key.as_ref().to_owned()).collect();
-        let select = query(format!("SELECT {key}, {value} FROM {table} WHERE {key}")).among(keys);
-        for (key, Json(record)) in select.fetch_all(&mut self.0).await? {
-            found.entry(key).or_default().push(record);
-        }
-        Ok(found)
+    /// The orders or refunds that have these ids, without their books.
+    pub async fn records_named<R: Booked>(&mut self, ids: Vec<String>) -> Result<Vec<Stored<R, ()>>> {
+        Ok(books::records(&mut self.0, "id", ids.into()).await?.into_iter().map(|(_, stored)| stored).collect())
+    }
+
+    pub async fn wallets(&mut self, addresses: &[Address]) -> Result<HashMap<Address, Wallet>> {
+        Ok(self.0.wallets(addresses).await?.into_iter().map(|wallet| (wallet.address, wallet)).collect())
     }
 }

@@ -1,16 +1,14 @@
-//! Records by their names, and the dossiers that lead to them.
+//! Records by their numbers and names.
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use settlewatch_core::domain::{
-    Address, AlertView, Amount, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Subject, Transfer, Wallet,
+    Address, Amount, Nomination, Nominator, Order, OrderBook, Refund, RefundBook, Transfer, Wallet,
 };
 
-use super::opening::DEALT_WITH;
-use super::{integer, integers, jsons, texts};
-use crate::store::common::{BookedRow, alerts};
-use crate::store::sql::{Json, Value, query};
-use crate::store::{Ruling, Stored, Writer};
+use super::{integers, jsons, texts};
+use crate::store::format::books::{self, Booked};
+use crate::store::sql::{Connection, FromRow, Json, Value, query};
+use crate::store::{Ruling, Stored};
 
 #[derive(Default)]
 pub struct FactSeqs {
@@ -33,51 +31,75 @@ pub(super) fn numbered<T>(rows: Vec<(i64, Json<T>)>) -> Vec<(u64, T)> {
     rows.into_iter().map(|(number, Json(record))| (number.unsigned_abs(), record)).collect()
 }
 
-impl Writer {
-    async fn booked<R: DeserializeOwned, B: DeserializeOwned, V: Ord>(
+impl Connection {
+    /// `select` ends with the column that must have one of the values.
+    pub(in crate::store) async fn among<T: FromRow>(
         &mut self,
-        from: &str,
-        values: Vec<V>,
-    ) -> Result<Vec<(u64, Stored<R, B>)>>
-    where
-        Vec<V>: Into<Value>,
-    {
-        let rows = self.among(&format!("SELECT seq, record, first_record, book FROM {from}"), values).await?;
-        let stored = |(seq, Json(record), first, Json(book)): BookedRow<R, B>| {
-            (seq.unsigned_abs(), Stored { record, first_record: first.map(|Json(first)| first), book: Some(book) })
-        };
-        Ok(rows.into_iter().map(stored).collect())
+        select: &str,
+        values: impl Into<Value>,
+    ) -> Result<Vec<T>> {
+        let values = values.into();
+        if values.is_empty_list() { Ok(Vec::new()) } else { query(select).among(values).fetch_all(self).await }
+    }
+
+    async fn booked<R: Booked>(&mut self, column: &str, values: Value) -> Result<Vec<(u64, Stored<R, R::Book>)>> {
+        if values.is_empty_list() {
+            return Ok(Vec::new());
+        }
+        books::load(self, query(format!("SELECT * FROM {} WHERE {column}", R::TABLE)).among(values)).await
     }
 
     /// One that has no row is left out.
     pub async fn facts(&mut self, FactSeqs { orders, refunds, transfers, rulings }: &FactSeqs) -> Result<StoredFacts> {
         Ok(StoredFacts {
-            orders: self.booked("orders WHERE seq", integers(orders)).await?,
-            refunds: self.booked("refunds WHERE seq", integers(refunds)).await?,
-            transfers: numbered(self.among("SELECT seq, record FROM transfers WHERE seq", integers(transfers)).await?),
+            orders: self.booked("seq", integers(orders).into()).await?,
+            refunds: self.booked("seq", integers(refunds).into()).await?,
+            transfers: self.transfers_among("seq", integers(transfers).into()).await?,
             rulings: numbered(self.among("SELECT seq, record FROM decisions WHERE seq", integers(rulings)).await?),
         })
     }
 
+    /// The orders and refunds that have allocations of these transfers, each once. A transfer that has been removed or
+    /// seen again may be named by any `seq` that it has had.
+    #[cfg_attr(not(test), expect(dead_code, reason = "the engine finds these in memory"))]
+    pub async fn allocated_to(&mut self, transfer_seqs: &[u64]) -> Result<FactSeqs> {
+        let mut found = FactSeqs::default();
+        if transfer_seqs.is_empty() {
+            return Ok(found);
+        }
+        let mut select = query("SELECT owner FROM allocations WHERE transfer_seq").among(integers(transfer_seqs));
+        for table in ["transfers", "past_transfers"] {
+            select.push(format_args!(
+                " UNION SELECT owner FROM past_transfers AS asked JOIN {table} AS later ON later.id = asked.id \
+                 JOIN allocations ON transfer_seq = later.seq WHERE asked.seq"
+            ));
+            select.push_among_same();
+        }
+        for owner in select.fetch_all::<i64>(self).await? {
+            if owner > 0 { &mut found.orders } else { &mut found.refunds }.push(owner.unsigned_abs());
+        }
+        Ok(found)
+    }
+
     pub async fn orders_named(&mut self, ids: &[&str]) -> Result<Vec<(u64, Stored<Order, OrderBook>)>> {
-        self.booked("orders WHERE id", texts(ids)).await
+        self.booked("id", texts(ids).into()).await
     }
 
     pub async fn refunds_named(&mut self, ids: &[&str]) -> Result<Vec<(u64, Stored<Refund, RefundBook>)>> {
-        self.booked("refunds WHERE id", texts(ids)).await
+        self.booked("id", texts(ids).into()).await
     }
 
     pub async fn order_of_payment(&mut self, payment_id: &impl ToString) -> Result<Option<String>> {
         let select = query("SELECT id FROM orders WHERE payment_id = $1 LIMIT 1").bind(payment_id.to_string());
-        select.fetch_optional(&mut *self.connection().await?).await
+        select.fetch_optional(self).await
     }
 
     /// The `seq`s of the newest.
     pub async fn expired_orders(&mut self, amount: Amount, most: usize) -> Result<Vec<u64>> {
         let select =
             query("SELECT seq FROM orders WHERE status = 'expired' AND amount = $1 ORDER BY seq DESC LIMIT $2");
-        let select = select.bind(amount.to_string()).bind(i64::try_from(most)?);
-        Ok(select.fetch_all(&mut *self.connection().await?).await?.into_iter().map(i64::unsigned_abs).collect())
+        let seqs = select.bind(amount).bind(i64::try_from(most)?).fetch_all(self).await?;
+        Ok(seqs.into_iter().map(i64::unsigned_abs).collect())
     }
 
     pub async fn wallets(&mut self, addresses: &[Address]) -> Result<Vec<Wallet>> {
@@ -90,36 +112,5 @@ impl Writer {
         let mut rows = numbered(self.among("SELECT seq, record FROM nominations WHERE nominator", jsons(of)?).await?);
         rows.sort_unstable_by_key(|(seq, _)| *seq);
         Ok(rows.into_iter().map(|(_, nomination)| nomination).collect())
-    }
-
-    pub async fn dealt_with_alerts(&mut self, subjects: &[Subject]) -> Result<Vec<(Subject, i64, AlertView)>> {
-        if subjects.is_empty() {
-            return Ok(Vec::new());
-        }
-        let select = query(format!("SELECT subject, seq, record {DEALT_WITH} AND subject")).among(jsons(subjects)?);
-        alerts(&mut *self.connection().await?, select).await
-    }
-
-    /// The first row of each that has any.
-    pub async fn dossiers<T: DeserializeOwned>(&mut self, links: &[u64]) -> Result<Vec<(u64, T)>> {
-        Ok(numbered(self.among("SELECT link, record FROM dossiers WHERE place = 0 AND link", integers(links)).await?))
-    }
-
-    pub async fn later_dossier_rows<T: DeserializeOwned>(&mut self, links: &[u64]) -> Result<Vec<T>> {
-        let rows = self.among("SELECT record FROM dossiers WHERE place > 0 AND link", integers(links)).await?;
-        Ok(rows.into_iter().map(|Json(row)| row).collect())
-    }
-
-    /// A page of all rows, each with its link and place.
-    pub async fn dossier_rows<T: DeserializeOwned>(
-        &mut self,
-        (link, place): (i64, u64),
-        most: usize,
-    ) -> Result<Vec<(u64, u64, T)>> {
-        let select =
-            "SELECT link, place, record FROM dossiers WHERE (link, place) > ($1, $2) ORDER BY link, place LIMIT $3";
-        let select = query(select).bind(link).bind(integer(place)).bind(i64::try_from(most)?);
-        let rows: Vec<(i64, i64, Json<T>)> = select.fetch_all(&mut *self.connection().await?).await?;
-        Ok(rows.into_iter().map(|(link, place, Json(row))| (link.unsigned_abs(), place.unsigned_abs(), row)).collect())
     }
 }

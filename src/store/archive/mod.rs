@@ -1,5 +1,7 @@
 //! What the engine reads: the open work at a start, and whatever it recalls afterwards.
 
+mod between_commits;
+mod dossiers;
 mod evidence;
 mod facts;
 mod opening;

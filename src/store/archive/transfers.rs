@@ -1,30 +1,49 @@
 //! Transfers by block, by address and by what a record may know of them.
 
 use anyhow::Result;
+use foldhash::HashSet;
 use settlewatch_core::domain::{Address, Amount, Hash, Timestamp, Transfer, TransferId};
 
-use super::facts::numbered;
-use super::{integer, texts};
-use crate::store::Writer;
-use crate::store::sql::{Parsed, query};
+use super::integer;
+use crate::store::format::transfers::{self, TX_PREFIX, tx_prefix};
+use crate::store::sql::{Connection, Query, Value, query, unindexed};
 
 /// Within this many blocks of the newest transfer, walking the blocks beats walking a shop's whole history.
 const NEAR_BLOCKS: i64 = 100_000;
 
-impl Writer {
+impl Connection {
+    /// Those in which a column has one of these values, each with its `seq`.
+    pub(super) async fn transfers_among(&mut self, column: &str, values: Value) -> Result<Vec<(u64, Transfer)>> {
+        if values.is_empty_list() {
+            return Ok(Vec::new());
+        }
+        let found =
+            transfers::load(self, query(format!("SELECT * FROM transfers WHERE {column}")).among(values)).await?;
+        Ok(found.into_iter().map(|(seq, transfer)| (seq.unsigned_abs(), transfer)).collect())
+    }
+
+    async fn transfers(&mut self, rows: Query) -> Result<Vec<Transfer>> {
+        Ok(transfers::load(self, rows).await?.into_iter().map(|(_, transfer)| transfer).collect())
+    }
+
     pub async fn transfers_named(&mut self, ids: &[TransferId]) -> Result<Vec<(u64, Transfer)>> {
-        Ok(numbered(self.among("SELECT seq, record FROM transfers WHERE id", texts(ids)).await?))
+        self.transfers_among("id", Value::byte_strings(ids.iter().map(|id| id.0))).await
     }
 
     pub async fn transfer_seqs_in(&mut self, transactions: &[Hash]) -> Result<Vec<u64>> {
-        let seqs = self.among("SELECT seq FROM transfers WHERE tx_hash", texts(transactions)).await?;
-        Ok(seqs.into_iter().map(i64::unsigned_abs).collect())
+        if transactions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let select = query(format!("SELECT seq, tx_hash FROM transfers WHERE {TX_PREFIX}"));
+        let near = select.among(Value::byte_strings(transactions.iter().map(tx_prefix))).fetch_all(self).await?;
+        let asked = HashSet::from_iter(transactions);
+        let found = near.into_iter().filter(|(_, hash): &(i64, Hash)| asked.contains(hash));
+        Ok(found.map(|(seq, _)| seq.unsigned_abs()).collect())
     }
 
     pub async fn transfer_seqs_between(&mut self, first: u64, last: u64) -> Result<Vec<u64>> {
         let select = query("SELECT seq FROM transfers WHERE block BETWEEN $1 AND $2").bind(integer(first));
-        let seqs = select.bind(integer(last)).fetch_all(&mut *self.connection().await?).await?;
-        Ok(seqs.into_iter().map(i64::unsigned_abs).collect())
+        Ok(select.bind(integer(last)).fetch_all(self).await?.into_iter().map(i64::unsigned_abs).collect())
     }
 
     /// Those whose amount and nonce `fits` accepts.
@@ -35,45 +54,40 @@ impl Writer {
         fits: impl Fn(Amount, Option<Hash>) -> bool,
     ) -> Result<Vec<u64>> {
         let mut seqs = Vec::new();
-        let keep = |(seq, Parsed(amount), nonce): (i64, Parsed<Amount>, Option<Parsed<Hash>>)| {
-            seqs.extend(fits(amount, nonce.map(|Parsed(nonce)| nonce)).then_some(seq.unsigned_abs()));
+        let keep = |(seq, amount, nonce): (i64, Amount, Option<Hash>)| {
+            seqs.extend(fits(amount, nonce).then_some(seq.unsigned_abs()));
             Ok(())
         };
         let select = query("SELECT seq, amount, nonce FROM transfers WHERE to_address = $1 AND time_ms >= $2");
-        select.bind(to.to_string()).bind(since.millis()).each(&mut *self.connection().await?, keep).await?;
+        select.bind(to).bind(since).each(self, keep).await?;
         Ok(seqs)
     }
 
     pub async fn transfers_between(&mut self, first: u64, last: u64, most: usize) -> Result<Vec<Transfer>> {
-        let select = query("SELECT record FROM transfers WHERE block BETWEEN $1 AND $2 ORDER BY block, seq LIMIT $3");
-        let select = select.bind(integer(first)).bind(integer(last)).bind(integer(most as u64));
-        select.records(&mut *self.connection().await?).await
+        let select = query("SELECT * FROM transfers WHERE block BETWEEN $1 AND $2 ORDER BY block, seq LIMIT $3");
+        self.transfers(select.bind(integer(first)).bind(integer(last)).bind(integer(most as u64))).await
     }
 
     /// All after the block, or else at least `most` of the newest.
     pub async fn transfers_of(&mut self, address: Address, after: u64, most: usize) -> Result<Vec<Transfer>> {
-        let db = &mut *self.connection().await?;
         let first = query(
             "SELECT time_ms, (SELECT MAX(block) FROM transfers) FROM transfers WHERE block > $1 ORDER BY block LIMIT 1",
         );
-        let first: Option<(i64, i64)> = first.bind(integer(after)).fetch_optional(&mut *db).await?;
+        let first: Option<(i64, i64)> = first.bind(integer(after)).fetch_optional(&mut *self).await?;
         let Some((since_ms, newest)) = first else { return Ok(Vec::new()) };
-        // A column stands in an expression where its index must not be used.
-        let selects: &[&str] = match newest - integer(after) <= NEAR_BLOCKS {
-            true => {
-                &["$1 IN (from_address || '', to_address || '') AND block > $2 AND time_ms + 0 >= $3 ORDER BY block"]
-            }
-            false => &[
-                "to_address = $1 AND block + 0 > $2 AND time_ms >= $3 ORDER BY time_ms",
-                "from_address = $1 AND block + 0 > $2 AND time_ms + 0 >= $3 ORDER BY seq",
+        let [from, to, block, time] = ["from_address", "to_address", "block", "time_ms"].map(unindexed);
+        let conditions = match newest - integer(after) <= NEAR_BLOCKS {
+            true => vec![format!("$1 IN ({from}, {to}) AND block > $2 AND {time} >= $3 ORDER BY block")],
+            false => vec![
+                format!("to_address = $1 AND {block} > $2 AND time_ms >= $3 ORDER BY time_ms"),
+                format!("from_address = $1 AND {block} > $2 AND {time} >= $3 ORDER BY seq"),
             ],
         };
         let mut transfers = Vec::new();
-        for select in selects {
-            let select =
-                query(format!("SELECT record FROM transfers WHERE {select} DESC LIMIT $4")).bind(address.to_string());
+        for condition in conditions {
+            let select = query(format!("SELECT * FROM transfers WHERE {condition} DESC LIMIT $4")).bind(address);
             transfers
-                .extend(select.bind(integer(after)).bind(since_ms).bind(integer(most as u64)).records(&mut *db).await?);
+                .extend(self.transfers(select.bind(integer(after)).bind(since_ms).bind(integer(most as u64))).await?);
         }
         Ok(transfers)
     }

@@ -9,7 +9,8 @@ use settlewatch_core::domain::{AlertView, Severity, Timestamp};
 
 use super::lease::Lease;
 use super::{Event, Store, decode};
-use crate::store::sql::query;
+use crate::store::format::events;
+use crate::store::sql::{Json, query};
 pub use deliveries::{Delivery, DeliveryFilter, DeliveryState, Verdict};
 
 /// Rows read or written at once. Small, since the engine waits for the same write lock.
@@ -80,14 +81,20 @@ impl Store {
     /// The oldest events in a channel's outbox, each with what the channel knows of its alert.
     pub async fn outbox(&self, endpoint: &str) -> Result<Vec<(Event, Option<NoticeState>)>> {
         let select = query(
-            "SELECT e.record, s.record FROM outbox o JOIN events e ON e.seq = o.event_seq
+            "SELECT o.event_seq, s.record FROM outbox o
              LEFT JOIN standings s ON s.endpoint = o.endpoint AND s.alert_id = o.subject
              WHERE o.endpoint = $1 ORDER BY o.event_seq LIMIT $2",
         );
-        let rows: Vec<(String, Option<String>)> = select.bind(endpoint).bind(PAGE_ROWS).fetch_all(&self.pool).await?;
-        rows.iter()
-            .map(|(event, notice_state)| Ok((decode(event)?, notice_state.as_deref().map(decode).transpose()?)))
-            .collect()
+        let db = &mut *self.pool.get().await?;
+        let rows: Vec<(i64, Option<Json<NoticeState>>)> =
+            select.bind(endpoint).bind(PAGE_ROWS).fetch_all(&mut *db).await?;
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let seqs = Vec::from_iter(rows.iter().map(|(seq, _)| *seq));
+        let news =
+            events::load(db, query("SELECT * FROM events WHERE seq").among(seqs).between("", " ORDER BY seq")).await?;
+        Ok(news.into_iter().zip(rows).map(|(event, (_, state))| (event, state.map(|Json(state)| state))).collect())
     }
 
     pub async fn outbox_length(&self) -> Result<i64> {

@@ -3,15 +3,15 @@
 mod search;
 
 use anyhow::Result;
-use settlewatch_core::domain::{Address, Timestamp, Transfer};
+use settlewatch_core::domain::{Address, Outcome, Timestamp, Transfer};
 
 use super::{Allocation, Reader};
 use crate::store::sql::query;
 pub use search::{Searchable, Sought};
 
-const REFUNDS_RECEIVED: &str = "SELECT '[' || recent.record || ',' || allocations.record || ']' FROM \
-    (SELECT id, time_ms, record FROM transfers WHERE to_address = $1 AND time_ms >= $2 ORDER BY time_ms DESC LIMIT $3) AS recent \
-    JOIN allocations ON transfer_id = recent.id WHERE allocations.record LIKE '%\"outcome\":\"received\"%' ORDER BY time_ms DESC";
+const WITH_REFUNDS: &str = "SELECT * FROM \
+    (SELECT * FROM transfers WHERE to_address = $1 AND time_ms >= $2 ORDER BY time_ms DESC LIMIT $3) AS recent \
+    WHERE EXISTS (SELECT 1 FROM allocations WHERE transfer_seq = recent.seq AND outcome = 'received')";
 
 const HAS_MORE: &str = "SELECT 1 FROM transfers WHERE to_address = $1 AND time_ms >= $2 LIMIT 1 OFFSET $3";
 
@@ -23,9 +23,13 @@ impl Reader {
         since: Timestamp,
         most: i64,
     ) -> Result<(Vec<(Transfer, Allocation)>, bool)> {
-        let (address, since) = (address.to_string(), since.whole_second().millis());
-        let received = query(REFUNDS_RECEIVED).bind(&address).bind(since).bind(most).records(&mut self.0).await?;
-        let has_more = query(HAS_MORE).bind(&address).bind(since).bind(most).exists(&mut self.0).await?;
-        Ok((received, !has_more))
+        let asking = |sql| query(sql).bind(address).bind(since.whole_second()).bind(most);
+        let mut received = Vec::new();
+        for (transfer, parts) in self.with_allocations(asking(WITH_REFUNDS)).await?.transfers.into_iter().rev() {
+            let parts = parts.into_iter().filter(|part| part.outcome == Some(Outcome::Received));
+            received.extend(parts.map(|part| (transfer.clone(), part)));
+        }
+        received.sort_by_key(|(transfer, _)| std::cmp::Reverse(transfer.timestamp));
+        Ok((received, !asking(HAS_MORE).exists(&mut self.0).await?))
     }
 }

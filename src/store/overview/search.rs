@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use settlewatch_core::domain::{Address, Amount, Hash, TransferId};
 use settlewatch_core::named_enum;
 
-use crate::store::sql::{Query, query};
-use crate::store::{Page, Reader};
+use crate::store::format::spelled;
+use crate::store::sql::{Query, Value, query};
+use crate::store::{Listed, Page, Reader};
 
 named_enum! {
     Searchable { Orders = "orders", Refunds = "refunds", Transfers = "transfers", Wallets = "wallets" }
@@ -22,21 +22,22 @@ pub enum Sought {
 }
 
 /// A condition, and the value of each `?` in it.
-type Probe = (&'static str, String);
+type Probe = (&'static str, Value);
 
 // The planner would rather walk `seq` than sort, which is slow for a rare value; `IN` leaves it no choice.
 const ORDER_ID_STARTS: &str = "seq IN (SELECT seq FROM (SELECT seq, id FROM orders WHERE id >= ? ORDER BY id LIMIT 200) AS near WHERE substr(id, 1, length(?)) = ?)";
 const REFUND_ID_STARTS: &str = "seq IN (SELECT seq FROM (SELECT seq, id FROM refunds WHERE id >= ? ORDER BY id LIMIT 200) AS near WHERE substr(id, 1, length(?)) = ?)";
-const ORDER_IN_TRANSACTION: &str = "id IN (SELECT substr(owner, 7) FROM allocations WHERE owner LIKE 'order %' AND transfer_id IN (SELECT id FROM transfers WHERE tx_hash = ?))";
-const REFUND_IN_TRANSACTION: &str = "id IN (SELECT substr(owner, 8) FROM allocations WHERE owner LIKE 'refund %' AND transfer_id IN (SELECT id FROM transfers WHERE tx_hash = ?))";
+const IN_TRANSACTION: &str = "substr(tx_hash, 1, 7) = substr(?, 1, 7) AND tx_hash = ?";
+const ORDER_IN_TRANSACTION: &str = "seq IN (SELECT owner FROM allocations WHERE transfer_seq IN (SELECT seq FROM transfers WHERE substr(tx_hash, 1, 7) = substr(?, 1, 7) AND tx_hash = ?))";
+const REFUND_IN_TRANSACTION: &str = "seq IN (SELECT -owner FROM allocations WHERE transfer_seq IN (SELECT seq FROM transfers WHERE substr(tx_hash, 1, 7) = substr(?, 1, 7) AND tx_hash = ?))";
 /// Is answered in two steps, the first of which finds the payer's newest orders.
 const REFUND_OF_PAYER: &str = "its order's payer";
 const NEWEST_ORDERS_OF_PAYER: i64 = 5_000;
 
 fn probes(kind: Searchable, sought: &Sought) -> Vec<Probe> {
     let text = match sought {
-        Sought::All => return vec![("TRUE", String::new())],
-        Sought::Status(status) => return vec![("status = ?", status.clone())],
+        Sought::All => return vec![("TRUE", Value::Text(None))],
+        Sought::Status(status) => return vec![("status = ?", status.into())],
         Sought::Text(text) => text,
     };
     let (by_id, by_address, by_hash): (&[_], &[_], &[_]) = match kind {
@@ -45,7 +46,7 @@ fn probes(kind: Searchable, sought: &Sought) -> Vec<Probe> {
             (&["id = ?", REFUND_ID_STARTS, "order_id = ?"], &[REFUND_OF_PAYER], &[REFUND_IN_TRANSACTION])
         }
         Searchable::Transfers if text.parse::<TransferId>().is_ok() => (&["id = ?"], &[], &[]),
-        Searchable::Transfers => (&[], &["from_address = ?", "to_address = ?"], &["tx_hash = ?"]),
+        Searchable::Transfers => (&[], &["from_address = ?", "to_address = ?"], &[IN_TRANSACTION]),
         Searchable::Wallets => (&[], &["address = ?"], &[]),
     };
     // A wrong checksum is no reason to find nothing.
@@ -54,13 +55,18 @@ fn probes(kind: Searchable, sought: &Sought) -> Vec<Probe> {
     let addresses = lower.split(',').take(most_addresses).filter_map(|part| part.trim().parse::<Address>().ok());
 
     let mut probes = Vec::new();
-    let mut add = |conditions: &[&'static str], value: &dyn ToString| {
-        probes.extend(conditions.iter().map(|&condition| (condition, value.to_string())));
+    let mut add = |conditions: &[&'static str], value: Value| {
+        probes.extend(conditions.iter().map(|&condition| (condition, value.clone())));
     };
-    add(by_id, text);
-    addresses.for_each(|address| add(by_address, &address));
-    lower.parse::<Hash>().iter().for_each(|hash| add(by_hash, hash));
-    amount(text).filter(|_| kind != Searchable::Wallets).iter().for_each(|amount| add(&["amount = ?"], amount));
+    add(by_id, spelled(kind.name(), "id", text));
+    for address in addresses {
+        add(by_address, if kind == Searchable::Wallets { address.to_string().into() } else { address.into() });
+    }
+    lower.parse::<Hash>().into_iter().for_each(|hash| add(by_hash, hash.into()));
+    amount(text)
+        .filter(|_| kind != Searchable::Wallets)
+        .into_iter()
+        .for_each(|amount| add(&["amount = ?"], amount.into()));
     probes
 }
 
@@ -88,23 +94,23 @@ impl Reader {
     async fn select_directly(&mut self, kind: Searchable, probe: &Probe, before: i64, limit: i64) -> Result<Query> {
         let (condition, value) = probe;
         let mut select = query(format!("SELECT seq FROM {kind} WHERE "));
-        for (index, piece) in condition.split('?').enumerate() {
+        for (index, text) in condition.split('?').enumerate() {
             if index > 0 {
-                select.push_bind(value);
+                select.push_bind(value.clone());
             }
-            select.push(piece);
+            select.push(text);
         }
         let mut order = "seq DESC".to_owned();
-        if let Some(stretches) = self.stretches(kind.name(), condition.trim_end_matches(" = ?")).await? {
-            stretches.push_condition(select.push(" AND "), 0, before);
-            order = stretches.order("DESC");
+        if let Some(partitions) = self.partitions(kind.name(), condition.trim_end_matches(" = ?")).await? {
+            partitions.push_condition(select.push(" AND "), 0, before);
+            order = partitions.order("DESC");
         }
         select.push(" AND seq < ").push_bind(before).push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(limit);
         Ok(select)
     }
 
     /// Orders and refunds come as pairs of record and book.
-    pub async fn search<T: DeserializeOwned>(
+    pub async fn search<T: Listed>(
         &mut self,
         kind: Searchable,
         sought: &Sought,
@@ -117,57 +123,56 @@ impl Reader {
             found.extend(select.fetch_all::<i64>(&mut self.0).await?);
         }
         let page: Vec<i64> = found.iter().rev().take(limit).copied().collect();
-        let has_book = matches!(kind, Searchable::Orders | Searchable::Refunds);
-        let value = if has_book { "'[' || record || ',' || book || ']'" } else { "record" };
         let next = page.last().copied().filter(|_| found.len() > limit);
-        let mut select = query(format!("SELECT {value} FROM {kind} WHERE seq")).among(page);
-        select.push(" ORDER BY seq DESC");
-        Ok(Page { rows: select.records(&mut self.0).await?, next })
+        let mut rows = T::load(&mut self.0, query(format!("SELECT * FROM {kind} WHERE seq")).among(page)).await?;
+        rows.sort_by_key(|(seq, _)| -seq);
+        Ok(Page { rows: rows.into_iter().map(|(_, row)| row).collect(), next })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use settlewatch_core::testing::address;
+    use settlewatch_core::domain::{Order, OrderBook, Refund, RefundBook};
+    use settlewatch_core::testing::{address, hash, order, refund, transfer};
     use settlewatch_testkit::Scratch;
 
     use super::*;
-    use crate::store::{Filter, Listing, Store};
+    use crate::store::{Booked, Event, Filter, Listing, Store, Stored, Writes};
     use crate::testing::TestDatabase;
 
-    /// Orders, refunds, transfers and events in several stretches. Ann has one in a thousand, and the shop all.
+    /// Orders, refunds, transfers and events in several partitions. Ann has one in a thousand, and the shop all.
     async fn busy_shop(database: &Scratch) -> Reader {
         let mut reader = Store::open(&database.config("")).await.unwrap().autocommit_reader().await.unwrap();
-        let numbers = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 4000)";
-        let (ann, shop) = (address("ann"), address("shop"));
-        let (payer, amount) =
-            (format!("CASE n % 1000 WHEN 0 THEN '{ann}' ELSE 'p' || n END"), "CAST(n % 1000 AS TEXT)");
-        let status = "CASE n % 100 WHEN 0 THEN 'underpaid' ELSE 'paid' END";
-        for (table, columns, values) in [
-            (
-                "orders",
-                "id, status, payer, payee, amount, created_ms, origin, book",
-                format!("'o' || n, {status}, {payer}, '{shop}', {amount}, 0, '', '0'"),
-            ),
-            (
-                "refunds",
-                "id, status, order_id, amount, approved_ms, book",
-                format!("'r' || n, {status}, 'o' || n, {amount}, 0, '0'"),
-            ),
-            (
-                "transfers",
-                "id, tx_hash, from_address, to_address, amount, time_ms, block",
-                format!("'t' || n, 'h' || n, {payer}, '{shop}', {amount}, 0, 0"),
-            ),
-            ("events", "subject", payer.clone()),
-        ] {
-            let rows = format!("SELECT n * 50, CAST(n AS TEXT), {values} FROM numbers");
-            reader.0.script(format!("{numbers} INSERT INTO {table} (seq, record, {columns}) {rows}")).await.unwrap();
+        let mut writes = Writes::default();
+        for n in 1..=4_000 {
+            let (payer, amount) = (if n % 1_000 == 0 { "ann".to_owned() } else { n.to_string() }, n % 1_000);
+            let book = Order::usual_book(if n % 100 == 0 { "underpaid" } else { "paid" }, &[]).unwrap();
+            let record = order(n, &payer, "shop", amount, 0);
+            writes.book_order(n * 50, &Stored { record, first_record: None, book: None }, &book, None);
+            let (record, book) = (refund(n, n, amount, 0), Refund::usual_book("pending", &[]).unwrap());
+            writes.refund(n * 50, &Stored { record, first_record: None, book: None }, &book);
+            writes.transfer_row(n * 50, &transfer(&payer, "shop", amount, n));
+            writes.event("wallet.recorded", address(&payer), &n);
         }
+        writes.flush(&mut reader.0).await.unwrap();
         if database.is_postgres() {
             reader.0.script("ANALYZE orders, refunds, transfers, events").await.unwrap();
         }
         reader
+    }
+
+    /// The ids on the first two pages of three, which must be all.
+    async fn two_pages<T: Listed>(
+        reader: &mut Reader,
+        kind: Searchable,
+        text: &str,
+        id: fn(&T) -> &str,
+    ) -> Vec<String> {
+        let sought = Sought::Text(text.to_owned());
+        let first = reader.search(kind, &sought, None, 3).await.unwrap();
+        let second = reader.search(kind, &sought, first.next, 3).await.unwrap();
+        assert_eq!(second.next, None);
+        first.rows.iter().chain(&second.rows).map(|row| id(row).to_owned()).collect()
     }
 
     #[test]
@@ -179,22 +184,22 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn lists_and_searches_page_across_stretches() {
+    async fn lists_and_searches_page_across_partitions() {
         let database = Scratch::new();
         let mut reader = busy_shop(&database).await;
         let of_ann = [Filter::on(&["subject"], Some(address("ann")))];
-        let first = reader.page::<i64>(Listing::Events, &of_ann, 0, 3).await.unwrap();
-        let second = reader.page::<i64>(Listing::Events, &of_ann, first.next.unwrap(), 3).await.unwrap();
-        assert_eq!((first.rows, second.rows, second.next), (vec![1_000, 2_000, 3_000], vec![4_000], None));
+        let first = reader.page::<Event>(Listing::Events, &of_ann, 0, 3).await.unwrap();
+        let second = reader.page::<Event>(Listing::Events, &of_ann, first.next.unwrap(), 3).await.unwrap();
+        let found = Vec::from_iter(first.rows.iter().chain(&second.rows).map(|event| event.data.get()));
+        assert_eq!((found, second.next), (vec!["1000", "2000", "3000", "4000"], None));
 
-        let ann = address("ann").to_string();
-        for (kind, text) in [(Searchable::Orders, &*ann), (Searchable::Refunds, &ann), (Searchable::Orders, "0")] {
-            let sought = Sought::Text(text.to_owned());
-            let first = reader.search::<(i64, i64)>(kind, &sought, None, 3).await.unwrap();
-            let second = reader.search::<(i64, i64)>(kind, &sought, first.next, 3).await.unwrap();
-            let found = Vec::from_iter(first.rows.iter().chain(&second.rows).map(|(record, _)| *record));
-            assert_eq!((found, second.next), (vec![4_000, 3_000, 2_000, 1_000], None), "{kind} {text}");
+        let (ann, newest_first) = (address("ann").to_string(), ["4000", "3000", "2000", "1000"]);
+        for text in [&*ann, "0"] {
+            let found = two_pages::<(Order, OrderBook)>(&mut reader, Searchable::Orders, text, |row| &row.0.id).await;
+            assert_eq!(found, newest_first, "{text}");
         }
+        let found = two_pages::<(Refund, RefundBook)>(&mut reader, Searchable::Refunds, &ann, |row| &row.0.id).await;
+        assert_eq!(found, newest_first);
     }
 
     #[tokio::test]
@@ -207,6 +212,12 @@ mod tests {
             (Listing::Orders, vec![to_shop(), status("underpaid")], "orders_by_status"),
             (Listing::Orders, vec![to_shop(), status("paid"), Filter::on(&["payer"], ann)], "orders_by_payer"),
             (Listing::Events, vec![Filter::on(&["subject"], ann)], "events_by_subject"),
+            (Listing::Events, vec![Filter::on(&["subject"], Some(7))], "events_by_owner"),
+            (
+                Listing::Transfers,
+                vec![Filter::on(&["to_address"], shop), Filter::on(&["tx_hash"], Some(hash(7)))],
+                "transfers_by_tx",
+            ),
             (
                 Listing::Transfers,
                 vec![Filter::on(&["to_address"], shop), Filter::on(&["from_address"], ann)],

@@ -96,6 +96,8 @@ pub fn columns(rows: impl Iterator<Item = impl IntoIterator<Item = Value>>) -> V
             match (columns.get_mut(index), value) {
                 (Some(Value::Integers(column)), Value::Integer(number)) => column.push(number),
                 (Some(Value::Texts(column)), Value::Text(text)) => column.push(text),
+                (Some(Value::ByteStrings(column)), Value::Bytes(bytes)) => column.push(bytes),
+                (None, Value::Bytes(bytes)) => columns.push(Value::ByteStrings(vec![bytes])),
                 (None, Value::Integer(number)) => columns.push(Value::Integers(vec![number])),
                 (None, Value::Text(text)) => columns.push(Value::Texts(vec![text])),
                 _ => unreachable!("a column's values have one type"),

@@ -179,6 +179,21 @@ impl Connection {
         self.begin_with("BEGIN IMMEDIATE", &postgres).await
     }
 
+    /// As `begin_in_turn`, for work that takes as long as the data is large: it waits for its turn however long that
+    /// takes, and none of its statements is cut short.
+    pub async fn begin_long_turn(&mut self, name: &'static str) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite {
+            return self.begin_writing().await;
+        }
+        self.is_in_transaction = true;
+        self.script(format!(
+            "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '2min'; SET LOCAL statement_timeout = 0;
+             SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({})",
+            advisory_key(name)
+        ))
+        .await
+    }
+
     pub async fn commit(&mut self) -> Result<()> {
         query("COMMIT").execute(&mut *self).await?;
         self.is_in_transaction = false;

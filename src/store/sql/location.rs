@@ -35,9 +35,11 @@ const PARAMETERS: &[&str] = &[
     "connect_timeout",
 ];
 
-/// Every query here has its index. Without `enable_seqscan`, a plan made while a table was small would go on walking it.
+/// Every query here has its index, and every join follows one. With other ways allowed, a plan made while a table was
+/// small would go on walking it.
 const SESSION_SETTINGS: &str = "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
-    SET enable_seqscan = off; SET jit = off;
+    SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;
+    SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone)]

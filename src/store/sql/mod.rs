@@ -13,8 +13,8 @@ pub use batch::{Delete, Insert, columns};
 pub use connection::{Connection, Dialect};
 pub use location::Location;
 pub use pool::{Pool, Pooled};
-pub use query::{Query, query};
-pub use row::{FromRow, Json, Parsed, Row};
+pub use query::{Query, query, unindexed};
+pub use row::{Column, FromRow, Json, Parsed, Row};
 pub use value::Value;
 
 /// The driver would say it twice, and add a line of PostgreSQL's own source that passes for one of the user's.

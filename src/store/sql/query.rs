@@ -22,6 +22,11 @@ pub fn query(sql: impl Into<String>) -> Query {
     Query { sql: sql.into(), values: Vec::new() }
 }
 
+/// A column in a form that no index serves, for a condition that must not decide how the table is walked.
+pub fn unindexed(column: &str) -> String {
+    format!("COALESCE({column}, NULL)")
+}
+
 /// What a statement runs on: any connection of a pool, or one in particular.
 pub enum Target<'c> {
     Any(&'c Pool),
@@ -64,7 +69,7 @@ impl Query {
         self.push(format_args!("${number}"))
     }
 
-    /// Follows a column's name, and keeps the rows in which it has one of a list of texts or of integers.
+    /// Follows a column's name, and keeps the rows in which it has one of a list of values.
     /// The statement is the same for a list of any length, so it is prepared once.
     pub fn among(mut self, list: impl Into<Value>) -> Self {
         self.push_among(list);
@@ -75,10 +80,28 @@ impl Query {
         self.push(AMONG).push_bind(list).push(")")
     }
 
+    /// As `push_among`, with the list that was bound last.
+    pub fn push_among_same(&mut self) -> &mut Self {
+        let number = self.values.len();
+        self.push(format_args!("{AMONG}${number})"))
+    }
+
+    /// Makes it a part of a larger statement.
+    pub fn between(mut self, start: &str, end: impl Display) -> Self {
+        self.sql.insert_str(0, start);
+        self.push(end);
+        self
+    }
+
     pub(super) fn into_parts(self, dialect: Dialect) -> (String, Vec<Value>) {
         let Some((start, rest)) = self.sql.split_once(AMONG) else { return (self.sql, self.values) };
         let (list, end) = rest.split_once(')').unwrap_or((rest, ""));
+        let bound =
+            list.trim_start_matches('$').parse().ok().and_then(|number: usize| self.values.get(number.checked_sub(1)?));
         let sql = match dialect {
+            Dialect::Sqlite if matches!(bound, Some(Value::ByteStrings(_))) => {
+                format!("{start} IN (SELECT unhex(value) FROM json_each({list})){end}")
+            }
             Dialect::Sqlite => format!("{start} IN (SELECT value FROM json_each({list})){end}"),
             Dialect::Postgres => format!("{start} = ANY({list}){end}"),
         };

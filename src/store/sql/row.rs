@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
-use sqlx::Row as _;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
+use sqlx::{Row as _, ValueRef};
 
 use crate::store::decode;
 
@@ -25,12 +25,25 @@ impl Row {
         })
     }
 
+    pub fn bytes(&self, index: usize) -> Result<Option<&[u8]>> {
+        Ok(match self {
+            Self::Sqlite(row) => row.try_get(index)?,
+            Self::Postgres(row) => row.try_get(index)?,
+        })
+    }
+
     /// PostgreSQL's `SUM` is no integer: write `CAST(SUM(x) AS BIGINT)`.
     pub fn integer(&self, index: usize) -> Result<Option<i64>> {
         Ok(match self {
             Self::Sqlite(row) => row.try_get(index)?,
             Self::Postgres(row) => {
-                row.try_get(index).or_else(|_| row.try_get(index).map(|small: Option<i32>| small.map(i64::from)))?
+                let raw = row.try_get_raw(index)?;
+                match if raw.is_null() { None } else { raw.as_bytes().ok().map(<[u8]>::len) } {
+                    None => None,
+                    Some(2) => Some(row.try_get::<i16, _>(index)?.into()),
+                    Some(4) => Some(row.try_get::<i32, _>(index)?.into()),
+                    Some(_) => Some(row.try_get(index)?),
+                }
             }
         })
     }
@@ -59,6 +72,12 @@ impl Column for i64 {
 impl Column for String {
     fn nullable(row: &Row, index: usize) -> Result<Option<Self>> {
         Ok(row.text(index)?.map(str::to_owned))
+    }
+}
+
+impl Column for Vec<u8> {
+    fn nullable(row: &Row, index: usize) -> Result<Option<Self>> {
+        Ok(row.bytes(index)?.map(<[u8]>::to_vec))
     }
 }
 

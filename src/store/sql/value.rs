@@ -12,9 +12,26 @@ use sqlx::sqlite::SqliteArguments;
 pub enum Value {
     Integer(Option<i64>),
     Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
     /// An array to PostgreSQL, and JSON to SQLite.
     Integers(Vec<Option<i64>>),
     Texts(Vec<Option<String>>),
+    ByteStrings(Vec<Option<Vec<u8>>>),
+}
+
+impl Value {
+    pub fn byte_strings(items: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
+        Self::ByteStrings(items.into_iter().map(|bytes| Some(bytes.into())).collect())
+    }
+
+    pub fn is_empty_list(&self) -> bool {
+        match self {
+            Self::Integers(list) => list.is_empty(),
+            Self::Texts(list) => list.is_empty(),
+            Self::ByteStrings(list) => list.is_empty(),
+            Self::Integer(_) | Self::Text(_) | Self::Bytes(_) => false,
+        }
+    }
 }
 
 macro_rules! value_from {
@@ -36,6 +53,10 @@ value_from! {
     Option<String> => |text| Self::Text(text),
     Option<&str> => |text| Self::Text(text.map(str::to_owned)),
     &Option<String> => |text| Self::Text(text.clone()),
+    Vec<u8> => |bytes| Self::Bytes(Some(bytes)),
+    &[u8] => |bytes| Self::Bytes(Some(bytes.to_vec())),
+    Option<&[u8]> => |bytes| Self::Bytes(bytes.map(<[u8]>::to_vec)),
+    Vec<Vec<u8>> => |list| Self::byte_strings(list),
     Vec<i64> => |numbers| Self::Integers(numbers.into_iter().map(Some).collect()),
     &[i64] => |numbers| Self::Integers(numbers.iter().copied().map(Some).collect()),
     Vec<String> => |texts| Self::Texts(texts.into_iter().map(Some).collect()),
@@ -51,6 +72,11 @@ pub(super) fn for_sqlite(values: Vec<Value>) -> Result<SqliteArguments> {
             Value::Text(text) => arguments.add(text),
             Value::Integers(numbers) => arguments.add(serde_json::to_string(&numbers)?),
             Value::Texts(texts) => arguments.add(serde_json::to_string(&texts)?),
+            Value::Bytes(bytes) => arguments.add(bytes),
+            Value::ByteStrings(list) => {
+                let digits = Vec::from_iter(list.iter().map(|bytes| bytes.as_ref().map(alloy_primitives::hex::encode)));
+                arguments.add(serde_json::to_string(&digits)?)
+            }
         };
         added.map_err(|error| anyhow!(error))?;
     }
@@ -63,6 +89,8 @@ pub(super) fn for_postgres(values: Vec<Value>) -> Result<PgArguments> {
         let added = match value {
             Value::Integer(number) => arguments.add(number),
             Value::Text(text) => arguments.add(text.as_deref().map(without_nul)),
+            Value::Bytes(bytes) => arguments.add(bytes),
+            Value::ByteStrings(list) => arguments.add(list),
             Value::Integers(numbers) => arguments.add(numbers),
             Value::Texts(texts) => {
                 arguments.add(texts.iter().map(|text| text.as_deref().map(without_nul)).collect::<Vec<_>>())

@@ -1,45 +1,16 @@
 //! What has been read from the chain.
 
 use settlewatch_chain::Anchor;
-use settlewatch_core::domain::{Address, ChannelBlock, Followed, Hash, Receipt, Transfer, TransferId};
+use settlewatch_core::domain::{Address, ChannelBlock, Followed, Hash, Receipt, TransferId};
 use settlewatch_core::health::Moment;
 use settlewatch_core::matching::{Coverage, Observation, Proof};
 
-use super::{Table, Writes, json, number, optional, text};
+use super::{Table, Writes, json, number, text};
 
 /// Anchors this far below the newest are thinned to milestones.
 const DENSE_ANCHOR_BLOCKS: i64 = 20_000;
 
 impl Writes {
-    /// Returns its `seq`.
-    pub fn transfer(&mut self, transfer: &Transfer) -> u64 {
-        let seq = self.event("transfer.seen", transfer.id, transfer).unsigned_abs();
-        self.transfer_row(seq, transfer);
-        seq
-    }
-
-    pub fn transfer_row(&mut self, seq: u64, transfer: &Transfer) {
-        let &Transfer { id, tx_hash, from, to, timestamp, .. } = transfer;
-        let row = vec![
-            text(id),
-            number(seq),
-            text(tx_hash),
-            text(from),
-            text(to),
-            text(transfer.amount),
-            number(timestamp.millis()),
-            number(transfer.block_number.unwrap_or(0)),
-            optional(transfer.nonce),
-            json(transfer),
-        ];
-        self.put(Table::Transfers, row);
-    }
-
-    pub fn remove_transfer(&mut self, transfer: &Transfer) {
-        self.event("transfer.removed", transfer.id, transfer);
-        self.delete(Table::Transfers, text(transfer.id));
-    }
-
     pub fn receipt(&mut self, tx_hash: Hash, receipt: Option<&Receipt>) {
         match receipt {
             Some(Receipt::Mined { timestamp: time, .. } | Receipt::Absent { as_of: time, .. }) => {

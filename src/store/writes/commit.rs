@@ -2,17 +2,28 @@
 
 use anyhow::Result;
 
-use super::tables::Layout;
-use super::{Change, Writes};
+use super::tables::{Layout, Table};
+use super::{Change, Rematch, Writes};
 use crate::store::Transaction;
-use crate::store::sql::{Delete, Insert, Value, columns, query};
+use crate::store::format::TypedRow;
+use crate::store::format::allocations::AllocationRow;
+use crate::store::format::orders::OrderRow;
+use crate::store::sql::{Connection, Delete, Insert, Value, columns, query};
 
 impl Writes {
     /// Writes and commits what has been gathered, which leaves this empty.
     pub async fn commit(&mut self, mut transaction: Transaction<'_>) -> Result<()> {
-        let Self { tables, anchors_above, thin_anchors_below, .. } =
-            std::mem::replace(self, Self::after_event(self.last_event));
-        let db = &mut *transaction;
+        self.flush(&mut transaction).await?;
+        transaction.commit().await
+    }
+
+    /// Writes what has been gathered inside the open transaction, which leaves this empty. It may be called again
+    /// before the commit. After a failure or a rollback, this value must be dropped: its event numbers are ahead.
+    pub async fn flush(&mut self, db: &mut Connection) -> Result<()> {
+        let next = Self { actor: self.actor.take(), ..Self::after_event(self.last_event) };
+        let mut gathered = std::mem::replace(self, next);
+        gathered.link_to_transfers(db).await?;
+        let Self { tables, anchors_above, thin_anchors_below, .. } = gathered;
         if let Some(block) = anchors_above {
             query("DELETE FROM anchors WHERE number > $1").bind(i64::try_from(block)?).execute(&mut *db).await?;
         }
@@ -33,12 +44,32 @@ impl Writes {
             }
             let column = layout.key.split(',').next().unwrap_or_default();
             deletes.extend(columns(cleared.into_iter()).pop().map(|keys| Delete { table: layout.name, column, keys }));
-            let kinds = [(replacing, Some(layout.rest)), (rebooked, Some("status, book")), (new, None)];
+            let kinds = [(replacing, Some(layout.rest)), (rebooked, Some(OrderRow::BOOK_COLUMNS)), (new, None)];
             inserts.extend(kinds.into_iter().filter_map(|(rows, updated)| insert(&layout, rows, updated)));
         }
         db.delete(deletes).await?;
-        db.insert(inserts).await?;
-        db.commit().await
+        db.insert(inserts).await
+    }
+
+    /// Makes the rows of matches and events, which name transfers by `seq`.
+    async fn link_to_transfers(&mut self, db: &mut Connection) -> Result<()> {
+        let (rematches, events) = (std::mem::take(&mut self.rematches), std::mem::take(&mut self.events));
+        let in_books = rematches.values().flat_map(|rematch| rematch.matches.iter().flatten());
+        let in_events = events.iter().flat_map(|event| event.body.matches());
+        let matched = in_books.chain(in_events).map(|part| part.transfer_id).collect();
+        let transfers = self.place_transfers(db, matched).await?;
+
+        for (owner, Rematch { had_matches, matches: [own, undeclared] }) in rematches {
+            let parts = own.iter().map(|part| (false, part)).chain(undeclared.iter().map(|part| (true, part)));
+            let rows = (0..).zip(parts).map(|(place, (is_undeclared, part))| {
+                AllocationRow::new(owner, place, is_undeclared, part, &transfers).values()
+            });
+            *self.change(Table::Allocations, owner.into()) =
+                Change { clears: had_matches, rows: rows.collect(), ..Change::default() };
+        }
+        let rows = events.into_iter().map(|event| Ok(event.into_row(&transfers)?.values()));
+        self.change(Table::Events, Value::Integer(None)).rows = rows.collect::<Result<_>>()?;
+        Ok(())
     }
 }
 

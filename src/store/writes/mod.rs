@@ -1,20 +1,26 @@
 //! Everything that one change writes, gathered so that it commits together.
 
 mod archive;
+mod books;
 mod chain;
 mod commit;
 mod queue;
 mod records;
 mod tables;
+mod transfers;
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use serde::Serialize;
-use settlewatch_core::domain::{Address, Timestamp};
+use settlewatch_core::domain::{Address, TransferId};
 
 use super::Position;
+use super::format::events::{Body, NewEvent};
 use super::sql::Value;
+use books::Rematch;
 use tables::Table;
+use transfers::TransferChange;
 
 fn text(value: impl ToString) -> Value {
     value.to_string().into()
@@ -42,24 +48,19 @@ struct Change {
     clears: bool,
     /// The table is known not to have the key, which spares the look for it.
     is_new: bool,
-    /// Its row differs from the stored one in `status` and `book` alone, so other indexes can be left as they are.
+    /// Its row differs from the stored one in its book alone, so other indexes can be left as they are.
     is_book_only: bool,
     rows: Vec<Vec<Value>>,
-}
-
-/// It is read back as an [`Event`](super::Event).
-#[derive(Serialize)]
-struct NewEvent<'e, D> {
-    id: i64,
-    #[serde(rename = "type")]
-    kind: &'e str,
-    timestamp: Timestamp,
-    data: &'e D,
 }
 
 #[derive(Default)]
 pub struct Writes {
     tables: BTreeMap<Table, BTreeMap<Value, Change>>,
+    transfers: HashMap<TransferId, TransferChange>,
+    /// By `owner`.
+    rematches: BTreeMap<i64, Rematch>,
+    events: Vec<NewEvent>,
+    actor: Option<String>,
     anchors_above: Option<u64>,
     thin_anchors_below: Option<i64>,
     last_event: i64,
@@ -75,7 +76,7 @@ impl Writes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty()
+        self.tables.is_empty() && self.transfers.is_empty() && self.events.is_empty()
     }
 
     fn change(&mut self, table: Table, key: Value) -> &mut Change {
@@ -98,13 +99,26 @@ impl Writes {
         }
     }
 
-    /// Appends to the event log, and returns the event's number.
+    /// Says who causes the events that follow: the name of an API key, or `None` for the system.
+    pub fn set_actor(&mut self, actor: Option<String>) {
+        self.actor = actor;
+    }
+
+    /// Appends an event with its whole body to the log, and returns the event's number.
     pub fn event(&mut self, kind: &str, subject: impl ToString, data: &impl Serialize) -> i64 {
-        self.last_event += 1;
-        let event = NewEvent { id: self.last_event, kind, timestamp: crate::clock::now(), data };
-        let row = vec![number(event.id), text(subject), json(&event)];
-        self.change(Table::Events, number(0)).rows.push(row);
-        event.id
+        let data = serde_json::to_string(data).expect("stored types have string keys");
+        self.append(kind, Body::Whole { subject: subject.to_string(), data })
+    }
+
+    fn append(&mut self, kind: &str, body: Body) -> i64 {
+        let (seq, actor) = (self.last_event + 1, self.actor.clone());
+        self.numbered_event(NewEvent { seq, timestamp: crate::clock::now(), kind: kind.to_owned(), actor, body });
+        seq
+    }
+
+    pub(super) fn numbered_event(&mut self, event: NewEvent) {
+        self.last_event = event.seq;
+        self.events.push(event);
     }
 
     pub fn notify(&mut self, endpoint: &str, event: i64, subject: &str) {

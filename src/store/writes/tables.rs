@@ -1,5 +1,18 @@
 //! The tables that the engine writes. A new one needs a line here, and its place in the migration.
 
+use crate::store::format::TypedRow;
+use crate::store::format::allocations::AllocationRow;
+use crate::store::format::events::EventRow;
+use crate::store::format::orders::OrderRow;
+use crate::store::format::refunds::RefundRow;
+use crate::store::format::transfers::TransferRow;
+
+const ORDER: &str = OrderRow::AFTER_KEY;
+const REFUND: &str = RefundRow::AFTER_KEY;
+const TRANSFER: &str = TransferRow::AFTER_KEY;
+const ALLOCATION: &str = AllocationRow::AFTER_KEY;
+const EVENT: &str = EventRow::AFTER_KEY;
+
 pub struct Layout {
     pub name: &'static str,
     pub key: &'static str,
@@ -10,7 +23,7 @@ pub struct Layout {
 }
 
 macro_rules! tables {
-    ($($table:ident = $name:literal ($key:literal) $rest:literal $($log:ident)?,)*) => {
+    ($($table:ident = $name:literal ($key:literal) $rest:tt $($log:ident)?,)*) => {
         /// In the order in which foreign keys need them written.
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Table { $($table),* }
@@ -27,14 +40,15 @@ macro_rules! tables {
 
 tables! {
     Settings = "settings" ("name") "value",
-    Orders = "orders" ("id") "seq, status, payer, payee, amount, created_ms, origin, payment_id, record, first_record, book",
-    Refunds = "refunds" ("id") "seq, status, order_id, amount, approved_ms, case_id, record, first_record, book",
+    Orders = "orders" ("seq") ORDER,
+    Refunds = "refunds" ("seq") REFUND,
     Wallets = "wallets" ("address") "seq, status, role, record",
     Decisions = "decisions" ("seq") "record" log,
     WriteOffs = "write_offs" ("id") "seq, order_id, refund_id, record",
     Classifications = "classifications" ("id") "seq, subject, record",
-    Transfers = "transfers" ("id") "seq, tx_hash, from_address, to_address, amount, time_ms, block, nonce, record",
-    Allocations = "allocations" ("owner, place") "transfer_id, record",
+    Transfers = "transfers" ("seq") TRANSFER,
+    PastTransfers = "past_transfers" ("seq") TRANSFER log,
+    Allocations = "allocations" ("owner") ALLOCATION log,
     Receipts = "receipts" ("tx_hash") "time_ms, record",
     CheckedBlocks = "checked_blocks" ("hash") "number",
     Clearances = "clearances" ("transfer_id") "cleared_ms",
@@ -52,6 +66,6 @@ tables! {
     Dossiers = "dossiers" ("link, place") "record",
     AddressRoles = "dealings" ("address") "record",
     Activity = "activity" ("slot") "record",
-    Events = "events" ("seq") "subject, record" log,
+    Events = "events" ("seq") EVENT log,
     Outbox = "outbox" ("endpoint, event_seq") "subject, attempts, next_attempt_ms" log,
 }

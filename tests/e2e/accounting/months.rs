@@ -203,7 +203,12 @@ fn a_missed_unit_shows_as_a_difference() {
     shop.pass_until("2027-01-02T00:00:00Z");
     let Shop { daemon, install, node: _node } = shop;
     daemon.stop();
-    assert_eq!(install.connect().execute("DELETE FROM transfers WHERE amount = '0.000001'"), 1);
+    assert_eq!(
+        install
+            .connect()
+            .execute("DELETE FROM transfers WHERE amount = (SELECT amount FROM transfers ORDER BY amount LIMIT 1)"),
+        1
+    );
     let report = install.run(&["report", "--month", "2026-12", "--format", "json"]).expect_code(1).stdout;
     let report: Value = serde_json::from_str(&report).unwrap();
     assert_eq!(json!([report["tie"]["status"], report["assets"][0]["difference"]]), json!(["differs", "0.000001"]));

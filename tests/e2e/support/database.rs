@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, SqliteConnection};
 
 use super::runtime::{PATIENCE, block_on};
 
@@ -24,10 +24,21 @@ impl Database {
 
     /// Returns how many rows changed.
     #[track_caller]
-    pub fn execute(&mut self, sql: &'static str) -> u64 {
+    pub fn execute(&mut self, sql: &str) -> u64 {
+        let sql = AssertSqlSafe(sql);
         match self {
             Self::Sqlite(db) => block_on(sqlx::raw_sql(sql).execute(db)).unwrap().rows_affected(),
             Self::Postgres(db) => block_on(sqlx::raw_sql(sql).execute(db)).unwrap().rows_affected(),
+        }
+    }
+
+    /// The first column of each row, which must be text.
+    #[track_caller]
+    pub fn texts(&mut self, sql: &str) -> Vec<String> {
+        let sql = AssertSqlSafe(sql);
+        match self {
+            Self::Sqlite(db) => block_on(sqlx::query_scalar(sql).fetch_all(db)).unwrap(),
+            Self::Postgres(db) => block_on(sqlx::query_scalar(sql).fetch_all(db)).unwrap(),
         }
     }
 

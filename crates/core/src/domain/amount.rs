@@ -25,6 +25,11 @@ impl Amount {
         if units <= Self::MAX_UNITS { Some(Self(units)) } else { None }
     }
 
+    /// For a sum that was stored, which may be above the limit on input.
+    pub const fn from_total(units: u128) -> Self {
+        Self(units)
+    }
+
     pub const fn units(self) -> u128 {
         self.0
     }

@@ -12,7 +12,7 @@ use super::{Address, Amount, Asset, EscrowLeg, Hash, Leg, Timestamp, quote};
 /// Block numbers and log indexes change in a reorg, differ between nodes, and are missing from
 /// explorers' exports. This stays the same through all three.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, std::hash::Hash)]
-pub struct TransferId([u8; 16]);
+pub struct TransferId(pub [u8; 16]);
 
 json_as_text!(TransferId, "an opaque transfer id");
 

@@ -1,0 +1,176 @@
+-- Format 2 on PostgreSQL. docs/architecture.md describes each table, and src/store/format/ reads and writes its rows.
+-- The tables that it replaces are set aside here. src/store/upgrade.rs then converts their rows and drops them, all in
+-- the same transaction.
+
+DROP TABLE allocations;
+ALTER TABLE orders RENAME TO format_1_orders;
+ALTER TABLE refunds RENAME TO format_1_refunds;
+ALTER TABLE transfers RENAME TO format_1_transfers;
+ALTER TABLE events RENAME TO format_1_events;
+ALTER TABLE outbox RENAME TO format_1_outbox;
+ALTER INDEX orders_pkey RENAME TO format_1_orders_pkey;
+ALTER INDEX refunds_pkey RENAME TO format_1_refunds_pkey;
+ALTER INDEX transfers_pkey RENAME TO format_1_transfers_pkey;
+ALTER INDEX events_pkey RENAME TO format_1_events_pkey;
+ALTER INDEX outbox_pkey RENAME TO format_1_outbox_pkey;
+DROP INDEX orders_by_origin, orders_by_payee, orders_by_amount, orders_expired, orders_by_status, orders_by_payer,
+    orders_by_payment, refunds_by_status, refunds_by_case, refunds_by_order, refunds_by_amount, transfers_by_block,
+    transfers_by_tx, transfers_by_receiver, transfers_by_amount, transfers_received, transfers_by_sender,
+    events_by_subject, outbox_by_subject;
+
+-- An amount is its length in one byte, and then its units with the highest byte first, so amounts sort by their bytes.
+-- Each `details` column holds, as JSON, whatever the typed columns cannot say.
+-- Integers come first, widest first, so that no row is padded.
+CREATE TABLE orders (
+    seq BIGINT PRIMARY KEY,
+    created_ms BIGINT NOT NULL,
+    expires_ms BIGINT,
+    -- Otherwise `payer` is the address that was found to have paid.
+    is_payer_named SMALLINT NOT NULL,
+    id TEXT COLLATE "C" NOT NULL,
+    side TEXT COLLATE "C" NOT NULL,
+    scheme TEXT COLLATE "C" NOT NULL,
+    origin TEXT COLLATE "C" NOT NULL,
+    payer BYTEA,
+    payee BYTEA NOT NULL,
+    amount BYTEA NOT NULL,
+    asset TEXT COLLATE "C" NOT NULL,
+    tx_hash BYTEA,
+    nonce BYTEA,
+    payment_id TEXT COLLATE "C",
+    details TEXT COLLATE "C",
+    -- Once it has been amended: the fields that differed when it was first posted.
+    first_record TEXT COLLATE "C",
+    status TEXT COLLATE "C" NOT NULL,
+    history TEXT COLLATE "C" NOT NULL,
+    paid BYTEA NOT NULL,
+    refunded BYTEA NOT NULL,
+    book_details TEXT COLLATE "C"
+);
+CREATE UNIQUE INDEX orders_by_id ON orders (id);
+-- src/store/partitions.rs explains the indexes that divide `seq`.
+CREATE INDEX orders_by_origin ON orders (origin, seq);
+CREATE INDEX orders_by_payee ON orders (payee, seq);
+CREATE INDEX orders_by_amount ON orders ((seq / 16384), amount, seq);
+CREATE INDEX orders_expired ON orders (amount, seq) WHERE status = 'expired';
+CREATE INDEX orders_by_status ON orders (status, seq);
+CREATE INDEX orders_by_payer ON orders ((seq / 16384), payer, seq);
+CREATE INDEX orders_by_payment ON orders (payment_id) WHERE payment_id IS NOT NULL;
+
+CREATE TABLE refunds (
+    seq BIGINT PRIMARY KEY,
+    -- Until it is approved, when it was requested, or zero.
+    approved_ms BIGINT NOT NULL,
+    due_ms BIGINT,
+    id TEXT COLLATE "C" NOT NULL,
+    order_id TEXT COLLATE "C" NOT NULL REFERENCES orders (id),
+    amount BYTEA NOT NULL,
+    channel TEXT COLLATE "C" NOT NULL,
+    destination BYTEA,
+    tx_hash BYTEA,
+    case_id TEXT COLLATE "C",
+    details TEXT COLLATE "C",
+    first_record TEXT COLLATE "C",
+    status TEXT COLLATE "C" NOT NULL,
+    history TEXT COLLATE "C" NOT NULL,
+    asset TEXT COLLATE "C" NOT NULL,
+    received BYTEA NOT NULL,
+    loss BYTEA NOT NULL,
+    owed_to BYTEA,
+    book_details TEXT COLLATE "C"
+);
+CREATE UNIQUE INDEX refunds_by_id ON refunds (id);
+CREATE INDEX refunds_by_status ON refunds (status, seq);
+CREATE INDEX refunds_by_case ON refunds (case_id, seq) WHERE case_id IS NOT NULL;
+CREATE INDEX refunds_by_order ON refunds (order_id, seq);
+CREATE INDEX refunds_by_amount ON refunds (amount, seq);
+
+-- `seq` is the number of the event that told of it. Only `leg` ever changes in a row.
+CREATE TABLE transfers (
+    seq BIGINT PRIMARY KEY,
+    time_ms BIGINT NOT NULL,
+    block BIGINT NOT NULL,
+    log_index BIGINT,
+    id BYTEA NOT NULL,
+    tx_hash BYTEA NOT NULL,
+    from_address BYTEA NOT NULL,
+    to_address BYTEA NOT NULL,
+    amount BYTEA NOT NULL,
+    asset TEXT COLLATE "C" NOT NULL,
+    block_hash BYTEA,
+    nonce BYTEA,
+    leg TEXT COLLATE "C",
+    details TEXT COLLATE "C"
+);
+CREATE UNIQUE INDEX transfers_by_id ON transfers (id);
+CREATE INDEX transfers_by_block ON transfers (block);
+-- The start of a hash tells transactions apart well enough, in half the room.
+CREATE INDEX transfers_by_tx ON transfers (substr(tx_hash, 1, 7));
+CREATE INDEX transfers_by_receiver ON transfers (to_address, time_ms);
+CREATE INDEX transfers_by_amount ON transfers ((seq / 65536), amount, seq);
+CREATE INDEX transfers_received ON transfers (to_address, seq);
+CREATE INDEX transfers_by_sender ON transfers (from_address, seq);
+
+-- Rows that have left `transfers`, because the transfer was removed or seen again. Events still point at them.
+CREATE TABLE past_transfers (
+    seq BIGINT PRIMARY KEY,
+    time_ms BIGINT NOT NULL,
+    block BIGINT NOT NULL,
+    log_index BIGINT,
+    id BYTEA NOT NULL,
+    tx_hash BYTEA NOT NULL,
+    from_address BYTEA NOT NULL,
+    to_address BYTEA NOT NULL,
+    amount BYTEA NOT NULL,
+    asset TEXT COLLATE "C" NOT NULL,
+    block_hash BYTEA,
+    nonce BYTEA,
+    leg TEXT COLLATE "C",
+    details TEXT COLLATE "C"
+);
+CREATE INDEX past_transfers_by_id ON past_transfers (id);
+
+CREATE TABLE allocations (
+    -- An order's `seq`, or the negative of a refund's.
+    owner BIGINT NOT NULL,
+    -- The transfer's row in `transfers`, or its last in `past_transfers` until the record is matched again.
+    transfer_seq BIGINT NOT NULL,
+    -- Where the transfer stood when the match was made, which a reorg can change.
+    time_ms BIGINT NOT NULL,
+    log_index BIGINT,
+    place INTEGER NOT NULL,
+    is_final SMALLINT NOT NULL,
+    is_undeclared_refund SMALLINT NOT NULL,
+    amount BYTEA NOT NULL,
+    rule TEXT COLLATE "C" NOT NULL,
+    outcome TEXT COLLATE "C",
+    details TEXT COLLATE "C",
+    PRIMARY KEY (owner, place)
+);
+CREATE INDEX allocations_by_transfer ON allocations (transfer_seq);
+
+-- src/store/format/events.rs says what `data` holds for each kind of subject.
+CREATE TABLE events (
+    seq BIGINT PRIMARY KEY,
+    time_ms BIGINT NOT NULL,
+    -- As in `allocations`.
+    owner BIGINT,
+    kind TEXT COLLATE "C" NOT NULL,
+    subject TEXT COLLATE "C",
+    -- The name of an API key, or null for the system.
+    actor TEXT COLLATE "C",
+    data TEXT COLLATE "C"
+);
+CREATE INDEX events_by_owner ON events (owner, seq) WHERE owner IS NOT NULL;
+CREATE INDEX events_by_subject ON events (subject, seq) WHERE subject IS NOT NULL;
+
+-- As before, but its foreign key is to the new events.
+CREATE TABLE outbox (
+    endpoint TEXT COLLATE "C" NOT NULL,
+    event_seq BIGINT NOT NULL REFERENCES events (seq),
+    subject TEXT COLLATE "C" NOT NULL,
+    attempts BIGINT NOT NULL,
+    next_attempt_ms BIGINT NOT NULL,
+    PRIMARY KEY (endpoint, event_seq)
+);
+CREATE INDEX outbox_by_subject ON outbox (endpoint, subject, event_seq);
