@@ -49,12 +49,12 @@ CREATE TABLE orders (
 );
 CREATE UNIQUE INDEX orders_by_id ON orders (id);
 -- src/store/partitions.rs explains the indexes that divide `seq`.
-CREATE INDEX orders_by_origin ON orders (origin, seq);
-CREATE INDEX orders_by_payee ON orders (payee, seq);
-CREATE INDEX orders_by_amount ON orders ((seq / 16384), amount, seq);
+CREATE INDEX orders_by_origin ON orders (origin, (seq / 512));
+CREATE INDEX orders_by_payee ON orders (payee, (seq / 512));
+CREATE INDEX orders_by_amount ON orders ((seq / 16384), amount, (seq / 512));
 CREATE INDEX orders_expired ON orders (amount, seq) WHERE status = 'expired';
-CREATE INDEX orders_by_status ON orders (status, seq);
-CREATE INDEX orders_by_payer ON orders ((seq / 16384), payer, seq);
+CREATE INDEX orders_by_status ON orders (status, (seq / 512));
+CREATE INDEX orders_by_payer ON orders ((seq / 16384), payer, (seq / 512));
 CREATE INDEX orders_by_payment ON orders (payment_id) WHERE payment_id IS NOT NULL;
 
 CREATE TABLE refunds (
@@ -107,9 +107,9 @@ CREATE INDEX transfers_by_block ON transfers (block);
 -- The start of a hash tells transactions apart well enough, in half the room.
 CREATE INDEX transfers_by_tx ON transfers (substr(tx_hash, 1, 7));
 CREATE INDEX transfers_by_receiver ON transfers (to_address, time_ms);
-CREATE INDEX transfers_by_amount ON transfers ((seq / 65536), amount, seq);
-CREATE INDEX transfers_received ON transfers (to_address, seq);
-CREATE INDEX transfers_by_sender ON transfers (from_address, seq);
+CREATE INDEX transfers_by_amount ON transfers ((seq / 65536), amount, (seq / 512));
+CREATE INDEX transfers_received ON transfers (to_address, (seq / 512));
+CREATE INDEX transfers_by_sender ON transfers (from_address, (seq / 512));
 
 -- Rows that have left `transfers`, because the transfer was removed or seen again. Events still point at them.
 CREATE TABLE past_transfers (
@@ -161,7 +161,8 @@ CREATE TABLE events (
     actor TEXT COLLATE "C",
     data TEXT COLLATE "C"
 );
-CREATE INDEX events_by_owner ON events (owner, seq) WHERE owner IS NOT NULL;
+-- A record has few events, so they are sorted when they are read.
+CREATE INDEX events_by_owner ON events (owner) WHERE owner IS NOT NULL;
 CREATE INDEX events_by_subject ON events (subject, seq) WHERE subject IS NOT NULL;
 
 -- As before, but its foreign key is to the new events.

@@ -171,7 +171,7 @@ CREATE TABLE events (
     actor TEXT,
     data TEXT
 );
-CREATE INDEX events_by_owner ON events (owner, seq) WHERE owner IS NOT NULL;
+CREATE INDEX events_by_owner ON events (owner) WHERE owner IS NOT NULL;
 CREATE INDEX events_by_subject ON events (subject, seq) WHERE subject IS NOT NULL;
 
 -- As before, but its foreign key is to the new events.

@@ -1,43 +1,67 @@
-//! Indexes that begin anew with each partition of rows.
+//! The indexes that give the rows with one value in the order of `seq`, and how a query must speak to use them.
 //!
-//! A plain index on scattered values, such as payers, has each new row rewrite a page of its own. One that leads with
-//! `seq / length` keeps a commit to its few newest pages. A search pays instead, with one look in each partition, so
-//! only columns that people search by are indexed so.
+//! **Partitions.** A plain index on scattered values, such as payers, has each new row rewrite a page of its own. One
+//! that leads with `seq / length` keeps a commit to its few newest pages. A search pays instead, with one look in each
+//! partition, so only columns that people search by are indexed so.
+//!
+//! **Buckets.** PostgreSQL stores a repeated index key once, but a key that ends with `seq` never repeats. Its indexes
+//! therefore end with `seq / 512`, which makes them about a fifth of the size. A query reads whole buckets until it has
+//! enough rows, and sorts those.
 
 use anyhow::Result;
 
-use super::Reader;
-use super::sql::{Query, query};
+use super::sql::{Connection, Dialect, Query, query};
 
-/// Each table, its columns that are indexed so, and the length that the migration gives its partitions.
+/// Each table, its columns that are indexed by partitions, and the length that the migration gives those.
 const PARTITIONED: [(&str, &[&str], i64); 2] =
     [("orders", &["payer", "amount"], 16_384), ("transfers", &["amount"], 65_536)];
 
-/// All that a table has.
-pub struct Partitions {
-    length: i64,
-    last_seq: i64,
+const BUCKETED: [(&str, &[&str]); 2] = [
+    ("orders", &["origin", "payee", "payer", "amount", "status"]),
+    ("transfers", &["from_address", "to_address", "amount"]),
+];
+const BUCKET_LENGTH: i64 = 512;
+
+pub fn partition_length(table: &str, column: &str) -> Option<i64> {
+    let found = PARTITIONED.iter().find(|(name, columns, _)| *name == table && columns.contains(&column));
+    found.map(|&(.., length)| length)
 }
 
-impl Partitions {
-    /// The condition that lets a query use such an index, for rows whose `seq` is between these two.
-    pub fn push_condition(&self, select: &mut Query, after: i64, before: i64) {
-        let numbers = after.max(0) / self.length..=before.min(self.last_seq) / self.length;
-        select.push(format_args!("seq / {}", self.length)).push_among(Vec::from_iter(numbers));
-    }
-
-    /// The order of `seq`, in the words in which the index has it. `direction` is `ASC` or `DESC`.
-    pub fn order(&self, direction: &str) -> String {
-        format!("seq / {} {direction}, seq {direction}", self.length)
-    }
+/// The part of a table that a query reads, from one end.
+pub struct Walk<'w> {
+    pub table: &'w str,
+    /// A column that the query compares with one value, and whose index it should use.
+    pub column: Option<&'w str>,
+    /// It starts just past this `seq`.
+    pub start: i64,
+    pub is_newest_first: bool,
+    pub limit: i64,
 }
 
-impl Reader {
-    /// `None` unless the column is indexed by partitions.
-    pub(super) async fn partitions(&mut self, table: &str, column: &str) -> Result<Option<Partitions>> {
-        let found = PARTITIONED.iter().find(|(name, columns, _)| *name == table && columns.contains(&column));
-        let Some(&(_, _, length)) = found else { return Ok(None) };
-        let last_seq = query(format!("SELECT COALESCE(MAX(seq), 0) FROM {table}")).fetch_one(&mut self.0).await?;
-        Ok(Some(Partitions { length, last_seq }))
+impl Walk<'_> {
+    /// Completes a `SELECT` that gives `seq` among its columns, and ends with its conditions.
+    pub async fn complete(self, db: &mut Connection, mut select: Query) -> Result<Query> {
+        let Self { table, start, limit, .. } = self;
+        let (column, direction) = (self.column.unwrap_or("seq"), if self.is_newest_first { "DESC" } else { "ASC" });
+        let comparison = if self.is_newest_first { "<" } else { ">" };
+        select.push(format_args!(" AND seq {comparison} ")).push_bind(start);
+        let mut order = String::new();
+        if let Some(length) = partition_length(table, column) {
+            let last: i64 = query(format!("SELECT COALESCE(MAX(seq), 0) FROM {table}")).fetch_one(&mut *db).await?;
+            let (low, high) = if self.is_newest_first { (0, start.min(last)) } else { (start.max(0), last) };
+            let partitions = Vec::from_iter(low / length..=high / length);
+            select.push(format_args!(" AND seq / {length}")).push_among(partitions);
+            order = format!("seq / {length} {direction}, ");
+        }
+        let is_bucketed = BUCKETED.iter().any(|(name, columns)| *name == table && columns.contains(&column));
+        if is_bucketed && db.dialect() == Dialect::Postgres {
+            select.push(format_args!(" AND seq / {BUCKET_LENGTH} {comparison}= ")).push_bind(start / BUCKET_LENGTH);
+            select.push(format_args!(" ORDER BY {order}seq / {BUCKET_LENGTH} {direction} FETCH FIRST ("));
+            select.push_bind(limit);
+            select = select.between("SELECT * FROM (", ") ROWS WITH TIES) AS buckets");
+            order.clear();
+        }
+        select.push(format_args!(" ORDER BY {order}seq {direction} LIMIT ")).push_bind(limit);
+        Ok(select)
     }
 }

@@ -5,6 +5,7 @@ use settlewatch_core::domain::{Hash, TransferId};
 
 use super::format::transfers::TX_PREFIX;
 use super::format::{events, spelled};
+use super::partitions::{Walk, partition_length};
 use super::sql::{Query, query, unindexed};
 use super::{Listed, Reader};
 
@@ -97,27 +98,21 @@ impl Reader {
         if let (Listing::Events, [("subject", _, subject)]) = (listing, &conditions[..]) {
             return Ok(events::about(subject, after, limit));
         }
-        let mut select = query(format!("SELECT * FROM {table} WHERE seq > "));
-        select.push_bind(after);
-        let (mut order, mut indexed) = ("seq".to_owned(), None);
-        for &(column, _, value) in &conditions {
-            if let Some(partitions) = self.partitions(table, column).await? {
-                partitions.push_condition(select.push(" AND "), after, i64::MAX);
-                (order, indexed) = (partitions.order("ASC"), Some(column));
-            } else if column == "tx_hash" {
-                select.push(format_args!(" AND {TX_PREFIX} = substr(")).push_bind(spelled(table, column, value));
-                select.push(", 1, 7)");
-                indexed = Some(column);
+        let equal = || conditions.iter().filter(|(_, comparison, _)| **comparison == " = ").map(|(column, ..)| *column);
+        let narrowest = equal().find(|&column| column == "tx_hash" || partition_length(table, column).is_some());
+        let mut select = query(format!("SELECT * FROM {table} WHERE TRUE"));
+        for &(column, comparison, value) in &conditions {
+            let value = spelled(table, column, value);
+            if column == "tx_hash" {
+                select.push(format_args!(" AND {TX_PREFIX} = substr(")).push_bind(value.clone()).push(", 1, 7)");
             }
-        }
-        for (column, comparison, value) in conditions {
             // SQLite would rather use the other columns' indexes, which narrow far less.
-            let is_aside = indexed.is_some_and(|indexed| indexed != column);
+            let is_aside = narrowest.is_some_and(|narrowest| narrowest != column);
             let operand = if is_aside { unindexed(column) } else { column.to_owned() };
-            select.push(format_args!(" AND {operand}{comparison}")).push_bind(spelled(table, column, value));
+            select.push(format_args!(" AND {operand}{comparison}")).push_bind(value);
         }
-        select.push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(limit);
-        Ok(select)
+        let walk = Walk { table, column: narrowest.or(equal().next()), start: after, is_newest_first: false, limit };
+        walk.complete(&mut self.0, select).await
     }
 
     pub async fn one<T: Listed>(&mut self, listing: Listing, id: impl ToString) -> Result<Option<T>> {

@@ -6,6 +6,7 @@ use settlewatch_core::domain::{Address, Amount, Hash, Timestamp, Transfer, Trans
 
 use super::integer;
 use crate::store::format::transfers::{self, TX_PREFIX, tx_prefix};
+use crate::store::partitions::Walk;
 use crate::store::sql::{Connection, Query, Value, query, unindexed};
 
 /// Within this many blocks of the newest transfer, walking the blocks beats walking a shop's whole history.
@@ -76,19 +77,28 @@ impl Connection {
         let first: Option<(i64, i64)> = first.bind(integer(after)).fetch_optional(&mut *self).await?;
         let Some((since_ms, newest)) = first else { return Ok(Vec::new()) };
         let [from, to, block, time] = ["from_address", "to_address", "block", "time_ms"].map(unindexed);
-        let conditions = match newest - integer(after) <= NEAR_BLOCKS {
-            true => vec![format!("$1 IN ({from}, {to}) AND block > $2 AND {time} >= $3 ORDER BY block")],
-            false => vec![
-                format!("to_address = $1 AND {block} > $2 AND time_ms >= $3 ORDER BY time_ms"),
-                format!("from_address = $1 AND {block} > $2 AND {time} >= $3 ORDER BY seq"),
-            ],
+        let most = integer(most as u64);
+        let select = |conditions: String| {
+            query(format!("SELECT * FROM transfers WHERE {conditions}"))
+                .bind(address)
+                .bind(integer(after))
+                .bind(since_ms)
         };
-        let mut transfers = Vec::new();
-        for condition in conditions {
-            let select = query(format!("SELECT * FROM transfers WHERE {condition} DESC LIMIT $4")).bind(address);
-            transfers
-                .extend(self.transfers(select.bind(integer(after)).bind(since_ms).bind(integer(most as u64))).await?);
+        if newest - integer(after) <= NEAR_BLOCKS {
+            let near = format!("$1 IN ({from}, {to}) AND block > $2 AND {time} >= $3 ORDER BY block DESC LIMIT $4");
+            return self.transfers(select(near).bind(most)).await;
         }
+        let received = format!("to_address = $1 AND {block} > $2 AND time_ms >= $3 ORDER BY time_ms DESC LIMIT $4");
+        let mut transfers = self.transfers(select(received).bind(most)).await?;
+        let walk = Walk {
+            table: "transfers",
+            column: Some("from_address"),
+            start: i64::MAX,
+            is_newest_first: true,
+            limit: most,
+        };
+        let sent = walk.complete(self, select(format!("from_address = $1 AND {block} > $2 AND {time} >= $3"))).await?;
+        transfers.extend(self.transfers(sent).await?);
         Ok(transfers)
     }
 }

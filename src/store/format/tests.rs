@@ -205,7 +205,7 @@ async fn a_paid_order_takes_little_disk() {
         Dialect::Postgres => (
             "SELECT CAST(COALESCE(indrelid, oid)::regclass AS TEXT), CAST(relname AS TEXT), pg_relation_size(oid) \
              FROM pg_class LEFT JOIN pg_index ON indexrelid = oid WHERE relnamespace = current_schema()::regnamespace",
-            1_950,
+            1_600,
         ),
     };
     let mut sizes: Vec<(String, String, i64)> = query(sizes).fetch_all(&mut reader.0).await.unwrap();

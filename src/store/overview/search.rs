@@ -7,6 +7,7 @@ use settlewatch_core::domain::{Address, Amount, Hash, TransferId};
 use settlewatch_core::named_enum;
 
 use crate::store::format::spelled;
+use crate::store::partitions::Walk;
 use crate::store::sql::{Query, Value, query};
 use crate::store::{Listed, Page, Reader};
 
@@ -100,13 +101,10 @@ impl Reader {
             }
             select.push(text);
         }
-        let mut order = "seq DESC".to_owned();
-        if let Some(partitions) = self.partitions(kind.name(), condition.trim_end_matches(" = ?")).await? {
-            partitions.push_condition(select.push(" AND "), 0, before);
-            order = partitions.order("DESC");
-        }
-        select.push(" AND seq < ").push_bind(before).push(format_args!(" ORDER BY {order} LIMIT ")).push_bind(limit);
-        Ok(select)
+        let column = condition.strip_suffix(" = ?");
+        Walk { table: kind.name(), column, start: before, is_newest_first: true, limit }
+            .complete(&mut self.0, select)
+            .await
     }
 
     /// Orders and refunds come as pairs of record and book.
