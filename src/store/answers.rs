@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use settlewatch_core::domain::{Address, Refund, RefundBook, Timestamp, Transfer};
 
 use super::format::TypedRow;
-use super::format::allocations::{JOIN_TO_TRANSFER, allocation_in, columns_for_transfer};
+use super::format::allocations::{allocation_in, columns_for_transfer, join_to_transfer};
 use super::format::books::{self, Gathering};
 use super::format::transfers::{TransferRow, transfer_in};
 use super::sql::{Json, Query, Row, Value, query};
@@ -30,9 +30,9 @@ pub struct RefundFacts {
     pub matched: TransferFacts,
 }
 
-/// The columns that `Found::add` reads, of `transfers AS t` and `JOIN_TO_TRANSFER`.
+/// The columns that `Found::add` reads, of `transfers AS t` and `join_to_transfer`.
 fn columns() -> String {
-    format!("{POSITION}, t.*, {}", columns_for_transfer())
+    format!("{POSITION}, {}, {}", TransferRow::columns_of("t"), columns_for_transfer())
 }
 
 /// Gathers transfers from a statement that has one row for each of their allocations.
@@ -72,7 +72,7 @@ impl Reader {
     pub async fn refund_facts(&mut self, id: &str, most_transfers: usize) -> Result<Option<RefundFacts>> {
         let (mut refunds, mut found) = (Gathering::<Refund>::new(), Found::default());
         let refund = query("SELECT * FROM refunds WHERE id = $1").bind(id);
-        let joins = JOIN_TO_TRANSFER.replace("= t.seq", "= t.seq AND a.place < $2");
+        let joins = join_to_transfer("a.place < $2");
         let most = i64::try_from(most_transfers)?;
         let keep = |row: Row| {
             let place = refunds.add(&row)?;
@@ -92,7 +92,7 @@ impl Reader {
         // The one row on the left brings the position even if there is no transfer.
         let start = format!("SELECT {} FROM (SELECT 1) AS always LEFT JOIN (", columns());
         let (select, mut found) =
-            (rows.between(&start, format_args!(") AS t ON TRUE {JOIN_TO_TRANSFER}")), Found::default());
+            (rows.between(&start, format_args!(") AS t ON TRUE {}", join_to_transfer("TRUE"))), Found::default());
         select.each(&mut self.0, |row: Row| found.add(&row, 0, row.integer(1)?)).await?;
         Ok(found.finish())
     }

@@ -72,8 +72,10 @@ pub async fn version(db: &mut Connection) -> Result<usize> {
 }
 
 pub async fn bring_up_to_date(db: &mut Connection) -> Result<()> {
-    if version(db).await? == NEWEST {
-        return Ok(());
+    match version(db).await? {
+        NEWEST => return Ok(()),
+        0 => {}
+        old => tracing::warn!("the database has format {old}, and must be upgraded to {NEWEST} before it can be used"),
     }
     db.begin_long_turn("schema").await?;
     // Another process may have had its turn first.
@@ -81,7 +83,6 @@ pub async fn bring_up_to_date(db: &mut Connection) -> Result<()> {
     let is_upgrade = (1..NEWEST).contains(&found);
     if is_upgrade {
         lease::await_no_leader(db).await?;
-        tracing::warn!("upgrading the database from format {found} to {NEWEST}; if this is stopped, it starts again");
     }
     migrate(db, found, NEWEST).await?;
     set(db, VERSION, &NEWEST).await?;

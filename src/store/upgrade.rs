@@ -4,9 +4,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{Order, Refund, Timestamp};
+use settlewatch_core::domain::{Order, Refund, Timestamp, Transfer};
 
 use super::format::books::{self, Booked};
 use super::format::events::{self, Body, NewEvent};
@@ -144,9 +144,9 @@ async fn convert_events(db: &mut Connection, page: Vec<OldEvent>) -> Result<()> 
                     std::mem::replace(&mut refund.due_at, first.due_at)
                 })
             }
-            "transfer.seen" if has_row.is_some() => decode(event.data.get())
-                .ok()
-                .map(|transfer: settlewatch_core::domain::Transfer| Body::Transfer(transfer.leg)),
+            "transfer.seen" if has_row.is_some() => {
+                decode(event.data.get()).ok().map(|transfer: Transfer| Body::Transfer(transfer.leg))
+            }
             _ => None,
         };
         let body = short.unwrap_or_else(|| Body::Whole { subject: subject.clone(), data: event.data.get().to_owned() });
@@ -160,8 +160,8 @@ async fn convert_events(db: &mut Connection, page: Vec<OldEvent>) -> Result<()> 
     }
     writes.flush(db).await?;
 
-    let seqs = page.first().zip(page.last()).context("a page of events is empty")?;
-    let written = query("SELECT * FROM events WHERE seq BETWEEN $1 AND $2 ORDER BY seq").bind(seqs.0.0).bind(seqs.1.0);
+    let (Some((first, ..)), Some((last, ..))) = (page.first(), page.last()) else { return Ok(()) };
+    let written = query("SELECT * FROM events WHERE seq BETWEEN $1 AND $2 ORDER BY seq").bind(*first).bind(*last);
     for (new, (seq, subject, Json(old), _)) in events::load(db, written).await?.iter().zip(&page) {
         if new.data.get() != old.data.get() {
             let keep = query("UPDATE events SET owner = NULL, subject = $1, data = $2 WHERE seq = $3");

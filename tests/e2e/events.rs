@@ -4,7 +4,8 @@ use reqwest::{Method, Response};
 use serde_json::Value;
 
 use crate::support::daemon::Daemon;
-use crate::support::records::{DOLLAR, order};
+use crate::support::http;
+use crate::support::records::{ANN, DOLLAR, SHOP, order};
 use crate::support::runtime::block_on;
 use crate::support::shop::Shop;
 
@@ -39,6 +40,21 @@ impl Stream {
             }
         }
     }
+}
+
+#[test]
+fn an_event_names_the_key_that_caused_it() {
+    let shop = Shop::open();
+    let token = shop.install.create_key("checkout", "admin");
+    let request = shop.daemon.as_stranger(Method::POST, "/v1/orders").bearer_auth(token);
+    http::send(request.json(&order("o1", DOLLAR, shop.node.now()))).success();
+    shop.node.transfer(ANN, SHOP, DOLLAR);
+    shop.daemon.wait_for_status("/v1/orders/o1", "paid");
+
+    let events = shop.daemon.list("/v1/events");
+    let actor_of = |kind: &str| events.iter().rfind(|event| event["type"] == kind).unwrap().get("actor").cloned();
+    assert_eq!(actor_of("order.recorded"), Some("checkout".into()));
+    assert_eq!([actor_of("transfer.seen"), actor_of("order.changed")], [Some(Value::Null), Some(Value::Null)]);
 }
 
 #[test]

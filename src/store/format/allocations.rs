@@ -103,10 +103,14 @@ impl AllocationRow {
     }
 }
 
-/// Joins each row of `transfers AS t` to its allocations, whose columns are `columns_for_transfer`.
-pub const JOIN_TO_TRANSFER: &str = "LEFT JOIN allocations AS part ON part.transfer_seq = t.seq \
-    LEFT JOIN orders AS its_order ON its_order.seq = part.owner \
-    LEFT JOIN refunds AS its_refund ON its_refund.seq = -part.owner";
+/// Joins each row of `transfers AS t` that meets the condition to its allocations, as `columns_for_transfer` needs.
+pub fn join_to_transfer(condition: &str) -> String {
+    format!(
+        "LEFT JOIN allocations AS part ON part.transfer_seq = t.seq AND {condition} \
+         LEFT JOIN orders AS its_order ON its_order.seq = part.owner \
+         LEFT JOIN refunds AS its_refund ON its_refund.seq = -part.owner"
+    )
+}
 
 pub fn columns_for_transfer() -> String {
     format!("COALESCE(its_order.id, its_refund.order_id), its_refund.id, {}", AllocationRow::columns_of("part"))

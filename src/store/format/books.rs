@@ -78,9 +78,10 @@ impl<R: Booked> Gathering<R> {
     /// transfer as `t`.
     pub fn select(rows: Query, further_columns: &str, further_joins: &str) -> Query {
         let identity = Vec::from_iter(Identity::COLUMNS.iter().map(|name| format!("COALESCE(t.{name}, past.{name})")));
+        let (record, part) = (R::Row::columns_of("r"), AllocationRow::columns_of("a"));
         let sign = if R::SIGN < 0 { "-" } else { "" };
         rows.between(
-            &format!("SELECT r.*, a.*, {}{further_columns} FROM (", identity.join(", ")),
+            &format!("SELECT {record}, {part}, {}{further_columns} FROM (", identity.join(", ")),
             format_args!(
                 ") AS r LEFT JOIN allocations AS a ON a.owner = {sign}r.seq \
                  LEFT JOIN transfers AS t ON t.seq = a.transfer_seq \

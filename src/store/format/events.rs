@@ -252,18 +252,19 @@ pub async fn load(db: &mut Connection, rows: Query) -> Result<Vec<Event>> {
 
 /// The first events after a number whose subject has this id, whether it is a record, a transfer or anything else.
 pub fn about(subject: &str, after: i64, limit: i64) -> Query {
-    let first = |condition: &str| {
+    // The sum in `seq + 0` keeps PostgreSQL from walking the whole log in the order of its key.
+    let first = |condition: &str, seq: &str| {
         format!(
-            "SELECT seq FROM (SELECT seq FROM events WHERE {condition} AND seq > $2 ORDER BY seq LIMIT $3) AS first"
+            "SELECT seq FROM (SELECT seq FROM events WHERE {condition} AND {seq} > $2 ORDER BY {seq} LIMIT $3) AS first"
         )
     };
     let select = query(format!(
         "SELECT * FROM events WHERE seq IN ({} UNION ALL {} UNION ALL {} \
          UNION ALL SELECT seq FROM transfers WHERE id = $4 UNION ALL SELECT seq FROM past_transfers WHERE id = $4) \
          AND seq + 0 > $2 ORDER BY seq + 0 LIMIT $3",
-        first("subject = $1"),
-        first("owner = (SELECT seq FROM orders WHERE id = $1)"),
-        first("owner = (SELECT -seq FROM refunds WHERE id = $1)"),
+        first("subject = $1", "seq"),
+        first("owner = (SELECT seq FROM orders WHERE id = $1)", "seq + 0"),
+        first("owner = (SELECT -seq FROM refunds WHERE id = $1)", "seq + 0"),
     ));
     select.bind(subject).bind(after).bind(limit).bind(super::spelled("transfers", "id", subject))
 }

@@ -3,7 +3,8 @@
 //! A row's typed columns describe the usual value. Whatever else the value has is kept beside them as a
 //! [patch](patch), so a new or rare field needs no column, and nothing is lost for want of one.
 
-/// Declares a table's row. The fields are its columns, and the first is the key that it is written and deleted by.
+/// Declares a table's row. The fields are its columns in the migration's order, and the first is the key that it is
+/// written and deleted by.
 macro_rules! row {
     ($(#[$meta:meta])* $name:ident { $key:ident: $key_type:ty, $($field:ident: $type:ty,)* }) => {
         $(#[$meta])*
