@@ -14,6 +14,7 @@ macro_rules! say {
 
 mod accounting;
 mod api;
+mod checks;
 mod cli;
 mod clock;
 mod config;
@@ -27,6 +28,7 @@ mod key_file;
 mod logging;
 mod metrics;
 mod notify;
+mod queries;
 mod routing;
 // It steps the private workers by hand, so it is built with the unit tests.
 #[cfg(test)]

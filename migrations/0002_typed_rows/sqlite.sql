@@ -65,6 +65,8 @@ CREATE INDEX orders_by_amount ON orders ((seq / 16384), amount, seq);
 CREATE INDEX orders_expired ON orders (amount, seq) WHERE status = 'expired';
 CREATE INDEX orders_by_status ON orders (status, seq);
 CREATE INDEX orders_by_payer ON orders ((seq / 16384), payer, seq);
+CREATE INDEX orders_protected ON orders (payee, seq)
+    WHERE details LIKE '%"refund_protection":%' AND details NOT LIKE '%"refund_protection":"unknown"%';
 CREATE INDEX orders_by_payment ON orders (payment_id) WHERE payment_id IS NOT NULL;
 
 CREATE TABLE refunds (
@@ -184,3 +186,92 @@ CREATE TABLE outbox (
     PRIMARY KEY (endpoint, event_seq)
 ) WITHOUT ROWID;
 CREATE INDEX outbox_by_subject ON outbox (endpoint, subject, event_seq);
+
+-- The engine's index, which src/store/index/ reads and writes. A start fills it from the facts. Each `fact` is a row's
+-- `seq` times four, plus 0 for an order, 1 for a refund, 2 for a transfer or 3 for a decision.
+DROP TABLE open_facts;
+DROP TABLE dossiers;
+DELETE FROM settings WHERE name = 'review';
+
+CREATE TABLE links (
+    fact BIGINT NOT NULL,
+    topic BIGINT NOT NULL,
+    since BIGINT NOT NULL,
+    until BIGINT NOT NULL,
+    PRIMARY KEY (fact, topic, since, until)
+) WITHOUT ROWID;
+CREATE INDEX links_by_topic ON links (topic, until);
+
+CREATE TABLE needs (
+    fact BIGINT NOT NULL,
+    place BIGINT NOT NULL,
+    kind BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    subject TEXT NOT NULL,
+    detail TEXT,
+    PRIMARY KEY (fact, place)
+) WITHOUT ROWID;
+CREATE INDEX needs_by_kind ON needs (kind, subject, at);
+
+CREATE TABLE dirty (fact INTEGER PRIMARY KEY);
+
+CREATE TABLE sums (id INTEGER PRIMARY KEY, kind BIGINT NOT NULL, subject TEXT NOT NULL, record TEXT NOT NULL);
+CREATE INDEX sums_by_kind ON sums (kind);
+CREATE TABLE sum_parts (
+    fact BIGINT NOT NULL,
+    place BIGINT NOT NULL,
+    sum_id BIGINT NOT NULL,
+    kind BIGINT NOT NULL,
+    at_ms BIGINT NOT NULL,
+    member TEXT NOT NULL,
+    rank TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (fact, place)
+);
+CREATE INDEX sum_parts_by_rank ON sum_parts (sum_id, rank);
+CREATE INDEX sum_parts_by_time ON sum_parts (kind, at_ms, member) WHERE kind > 0;
+
+-- src/store/accounting/payments.rs describes it.
+CREATE TABLE payment_totals (
+    quarter BIGINT NOT NULL,
+    payments BIGINT NOT NULL,
+    amount BIGINT NOT NULL,
+    tax BIGINT NOT NULL,
+    fees BIGINT NOT NULL,
+    digest BIGINT NOT NULL,
+    day INTEGER NOT NULL,
+    role SMALLINT NOT NULL,
+    is_purchase SMALLINT NOT NULL,
+    party BLOB NOT NULL,
+    asset TEXT NOT NULL,
+    PRIMARY KEY (role, day, party, quarter, is_purchase, asset)
+) WITHOUT ROWID;
+
+-- A wallet and an address that was named in its place have a row each way.
+CREATE TABLE kin (address TEXT NOT NULL, other TEXT NOT NULL, PRIMARY KEY (address, other)) WITHOUT ROWID;
+ALTER TABLE dealings RENAME TO address_roles;
+
+-- These repeat parts of the record, to be searched by. A wallet that is due for review gets them all afresh.
+ALTER TABLE observations ADD COLUMN review_ms BIGINT NOT NULL DEFAULT 0;
+-- 1 if its activity has not been read far enough back, and 2 if no node serves the rest.
+ALTER TABLE observations ADD COLUMN gap BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN is_unseen BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN is_followed BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN has_paid BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN after_block BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN after_ms BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN since_ms BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN newest_block BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX observations_by_review ON observations (review_ms);
+CREATE INDEX observations_by_block ON observations (newest_block);
+CREATE INDEX observations_behind ON observations (gap) WHERE gap > 0;
+CREATE INDEX observations_unseen ON observations (address) WHERE is_unseen = 1;
+CREATE INDEX observations_followed ON observations (address) WHERE is_followed = 1;
+
+ALTER TABLE channel_blocks ADD COLUMN number BIGINT NOT NULL DEFAULT 0;
+UPDATE channel_blocks SET number = CAST(substr(id, 68) AS BIGINT);
+CREATE INDEX channel_blocks_by_number ON channel_blocks (number);
+
+DROP INDEX alerts_dealt_with;
+DROP INDEX alerts_with_notes;
+CREATE INDEX alerts_by_subject ON alerts (subject) WHERE subject IS NOT NULL;

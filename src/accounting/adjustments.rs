@@ -18,7 +18,7 @@ pub struct Comparison {
     changed: HashMap<String, Entry>,
 }
 
-fn digest(entry: &Entry) -> u128 {
+pub fn digest(entry: &Entry) -> u128 {
     let half = |seed, line: &Line| u128::from(foldhash::quality::FixedState::with_seed(seed).hash_one(line.account));
     let weighted = entry
         .lines

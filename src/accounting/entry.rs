@@ -37,6 +37,9 @@ pub struct Entry {
     pub corrects: Option<Timestamp>,
     #[serde(skip)]
     pub trade: Option<Trade>,
+    /// It is a simple payment, which the running totals hold too.
+    #[serde(skip)]
+    pub is_summed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,7 +80,7 @@ impl Entry {
     pub fn new(key: String, at: Timestamp, asset: Asset, memo: String, mut lines: Vec<Line>) -> Self {
         lines.retain(|line| !line.amount.is_zero());
         lines.sort_by_key(|line| line.amount < Net::ZERO);
-        Self { key, at, asset, flow: None, memo, lines, corrects: None, trade: None }
+        Self { key, at, asset, flow: None, memo, lines, corrects: None, trade: None, is_summed: false }
     }
 
     /// What it adds to the balance of our addresses.

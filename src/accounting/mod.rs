@@ -2,6 +2,7 @@
 
 mod adjustments;
 pub mod credits;
+mod draft;
 pub mod entry;
 pub mod export;
 pub mod import;
@@ -11,6 +12,7 @@ mod passes;
 mod posting;
 pub mod report;
 pub mod sellers;
+mod summed;
 #[cfg(test)]
 mod tests;
 pub mod tie;

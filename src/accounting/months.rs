@@ -7,15 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use settlewatch_chain::Pool;
-use settlewatch_core::domain::{Account, Asset, Month, Net, Timestamp, Transfer};
-use settlewatch_core::matching::Parties;
+use settlewatch_core::domain::{Account, Asset, Month, Net, Timestamp};
 
-use super::adjustments::{Comparison, each_frozen};
+use super::adjustments::each_frozen;
+use super::draft::Draft;
 use super::entry::Entry;
-use super::posting::{self, Lost, Owed, Sink};
-use super::report::{Closed, MonthReport, MonthTotals};
+use super::report::{Closed, MonthReport};
 use super::start_of_day;
-use super::tie::{Moves, TieStatus};
+use super::tie::TieStatus;
 use crate::config::Config;
 use crate::store::{Reader, Store};
 
@@ -25,16 +24,19 @@ const ENTRIES_IN_A_CHUNK: usize = 2_000;
 pub type Balances = BTreeMap<Asset, BTreeMap<Account, Net>>;
 
 #[derive(Serialize, Deserialize)]
-struct Frozen {
-    report: MonthReport,
-    brought_forward: Balances,
+pub(super) struct Frozen {
+    pub report: MonthReport,
+    pub brought_forward: Balances,
+    /// Of the entries of this month and the closed ones before it, as they were when it was closed.
+    #[serde(default)]
+    digest: Option<u64>,
 }
 
 /// The closed months, oldest first and with no gap, each with the name of its entries.
-struct Closings(Vec<(String, Frozen)>);
+pub(super) struct Closings(Vec<(String, Frozen)>);
 
 impl Closings {
-    async fn read(db: &mut Reader) -> Result<Self> {
+    pub async fn read(db: &mut Reader) -> Result<Self> {
         db.closed_months().await.map(Self)
     }
 
@@ -42,13 +44,25 @@ impl Closings {
         self.0.iter().find(|(_, frozen)| frozen.report.month == month)
     }
 
+    pub fn first_before(&self, month: Month) -> Option<&Frozen> {
+        self.0.first().map(|(_, frozen)| frozen).filter(|first| first.report.month < month)
+    }
+
+    pub fn lists(&self) -> Vec<String> {
+        self.0.iter().map(|(list, _)| list.clone()).collect()
+    }
+
+    pub fn digest(&self) -> Option<u64> {
+        self.0.last()?.1.digest
+    }
+
     /// The month that takes the adjustments, and is the next to be closed.
-    fn open_month(&self) -> Option<Month> {
+    pub fn open_month(&self) -> Option<Month> {
         self.0.last().map(|(_, frozen)| frozen.report.month.next())
     }
 
     /// A month meets its closed neighbours even if the time zone has been changed since.
-    fn period(&self, month: Month, config: &Config) -> Result<Range<Timestamp>> {
+    pub fn period(&self, month: Month, config: &Config) -> Result<Range<Timestamp>> {
         let start = |month: Month| {
             let mut reports = self.0.iter().map(|(_, frozen)| &frozen.report);
             let frozen = reports.find_map(|report| {
@@ -59,114 +73,6 @@ impl Closings {
                 .context("that month is out of range")
         };
         Ok(start(month)?..start(month.next())?)
-    }
-}
-
-/// Sorts all that is posted into before, in and after one month.
-struct Draft {
-    totals: MonthTotals,
-    moves: Moves,
-    /// `None` where only the report is wanted.
-    entries: Option<Vec<Entry>>,
-    brought_forward: Balances,
-    /// Where the closed months begin, for a month after them.
-    first_closed: Option<Timestamp>,
-    comparison: Option<Comparison>,
-    /// The oldest entry before the month, while no month is closed.
-    oldest_open: Option<Timestamp>,
-    is_first_to_close: bool,
-}
-
-impl Draft {
-    async fn of(
-        db: &mut Reader,
-        config: &Config,
-        closings: &Closings,
-        month: Month,
-        keeps_entries: bool,
-    ) -> Result<Self> {
-        let period = closings.period(month, config)?;
-        let first = closings.0.first().map(|(_, frozen)| frozen).filter(|first| first.report.month < month);
-        let comparison = match closings.open_month() == Some(month) {
-            true => Some(Comparison::with(db, closings.0.iter().map(|(list, _)| list.clone()).collect()).await?),
-            false => None,
-        };
-        let position = db.position().await?;
-        let as_of = position.and_then(|position| position.finality).map(|(_, time)| time);
-        let mut draft = Self {
-            moves: Moves::new(period.clone(), position, db.coverage().await?),
-            totals: MonthTotals::new(month, period.clone(), as_of, &config.books),
-            entries: keeps_entries.then(Vec::new),
-            brought_forward: first.map(|first| first.brought_forward.clone()).unwrap_or_default(),
-            first_closed: first.map(|first| first.report.start),
-            comparison,
-            oldest_open: None,
-            is_first_to_close: closings.0.is_empty(),
-        };
-        let parties = posting::post(db, &mut draft).await?;
-        draft.moves.ours.extend(parties.ours());
-        if let Some(comparison) = draft.comparison.take() {
-            for adjustment in comparison.adjustments(db, period.start).await? {
-                draft.bring_forward(&adjustment, |amount| -amount);
-                draft.entry(adjustment);
-            }
-        }
-        draft.entries.iter_mut().for_each(|entries| entries.sort_by(|a, b| a.place().cmp(&b.place())));
-        Ok(draft)
-    }
-
-    fn bring_forward(&mut self, entry: &Entry, signed: fn(Net) -> Net) {
-        let balances = self.brought_forward.entry(entry.asset).or_default();
-        entry.lines.iter().for_each(|line| *balances.entry(line.account).or_default() += signed(line.amount));
-    }
-
-    async fn report(self, config: &Config, pool: &Pool, patience: Duration) -> MonthReport {
-        let (tie, balances) = self.moves.tie(pool, config.chain.network, &self.totals.net_cash(), patience).await;
-        let earlier_open = self.oldest_open.map(|time| Month::containing(time, &config.books.time_zone));
-        self.totals.into_report(tie, balances, earlier_open)
-    }
-}
-
-impl Entry {
-    /// Adjustments come first, and cause before effect.
-    fn place(&self) -> impl Ord + '_ {
-        (
-            self.at,
-            self.corrects.unwrap_or(Timestamp::MAX),
-            self.trade.as_ref().map_or(2, |trade| u8::from(trade.is_refund)),
-            &self.key,
-        )
-    }
-}
-
-impl Sink for Draft {
-    fn entry(&mut self, entry: Entry) {
-        if self.totals.period.contains(&entry.at) {
-            self.totals.add(&entry);
-            if let Some(entries) = &mut self.entries {
-                entries.push(entry);
-            }
-        } else if entry.at < self.totals.period.start && self.first_closed <= Some(entry.at) {
-            self.bring_forward(&entry, |amount| amount);
-            if self.is_first_to_close {
-                self.oldest_open = Some(self.oldest_open.map_or(entry.at, |oldest| oldest.min(entry.at)));
-            }
-            if let Some(comparison) = &mut self.comparison {
-                comparison.add(entry);
-            }
-        }
-    }
-
-    fn owed(&mut self, owed: Owed) {
-        self.totals.add_owed(&owed);
-    }
-
-    fn lost(&mut self, lost: Lost) {
-        self.totals.add_lost(&lost);
-    }
-
-    fn transfer(&mut self, transfer: &Transfer, parties: &Parties) {
-        self.moves.add(transfer, parties);
     }
 }
 
@@ -193,7 +99,10 @@ impl Bookkeeper<'_> {
         if let Some((_, frozen)) = closings.find(month) {
             return Ok(frozen.report.clone());
         }
-        let draft = Draft::of(&mut db, self.config, &closings, month, false).await?;
+        let draft = match Draft::of_totals(&mut db, self.config, &closings, month).await? {
+            Some(draft) => draft,
+            None => Draft::of_all(&mut db, self.config, &closings, month, false).await?,
+        };
         drop(db);
         Ok(draft.report(self.config, self.pool, self.patience).await)
     }
@@ -221,7 +130,8 @@ impl Bookkeeper<'_> {
                 .map_or("no block is final yet".to_owned(), |time| format!("final blocks reach {}", time.minute()));
             return Ok(Err(format!("{month} is not over: {read}")));
         }
-        let mut draft = Draft::of(&mut db, self.config, &closings, month, true).await?;
+        let mut draft = Draft::of_all(&mut db, self.config, &closings, month, true).await?;
+        let digest = draft.digest(&mut db).await?;
         drop(db);
         let (entries, brought_forward) =
             (draft.entries.take().unwrap_or_default(), std::mem::take(&mut draft.brought_forward));
@@ -239,7 +149,7 @@ impl Bookkeeper<'_> {
             )));
         }
         report.closed = Some(Closed { at: crate::clock::now(), who, key });
-        let frozen = Frozen { report, brought_forward };
+        let frozen = Frozen { report, brought_forward, digest };
         Ok(match self.store.close_month(month, closings.0.len(), &frozen, entries.chunks(ENTRIES_IN_A_CHUNK)).await? {
             true => Ok(frozen.report),
             false => Err("someone else has just closed a month; look again".to_owned()),
@@ -260,7 +170,7 @@ pub struct MonthEntries {
 pub async fn entries(db: &mut Reader, config: &Config, month: Month) -> Result<MonthEntries> {
     let closings = Closings::read(db).await?;
     let Some((list, frozen)) = closings.find(month) else {
-        let Draft { entries, brought_forward, moves, .. } = Draft::of(db, config, &closings, month, true).await?;
+        let Draft { entries, brought_forward, moves, .. } = Draft::of_all(db, config, &closings, month, true).await?;
         return Ok(MonthEntries {
             month,
             zone: config.books.time_zone.clone(),

@@ -10,8 +10,12 @@ use settlewatch_core::domain::{
 use utoipa::ToSchema;
 
 use super::passes::{each_refund_with_order, each_row};
+use super::summed::unsummed;
 use crate::store::Reader;
-use crate::store::accounting::{Scan, Table};
+use crate::store::accounting::{PaymentRole, Scan, Table};
+
+/// A seller's protection is looked for among this many of its newest orders that state one.
+const NEWEST_PROTECTED: usize = 20;
 
 /// One payee's record in one token. Only final transfers count.
 #[derive(Serialize, ToSchema)]
@@ -38,14 +42,50 @@ pub struct Seller {
 pub async fn sellers(db: &mut Reader, address: Option<Address>, side: Option<Side>) -> Result<Vec<Seller>> {
     let key = |order: &Order| (order.payee, order.side, order.asset);
     let mut drafts = BTreeMap::new();
-    let mut orders = Scan::of(Table::Orders);
-    orders.filters.extend(address.map(|address| (&["payee"][..], address.to_string())));
+    let is_wanted = |(payee, its_side, _): (Address, Side, Asset)| {
+        address.is_none_or(|only| only == payee) && side.is_none_or(|only| only == its_side)
+    };
+    let (mut orders, rest) = (Scan::of(Table::Orders), unsummed(db).await?);
+    let uses_totals = rest.is_some();
+    if let Some(mut rest) = rest {
+        let mut refunded = Vec::new();
+        each_row(db, Scan::of(Table::Refunds), |(refund, book): (Refund, RefundBook)| {
+            refunded.push(book.taken_over_by.unwrap_or(refund.order_id))
+        })
+        .await?;
+        rest.orders.extend(db.order_seqs(refunded).await?);
+        orders = orders.only(rest.orders);
+        for total in db
+            .payments_by_party(
+                PaymentRole::Payee,
+                address.as_ref().map(std::slice::from_ref),
+                Timestamp::MIN..Timestamp::MAX,
+            )
+            .await?
+        {
+            let key = (total.party, total.side, total.asset);
+            drafts.entry(key).or_insert_with(|| Draft::of(key)).add_paid(total.count, total.amount);
+        }
+    }
     each_row(db, orders, |(order, book): (Order, OrderBook)| {
-        if !book.paid.is_zero() && side.is_none_or(|side| side == order.side) {
-            drafts.entry(key(&order)).or_insert_with(|| Draft::for_payee_of(&order)).add_order(&order, &book);
+        if !book.paid.is_zero() {
+            let draft = drafts.entry(key(&order)).or_insert_with(|| Draft::of(key(&order)));
+            if !(uses_totals && book.simple_payment(&order).is_some()) {
+                draft.add_paid(1, book.paid);
+            }
+            draft.seller.refunded_orders += usize::from(!book.refunded.is_zero());
+            draft.seller.refunded += book.refunded;
         }
     })
     .await?;
+    drafts.retain(|&key, _| is_wanted(key));
+    for (&(payee, side, asset), draft) in &mut drafts {
+        let newest = db.orders_with_protection(payee, NEWEST_PROTECTED).await?.into_iter();
+        let paid = newest.filter(|(order, book)| key(order) == (payee, side, asset) && !book.paid.is_zero());
+        let known = paid.filter_map(|(order, _)| Some((order.created_at, order.call?.refund_protection?)));
+        draft.seller.refund_protection =
+            known.filter(|&(_, level)| level != Protection::Unknown).max().map(|(_, level)| level);
+    }
 
     if !drafts.is_empty() {
         let counts =
@@ -61,15 +101,14 @@ pub async fn sellers(db: &mut Reader, address: Option<Address>, side: Option<Sid
 struct Draft {
     seller: Seller,
     waits: Waits,
-    protection: Option<(Timestamp, Protection)>,
 }
 
 impl Draft {
-    fn for_payee_of(order: &Order) -> Self {
+    fn of((address, side, asset): (Address, Side, Asset)) -> Self {
         let seller = Seller {
-            address: order.payee,
-            side: order.side,
-            asset: order.asset,
+            address,
+            side,
+            asset,
             paid_orders: 0,
             paid: Amount::ZERO,
             refunded_orders: 0,
@@ -79,17 +118,12 @@ impl Draft {
             median_seconds_to_refund: None,
             refund_protection: None,
         };
-        Self { seller, waits: Waits::default(), protection: None }
+        Self { seller, waits: Waits::default() }
     }
 
-    fn add_order(&mut self, order: &Order, book: &OrderBook) {
-        self.seller.paid_orders += 1;
-        self.seller.paid += book.paid;
-        self.seller.refunded_orders += usize::from(!book.refunded.is_zero());
-        self.seller.refunded += book.refunded;
-        let protection = order.call.as_ref().and_then(|call| call.refund_protection);
-        let known = protection.filter(|&level| level != Protection::Unknown);
-        self.protection = self.protection.max(known.map(|level| (order.created_at, level)));
+    fn add_paid(&mut self, count: u64, amount: Amount) {
+        self.seller.paid_orders += count as usize;
+        self.seller.paid += amount;
     }
 
     fn add_refund(&mut self, refund: &Refund, book: &RefundBook) {
@@ -104,7 +138,6 @@ impl Draft {
         Seller {
             refund_rate: self.seller.refunded_orders as f64 / self.seller.paid_orders as f64,
             median_seconds_to_refund: self.waits.median(),
-            refund_protection: self.protection.map(|(_, level)| level),
             ..self.seller
         }
     }

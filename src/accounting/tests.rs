@@ -10,10 +10,18 @@ use settlewatch_core::domain::invoice::{Invoice, LineItem};
 use settlewatch_core::domain::*;
 use settlewatch_core::testing::*;
 
+use super::draft::Draft;
 use super::journal::{Journal, JournalBy, JournalLayout};
 use super::months::{self, Bookkeeper};
 use crate::config::Config;
-use crate::engine::{Backfilled, Engine, HeadReading, State};
+use crate::engine::commands::cases::Settle;
+use crate::engine::commands::chain::{ApplyHeader, Backfilled, Begin, HeadReading};
+use crate::engine::commands::queue::{Classify, UndoWriteOff, WriteMoneyOff};
+use crate::engine::commands::records::{AddOrders, AddRefunds, AmendRefund};
+use crate::engine::commands::transfers::ApplyFound;
+use crate::engine::commands::wallets::SetWallets;
+use crate::engine::{Command, Engine, Session};
+use crate::queries::observer::headers_to_check;
 use crate::store::{Snapshot, Store, Writer};
 use crate::testing::{TestDatabase, config};
 
@@ -29,13 +37,29 @@ fn block_at(second: u64) -> Anchor {
 }
 
 /// Does what the watcher would.
-fn read_chain(state: &mut State) {
+async fn read_chain(engine: &Engine) {
     let (tip, finality) = (block_at(LAST_FINAL + 1_000), Some(block_at(LAST_FINAL)));
-    state.apply_head(HeadReading { finality, ..HeadReading::of_nothing(tip, state.watched().1) });
-    let watched = state.coverage().iter().map(|(address, coverage)| (*address, coverage.scope)).collect();
+    let included = engine.view(|state| state.watches.added).await.unwrap();
+    engine.apply(HeadReading { finality, ..HeadReading::of_nothing(tip, included) }).await.unwrap();
+    let watched = engine
+        .view(|state| state.watches.coverage.iter().map(|(address, read)| (*address, read.scope)).collect())
+        .await
+        .unwrap();
     let after = Anchor { number: 0, hash: hash(0), time: Timestamp::MIN };
-    state.apply_backfill(Backfilled { watched, after, last: u64::MAX, found: Found::default() });
-    state.headers_to_check().into_iter().for_each(|block| state.apply_header(block_at((block - START_BLOCK) / 5)));
+    engine.apply(Backfilled { watched, after, last: u64::MAX, found: Found::default() }).await.unwrap();
+    let blocks = {
+        let Session { state, db } = &mut engine.read().await.unwrap();
+        headers_to_check(state, db).await.unwrap()
+    };
+    engine
+        .apply(Vec::from_iter(blocks.into_iter().map(|block| ApplyHeader(block_at((block - START_BLOCK) / 5)))))
+        .await
+        .unwrap();
+}
+
+/// It may be refused.
+async fn attempt(engine: &Engine, command: impl Command) {
+    _ = engine.run(None, command).await.unwrap();
 }
 
 struct Teller(Rng);
@@ -54,15 +78,15 @@ impl Teller {
         day.map_or(second, |day| day * DAY) + self.0.u64(1..150)
     }
 
-    fn send(&mut self, state: &mut State, from: &str, to: &str, amount: Amount, second: u64) {
+    async fn send(&mut self, engine: &Engine, from: &str, to: &str, amount: Amount, second: u64) {
         let (plain, asset) = (transfer(from, to, 1, second), if self.one_in(15) { Asset::Eurc } else { Asset::Usdc });
         let movement = Movement { tx_hash: hash(self.0.u64(..)), asset, from: plain.from, to: plain.to, amount };
         let sent = Transfer { id: movement.id(0), tx_hash: movement.tx_hash, asset, amount, ..plain };
-        state.apply_found(Found { transfers: vec![sent], ..Found::default() });
+        engine.apply(ApplyFound(Found { transfers: vec![sent], ..Found::default() })).await.unwrap();
     }
 
     /// An order, and much of what can befall it.
-    fn story(&mut self, state: &mut State, id: usize) {
+    async fn story(&mut self, engine: &Engine, id: usize) {
         let (other, start) = (&*format!("party {}", id % 9), DAYS[self.0.usize(..DAYS.len())] * DAY);
         let (side, payer, payee) =
             if self.one_in(4) { (Side::Purchase, "agent", other) } else { (Side::Sale, other, "shop") };
@@ -71,15 +95,21 @@ impl Teller {
         let line_items = [tea, cup].map(|amount| LineItem { description: "=Tea, \"green\"\n".into(), amount }).into();
         let invoice = self.one_in(2).then(|| Box::new(Invoice { line_items, tax: Some(tax), fees: Some(fees) }));
         let amount = tea + cup + tax + fees;
-        state.add_orders(&[Order { side, amount, invoice, ..order(id, payer, payee, 1, start) }]).unwrap();
+        engine
+            .apply(AddOrders(vec![Order { side, amount, invoice, ..order(id, payer, payee, 1, start) }]))
+            .await
+            .unwrap();
         let mut now = start;
         for _ in 0..[1, 1, 1, 0, 2][self.0.usize(..5)] {
             now += self.0.u64(1..100);
             let paid = if self.one_in(5) { self.part_of(amount) } else { amount };
-            self.send(state, payer, payee, paid, now);
+            self.send(engine, payer, payee, paid, now).await;
         }
         if self.one_in(5) {
-            state.set_wallets(vec![rotation(payer, &format!("{payer} anew"), now + 1)], at(now));
+            engine
+                .apply(SetWallets { wallets: vec![rotation(payer, &format!("{payer} anew"), now + 1)], now: at(now) })
+                .await
+                .unwrap();
         }
         for number in 0..self.0.u8(..3) {
             now = self.after(now);
@@ -87,35 +117,45 @@ impl Teller {
             let sender = if self.one_in(6) { "exchange" } else { payee };
             if !self.one_in(5) {
                 let plain = refund(format!("{id}.{number}"), id, 1, now);
-                state.add_refunds(&[Refund { amount: refunded, sender: Some(address(sender)), ..plain }]).unwrap();
+                engine
+                    .apply(AddRefunds(vec![Refund { amount: refunded, sender: Some(address(sender)), ..plain }]))
+                    .await
+                    .unwrap();
             }
             for _ in 0..self.0.u8(..3) {
                 now = self.after(now);
                 let from = if self.one_in(4) { "guarantor" } else { sender };
                 let to = if self.one_in(4) { format!("~{payer}") } else { payer.to_owned() };
                 let sent = if self.one_in(4) { self.part_of(amount) } else { refunded };
-                self.send(state, from, &to, sent, now);
+                self.send(engine, from, &to, sent, now).await;
                 if self.one_in(4) {
-                    self.send(state, &to, payee, sent, now + 1);
+                    self.send(engine, &to, payee, sent, now + 1).await;
                 }
             }
         }
     }
 
     /// What people, and the chain, do to old records.
-    fn meddle(&mut self, state: &mut State, orders: usize) {
+    async fn meddle(&mut self, engine: &Engine, orders: usize) {
         let (refund_id, second) = (format!("{}.0", self.0.usize(..orders)), DAYS[self.0.usize(..DAYS.len())] * DAY);
-        let transfers = state.all_transfers();
+        let transfers = engine.read().await.unwrap().db.transfers_between(0, u64::MAX, usize::MAX).await.unwrap();
         let transfer_id = self.0.choice(&transfers).map(|transfer| transfer.id);
         let by_hand = Handling { at: at(second), who: Some("a".into()), key: None, why: None };
         match self.0.u8(..11) {
             0 => {
-                _ = state
-                    .amend_refund(&refund_id, |refund| Ok(Refund { cancelled: !refund.cancelled, ..refund.clone() }))
+                attempt(
+                    engine,
+                    AmendRefund(refund_id, |refund: &Refund, _: &settlewatch_core::domain::Network| {
+                        Ok(Refund { cancelled: !refund.cancelled, ..refund.clone() })
+                    }),
+                )
+                .await
             }
-            1 => _ = state.apply_found(Found { gone: transfer_id.into_iter().collect(), ..Found::default() }),
-            2 => _ = state.undo_write_off("wo_1", by_hand),
-            3 => self.send(state, "shop", "agent", tokens(1), second),
+            1 => {
+                attempt(engine, ApplyFound(Found { gone: transfer_id.into_iter().collect(), ..Found::default() })).await
+            }
+            2 => attempt(engine, UndoWriteOff("wo_1".into(), by_hand)).await,
+            3 => self.send(engine, "shop", "agent", tokens(1), second).await,
             9 | 10 => {
                 let channel = if self.one_in(2) { Channel::Credit } else { Channel::Card };
                 let (amount, reference) = (self.part_of(tokens(1)), self.0.u32(..).to_string());
@@ -127,27 +167,22 @@ impl Teller {
                     settled_at: at(second),
                     key: None,
                 };
-                _ = state.add_settlement(&refund_id, paid);
+                attempt(engine, Settle(refund_id, paid)).await;
             }
             4 | 5 => {
                 let class = *self.0.choice(Class::ALL).unwrap();
-                self.send(state, "shop", class.name(), tokens(2), second);
+                self.send(engine, "shop", class.name(), tokens(2), second).await;
                 let counterparty = Some(address(class.name()));
                 let standing = ClassRule { class, transfer_id: None, counterparty, direction: None, address: None };
-                _ = state.classify(standing, by_hand.clone());
-                _ = state.classify(
-                    ClassRule { class, transfer_id, counterparty: None, direction: None, address: None },
-                    by_hand,
-                );
+                attempt(engine, Classify(standing, by_hand.clone())).await;
+                let single = ClassRule { class, transfer_id, counterparty: None, direction: None, address: None };
+                attempt(engine, Classify(single, by_hand)).await;
             }
             _ => {
                 for &what in WrittenOff::ALL {
                     let (who, approver, why, refund_id) = ("a".into(), "b".into(), "c".into(), Some(refund_id.clone()));
-                    _ = state.write_off(
-                        WriteOffRequest { what, refund_id, order_id: None, who, approver, why },
-                        None,
-                        at(LAST_FINAL),
-                    );
+                    let request = WriteOffRequest { what, refund_id, order_id: None, who, approver, why };
+                    attempt(engine, WriteMoneyOff(request, at(LAST_FINAL))).await;
                 }
             }
         }
@@ -203,6 +238,27 @@ async fn journal_file(store: &Store, config: &Config, month: &str, journal: Jour
     file
 }
 
+/// An open month's report is the same from the running totals as from every record. Returns how many the totals gave.
+async fn compare_reports(Bookkeeper { config, store, pool, patience }: &Bookkeeper<'_>) -> usize {
+    let (mut db, mut count) = (store.reader().await.unwrap(), 0);
+    let closings = months::Closings::read(&mut db).await.unwrap();
+    for month in
+        MONTHS.map(|month| month.parse().unwrap()).into_iter().filter(|&month| Some(month) >= closings.open_month())
+    {
+        if let Some(quick) = Draft::of_totals(&mut db, config, &closings, month).await.unwrap() {
+            let whole = Draft::of_all(&mut db, config, &closings, month, false).await.unwrap();
+            assert_eq!(quick.moves.moved(), whole.moves.moved());
+            let [quick, whole] =
+                [quick.report(config, pool, *patience).await, whole.report(config, pool, *patience).await];
+            let [quick, whole] = [quick, whole]
+                .map(|report| serde_json::to_string_pretty(&(report.earlier_open, report.assets)).unwrap());
+            assert_eq!(quick.lines().zip(whole.lines()).find(|(a, b)| a != b), None, "{month}");
+            count += 1;
+        }
+    }
+    count
+}
+
 /// Returns the accounts that were posted to.
 async fn play(seed: u64) -> BTreeSet<String> {
     let database = settlewatch_testkit::Scratch::new();
@@ -211,24 +267,26 @@ async fn play(seed: u64) -> BTreeSet<String> {
     let engine = Engine::start(&config, Writer::open(&config).await.unwrap()).await.unwrap();
     let (store, pool) = (Store::open(&config).await.unwrap(), Pool::new(&config.chain).unwrap());
     let books = Bookkeeper { config: &config, store: &store, pool: &pool, patience: Duration::ZERO };
-    let begin = |state: &mut State| {
-        state.begin_at(block_at(0), START_BLOCK);
-        state.set_wallets(vec![Wallet { role: Role::Guarantor, ..wallet("guarantor") }], at(0));
-        read_chain(state);
-    };
-    engine.change(begin).await.unwrap();
+    let wallets = vec![Wallet { role: Role::Guarantor, ..wallet("guarantor") }];
+    engine.apply((Begin { start: block_at(0), head: START_BLOCK }, SetWallets { wallets, now: at(0) })).await.unwrap();
+    read_chain(&engine).await;
 
     let exact = Journal { layout: JournalLayout::Exact, by: JournalBy::Entry, asset: Asset::Usdc };
-    let mut frozen = Vec::new();
+    let (mut frozen, mut quick_reports) = (Vec::new(), 0);
     for (round, month) in MONTHS.into_iter().enumerate() {
         let (mut teller, orders) = (Teller(Rng::with_seed(seed * 10 + round as u64)), round * 7..round * 7 + 7);
         let mut meddler = Teller(teller.0.fork());
         let count = orders.end;
-        engine.change(move |state| orders.for_each(|id| teller.story(state, id))).await.unwrap();
-        engine.change(read_chain).await.unwrap();
-        engine.change(move |state| (0..9).for_each(|_| meddler.meddle(state, count))).await.unwrap();
-        engine.change(read_chain).await.unwrap();
-        engine.change(read_chain).await.unwrap();
+        for id in orders {
+            teller.story(&engine, id).await;
+        }
+        read_chain(&engine).await;
+        for _ in 0..9 {
+            meddler.meddle(&engine, count).await;
+        }
+        read_chain(&engine).await;
+        read_chain(&engine).await;
+        quick_reports += compare_reports(&books).await;
         let waived = months::Waived { tie: true, earlier_months: true };
         if let Ok(report) = books.close(month.parse().unwrap(), "a".into(), None, waived).await.unwrap() {
             frozen.push((
@@ -237,7 +295,9 @@ async fn play(seed: u64) -> BTreeSet<String> {
                 journal_file(&store, &config, month, exact).await,
             ));
         }
+        quick_reports += compare_reports(&books).await;
     }
+    assert!(quick_reports >= 6, "seed {seed}: only {quick_reports} reports came from the totals");
     assert_eq!(frozen.len(), 2, "the last month is not over");
     for (month, report, journal) in frozen {
         assert_eq!(serde_json::to_string(&books.report(month.parse().unwrap()).await.unwrap()).unwrap(), report);

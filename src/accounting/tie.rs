@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
+use anyhow::Result;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use settlewatch_chain::{Anchor, Fault, Pool, Priority};
-use settlewatch_core::domain::{Address, Asset, Net, Network, Scope, Timestamp, Transfer};
-use settlewatch_core::matching::{Coverage, Parties};
+use settlewatch_core::domain::{Address, Asset, Net, Network, Scope, Timestamp};
+use settlewatch_core::matching::Coverage;
 use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
-use crate::store::Position;
+use crate::store::{Position, Reader};
 
 const MAX_ADDRESSES: usize = 1_000;
 const MAX_DIFFERENCES_NAMED: usize = 5;
@@ -78,21 +79,29 @@ struct Compared {
 }
 
 impl Moves {
-    pub fn new(period: Range<Timestamp>, position: Option<Position>, mut coverage: HashMap<Address, Coverage>) -> Self {
+    pub async fn new(db: &mut Reader, period: Range<Timestamp>, ours: BTreeSet<Address>) -> Result<Self> {
+        let (position, mut coverage) = (db.position().await?, db.coverage().await?);
         coverage.retain(|_, coverage| coverage.scope == Scope::All);
-        Self { period, position, coverage, ours: BTreeSet::new(), moved: HashMap::default() }
+        let final_block = position.and_then(|position| position.finality).map_or(0, |(block, _)| block);
+        let late = ours
+            .iter()
+            .map(|&address| (address, coverage.get(&address)))
+            .filter(|(_, read)| read.is_none_or(|read| !read.reaches(period.start)));
+        let unread = late
+            .map(|(address, read)| (address, 0..=read.map_or(final_block, |read| read.after_block.min(final_block))));
+        let early = db.net_transfers(&HashMap::from_iter(unread), period.clone()).await?;
+        let moved = early.into_iter().map(|(holding, early)| (holding, Moved { all: Net::ZERO, early })).collect();
+        Ok(Self { period, position, coverage, ours, moved })
     }
 
-    pub fn add(&mut self, transfer: &Transfer, parties: &Parties) {
-        let amount = Net::from(transfer.amount);
-        for (address, change) in [(transfer.to, amount), (transfer.from, -amount)] {
-            if parties.is_ours(address) && self.period.contains(&transfer.timestamp) {
-                let moved = self.moved.entry((address, transfer.asset)).or_default();
-                moved.all += change;
-                if self.coverage.get(&address).is_none_or(|read| transfer.block_number <= Some(read.after_block)) {
-                    moved.early += change;
-                }
-            }
+    #[cfg(test)]
+    pub fn moved(&self) -> BTreeMap<(Address, Asset), Net> {
+        self.moved.iter().map(|(&holding, moved)| (holding, moved.all)).filter(|(_, sum)| !sum.is_zero()).collect()
+    }
+
+    pub fn add(&mut self, address: Address, asset: Asset, change: Net) {
+        if self.ours.contains(&address) {
+            self.moved.entry((address, asset)).or_default().all += change;
         }
     }
 

@@ -62,7 +62,7 @@ fn nests_deeper_than(limit: usize, json: &[u8]) -> bool {
 }
 
 /// A JSON object's fields, each as written.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Object(BTreeMap<String, Box<RawValue>>);
 
 impl Body {

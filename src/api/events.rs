@@ -24,11 +24,11 @@ pub async fn list(State(context): Shared, headers: HeaderMap, params: Params) ->
     }
 
     params.allow(&["after"])?;
-    let stopping = context.stopping.clone().cancelled_owned();
+    let (stopping, commits) = (context.stopping.clone().cancelled_owned(), context.engine()?.status());
     let pages = stream::try_unfold(after, move |after| {
-        let (context, headers) = (context.clone(), headers.clone());
+        let (context, headers, mut commits) = (context.clone(), headers.clone(), commits.clone());
         async move {
-            context.engine.status().wait_for(|status| status.last_event > after).await?;
+            commits.wait_for(|status| status.last_event > after).await?;
             // A stream ends with its key.
             if context.gate.identify(&headers).await.is_err() {
                 return Ok(None);

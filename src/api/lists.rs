@@ -125,8 +125,18 @@ impl Params {
 
     /// A page of a list that is made in memory, whose cursor is a place in it.
     pub fn page_of<T>(&self, all: impl Iterator<Item = T>) -> Answer<Json<List<T>>> {
-        let (start, limit) = (usize::try_from(self.position("cursor")?.unwrap_or(0)).unwrap_or(0), self.limit()?);
-        let mut data: Vec<T> = all.skip(start).take(limit + 1).collect();
+        self.page_from(all.skip(self.offset()?))
+    }
+
+    /// How many items come before the page, in a list whose cursor counts them.
+    pub fn offset(&self) -> Answer<usize> {
+        Ok(usize::try_from(self.position("cursor")?.unwrap_or(0)).unwrap_or(0))
+    }
+
+    /// As `page_of`, given the items from the offset on.
+    pub fn page_from<T>(&self, rest: impl Iterator<Item = T>) -> Answer<Json<List<T>>> {
+        let (start, limit) = (self.offset()?, self.limit()?);
+        let mut data: Vec<T> = rest.take(limit + 1).collect();
         let next = (data.len() > limit).then(|| (start + limit).to_string());
         data.truncate(limit);
         Ok(Json(List { data, next }))

@@ -38,10 +38,11 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use settlewatch_chain::Pool;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::engine::Engine;
+use crate::engine::{Engine, Settings};
 use crate::metrics::METRICS;
 use crate::store::Store;
 use crate::watcher::Watcher;
@@ -52,13 +53,26 @@ pub use server::serve;
 pub use standby::{Leadership, Seat};
 
 pub struct Context {
-    pub engine: Engine,
-    pub watcher: Watcher,
+    /// `None` on a standby.
+    pub leader: Option<Watcher>,
     pub store: Store,
+    pub pool: Arc<Pool>,
     pub config: Config,
+    pub settings: Settings,
     pub gate: Arc<Gate>,
     /// Cancelled when the daemon stops, or stops leading.
     pub stopping: CancellationToken,
+}
+
+impl Context {
+    /// On a standby, the error has the request passed on to the leader.
+    fn watcher(&self) -> Answer<&Watcher> {
+        self.leader.as_ref().ok_or_else(Problem::for_the_leader)
+    }
+
+    fn engine(&self) -> Answer<&Engine> {
+        Ok(&self.watcher()?.engine)
+    }
 }
 
 type Shared = axum::extract::State<Arc<Context>>;
@@ -66,6 +80,11 @@ type Routes = Router<Arc<Context>>;
 type Answer<T> = Result<T, Problem>;
 
 pub fn router(context: Context) -> Router {
+    let gate = context.gate.clone();
+    complete(routes(context), gate)
+}
+
+fn routes(context: Context) -> Router<Arc<Gate>> {
     let (gate, context) = (context.gate.clone(), Arc::new(context));
     // Outside `vouch`, since a scrape during which the lease lapses must get a standby's metrics, not an error.
     let metrics = Router::new()
@@ -102,7 +121,7 @@ pub fn router(context: Context) -> Router {
         .route_layer(middleware::from_fn_with_state(context.clone(), standby::vouch))
         .merge(metrics)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"));
-    complete(routes.with_state(context), gate)
+    routes.with_state(context)
 }
 
 /// Adds the routes that need no engine, and what all routes share.

@@ -21,8 +21,8 @@ pub struct Nodes {
 /// What each node serves, and the calls a month at this pace
 #[utoipa::path(get, path = "/v1/nodes", responses((status = 200, body = Nodes)))]
 pub async fn get_nodes(State(context): Shared) -> Answer<Json<Nodes>> {
-    let (pool, config) = (&context.watcher.pool, &context.watcher.config);
-    let view = context.engine.view(|books| (books.watched().0, books.examiner().infers()));
+    let (pool, config) = (&context.pool, &context.config.chain);
+    let view = context.engine()?.view(|books| (books.watches.watched.clone(), books.policy().wallets.infer));
     let (watched, observes_wallets) = view.await?;
     Ok(Json(Nodes {
         nodes: pool.all().map(Node::describe).collect(),

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 use settlewatch_core::domain::{FieldError, quote};
 use utoipa::ToSchema;
@@ -27,7 +27,13 @@ pub struct Problem {
     index: Option<usize>,
     #[serde(skip)]
     retry_after: Duration,
+    #[serde(skip)]
+    is_for_the_leader: bool,
 }
+
+/// Marks the answer of a standby that cannot give one itself.
+#[derive(Clone)]
+pub struct ForTheLeader;
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
@@ -40,6 +46,7 @@ impl Problem {
             field: None,
             index: None,
             retry_after: Duration::ZERO,
+            is_for_the_leader: false,
         }
     }
 
@@ -54,6 +61,13 @@ impl Problem {
 
     pub fn not_found(what: &str, id: &str) -> Self {
         Self::new(StatusCode::NOT_FOUND, format!("no {what} has the id {}", quote(id)))
+    }
+
+    pub fn for_the_leader() -> Self {
+        Self {
+            is_for_the_leader: true,
+            ..Self::new(StatusCode::SERVICE_UNAVAILABLE, "only the leader can answer this")
+        }
     }
 
     pub fn is_outage(&self) -> bool {
@@ -90,8 +104,10 @@ impl From<anyhow::Error> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let seconds = self.retry_after.as_secs() + 1;
-        let mut response = (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();
+        let (seconds, mark) =
+            (self.retry_after.as_secs() + 1, self.is_for_the_leader.then_some(Extension(ForTheLeader)));
+        let mut response =
+            (status, mark, [(header::CONTENT_TYPE, "application/problem+json")], Json(self)).into_response();
         if status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
         }

@@ -4,17 +4,21 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use foldhash::HashMap;
 use serde::Serialize;
 use settlewatch_core::domain::{
     Address, Delivery, FieldError, Fields, Network, Order, OrderStatus, OrderView, Origin, Record, Refund,
     RefundStatus, RefundView,
 };
+use settlewatch_core::matching::Policy;
 
 use super::access::Caller;
 use super::body::{Body, Object};
 use super::lists::{Id, List, Params};
 use super::{Answer, Context, Problem, Shared};
-use crate::engine::{Ahead, Refusal, State as Books};
+use crate::engine::Command;
+use crate::engine::commands::records::{AddOrders, AddRefunds, AmendOrder, AmendRefund};
+use crate::store::Booked;
 use crate::store::{Filter, Listing};
 
 const ORDER_AMENDMENTS: &[&str] = &[
@@ -55,28 +59,30 @@ pub fn stored<V: Serialize>(status: StatusCode, mut views: Vec<V>, is_array: boo
     }
 }
 
-async fn post<R: Record + Send + 'static, V: Serialize + Send + 'static>(
+/// Stores the records, and answers with them as they then are.
+async fn post<R: Record + Booked, C: Command<Output = usize>, V: Serialize>(
     context: &Context,
     Caller(key): Caller,
     body: &Body,
-    ahead: fn(&[R]) -> Ahead,
-    add: fn(&mut Books, &[R]) -> Result<usize, Refusal>,
-    view: fn(&mut Books, &R) -> Option<V>,
+    id: fn(&R) -> &String,
+    add: fn(Vec<R>) -> C,
+    view: fn(&Policy, R, R::Book) -> V,
 ) -> Answer<Response> {
-    let (records, is_array) = body.records::<R>(context.watcher.config.network)?;
-    let added = context.engine.change_with(ahead(&records), move |books| {
-        let count = add(books.called_by(key), &records)?;
-        books.match_changes();
-        Ok((count, records.iter().filter_map(|record| view(books, record)).collect()))
-    });
-    let (count, views) = added.await?.map_err(|refusal| Problem::refused(refusal, is_array))?;
-    Ok(stored(if count > 0 { StatusCode::CREATED } else { StatusCode::OK }, views, is_array))
+    let (records, is_array) = body.records::<R>(context.config.chain.network)?;
+    let ids = Vec::from_iter(records.iter().map(id).cloned());
+    let count =
+        context.engine()?.run(key, add(records)).await?.map_err(|refusal| Problem::refused(refusal, is_array))?;
+    let found = context.store.autocommit_reader().await?.booked::<R>("id", ids.clone().into()).await?;
+    let found = HashMap::from_iter(found.iter().map(|(_, stored)| (id(&stored.record), stored)));
+    let found = ids.iter().filter_map(|id| found.get(id));
+    let views = found.filter_map(|one| Some(view(&context.config.policy, one.record.clone(), one.book.clone()?)));
+    Ok(stored(if count > 0 { StatusCode::CREATED } else { StatusCode::OK }, views.collect(), is_array))
 }
 
 /// Store one order, or an array of them, all or nothing
 #[utoipa::path(post, path = "/v1/orders", request_body = Order, responses((status = 201, body = OrderView), (status = 200, description = "Stored before", body = OrderView)))]
 pub async fn post_orders(State(context): Shared, Extension(caller): Extension<Caller>, body: Body) -> Answer<Response> {
-    post(&context, caller, &body, Ahead::of_orders, Books::add_orders, |books, order| books.order_view(&order.id)).await
+    post(&context, caller, &body, |order: &Order| &order.id, AddOrders, Policy::order_view).await
 }
 
 /// Store one refund, or an array of them, all or nothing
@@ -86,15 +92,7 @@ pub async fn post_refunds(
     Extension(caller): Extension<Caller>,
     body: Body,
 ) -> Answer<Response> {
-    post(
-        &context,
-        caller,
-        &body,
-        |_| Ahead::default(),
-        Books::add_refunds,
-        |books, refund| books.refund_view(&refund.id),
-    )
-    .await
+    post(&context, caller, &body, |refund: &Refund| &refund.id, AddRefunds, Policy::refund_view).await
 }
 
 /// List orders, oldest first
@@ -148,10 +146,11 @@ pub async fn patch_order(
     Id(id): Id,
     body: Body,
 ) -> Answer<Json<OrderView>> {
-    let (changes, network, target) = (body.object(ORDER_AMENDMENTS)?, context.watcher.config.network, id.clone());
-    let amended = context
-        .engine
-        .change(move |books| books.called_by(key).amend_order(&target, |order| amend_order(order, changes, network)));
+    let (changes, target) = (body.object(ORDER_AMENDMENTS)?, id.clone());
+    let amended = context.engine()?.run(
+        key,
+        AmendOrder(target, move |order: &Order, network: &Network| amend_order(order, changes.clone(), network)),
+    );
     amended.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     get_order(State(context), Id(id)).await
 }
@@ -179,11 +178,9 @@ pub async fn patch_refund(
     Id(id): Id,
     body: Body,
 ) -> Answer<Json<RefundView>> {
-    let (changes, network, target) = (body.object(REFUND_AMENDMENTS)?, context.watcher.config.network, id.clone());
-    let amended = context.engine.change(move |books| {
-        let amend = |refund: &Refund| Ok(refund.amended(changes.amend(refund, network)?));
-        books.called_by(key).amend_refund(&target, amend)
-    });
+    let (changes, target) = (body.object(REFUND_AMENDMENTS)?, id.clone());
+    let amend = move |refund: &Refund, network: &Network| Ok(refund.amended(changes.clone().amend(refund, network)?));
+    let amended = context.engine()?.run(key, AmendRefund(target, amend));
     amended.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     get_refund(State(context), Id(id)).await
 }

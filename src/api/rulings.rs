@@ -11,6 +11,7 @@ use super::access::Caller;
 use super::body::Body;
 use super::lists::Id;
 use super::{Answer, Problem, Routes, Shared, records};
+use crate::engine::commands::cases::RuleOnCase;
 
 const CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(300);
 
@@ -58,8 +59,8 @@ async fn rule(
         return Err(FieldError::new("at", "is in the future").into());
     }
     let handling = Handling { at: at.unwrap_or_else(crate::clock::now), who: who.or(key.clone()), key, why };
-    let target = id.0.clone();
-    let ruled = context.engine.change(move |books| books.rule_on_case(&target, outcome, amount, handling));
+    let ruled =
+        context.engine()?.run(handling.key.clone(), RuleOnCase { refund_id: id.0.clone(), outcome, amount, handling });
     ruled.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     records::get_refund(context, id).await
 }

@@ -13,8 +13,9 @@ use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::accounting::apart;
 use crate::accounting::credits::{Credit, credits};
-use crate::engine::settlements::RefundBatch;
-use crate::engine::{Refusal, State as Books};
+use crate::engine::Refusal;
+use crate::engine::commands::cases::Settle;
+use crate::queries::batches::{RefundBatch, refund_batches};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(check_refund, add_settlement, list_refund_batches, list_credits))]
@@ -40,9 +41,9 @@ async fn check_refund(
     Extension(Caller(key)): Extension<Caller>,
     body: Body,
 ) -> Answer<Json<CheckAnswer>> {
-    let request: CheckRequest = body.record(context.watcher.config.network)?;
+    let request: CheckRequest = body.record(context.config.chain.network)?;
     let order_id = request.order_id.clone();
-    context.watcher.check_refund(request, key).await?.map(Json).map_err(|refusal| match refusal {
+    context.watcher()?.check_refund(request, key).await?.map(Json).map_err(|refusal| match refusal {
         Refusal::NotFound => Problem::not_found("order", &order_id),
         refusal => Problem::refused(refusal, false),
     })
@@ -57,8 +58,8 @@ async fn add_settlement(
     id: Id,
     body: Body,
 ) -> Answer<(StatusCode, Json<RefundView>)> {
-    let (settlement, target) = (body.record(context.watcher.config.network)?, id.0.clone());
-    let added = context.engine.change(move |books| books.called_by(key).add_settlement(&target, settlement));
+    let (settlement, target) = (body.record(context.config.chain.network)?, id.0.clone());
+    let added = context.engine()?.run(key, Settle(target, settlement));
     let is_new = added.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, records::get_refund(context, id).await?))
 }
@@ -69,7 +70,8 @@ async fn add_settlement(
 async fn list_refund_batches(State(context): Shared, params: Params) -> Answer<Json<List<RefundBatch>>> {
     params.allow(&["ready"])?;
     let ready = params.flag_or_all("ready", Some(true))?;
-    let batches = context.engine.view(Books::refund_batches).await?;
+    let present = context.engine()?.view(|state| state.present()).await?;
+    let batches = refund_batches(&mut context.store.reader().await?, &context.config.policy, present).await?;
     params.page_of(batches.into_iter().filter(|batch| ready.is_none_or(|ready| ready == batch.ready)))
 }
 

@@ -36,26 +36,33 @@ pub struct InstanceStatus {
 
 /// How far the chain has been read
 #[utoipa::path(get, path = "/v1/status", responses((status = 200, body = InstanceStatus)))]
-pub async fn status(State(context): Shared, headers: HeaderMap) -> Json<InstanceStatus> {
+pub async fn status(State(context): Shared, headers: HeaderMap) -> Answer<Json<InstanceStatus>> {
     let role = if headers.contains_key(FORWARDED) { InstanceRole::Standby } else { InstanceRole::Leader };
-    let watcher = &context.watcher;
+    let watcher = context.watcher()?;
     let (status, poll_seconds) = (watcher.engine.status().borrow().clone(), watcher.poll_interval().as_secs());
-    Json(InstanceStatus { status, poll_seconds, backfill: watcher.backfill_status(), trouble: watcher.trouble(), role })
+    Ok(Json(InstanceStatus {
+        status,
+        poll_seconds,
+        backfill: watcher.backfill_status(),
+        trouble: watcher.trouble(),
+        role,
+    }))
 }
 
 /// Prometheus metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String, content_type = "text/plain")))]
 pub async fn metrics(State(context): Shared) -> impl IntoResponse {
-    let scanned_at = context.engine.status().borrow().scanned_at;
-    METRICS.lag.set(scanned_at.map_or(f64::NAN, |time| crate::clock::now().since(time).as_secs_f64()));
-    if let Err(error) = crate::notify::measure(&context.config.alerts, &context.store).await {
-        crate::logging::failure("the delivery metrics are out of date", &error);
+    let engine = context.engine().ok();
+    if let Some(scanned_at) = engine.map(|engine| engine.status().borrow().scanned_at) {
+        METRICS.lag.set(scanned_at.map_or(f64::NAN, |time| crate::clock::now().since(time).as_secs_f64()));
+        if let Err(error) = crate::notify::measure(&context.config.alerts, &context.store).await {
+            crate::logging::failure("the delivery metrics are out of date", &error);
+        }
     }
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(context.engine.lease().is_sure()))
-}
-
-pub async fn standby_metrics() -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], METRICS.render(false))
+    (
+        [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+        METRICS.render(engine.is_some_and(|engine| engine.lease().is_sure())),
+    )
 }
 
 /// The process is up

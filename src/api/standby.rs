@@ -1,15 +1,14 @@
-//! An instance that does not lead passes requests on to the one that does.
+//! An instance that does not lead answers what the database alone can, and passes the rest on to the one that does.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, HttpBody};
-use axum::extract::{Request, State};
+use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
-use axum::routing::get;
 use futures_util::{StreamExt, stream};
 use settlewatch_chain::http_client;
 use tokio::sync::watch;
@@ -18,12 +17,15 @@ use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 use url::Url;
 
-use super::{Answer, Gate, Problem, Shared, access, complete, service};
+use super::problem::ForTheLeader;
+use super::{Answer, Context, Gate, Problem, Shared, complete, routes};
 use crate::store::lease::{LEASE_LIFETIME, Lease};
 
 /// Marks a request that has been passed on, which never is again.
 pub const FORWARDED: &str = "x-settlewatch-forwarded";
 const TIME_FOR_AN_ELECTION: Duration = LEASE_LIFETIME.saturating_add(Duration::from_secs(3));
+/// In bytes. A longer one is passed on without being kept.
+const LONGEST_QUESTION: u64 = 64 * 1_024;
 const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
@@ -56,14 +58,11 @@ impl Leadership {
     }
 
     /// Gives the router for each request: the term's while this instance leads, and otherwise a standby's.
-    pub fn routers(&self, gate: Arc<Gate>) -> impl Fn() -> Router + Clone + Send + use<> {
-        let (for_relay, for_choice) = ((self.clone(), gate.clone()), self.clone());
-        let routes = Router::new()
-            .route("/metrics", get(service::standby_metrics))
-            .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit))
-            .fallback(async move |request| for_relay.0.relay(&for_relay.1, request).await);
-        let standby = complete(routes, gate);
-        move || for_choice.own_router().unwrap_or_else(|| standby.clone())
+    pub fn routers(&self, context: Context) -> impl Fn() -> Router + Clone + Send + use<> {
+        let (gate, this) = (context.gate.clone(), self.clone());
+        let relay = middleware::from_fn_with_state((self.clone(), gate.clone()), answer_or_relay);
+        let standby = complete(routes(context).layer(relay), gate);
+        move || this.own_router().unwrap_or_else(|| standby.clone())
     }
 
     fn own_router(&self) -> Option<Router> {
@@ -123,6 +122,25 @@ impl Leadership {
             }
         });
         Response::from_parts(head, Body::from_stream(chunks.take_until(stopping.cancelled_owned())))
+    }
+}
+
+/// A request that changes nothing is tried here first.
+async fn answer_or_relay(
+    State((leadership, gate)): State<(Leadership, Arc<Gate>)>,
+    request: Request,
+    next: Next,
+) -> Answer<Response> {
+    let (head, body) = request.into_parts();
+    let is_short = body.size_hint().upper().is_some_and(|bytes| bytes <= LONGEST_QUESTION);
+    if !(is_short && (head.method.is_safe() || head.uri.path() == "/v1/match")) {
+        return leadership.relay(&gate, Request::from_parts(head, body)).await;
+    }
+    let body = super::body::Body::from_request(Request::from_parts(head.clone(), body), &()).await?.into_bytes();
+    let response = next.run(Request::from_parts(head.clone(), body.clone().into())).await;
+    match response.extensions().get() {
+        Some(ForTheLeader) => leadership.relay(&gate, Request::from_parts(head, body.into())).await,
+        None => Ok(response),
     }
 }
 
@@ -192,5 +210,9 @@ impl HttpBody for Shareable {
 /// An answer counts only if the lease outlasted its making: after that, the books may have moved on elsewhere.
 pub async fn vouch(State(context): Shared, request: Request, next: Next) -> Answer<Response> {
     let response = next.run(request).await;
-    if context.engine.lease().is_sure() { Ok(response) } else { Err(no_leader()) }
+    if context.leader.as_ref().is_none_or(|leader| leader.engine.lease().is_sure()) {
+        Ok(response)
+    } else {
+        Err(no_leader())
+    }
 }

@@ -11,6 +11,7 @@ use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Shared};
+use crate::engine::commands::queue::Decide;
 use crate::store::{Allocation, Listing, Page, Reader, Ruling, TransferFacts};
 
 #[derive(Serialize, ToSchema)]
@@ -77,10 +78,9 @@ pub async fn decide(
     body: Body,
 ) -> Answer<(StatusCode, Json<Decision>)> {
     let decision = Decision::read(&body.object(Decision::FIELDS)?, caller.0.as_deref())?;
-    let made = decision.clone();
     context
-        .engine
-        .change(move |books| books.decide(made))
+        .engine()?
+        .run(caller.0, Decide(decision.clone()))
         .await?
         .map_err(|refusal| Problem::refused(refusal, false))?;
     Ok((StatusCode::CREATED, Json(decision)))

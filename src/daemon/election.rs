@@ -11,11 +11,12 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::term::Term;
-use crate::api::{Gate, Leadership, Seat};
+use crate::api::{self, Gate, Leadership, Seat};
 use crate::config::Config;
-use crate::engine::Status;
+use crate::engine::{Settings, Status};
 use crate::store::lease::{LEASE_LIFETIME, Leader};
 use crate::store::{InUse, Store, Writer};
+use crate::watcher::Watcher;
 
 /// Short, since the channels that a standby serves hear of news no sooner.
 const LOOK_INTERVAL: Duration = Duration::from_millis(25);
@@ -47,6 +48,12 @@ pub async fn stand_for_election(config: &Config) -> Result<Option<Writer>> {
 }
 
 impl Instance {
+    pub fn api_context(&self, leader: Option<Watcher>, stopping: CancellationToken) -> api::Context {
+        let (store, pool, config, gate) =
+            (self.store.clone(), self.pool.clone(), self.config.clone(), self.gate.clone());
+        api::Context { leader, store, pool, settings: Settings::new(&config), config, gate, stopping }
+    }
+
     /// Ends only if a worker does, which none should.
     pub async fn take_part(&self, term: &mut Option<Term>) -> anyhow::Error {
         loop {

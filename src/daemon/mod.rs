@@ -70,7 +70,12 @@ impl Daemon {
 
         let Instance { config, store, gate, leadership, commits, stopping, .. } = &instance;
         let channels = notify::start(config, commits.subscribe(), store, stopping).await?;
-        let server = api::serve(listener, config.api.limits, leadership.routers(gate.clone()), stopping.clone());
+        let server = api::serve(
+            listener,
+            config.api.limits,
+            leadership.routers(instance.api_context(None, stopping.clone())),
+            stopping.clone(),
+        );
         tracing::info!("listening on http://{address}");
         // A log is kept and passed around, so only a person at a terminal is shown this.
         if std::io::stderr().is_terminal()

@@ -31,14 +31,7 @@ impl Term {
         let mut workers = JoinSet::new();
         spawn_watchers(&mut workers, &watcher, store);
 
-        let router = api::router(api::Context {
-            engine: watcher.engine.clone(),
-            watcher,
-            store: store.clone(),
-            config: config.clone(),
-            gate: instance.gate.clone(),
-            stopping: stopping.clone(),
-        });
+        let router = api::router(instance.api_context(Some(watcher), stopping.clone()));
         instance.leadership.set(Seat::Here(router, engine.lease().clone()));
         if store.is_shared() {
             tracing::info!("leading; other instances reach this one at {}", instance.url.authority());

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::ONE_SECOND;
-use crate::engine::{State, Status};
+use crate::engine::Status;
 use crate::store::Store;
 use crate::watcher::{Auditor, Backfiller, EscrowReader, Observer, Pace, StallMonitor, Watcher};
 
@@ -126,7 +126,7 @@ async fn follow(watcher: Watcher, new_head: Arc<Notify>) {
         sleep_until(started + interval.min(ONE_SECOND)).await;
         // A new address's history is read back from its first poll, so that must not wait.
         let has_new_address =
-            async || pace.is_ok() && watcher.engine.view(State::has_unstarted_watches).await.unwrap_or(false);
+            async || pace.is_ok() && watcher.engine.view(|state| state.watches.has_unstarted()).await.unwrap_or(false);
         while started.elapsed() < wait && !has_new_address().await {
             if timeout(wait.saturating_sub(started.elapsed()).min(ONE_SECOND), new_head.notified()).await.is_ok() {
                 break;

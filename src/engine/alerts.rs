@@ -1,180 +1,49 @@
 //! An alert's life: it opens, is acknowledged, resolves, and may open again.
 
-mod handling;
-
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use foldhash::HashMap;
 use settlewatch_core::domain::{Alert, AlertKind, AlertState, AlertView, Handling, Severity, Subject};
 
-use super::State;
-use crate::config::Config;
+use super::Change;
 use crate::metrics::METRICS;
-use crate::routing::Routing;
-use crate::store::{StoredAlerts, Writes};
-pub use handling::AlertAction;
+use crate::store::Reader;
 
 /// Past this many in one commit, the log gives a count instead.
 const MAX_LOGGED_AT_ONCE: usize = 50;
 
-/// The open alerts, and those that a person has resolved while their subject is in memory and their condition holds.
-pub struct Alerts {
-    by_subject: HashMap<Subject, Vec<(i64, AlertView)>>,
-    subject_of: HashMap<String, Subject>,
-    /// By id, those whose condition has ended and whose owner or notes must outlast that.
-    ended: HashMap<String, (i64, AlertView)>,
+/// What the log and the metrics are told after a commit.
+pub struct AlertNews {
     open: BTreeMap<(AlertKind, Severity), i64>,
-    /// Whether the database has any whose condition holds that memory lacks.
-    pub has_some_at_rest: bool,
-    pub routing: Routing,
-    news: Vec<(&'static str, Alert)>,
+    told: Vec<(&'static str, Alert)>,
+    untold: usize,
+    /// Whether a `match_reorged` may be waiting for its transfer to come back.
+    pub has_reorged: bool,
 }
 
-impl Alerts {
-    pub fn restore(config: &Config, StoredAlerts { standing, ended }: StoredAlerts, has_some_at_rest: bool) -> Self {
-        let mut alerts = Self {
-            by_subject: HashMap::default(),
-            subject_of: HashMap::default(),
-            ended: ended.into_iter().map(|(seq, view)| (view.alert.id.clone(), (seq, view))).collect(),
-            open: AlertKind::ALL
-                .iter()
-                .flat_map(|&kind| Severity::ALL.iter().map(move |&severity| ((kind, severity), 0)))
-                .collect(),
-            has_some_at_rest,
-            routing: Routing::new(config),
-            news: Vec::new(),
-        };
+/// By subject, the alerts whose condition holds, each with its place in lists.
+pub type Standing = HashMap<Subject, Vec<(i64, AlertView)>>;
 
-        alerts.recall(standing);
-        alerts
+impl AlertNews {
+    pub async fn load(db: &mut Reader) -> Result<Self> {
+        let counts = db.open_alert_counts().await?;
+        let all =
+            AlertKind::ALL.iter().flat_map(|&kind| Severity::ALL.iter().map(move |&severity| ((kind, severity), 0)));
+        let open = all.chain(counts).collect();
+        Ok(Self { open, told: Vec::new(), untold: 0, has_reorged: db.has_reorged_alerts().await? })
     }
 
-    pub fn recall(&mut self, stored: Vec<(Subject, i64, AlertView)>) {
-        for (subject, seq, view) in stored {
-            if !self.subject_of.contains_key(&view.alert.id) {
-                self.keep(&subject, seq, view);
-            }
-        }
-    }
-
-    /// Those that a person has resolved rest with their subject.
-    pub fn let_go(&mut self, subject: &Subject) {
-        for (seq, view) in self.take(subject) {
-            match view.state {
-                AlertState::Open => self.keep(subject, seq, view),
-                AlertState::Resolved => self.has_some_at_rest = true,
-            }
-        }
-    }
-
-    pub fn subjects(&self) -> impl Iterator<Item = &Subject> {
-        self.by_subject.keys()
-    }
-
-    pub fn of(&self, subject: &Subject) -> impl Iterator<Item = &Alert> {
-        self.by_subject.get(subject).into_iter().flatten().map(|(_, view)| &view.alert)
-    }
-
-    pub fn is_open(&self, subject: &Subject, kind: AlertKind) -> bool {
-        let mut views = self.by_subject.get(subject).into_iter().flatten();
-        views.any(|(_, view)| view.alert.kind == kind && view.state == AlertState::Open)
-    }
-
-    /// Each with its place in lists.
-    pub fn open_ones(&self) -> impl Iterator<Item = &(i64, AlertView)> {
-        self.by_subject.values().flatten().filter(|(_, view)| view.state == AlertState::Open)
-    }
-
-    fn count(&mut self, view: &AlertView, step: i64) {
+    pub fn count(&mut self, view: &AlertView, step: i64) {
         if view.state == AlertState::Open {
             *self.open.entry((view.alert.kind, view.alert.severity)).or_default() += step;
         }
     }
 
-    fn keep(&mut self, subject: &Subject, seq: i64, view: AlertView) {
-        self.count(&view, 1);
-        self.subject_of.insert(view.alert.id.clone(), subject.clone());
-        self.by_subject.entry(subject.clone()).or_default().push((seq, view));
-    }
-
-    fn take(&mut self, subject: &Subject) -> Vec<(i64, AlertView)> {
-        let taken = self.by_subject.remove(subject).unwrap_or_default();
-        for (_, view) in &taken {
-            self.count(view, -1);
-            self.subject_of.remove(&view.alert.id);
-        }
-        taken
-    }
-
-    fn tell(&mut self, kind: &'static str, view: &AlertView, writes: &mut Writes) -> i64 {
-        let event = writes.event(kind, &view.alert.id, view);
-        self.routing.endpoints(kind, view).for_each(|endpoint| writes.notify(endpoint, event, &view.alert.id));
-        self.news.push((kind, view.alert.clone()));
-        event
-    }
-
-    /// Makes these the subject's alerts.
-    pub fn sync(&mut self, subject: &Subject, alerts: Vec<Alert>, writes: &mut Writes) {
-        if self.of(subject).eq(&alerts) {
-            return;
-        }
-        let mut before = self.take(subject);
-        for alert in alerts {
-            let earlier =
-                before.iter().position(|(_, view)| view.alert.id == alert.id).map(|place| before.remove(place));
-            let (seq, view) = match earlier {
-                Some((seq, view)) if !should_reopen(&view, &alert) => (seq, self.update(view, alert, writes)),
-                earlier => {
-                    let earlier = earlier.or_else(|| self.ended.remove(&alert.id));
-                    let (owner, notes) = earlier.map(|(_, view)| (view.owner, view.notes)).unwrap_or_default();
-                    let view = AlertView {
-                        alert,
-                        state: AlertState::Open,
-                        opened_at: crate::clock::now(),
-                        acknowledged: None,
-                        resolved: None,
-                        owner,
-                        snoozed_until: None,
-                        notes,
-                    };
-                    (self.tell("alert.opened", &view, writes), view)
-                }
-            };
-            writes.alert(seq, Some(subject), &view);
-            self.keep(subject, seq, view);
-        }
-        for (seq, mut view) in before {
-            if view.state == AlertState::Open {
-                view.state = AlertState::Resolved;
-                view.resolved = Some(Handling { at: crate::clock::now(), who: None, key: None, why: None });
-                view.snoozed_until = None;
-                self.tell("alert.resolved", &view, writes);
-            }
-            writes.alert(seq, None, &view);
-            if view.owner.is_some() || !view.notes.is_empty() {
-                self.ended.insert(view.alert.id.clone(), (seq, view));
-            }
-        }
-    }
-
-    /// People are told of a new severity only: a sum may change with every block.
-    fn update(&mut self, before: AlertView, alert: Alert, writes: &mut Writes) -> AlertView {
-        let (is_changed, is_news) = (alert != before.alert, alert.severity != before.alert.severity);
-        let snoozed_until = before.snoozed_until.filter(|_| !has_grown(&before.alert, &alert));
-        let view = AlertView { alert, snoozed_until, ..before };
-        if is_news && view.state == AlertState::Open {
-            self.tell("alert.updated", &view, writes);
-        } else if is_changed {
-            writes.event("alert.updated", &view.alert.id, &view);
-        }
-        view
-    }
-
     pub fn announce(&mut self) {
-        let news = std::mem::take(&mut self.news);
-        for (kind, alert) in news.iter().take(MAX_LOGGED_AT_ONCE) {
-            let Alert { id, severity, message, .. } = alert;
-            match (*kind, severity) {
+        for (kind, alert) in self.told.drain(..) {
+            let Alert { id, severity, message, .. } = &alert;
+            match (kind, severity) {
                 ("alert.opened" | "alert.updated", Severity::Critical) => {
                     tracing::error!(%id, "{kind} {}: {message}", alert.kind)
                 }
@@ -187,13 +56,110 @@ impl Alerts {
                 _ => tracing::info!(%id, order = alert.order_id, refund = alert.refund_id, "{kind} {}", alert.kind),
             }
         }
-        if news.len() > MAX_LOGGED_AT_ONCE {
-            tracing::warn!("{} more alerts changed; see /v1/alerts", news.len() - MAX_LOGGED_AT_ONCE);
+        if self.untold > 0 {
+            tracing::warn!("{} more alerts changed; see /v1/alerts", std::mem::take(&mut self.untold));
         }
         for ((kind, severity), count) in &self.open {
             METRICS.alerts_open.with_label_values(&[kind.name(), severity.name()]).set(*count);
         }
     }
+}
+
+pub async fn standing(db: &mut Reader, subjects: &[Subject]) -> Result<Standing> {
+    let mut standing = Standing::default();
+    for (subject, seq, view) in db.alerts_of(subjects).await? {
+        standing.entry(subject).or_default().push((seq, view));
+    }
+    Ok(standing)
+}
+
+/// Writes the event, and queues it for the channels that take it. Returns its number.
+pub fn tell(change: &mut Change<'_>, kind: &'static str, view: &AlertView) -> i64 {
+    let (state, writes) = change.state_and_writes();
+    let event = writes.event(kind, &view.alert.id, view);
+    state.settings.routing.endpoints(kind, view).for_each(|endpoint| writes.notify(endpoint, event, &view.alert.id));
+    match state.alerts.told.len() < MAX_LOGGED_AT_ONCE {
+        true => state.alerts.told.push((kind, view.alert.clone())),
+        false => state.alerts.untold += 1,
+    }
+    event
+}
+
+/// Makes these the alerts of their subjects.
+pub async fn set(change: &mut Change<'_>, wanted: Vec<(Subject, Vec<Alert>)>) -> Result<()> {
+    let subjects = Vec::from_iter(wanted.iter().map(|(subject, _)| subject.clone()));
+    let standing = standing(change.db().await?, &subjects).await?;
+    replace(change, standing, wanted).await
+}
+
+/// As `set`, where the subjects' alerts have been read already.
+pub async fn replace(
+    change: &mut Change<'_>,
+    mut standing: Standing,
+    wanted: Vec<(Subject, Vec<Alert>)>,
+) -> Result<()> {
+    // An alert that comes back keeps its owner and its notes.
+    let new = wanted.iter().flat_map(|(subject, alerts)| {
+        let before = standing.get(subject).map_or(&[][..], Vec::as_slice);
+        alerts
+            .iter()
+            .filter(|alert| before.iter().all(|(_, old)| old.alert.id != alert.id))
+            .map(|alert| alert.id.clone())
+    });
+    let new = Vec::from_iter(new);
+    let mut ended = if new.is_empty() { HashMap::default() } else { change.db().await?.alerts_by_id(&new).await? };
+    for (subject, alerts) in wanted {
+        let mut before = standing.remove(&subject).unwrap_or_default();
+        for alert in alerts {
+            let earlier =
+                before.iter().position(|(_, view)| view.alert.id == alert.id).map(|place| before.remove(place));
+            if earlier.as_ref().is_some_and(|(_, view)| view.alert == alert) {
+                continue;
+            }
+            earlier.as_ref().inspect(|(_, view)| change.state.alerts.count(view, -1));
+            let (seq, view) = match earlier {
+                Some((seq, view)) if !should_reopen(&view, &alert) => (seq, update(change, view, alert)),
+                earlier => {
+                    let earlier = earlier.or_else(|| ended.remove(&alert.id));
+                    open(change, alert, earlier.map(|(_, view)| view))
+                }
+            };
+            change.state.alerts.count(&view, 1);
+            change.writes().alert(seq, Some(&subject), &view);
+        }
+        for (seq, mut view) in before {
+            change.state.alerts.count(&view, -1);
+            if view.state == AlertState::Open {
+                let by_itself = Handling { at: crate::clock::now(), who: None, key: None, why: None };
+                (view.state, view.resolved, view.snoozed_until) = (AlertState::Resolved, Some(by_itself), None);
+                tell(change, "alert.resolved", &view);
+            }
+            change.writes().alert(seq, None, &view);
+        }
+    }
+    Ok(())
+}
+
+fn open(change: &mut Change<'_>, alert: Alert, earlier: Option<AlertView>) -> (i64, AlertView) {
+    change.state.alerts.has_reorged |= alert.kind == AlertKind::MatchReorged;
+    let (owner, notes) = earlier.map(|view| (view.owner, view.notes)).unwrap_or_default();
+    let (state, opened_at) = (AlertState::Open, crate::clock::now());
+    let view =
+        AlertView { alert, state, opened_at, acknowledged: None, resolved: None, owner, snoozed_until: None, notes };
+    (tell(change, "alert.opened", &view), view)
+}
+
+/// People are told of a new severity only: a sum may change with every block.
+fn update(change: &mut Change<'_>, before: AlertView, alert: Alert) -> AlertView {
+    let is_news = alert.severity != before.alert.severity && before.state == AlertState::Open;
+    let snoozed_until = before.snoozed_until.filter(|_| !has_grown(&before.alert, &alert));
+    let view = AlertView { alert, snoozed_until, ..before };
+    _ = if is_news {
+        tell(change, "alert.updated", &view)
+    } else {
+        change.writes().event("alert.updated", &view.alert.id, &view)
+    };
+    view
 }
 
 /// A person dealt with it as it was, not as it has become.
@@ -204,25 +170,4 @@ fn should_reopen(view: &AlertView, now: &Alert) -> bool {
 
 fn has_grown(before: &Alert, now: &Alert) -> bool {
     now.amount > before.amount || now.severity > before.severity
-}
-
-impl State {
-    #[cfg(test)]
-    pub fn alerts_of_kind(&self, kind: AlertKind) -> Vec<Alert> {
-        self.alerts
-            .by_subject
-            .values()
-            .flatten()
-            .map(|(_, view)| view.alert.clone())
-            .filter(|alert| alert.kind == kind)
-            .collect()
-    }
-
-    /// Opens `watcher_stalled` with this message, or resolves it.
-    pub fn set_stalled(&mut self, message: Option<String>) {
-        self.is_at_head &= message.is_none();
-        let alert = message
-            .map(|message| Alert::new(&Subject::Watcher, AlertKind::WatcherStalled, Severity::Critical, message));
-        self.alerts.sync(&Subject::Watcher, alert.into_iter().collect(), &mut self.writes);
-    }
 }

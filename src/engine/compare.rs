@@ -2,18 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::Result;
 use serde::Serialize;
 use settlewatch_core::domain::{Alert, Subject, TransferId};
 use settlewatch_core::matching;
 
 use super::rematch::confirming_refunds;
 use crate::config::Config;
-use crate::store::Snapshot;
+use crate::store::{Reader, Snapshot};
 
 /// Whether the stored books are those of these settings, and not still being matched under them.
-pub fn is_matched_under(snapshot: &Snapshot, config: &Config) -> bool {
-    let settings = super::archive::settings_digest(config, snapshot.chosen_start);
-    snapshot.review.as_ref().is_none_or(|review| review.settings == settings && review.after.is_none())
+pub async fn is_matched_under(db: &mut Reader, config: &Config) -> Result<bool> {
+    let digest = super::state::settings_digest(config, db.chosen_start(config.chain.start_block).await?);
+    Ok(db.setting("matched_under").await? == Some(digest) && !db.backlog().await?.has_dirty)
+}
+
+/// Whether these rules have built the index.
+pub async fn is_indexed(db: &mut Reader) -> Result<bool> {
+    Ok(db.setting("index").await? == Some((matching::reach::index_digest(), true)))
 }
 
 /// One line for each record or alert that differs.
@@ -64,7 +70,7 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     lines
 }
 
-fn compare<T: PartialEq + Serialize>(name: &str, stored: Option<&T>, rebuilt: Option<&T>) -> Option<String> {
+pub(super) fn compare<T: PartialEq + Serialize>(name: &str, stored: Option<&T>, rebuilt: Option<&T>) -> Option<String> {
     let (Some(stored), Some(rebuilt)) = (stored, rebuilt) else {
         return Some(format!(
             "{name}: {}",

@@ -1,179 +1,130 @@
-//! The loop: changes come in, the parts that they can touch are matched again, and all of it commits at once.
+//! The one writer. A command changes facts, the facts that it reaches are matched again, and all of it commits at once.
 
-mod agenda;
 mod alerts;
-mod archive;
-mod cases;
-mod channels;
-mod checks;
+mod batch;
+mod change;
+pub mod commands;
 mod compare;
-mod escrow;
-mod graph;
-mod links;
-mod lookups;
-mod nominations;
-mod observed;
-mod queue;
-mod readings;
-mod records;
+pub mod observed;
+mod parties;
+mod reindex;
 mod rematch;
-mod reorgs;
-pub mod settlements;
-mod sightings;
 mod state;
-mod stock;
+mod status;
 pub mod totals;
-mod traces;
-mod transfers;
-mod turns;
-pub mod wallet_view;
-mod wallets;
 mod watches;
-mod x402;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use serde::Serialize;
-use settlewatch_chain::Anchor;
-use settlewatch_core::domain::{Address, Hash, Timestamp, Transfer};
-use tokio::sync::{oneshot, watch};
-use utoipa::ToSchema;
+use anyhow::{Context, Result, anyhow};
+use settlewatch_core::domain::FieldError;
+use tokio::sync::{OwnedMappedMutexGuard, OwnedMutexGuard, watch};
 
 use crate::config::Config;
 use crate::store::lease::Lease;
-use crate::store::{Snapshot, Writer};
-pub use alerts::AlertAction;
-pub use channels::ChannelView;
-pub use checks::{Freshness, Route};
-pub use compare::{differences, is_matched_under};
-pub use queue::{Prospect, UnexplainedFilter, UnexplainedTotal};
-pub use readings::{Backfilled, HeadReading};
-pub use records::Refusal;
-pub use state::State;
-pub use turns::Ahead;
-use turns::{Job, Shared};
+use crate::store::{Reader, Snapshot, Writer};
+use batch::{Core, Shared};
+pub use change::Change;
+pub use compare::{differences, is_indexed, is_matched_under};
+pub use parties::KnownParties;
+pub use rematch::verify::differences_by_page;
+pub use state::{Settings, State};
+pub use status::Status;
 pub use watches::Gap;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
-pub struct Status {
-    /// The newest block that a node has reported.
-    pub head_block: Option<u64>,
-    /// The newest block whose reading has been tied to its hash.
-    pub scanned_block: Option<u64>,
-    pub final_block: Option<u64>,
-    /// The chain clock: the time of `final_block`.
-    pub as_of: Option<Timestamp>,
-    /// False while any catch-up, backfill or look-up is outstanding.
-    pub caught_up: bool,
-    /// The time of `scanned_block`.
-    pub scanned_at: Option<Timestamp>,
-    /// The newest entry of the event log.
-    pub last_event: i64,
-    /// A transfer that may be a refund's first or last leg has not been traced.
-    #[serde(skip)]
-    pub is_tracing: bool,
+/// A change of the facts, as a value. It is committed whole, or not at all.
+pub trait Command: Send + 'static {
+    type Output: Send + 'static;
+
+    /// Whether it looks at statuses or matches. If not, it shares one matching with the commands before it.
+    const READS_BOOKS: bool = false;
+
+    /// It may be run again, if another command spoils the transaction that they share. It refuses with a [`Refusal`].
+    async fn run(&self, change: &mut Change<'_>) -> Result<Self::Output>;
+}
+
+/// Why a command changed nothing. The number is the record's place in its request.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{1}")]
+    Conflict(usize, FieldError),
+    #[error("{1}")]
+    Invalid(usize, FieldError),
+    #[error("there is no such record")]
+    NotFound,
+}
+
+impl Refusal {
+    pub fn conflict(field: &'static str, cause: impl Into<String>) -> anyhow::Error {
+        Self::Conflict(0, FieldError::new(field, cause.into())).into()
+    }
+
+    pub fn invalid(field: &'static str, cause: impl Into<String>) -> anyhow::Error {
+        Self::Invalid(0, FieldError::new(field, cause.into())).into()
+    }
+
+    /// Tells a refusal from a failure.
+    pub fn among<T>(outcome: Result<T>) -> Result<Result<T, Self>> {
+        outcome.map(Ok).or_else(|error| error.downcast().map(Err))
+    }
+}
+
+/// The database and what is in memory, as both stand between two commits.
+pub struct Session {
+    pub db: Reader,
+    pub state: OwnedMappedMutexGuard<Core, State>,
 }
 
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
 
 impl Engine {
-    /// Reads the open work and matches it. After a change of settings, the closed books follow in the background.
+    /// After a change of settings or of rules, the books are matched again in the background.
     pub async fn start(config: &Config, writer: Writer) -> Result<Self> {
         let engine = Self(Arc::new(Shared::new(config, writer)));
-        engine.change(|_| ()).await?;
-        Ok(engine)
+        engine.prepare().await.map(|()| engine)
     }
 
-    /// Applies a change, matches what it touched and commits, or else changes nothing.
-    pub async fn change<T: Send + 'static>(&self, change: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T> {
-        self.change_with(Ahead::default(), change).await
+    async fn prepare(&self) -> Result<()> {
+        self.apply(reindex::Prepare).await?;
+        while self.apply(reindex::IndexPage).await? {}
+        Ok(())
     }
 
-    /// As `change`. What `ahead` names is read together with what the changes beside it name.
-    pub async fn change_with<T: Send + 'static>(
-        &self,
-        ahead: Ahead,
-        change: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<T> {
-        self.submit(ahead, true, change).await
+    /// Runs a command for the holder of an API key.
+    pub async fn run<C: Command>(&self, actor: Option<String>, command: C) -> Result<Result<C::Output, Refusal>> {
+        let outcome = self.0.submit(actor, command).await.context("matching failed")?;
+        Refusal::among(outcome)
     }
 
-    /// A look that may need closed books. It wakes nobody who waits for a commit.
-    pub async fn consult<T: Send + 'static>(&self, look: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T> {
-        self.consult_with(Ahead::default(), look).await
+    /// Runs a command of settlewatch's own, which has no reason to be refused.
+    pub async fn apply<C: Command>(&self, command: C) -> Result<C::Output> {
+        Ok(self.run(None, command).await??)
     }
 
-    pub async fn consult_with<T: Send + 'static>(
-        &self,
-        ahead: Ahead,
-        look: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<T> {
-        self.submit(ahead, false, look).await
+    /// No command runs until the session is dropped.
+    pub async fn read(&self) -> Result<Session> {
+        let mut core = self.0.core.clone().lock_owned().await;
+        let db = core.loaded(&self.0.settings).await?.1.reader().await?;
+        let state =
+            OwnedMutexGuard::try_map(core, |core| core.state.as_deref_mut()).ok().context("no state is loaded")?;
+        Ok(Session { db, state })
     }
 
-    async fn submit<T: Send + 'static>(
-        &self,
-        ahead: Ahead,
-        is_news: bool,
-        work: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<T> {
-        let ((give, outcome), (done, committed)) = (oneshot::channel(), oneshot::channel());
-        self.0.push(Job { ahead, is_news, work: Box::new(move |state| _ = give.send(work(state))) }, Some(done));
-        committed.await.context("matching failed")?.map_err(anyhow::Error::msg)?;
-        outcome.await.context("matching failed")
-    }
-
-    /// A look at the open work.
+    /// A look at what is in memory.
     pub async fn view<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
-        if let Some(state) = &self.0.core.lock().await.state {
-            return Ok(look(state));
-        }
-        self.change(|_| ()).await?;
-        self.0.core.lock().await.state.as_deref().map(look).context("the books are not loaded")
-    }
-
-    /// Reads between two commits.
-    async fn read<T>(&self, read: impl AsyncFnOnce(&mut Writer) -> Result<T>) -> Result<T> {
-        let _between_commits = self.0.core.lock().await;
-        read(&mut *self.0.writer.lock().await).await
+        Ok(look(self.0.core.lock().await.loaded(&self.0.settings).await?.0))
     }
 
     /// An empty commit, between two others.
     pub async fn try_writing(&self) -> Result<()> {
-        self.read(async |db| db.begin().await?.commit().await).await
-    }
-
-    pub async fn anchors(&self) -> Result<Vec<Anchor>> {
-        self.read(async |db| db.anchors().await).await
-    }
-
-    /// The first `most` on record in these blocks, in block order.
-    pub async fn transfers_between(&self, first: u64, last: u64, most: usize) -> Result<Vec<Transfer>> {
-        match self.view(|state| state.recent_transfers(first, last, most)).await? {
-            Some(transfers) => Ok(transfers),
-            None => self.read(async |db| db.transfers_between(first, last, most).await).await,
-        }
-    }
-
-    /// An address's transfers after a block: all of them, or else `most` of the newest.
-    pub async fn transfers_of(&self, address: Address, after: u64, most: usize) -> Result<Vec<Transfer>> {
-        self.read(async |db| db.transfers_of(address, after, most).await).await
-    }
-
-    /// Those of these blocks that a header has vouched for.
-    pub async fn checked_among(&self, blocks: &[Hash]) -> Result<Vec<(Hash, u64)>> {
-        self.read(async |db| db.checked(blocks).await).await
-    }
-
-    pub async fn first_receipt_block(&self) -> Result<Option<u64>> {
-        self.read(async |db| db.first_receipt_block().await).await
+        self.0.core.lock().await.writer.begin().await?.commit().await
     }
 
     /// All facts and books.
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        self.read(async |db| db.snapshot(self.0.config.chain.start_block).await).await
+        let start_block = self.0.settings.config.chain.start_block;
+        self.read().await?.db.snapshot(start_block).await
     }
 
     /// The right to write, which another instance may take away.
@@ -190,6 +141,7 @@ impl Engine {
     #[cfg(test)]
     pub async fn forget(&self) {
         self.0.core.lock().await.state = None;
+        self.apply(batch::CatchUp).await.unwrap();
     }
 
     /// Returns once any commit under way has ended.
@@ -198,5 +150,10 @@ impl Engine {
     }
 }
 
+fn database_failed(error: &anyhow::Error) -> anyhow::Error {
+    anyhow!("the database failed: {}", error.root_cause())
+}
+
 #[cfg(test)]
+#[path = "../../tests/engine/mod.rs"]
 mod tests;

@@ -1,132 +1,123 @@
-//! The open work in memory: how it is read at a start, and what it tells of itself.
+//! The little that is kept in memory: the settings, where the readers stand, and the running totals.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use foldhash::HashMap;
-use settlewatch_core::domain::{Alert, Classes, Subject, Timestamp};
-use settlewatch_core::matching::check::Reservation;
-use settlewatch_core::matching::{Evidence, GroupTotals, Parties, Policy, UnmatchedDays, WriteOffs};
+use alloy_primitives::keccak256;
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+use settlewatch_chain::Anchor;
+use settlewatch_core::domain::{Address, Timestamp};
+use settlewatch_core::matching::{Evidence, Policy, RULES_DIGEST};
 
-use super::Status;
-use super::agenda::Agenda;
-use super::alerts::Alerts;
-use super::archive::{Archive, Source, settings_digest};
-use super::escrow::Escrows;
-use super::graph::Graph;
-use super::links::{Fact, Key};
-use super::observed::Observed;
-use super::stock::{Shelf, Stock};
+use super::alerts::AlertNews;
+use super::observed::Observer;
 use super::totals::Totals;
-use super::transfers::Transfers;
 use super::watches::Watches;
 use crate::config::Config;
-use crate::store::{Position, Review, Writes};
+use crate::routing::Routing;
+use crate::store::index::{Backlog, Fact, NeedKind};
+use crate::store::{Position, Reader};
 
-/// A method that takes `&self` sees only what is in memory. One that may need closed books takes `&mut self`, and
-/// recalls them.
+/// The reader of escrows follows the head by one step. Further behind than this, it is catching up.
+const USUAL_ESCROW_LAG: Duration = Duration::from_secs(30);
+
+pub struct Settings {
+    pub config: Config,
+    pub(super) watched: HashSet<Address>,
+    pub(super) routing: Routing,
+}
+
+impl Settings {
+    pub fn new(config: &Config) -> Self {
+        Self { config: config.clone(), watched: config.watch.iter().copied().collect(), routing: Routing::new(config) }
+    }
+}
+
+/// Tells apart the settings, and the rules, that could give other books.
+pub fn settings_digest(config: &Config, chosen_start: Option<u64>) -> String {
+    let release = env!("CARGO_PKG_VERSION");
+    keccak256(format!("{release} {RULES_DIGEST} {:?} {:?} {chosen_start:?}", config.policy, config.watch)).to_string()
+}
+
 pub struct State {
-    pub(super) policy: Policy,
-    pub(super) stock: Stock,
-    pub(super) archive: Archive,
-    pub(super) write_offs: WriteOffs,
-    pub(super) classes: Classes,
-    pub(super) parties: Parties,
-    pub(super) evidence: Evidence,
-    pub(super) graph: Graph,
-    pub(super) agenda: Agenda,
-    pub(super) watches: Watches,
-    pub(super) observed: Observed,
-    pub(super) escrows: Escrows,
-    /// By order id.
-    pub(super) reservations: HashMap<String, Vec<Reservation>>,
-    /// The name of the key whose change this is.
-    pub(super) caller: Option<String>,
-    pub(super) alerts: Alerts,
-    /// Subjects with a new alert that waits until every final transfer has been traced, each with all of its alerts.
-    pub(super) put_off: BTreeMap<Fact, (Subject, Vec<Alert>)>,
-    pub(super) writes: Writes,
-    pub(super) dirty: Vec<Fact>,
-    pub(super) position: Option<Position>,
+    pub settings: Arc<Settings>,
+    pub position: Option<Position>,
     /// Changes at each reorg. A reading begun under another value may be of the old branch.
-    pub(super) epoch: u64,
-    pub(super) is_at_head: bool,
-    /// False during the first matching after a load, when settings may have changed.
-    pub(super) has_settled: bool,
-    pub(super) unmatched: UnmatchedDays,
-    pub(super) group_totals: GroupTotals,
-    pub(super) totals: Totals,
+    pub epoch: u64,
+    pub is_at_head: bool,
+    /// The block that the settings ask to have explained from.
+    pub(super) chosen_start: Option<u64>,
+    /// Contracts' events are read up to this block, and no later one is final. `None` until an order needs them.
+    pub escrow_cursor: Option<Anchor>,
+    pub watches: Watches,
+    pub observer: Observer,
+    pub backlog: Backlog,
+    /// For each refund that awaits its second proof, how many watches had been added when it began to.
+    pub(super) proofs_asked_at: HashMap<Fact, u64>,
+    /// When holds that had run out were last deleted.
+    pub holds_swept_at: Timestamp,
+    /// The index is being built again, and until it is whole no book is written.
+    pub(super) is_indexing: bool,
+    pub totals: Totals,
+    pub(super) alerts: AlertNews,
+    pub(super) last_order: u64,
+    pub(super) last_refund: u64,
+    pub(super) last_write_off: u64,
+    pub(super) last_classification: u64,
+    pub(super) last_event: i64,
+    #[cfg(test)]
+    pub(super) largest_group: usize,
 }
 
 impl State {
-    pub(super) fn restore(config: &Config, source: Source, epoch: u64) -> Self {
-        let (opening, totals, activity) = source.read(async |db| {
-            Ok((db.opening(config.chain.start_block).await?, db.setting("totals").await?, db.activity().await?))
-        });
-        let common = opening.common;
-        let (settings, review) = (settings_digest(config, common.chosen_start), common.review);
-        let is_reviewed = review.as_ref().is_some_and(|review| review.settings == settings);
-        if review.is_some() && !is_reviewed {
-            tracing::warn!("the books were matched under other settings, or by another release; matching them again");
-        }
-        let review = Review { settings, ..review.unwrap_or_default() };
-        let newest_at_rest = common.position.and_then(|position| position.finality).unwrap_or((0, Timestamp::MIN));
-        let mut state = Self {
-            policy: config.policy,
-            stock: Stock {
-                orders: Shelf::after(opening.last_order),
-                refunds: Shelf::after(opening.last_refund),
-                rulings: HashMap::default(),
-                transfers: Transfers::default(),
-            },
-            archive: Archive::new(source, review, newest_at_rest),
-            write_offs: WriteOffs::new(common.write_offs),
-            classes: Classes::new(common.classifications),
-            parties: Parties::with_address_roles(&config.watch, opening.address_roles),
-            escrows: Escrows::at(opening.escrow_cursor, &common.evidence),
-            evidence: common.evidence,
-            graph: Graph::default(),
-            agenda: Agenda::default(),
-            watches: Watches::default(),
-            observed: Observed::default(),
-            caller: None,
-            reservations: opening.reservations,
-            alerts: Alerts::restore(config, opening.alerts, opening.has_alerts_at_rest),
-            writes: Writes::after_event(opening.last_event),
-            put_off: BTreeMap::new(),
-            dirty: Vec::new(),
-            position: common.position,
+    pub(super) async fn load(settings: Arc<Settings>, db: &mut Reader, epoch: u64) -> Result<Self> {
+        let [last_order, last_refund, last_write_off, last_classification, last_event] = db.last_numbers().await?;
+        Ok(Self {
+            position: db.position().await?,
             epoch,
             is_at_head: false,
-            has_settled: false,
-            unmatched: UnmatchedDays::default(),
-            group_totals: GroupTotals::default(),
-            totals: Totals::restore(totals.unwrap_or_default(), activity),
-        };
-        let ours = Vec::from_iter(state.parties.ours());
-        state.recall_wallets(ours.into_iter().chain(opening.wallets_with_roles));
-        state.parties.derive_roles();
-        state.read_open_facts(opening.open_facts);
-        state.unmatched.revisit(state.alerts.subjects());
-        state.group_totals.revisit(state.alerts.subjects());
-        state.restore_watches();
-        state.observed.review.extend(state.evidence.wallets.keys());
-        if !is_reviewed {
-            state.writes.watch_list(&config.watch);
-            state.review_all();
-        }
-        state
+            chosen_start: db.chosen_start(settings.config.chain.start_block).await?,
+            escrow_cursor: db.setting("escrow").await?,
+            watches: Watches::load(db, &settings).await?,
+            observer: Observer::load(db).await?,
+            backlog: db.backlog().await?,
+            proofs_asked_at: HashMap::default(),
+            holds_swept_at: Timestamp::MIN,
+            is_indexing: false,
+            totals: Totals::restore(db.setting("totals").await?.unwrap_or_default(), db.activity().await?),
+            alerts: AlertNews::load(db).await?,
+            last_order,
+            last_refund,
+            last_write_off,
+            last_classification,
+            last_event: last_event.cast_signed(),
+            settings,
+            #[cfg(test)]
+            largest_group: 0,
+        })
     }
 
-    /// Of the facts in memory alone.
-    pub(super) fn mark_dirty(&mut self, key: Key) {
-        self.dirty.extend_from_slice(self.graph.facts_at(key));
+    pub fn policy(&self) -> &Policy {
+        &self.settings.config.policy
     }
 
-    /// Says whose change this is, until it has been matched.
-    pub fn called_by(&mut self, key: Option<String>) -> &mut Self {
-        self.writes.set_actor(key.clone());
-        self.caller = key;
-        self
+    pub fn proven_block(&self) -> Option<u64> {
+        self.position.map(|position| position.proven.number)
+    }
+
+    pub fn final_block(&self) -> Option<u64> {
+        self.position?.finality.map(|(block, _)| block)
+    }
+
+    /// The time of the newest final block.
+    pub fn clock(&self) -> Option<Timestamp> {
+        self.position?.finality.map(|(_, time)| time)
+    }
+
+    /// Transfers before this block need no explanation.
+    pub fn start_block(&self) -> Option<u64> {
+        self.chosen_start.or(self.position.map(|position| position.first_block))
     }
 
     /// The present by the chain, or by the wall clock while the chain's is not known.
@@ -134,52 +125,48 @@ impl State {
         self.position.filter(|_| self.is_at_head).map_or_else(crate::clock::now, |position| position.proven.time)
     }
 
-    /// Takes in a fact that is new or amended.
-    pub(super) fn link(&mut self, fact: Fact) {
-        self.graph.add(fact, &self.stock);
-        self.archive.outdate(fact);
-        self.archive.turn.arrivals.push(fact);
-        self.dirty.push(fact);
+    /// What holds for every fact. What is known of particular ones is added as they are loaded.
+    pub fn evidence(&self) -> Evidence {
+        let (clock, final_block, start_block) = (self.clock(), self.final_block(), self.start_block());
+        Evidence { clock, final_block, start_block, observed: self.observer.through, ..Evidence::default() }
     }
 
-    /// Ends a turn: all that it changed is then in `writes`.
-    pub(super) fn prepare_commit(&mut self) {
-        if self.is_reviewing() {
-            self.review_page();
-            self.match_changes();
-        }
-        self.rest();
-        self.totals.save(&mut self.writes);
+    /// Whether a refund may have left us through a contract unseen, or reached us through one.
+    pub fn may_hide_a_refund(&self) -> bool {
+        self.backlog.has(NeedKind::RefundTrace)
+    }
+
+    pub fn is_escrow_current(&self) -> bool {
+        let lag = self.position.zip(self.escrow_cursor).map(|(head, cursor)| head.proven.time.since(cursor.time));
+        lag.is_none_or(|lag| lag <= USUAL_ESCROW_LAG)
+    }
+
+    pub(super) fn has_untraced_past(&self) -> bool {
+        [NeedKind::RefundTrace, NeedKind::PaymentTrace]
+            .into_iter()
+            .any(|kind| self.backlog.has_due(kind, self.final_block()))
+    }
+
+    /// The kinds of need that nothing more has to be read for, each with the time up to which they are due.
+    pub(super) fn due_needs(&self) -> impl Iterator<Item = (NeedKind, i64)> {
+        let all = [
+            (NeedKind::Wake, self.clock()),
+            (NeedKind::Observed, self.observer.through.map(|through| through.time)),
+            (NeedKind::AllTraced, (!self.has_untraced_past()).then_some(Timestamp::MAX)),
+        ];
+        let all = all.into_iter().filter_map(|(kind, by)| Some((kind, by?.millis())));
+        all.filter(|&(kind, by)| self.backlog.has_due(kind, Some(by)))
+    }
+
+    /// Whether any facts or wallets wait their turn to be judged again.
+    pub fn has_matching_due(&self) -> bool {
+        !self.is_indexing
+            && (self.backlog.has_dirty || self.due_needs().next().is_some() || super::observed::is_review_due(self))
     }
 
     /// Tells the log and the metrics what has just been committed.
     pub(super) fn announce(&mut self) {
         self.alerts.announce();
         self.totals.announce(self.position.as_ref(), self.watches.cut_off_count());
-        let count = i64::try_from(self.archive.residences.len()).unwrap_or(i64::MAX);
-        crate::metrics::METRICS.facts_in_memory.set(count);
-    }
-
-    pub(super) fn status(&self) -> Status {
-        let has_lookups = !(self.agenda.receipts.is_empty()
-            && self.agenda.proofs.is_empty()
-            && self.agenda.traces.is_empty()
-            && self.headers_to_check().is_empty());
-        Status {
-            head_block: self.position.map(|position| position.head),
-            scanned_block: self.position.map(|position| position.proven.number),
-            final_block: self.evidence.final_block,
-            as_of: self.evidence.clock,
-            caught_up: self.is_at_head
-                && self.watches.is_done()
-                && self.is_observer_done()
-                && !self.is_escrow_behind()
-                && self.is_escrow_current()
-                && !self.is_reviewing()
-                && !has_lookups,
-            scanned_at: self.position.map(|position| position.proven.time),
-            is_tracing: self.may_hide_a_refund(),
-            last_event: self.writes.last_event(),
-        }
     }
 }

@@ -17,7 +17,7 @@ use settlewatch_core::domain::{Amount, Decision, OrderView, RefundView, Timestam
 use settlewatch_files::report::printable;
 use utoipa::ToSchema;
 
-use crate::engine::wallet_view::WalletReport;
+use crate::queries::wallets::WalletReport;
 use crate::store::Event;
 use figures::Figures;
 use receipt::RefundReceipt;

@@ -23,7 +23,7 @@ pub type Counts = Vec<(String, i64)>;
 pub async fn migrate(config: &Config, target: &Location) -> Result<Counts> {
     let origin = existing(config).await?;
     let mut writer = Writer::open(config).await?;
-    let mut source = writer.connection().await?;
+    let mut source = writer.reader().await?;
     match source.dialect() {
         // Commands that need no daemon, such as `keys revoke`, must not write behind the copy either.
         Dialect::Sqlite => source.begin_writing().await?,

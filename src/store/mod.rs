@@ -2,15 +2,18 @@
 
 pub mod accounting;
 mod answers;
-mod archive;
 mod common;
 pub mod copy;
+mod facts;
 mod format;
+pub mod index;
 pub mod keys;
 pub mod lease;
 mod listed;
+mod observations;
 pub mod outbox;
 pub mod overview;
+mod parties;
 mod partitions;
 mod queries;
 pub mod queue;
@@ -31,15 +34,16 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::de::DeserializeOwned;
 
 pub use answers::{RefundFacts, TransferFacts};
-pub use archive::{FactSeqs, StoredAlerts, StoredFacts};
+pub use facts::{FactSeqs, StoredFacts};
 pub use format::books::Booked;
 pub use listed::Listed;
+pub use observations::Observed;
 pub use queries::{Filter, Listing, Page};
-pub use rows::{Allocation, Event, Position, Review, Ruling, Stored};
+pub use rows::{Allocation, Event, Position, Ruling, Stored};
 pub use settings::Reach;
 pub use snapshot::Snapshot;
 pub use sql::{Connection, Location};
-pub use writer::{InUse, Transaction, Writer};
+pub use writer::{InUse, Writer};
 pub use writes::Writes;
 
 use crate::config::Config;
@@ -54,8 +58,22 @@ pub struct Store {
     pool: Pool,
 }
 
-/// A view of the database.
+/// A connection that is on loan. A transaction on it that is not committed is rolled back.
 pub struct Reader(Pooled);
+
+impl std::ops::Deref for Reader {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Reader {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.0
+    }
+}
 
 pub fn location(config: &Config) -> Result<Location> {
     Location::parse(&config.database_url.0).map_err(|error| anyhow!("database.url: {error}"))

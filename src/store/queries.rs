@@ -128,10 +128,14 @@ impl Reader {
         select.bind(transfer).exists(&mut self.0).await
     }
 
-    /// Whether a claimed transaction has yet to be looked up.
-    pub async fn lacks_receipt(&mut self, claim: Option<Hash>) -> Result<bool> {
-        let Some(hash) = claim else { return Ok(false) };
-        Ok(!query("SELECT 1 FROM receipts WHERE tx_hash = $1").bind(hash.to_string()).exists(&mut self.0).await?)
+    /// Whether a transfer that may be one leg of a refund has yet to be traced, or this claim to be looked up.
+    pub async fn may_hide_a_refund(&mut self, claim: Option<Hash>) -> Result<bool> {
+        let select = query(
+            "SELECT 1 WHERE EXISTS (SELECT 1 FROM needs WHERE kind = $1) \
+             OR ($2 <> '' AND NOT EXISTS (SELECT 1 FROM receipts WHERE tx_hash = $2))",
+        );
+        let claim = claim.map(|hash| hash.to_string()).unwrap_or_default();
+        select.bind(super::index::NeedKind::RefundTrace as i64).bind(claim).exists(&mut self.0).await
     }
 
     pub async fn is_checked(&mut self, block: Hash) -> Result<bool> {

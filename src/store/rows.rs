@@ -18,15 +18,6 @@ pub struct Position {
     pub finality: Option<(u64, Timestamp)>,
 }
 
-/// How far the books at rest have been matched again.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Review {
-    /// A digest of the settings and the release that the books are, or are being, matched under.
-    pub settings: String,
-    /// The last dossier row that has been matched again. `None` once all have.
-    pub after: Option<(i64, u64)>,
-}
-
 /// A record with its book.
 #[derive(Clone)]
 pub struct Stored<R, B> {

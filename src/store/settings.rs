@@ -49,6 +49,21 @@ pub(super) async fn set(connection: &mut Connection, name: &str, value: &impl Se
     Ok(())
 }
 
+impl Connection {
+    pub async fn setting<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
+        get(self, name).await
+    }
+
+    /// The block that `chain.start_block` or `--since` asks to have explained from.
+    pub async fn chosen_start(&mut self, start_block: Option<u64>) -> Result<Option<u64>> {
+        Ok(start_block.into_iter().chain(reach(self).await?.map(|reach| reach.start_block)).min())
+    }
+
+    pub async fn activity<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
+        query("SELECT record FROM activity").records(self).await
+    }
+}
+
 impl Store {
     async fn set(&self, name: &str, value: &impl Serialize) -> Result<()> {
         set(&mut *self.pool.get().await?, name, value).await

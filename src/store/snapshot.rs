@@ -1,24 +1,20 @@
 //! Reads back all facts and books, for `verify` and for a reading that ends with its command.
 
 use anyhow::{Result, ensure};
-use settlewatch_chain::Anchor;
 use settlewatch_core::domain::{
-    Address, AlertView, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook, Subject, Transfer,
-    Wallet, WriteOff,
+    Address, AlertView, ChannelBlock, Classes, Classification, Nomination, Order, OrderBook, Refund, RefundBook,
+    Subject, Transfer, Wallet, WriteOff,
 };
 use settlewatch_core::matching::{AllFacts, Evidence, Parties, WriteOffs};
 
-use super::common::{Common, alerts, common, keyed, position, values};
+use super::common::{alerts, keyed, position, values};
 use super::format::books::{self, Booked};
 use super::format::transfers;
+use super::observations;
 use super::sql::{Parsed, query};
-use super::{Connection, Position, Reader, Review, Ruling, Stored, Writer, settings};
+use super::{Connection, Position, Reader, Ruling, Stored, settings};
 
 pub struct Snapshot {
-    pub position: Option<Position>,
-    pub chosen_start: Option<u64>,
-    pub review: Option<Review>,
-
     pub orders: Vec<Stored<Order, OrderBook>>,
     pub refunds: Vec<Stored<Refund, RefundBook>>,
     pub wallets: Vec<Wallet>,
@@ -53,20 +49,6 @@ impl Snapshot {
     }
 }
 
-impl Writer {
-    pub async fn snapshot(&mut self, start_block: Option<u64>) -> Result<Snapshot> {
-        let mut db = self.connection().await?;
-        db.begin_reading().await?;
-        let snapshot = read(&mut db, start_block).await?;
-        db.commit().await.map(|()| snapshot)
-    }
-
-    /// Oldest first.
-    pub async fn anchors(&mut self) -> Result<Vec<Anchor>> {
-        values(&mut *self.connection().await?, "SELECT record FROM anchors ORDER BY number").await
-    }
-}
-
 impl Reader {
     pub async fn snapshot(&mut self, start_block: Option<u64>) -> Result<Snapshot> {
         read(&mut self.0, start_block).await
@@ -83,8 +65,21 @@ impl Reader {
 }
 
 async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot> {
-    let Common { position, chosen_start, review, mut evidence, write_offs, classifications } =
-        common(db, start_block).await?;
+    let (position, chosen_start) = (position(db).await?, db.chosen_start(start_block).await?);
+    let finality = position.and_then(|position| position.finality);
+    let mut evidence = Evidence {
+        clock: finality.map(|(_, time)| time),
+        final_block: finality.map(|(block, _)| block),
+        start_block: chosen_start.or(position.map(|position| position.first_block)),
+        coverage: keyed(db, "SELECT address, record FROM watches").await?,
+        escrows: db.all_escrow_coverage().await?.into_iter().collect(),
+        wallets: observations::pairs(query(observations::SELECT).fetch_all(&mut *db).await?).into_iter().collect(),
+        observed: settings::get(db, "observed").await?,
+        ..Evidence::default()
+    };
+    for block in values::<ChannelBlock>(db, "SELECT record FROM channel_blocks").await? {
+        evidence.channels.entry(block.channel).or_default().insert(block.number, block);
+    }
     evidence.receipts = keyed(db, "SELECT tx_hash, record FROM receipts").await?;
     evidence.checked_blocks = keyed(db, "SELECT hash, CAST(number AS TEXT) FROM checked_blocks").await?;
     evidence.proofs = keyed(db, "SELECT refund_id, record FROM proofs").await?;
@@ -92,15 +87,12 @@ async fn read(db: &mut Connection, start_block: Option<u64>) -> Result<Snapshot>
     evidence.cleared = cleared.into_iter().map(|Parsed(id)| id).collect();
     let transfers = transfers::load(db, query("SELECT * FROM transfers ORDER BY seq")).await?;
     Ok(Snapshot {
-        position,
-        chosen_start,
-        review,
         orders: records(db).await?,
         refunds: records(db).await?,
         wallets: values(db, "SELECT record FROM wallets ORDER BY seq").await?,
         rulings: values(db, "SELECT record FROM decisions ORDER BY seq").await?,
-        write_offs,
-        classifications,
+        write_offs: values(db, "SELECT record FROM write_offs ORDER BY seq").await?,
+        classifications: values(db, "SELECT record FROM classifications ORDER BY seq").await?,
         transfers: transfers.into_iter().map(|(_, transfer)| transfer).collect(),
         evidence,
         nominations: values(db, "SELECT record FROM nominations ORDER BY seq").await?,

@@ -88,7 +88,7 @@ async fn a_transaction_that_fails_or_is_dropped_leaves_nothing() {
             insert().execute(&mut *transaction).await.unwrap_err();
         }
         drop(transaction);
-        assert_eq!(setting(&mut writer.connection().await.unwrap(), "half").await.unwrap(), None);
+        assert_eq!(setting(&mut writer.reader().await.unwrap(), "half").await.unwrap(), None);
     }
 }
 

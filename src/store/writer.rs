@@ -1,15 +1,13 @@
 //! The one connection that writes facts and books.
 
 use std::fs::{File, TryLockError};
-use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
 use super::lease::Lease;
-use super::sql::{Connection, Location, Pool, Pooled};
-use super::{connect, location};
+use super::sql::{Location, Pool};
+use super::{Reader, connect, location};
 use crate::config::Config;
 
 /// Holding it keeps other daemons off the database. It connects again by itself when its connection is lost.
@@ -22,11 +20,6 @@ pub struct Writer {
     /// The connection that has made sure that no earlier one's transaction can still commit.
     cleared_session: Option<u64>,
 }
-
-/// The writer's connection. A transaction on it that is not committed is rolled back.
-pub struct Lent<'w>(Pooled, PhantomData<&'w mut Writer>);
-
-pub type Transaction<'w> = Lent<'w>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("another settlewatch is already running on the database {0}; stop it, or give this one its own database.url")]
@@ -51,7 +44,7 @@ impl Writer {
             false => Lease::default(),
         };
         let mut writer = Self { pool, _lock_file: lock_file, lease, cleared_session: None };
-        writer.connection().await?;
+        writer.reader().await?;
         Ok(writer)
     }
 
@@ -60,24 +53,18 @@ impl Writer {
     }
 
     /// For reads outside a transaction: nobody else changes what the writer owns.
-    pub(super) async fn connection(&mut self) -> Result<Lent<'_>> {
+    pub async fn reader(&mut self) -> Result<Reader> {
         let mut db = self.pool.get().await?;
         if self.cleared_session != Some(db.session) {
             self.lease.evict(&mut db).await?;
             self.cleared_session = Some(db.session);
         }
-        Ok(Lent(db, PhantomData))
+        Ok(Reader(db))
     }
 
-    /// The only way to read a database that is in memory.
-    #[cfg(test)]
-    pub async fn autocommit_reader(&self) -> Result<super::Reader> {
-        Ok(super::Reader(self.pool.get().await?))
-    }
-
-    pub async fn begin(&mut self) -> Result<Transaction<'_>> {
+    pub async fn begin(&mut self) -> Result<Reader> {
         let lease = self.lease();
-        let mut db = self.connection().await?;
+        let mut db = self.reader().await?;
         db.begin_writing().await?;
         lease.fence(&mut db).await?;
         Ok(db)
@@ -94,19 +81,5 @@ fn lock_beside(path: &Path) -> Result<File> {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => Err(InUse(path.display().to_string()).into()),
         Err(TryLockError::Error(error)) => Err(error).with_context(cannot_open),
-    }
-}
-
-impl Deref for Lent<'_> {
-    type Target = Connection;
-
-    fn deref(&self) -> &Connection {
-        &self.0
-    }
-}
-
-impl DerefMut for Lent<'_> {
-    fn deref_mut(&mut self) -> &mut Connection {
-        &mut self.0
     }
 }

@@ -19,6 +19,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::engine::Refusal;
+use crate::engine::commands::chain::ApplyReceipt;
 use crate::store::Store;
 use crate::store::lease::Lease;
 use crate::watcher::Watcher;
@@ -101,7 +102,7 @@ async fn look_up(watcher: &Watcher, hash: Hash, told_at: Timestamp) -> Result<Lo
         // Stripe tells of a transaction within seconds, and the next poll may be over a minute away.
         watcher.read_head_unless_newer_than(Duration::from_secs(1)).await;
         let scanned = status.borrow_and_update().scanned_block;
-        let (position, epoch) = watcher.engine.view(|books| (books.position(), books.epoch())).await?;
+        let (position, epoch) = watcher.engine.view(|books| (books.position, books.epoch)).await?;
         if let Some(proven) = position.map(|position| position.proven)
             && let Ok(found) = watcher.transaction(hash, proven).await
             && (found.is_some() || proven.time > told_at + CLOCK_SKEW)
@@ -141,25 +142,16 @@ async fn record(watcher: &Watcher, store: &Store, charge_id: &str, lookup: Optio
     let payments = payments(store, &charge, lookup.as_ref()).await?;
     let is_absent = lookup.as_ref().is_some_and(|lookup| lookup.found.is_none());
 
-    let change = watcher.engine.change(move |books| {
-        if lookup.as_ref().is_some_and(|lookup| lookup.epoch != books.epoch()) {
-            return Ok(Outcome::AwaitsChain);
-        }
-        if !is_recorded {
-            records::put_order(books, &charge)?;
-        }
-        if let Some(Lookup { hash, found, as_of, .. }) = lookup {
-            books.apply_receipt(hash, found, as_of);
-            payments.into_iter().try_for_each(|transfer| records::tie(books, &charge, transfer))?;
-        }
-        for object in &objects {
-            if let Object::Refund(refund) = object {
-                records::put_refund(books, refund, &charge)?;
-            }
-        }
-        Ok(Outcome::Recorded)
-    });
-    let outcome = change.await?.unwrap_or_else(Outcome::Refused);
+    let receipt = lookup.map(|Lookup { hash, found, as_of, epoch }| (epoch, ApplyReceipt { hash, found, as_of }));
+    let outcome = match watcher
+        .engine
+        .run(None, records::RecordCharge { charge, is_recorded, receipt, payments, objects })
+        .await?
+    {
+        Ok(true) => Outcome::Recorded,
+        Ok(false) => Outcome::AwaitsChain,
+        Err(refusal) => Outcome::Refused(refusal),
+    };
     if matches!(outcome, Outcome::Recorded) {
         // The charge goes last, since until it is marked its refunds are recorded again.
         rows.sort_by_key(|row| matches!(row.object, Object::Charge(_)));

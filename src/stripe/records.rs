@@ -5,16 +5,19 @@
 //! is a stand-in, and a decision ties the order to the transfer that Stripe names.
 
 use alloy_primitives::hex;
+use anyhow::Result;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use settlewatch_core::domain::{
-    Action, Address, Asset, Channel, Decision, FieldError, Leg, Order, Refund, Settlement, Timestamp, Transfer,
-    TransferId,
+    Action, Address, Asset, Channel, Decision, Leg, Order, Refund, Settlement, Timestamp, Transfer, TransferId,
 };
 use settlewatch_core::matching::origins;
 
 use super::objects::{self, Charge, Progress};
-use crate::engine::{Refusal, State};
+use crate::engine::commands::chain::ApplyReceipt;
+use crate::engine::commands::queue::Decide;
+use crate::engine::commands::records::{self, AddOrders, AddRefunds};
+use crate::engine::{Change, Command, Refusal};
 
 /// "stripe" in ASCII. Nobody has its key.
 const PAYEE: Address = Address(hex!("0000000000000000000000000000737472697065"));
@@ -24,28 +27,65 @@ fn record<R: DeserializeOwned>(fields: Value) -> R {
     serde_json::from_value(fields).expect("these are the record's fields")
 }
 
-fn taken(what: &str) -> Refusal {
-    Refusal::Conflict(0, FieldError::new("data.object.id", format!("is the id of {what} that is not from Stripe")))
+fn taken(what: &str) -> anyhow::Error {
+    Refusal::conflict("data.object.id", format!("is the id of {what} that is not from Stripe"))
 }
 
-pub fn put_order(books: &mut State, charge: &Charge) -> Result<(), Refusal> {
+/// A charge with its payment and its refunds. Gives false, and changes nothing, if a reorg has outdated the receipt.
+pub struct RecordCharge {
+    pub charge: Charge,
+    pub is_recorded: bool,
+    /// It comes with the epoch in which it was read.
+    pub receipt: Option<(u64, ApplyReceipt)>,
+    pub payments: Vec<TransferId>,
+    pub objects: Vec<objects::Object>,
+}
+
+impl Command for RecordCharge {
+    type Output = bool;
+    const READS_BOOKS: bool = true;
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<bool> {
+        if self.receipt.as_ref().is_some_and(|(epoch, _)| *epoch != change.state.epoch) {
+            return Ok(false);
+        }
+        if !self.is_recorded {
+            put_order(change, &self.charge).await?;
+        }
+        if let Some((_, receipt)) = &self.receipt {
+            receipt.run(change).await?;
+            for &transfer in &self.payments {
+                tie(change, &self.charge, transfer).await?;
+            }
+        }
+        for object in &self.objects {
+            if let objects::Object::Refund(refund) = object {
+                put_refund(change, refund, &self.charge).await?;
+            }
+        }
+        Ok(true)
+    }
+}
+
+async fn put_order(change: &mut Change<'_>, charge: &Charge) -> Result<()> {
     // A payment that names no transaction can never be seen, so it is never called missing.
     let expires_at = charge.tx_hash.is_none().then_some(Timestamp::MAX);
     let payer = charge.buyer.filter(|&buyer| buyer != PAYEE);
-    match books.order_view(&charge.id) {
-        Some(known) if known.order.payee != PAYEE => Err(taken("an order")),
-        Some(_) => books.amend_order(&charge.id, |order| {
-            let order = Order { payer: order.payer.or(payer), ..order.clone() };
+    match records::order(change, &charge.id).await? {
+        Some((_, known)) if known.record.payee != PAYEE => Err(taken("an order")),
+        Some(known) => {
+            let order = Order { payer: known.1.record.payer.or(payer), ..known.1.record.clone() };
             let names_another = charge.tx_hash.is_some() && charge.tx_hash != order.tx_hash;
-            Ok(if names_another { Order { tx_hash: charge.tx_hash, expires_at, ..order } } else { order })
-        }),
+            let order = if names_another { Order { tx_hash: charge.tx_hash, expires_at, ..order } } else { order };
+            records::amend_order(change, known, order).await
+        }
         None => {
             let order = record(json!({
                 "id": charge.id, "payer": payer, "payee": PAYEE,
                 "amount": charge.amount, "created_at": charge.created, "expires_at": expires_at,
                 "tx_hash": charge.tx_hash, "metadata": {"processor": WHO, "payment_intent": charge.payment_intent},
             }));
-            books.add_orders(&[order]).map(drop)
+            AddOrders(vec![order]).run(change).await.map(drop)
         }
     }
 }
@@ -68,11 +108,13 @@ pub fn payments(charge: &Charge, free: &[Transfer]) -> Vec<TransferId> {
     }
 }
 
-pub fn tie(books: &mut State, charge: &Charge, transfer_id: TransferId) -> Result<(), Refusal> {
-    if books.order_view(&charge.id).is_some_and(|known| known.order.cancelled || !known.book.matches.is_empty()) {
+async fn tie(change: &mut Change<'_>, charge: &Charge, transfer_id: TransferId) -> Result<()> {
+    let known = records::order(change, &charge.id).await?;
+    if known.is_some_and(|(_, known)| known.record.cancelled || known.book.is_some_and(|book| !book.matches.is_empty()))
+    {
         return Ok(());
     }
-    books.decide(Decision {
+    let decision = Decision {
         action: Action::Match,
         transfer_id,
         order_id: Some(charge.id.clone()),
@@ -81,7 +123,8 @@ pub fn tie(books: &mut State, charge: &Charge, transfer_id: TransferId) -> Resul
         who: WHO.to_owned(),
         key: None,
         why: "Stripe names this transaction as the charge's payment".to_owned(),
-    })
+    };
+    Decide(decision).run(change).await
 }
 
 /// `refund` as Stripe's word leaves it.
@@ -108,16 +151,19 @@ fn updated(mut refund: Refund, told: &objects::Refund, charge: &Charge) -> Refun
     refund
 }
 
-pub fn put_refund(books: &mut State, told: &objects::Refund, charge: &Charge) -> Result<(), Refusal> {
-    match books.refund_view(&told.id) {
-        Some(known) if known.refund.order_id != charge.id => Err(taken("a refund")),
-        Some(_) => books.amend_refund(&told.id, |refund| Ok(updated(refund.clone(), told, charge))),
+async fn put_refund(change: &mut Change<'_>, told: &objects::Refund, charge: &Charge) -> Result<()> {
+    match records::refund(change, &told.id).await? {
+        Some((_, known)) if known.record.order_id != charge.id => Err(taken("a refund")),
+        Some(known) => {
+            let amended = updated(known.1.record.clone(), told, charge);
+            records::amend_refund(change, known, amended).await
+        }
         None => {
             let refund = record(json!({
                 "id": told.id, "order_id": charge.id, "amount": told.amount, "approved_at": told.created,
                 "reason": told.reason,
             }));
-            books.add_refunds(&[updated(refund, told, charge)]).map(drop)
+            AddRefunds(vec![updated(refund, told, charge)]).run(change).await.map(drop)
         }
     }
 }

@@ -11,7 +11,8 @@ use tokio::sync::Mutex;
 
 use super::audits::MAX_AUDITED;
 use super::{Basis, Watcher};
-use crate::engine::{Route, State};
+use crate::checks::Route;
+use crate::engine::State;
 
 /// The most blocks whose balances are read one by one. A node that is no archive keeps 128.
 const MOST_BALANCES: u64 = 100;
@@ -26,8 +27,8 @@ impl Watcher {
     /// Reads what the destination has received since it was last observed. Returns why that leaves a doubt, if it does.
     pub(super) async fn doubt_about_strangers(&self, route: &Route) -> Result<Option<String>> {
         let is_observed =
-            |state: &State| state.examiner().infers() && route.side == Side::Sale && route.asset == Asset::Usdc;
-        let plan = self.plan(|state| state.observed_through().filter(|_| is_observed(state))).await?;
+            |state: &State| state.policy().wallets.infer && route.side == Side::Sale && route.asset == Asset::Usdc;
+        let plan = self.plan(|state| state.observer.through.filter(|_| is_observed(state))).await?;
         let Some((basis, Some(observed))) = plan else { return Ok(None) };
         let watched = Watched::from_iter([(route.destination, Scope::All)]);
         // The observer may have read its newest blocks before their logs had come.
@@ -47,9 +48,12 @@ impl Watcher {
             let is_equal =
                 |sent: &&Transfer| sent.to == route.destination && Arrival::from(*sent).could_be(route.amount);
             // One that is on record has been weighed already.
-            let is_new =
-                |state: &State| found.transfers.iter().filter(is_equal).find(|sent| state.transfer(sent.id).is_none());
-            if let Some(sent) = self.engine.view(is_new).await? {
+            let stored = self
+                .transfers_named(&Vec::from_iter(found.transfers.iter().filter(is_equal).map(|sent| sent.id)))
+                .await?;
+            if let Some(sent) =
+                found.transfers.iter().filter(is_equal).find(|sent| stored.iter().all(|old| old.id != sent.id))
+            {
                 return Ok(Some(Arrival::from(sent).in_words()));
             }
             after = last;
@@ -72,7 +76,7 @@ impl Watcher {
         let earlier = read_through.get(&destination).map_or(0, |&(_, block)| block);
         let mut after = after.max(earlier).max(head.saturating_sub(LATE_LOG_BLOCKS));
         if after < head {
-            let known = self.engine.transfers_between(after + 1, head, usize::MAX).await?;
+            let known = self.transfers_between(after + 1, head, usize::MAX).await?;
             let whole = ReadRequest::new(senders, (after + 1, head), End::Oldest, basis.proven);
             let request = ReadRequest { known: &known, may_be_pruned: false, ..whole };
             if let Some(reading) = self.pool.scan_as_far_as_indexed(&request).await {
@@ -107,7 +111,7 @@ impl Watcher {
             }
         }
 
-        let recorded = self.engine.transfers_of(address, after, MAX_AUDITED).await?;
+        let recorded = self.transfers_of(address, after, MAX_AUDITED).await?;
         for (&(after, opening), &(last, closing)) in balances.iter().zip(&balances[1..]) {
             let is_within = |moved: &&Transfer| (Some(after + 1)..=Some(last)).contains(&moved.block_number);
             let within = || recorded.iter().filter(is_within).filter(|moved| moved.asset == asset);
@@ -118,7 +122,7 @@ impl Watcher {
                 let (holdings, recorded) = (&[holding], &recorded);
                 let comparison = Comparison { holdings, after, last, earlier: None, witness, recorded };
                 let (mut repairs, agreement) = self.pool.compare(Priority::Head, &comparison).await?;
-                let (watched, _) = self.engine.view(State::watched).await?;
+                let watched = self.engine.view(|state| state.watches.watched.clone()).await?;
                 repairs.transfers.retain(|found| matters(&watched, found.from, found.to));
                 self.repair(basis, repairs).await?;
                 if agreement.is_none() {

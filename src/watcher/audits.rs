@@ -11,6 +11,8 @@ use settlewatch_core::matching::ProofRequest;
 use super::stranded::StrandedAudit;
 use super::{Basis, Watcher};
 use crate::engine::State;
+use crate::engine::commands::chain::ApplyProofs;
+use crate::engine::commands::transfers::ApplyFound;
 use crate::metrics::METRICS;
 
 /// With no more addresses of ours than this, a proof checks them all, since any may have sent the refund.
@@ -42,7 +44,7 @@ pub struct Auditor {
 
 /// Our addresses after `start`, each with the block after which it has been read.
 pub(super) fn ours(state: &State, start: Option<Address>) -> impl Iterator<Item = (Address, u64)> {
-    (state.coverage().range((start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)))
+    (state.watches.coverage.range((start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded)))
         .filter(|(_, coverage)| coverage.scope == Scope::All)
         .map(|(address, coverage)| (*address, coverage.after_block))
 }
@@ -59,7 +61,10 @@ impl Auditor {
 
     /// Looks again for the refunds that are about to be called missing. Returns whether there were any.
     pub async fn prove_absences(&mut self) -> Result<bool> {
-        let Some((basis, requests)) = self.watcher.plan(State::proofs_to_make).await? else { return Ok(false) };
+        let Some((basis, requests)) = self.watcher.plan_from(|state, db| Box::pin(state.proofs_to_make(db))).await?
+        else {
+            return Ok(false);
+        };
         let mut groups: BTreeMap<_, Vec<ProofRequest>> = BTreeMap::new();
         for request in requests {
             groups.entry((request.address, request.asset, request.shows_in_balance)).or_default().push(request);
@@ -97,7 +102,7 @@ impl Auditor {
             let mut first = after + 1;
             while first <= basis.proven.number {
                 let (last, mut found) = watcher.read_again(basis, &watched, first, basis.proven.number).await?;
-                let (followed, _) = watcher.engine.view(State::watched).await?;
+                let followed = watcher.engine.view(|state| state.watches.watched.clone()).await?;
                 found.transfers.retain(|transfer| {
                     senders.contains(&transfer.from)
                         || followed.contains_key(&transfer.from)
@@ -107,10 +112,8 @@ impl Auditor {
                 first = last + 1;
             }
         }
-        let proved = watcher.commit(basis, move |state| {
-            requests.into_iter().for_each(|request| state.apply_proof(request.refund_id, method, basis.proven.time));
-        });
-        proved.await.map(drop)
+        let refund_ids = requests.into_iter().map(|request| request.refund_id).collect();
+        watcher.commit(basis, ApplyProofs { refund_ids, method, through: basis.proven.time }).await.map(drop)
     }
 
     /// The proof that the balances allow.
@@ -129,9 +132,13 @@ impl Auditor {
         let addresses =
             self.watcher.engine.view(|state| match ours(state, None).take(FEW_ADDRESSES + 1).collect::<Vec<_>>() {
                 few if few.len() <= FEW_ADDRESSES => few,
-                _ => {
-                    state.coverage().get(&address).map(|coverage| (address, coverage.after_block)).into_iter().collect()
-                }
+                _ => state
+                    .watches
+                    .coverage
+                    .get(&address)
+                    .map(|coverage| (address, coverage.after_block))
+                    .into_iter()
+                    .collect(),
             });
         for (address, read_after) in addresses.await? {
             let points: BTreeSet<u64> = points.iter().map(|&point| point.max(read_after)).collect();
@@ -192,11 +199,10 @@ impl Auditor {
 
     /// The address's newest transfers in proven blocks that no header has vouched for.
     async fn unchecked_transfers(&self, basis: Basis, address: Address, asset: Asset) -> Result<Vec<Transfer>> {
-        let engine = &self.watcher.engine;
-        let mut transfers = engine.transfers_of(address, 0, 10 * HEADERS_IN_PLACE_OF_BALANCE).await?;
+        let mut transfers = self.watcher.transfers_of(address, 0, 10 * HEADERS_IN_PLACE_OF_BALANCE).await?;
         transfers.retain(|transfer| transfer.asset == asset && transfer.block_number <= Some(basis.proven.number));
         let hashes = Vec::from_iter(transfers.iter().filter_map(|transfer| transfer.block_hash));
-        let checked = BTreeMap::from_iter(engine.checked_among(&hashes).await?);
+        let checked = BTreeMap::from_iter(self.watcher.engine.read().await?.db.checked(&hashes).await?);
         transfers.retain(|transfer| transfer.block_hash.is_none_or(|hash| !checked.contains_key(&hash)));
         Ok(transfers)
     }
@@ -209,10 +215,9 @@ impl Auditor {
         points: Vec<(u64, Option<Amount>)>,
     ) -> Result<Balance> {
         let after = points.first().map_or(basis.proven.number, |(block, _)| *block);
-        let recorded = self.watcher.engine.transfers_of(address, after, MAX_AUDITED).await?;
-        if recorded.len() >= MAX_AUDITED {
+        let Some(recorded) = self.watcher.auditable_transfers(address, after).await? else {
             return Ok(Balance::Unavailable);
-        }
+        };
         let request = AuditRequest { address, asset, points, witness: basis.proven, recorded };
         let audit = match self
             .watcher
@@ -241,7 +246,7 @@ impl Watcher {
         if found.transfers.is_empty() && found.gone.is_empty() {
             return Ok(0);
         }
-        let repaired = self.commit(basis, move |state| state.apply_found(found)).await?.ok_or(Fault::OtherBranch)?;
+        let repaired = self.commit(basis, ApplyFound(found)).await?.ok_or(Fault::OtherBranch)?;
         if repaired > 0 {
             tracing::warn!("a second look corrected the books by {repaired} transfers, which a node had late or wrong");
             METRICS.repaired_transfers.inc_by(repaired);

@@ -7,9 +7,10 @@ use settlewatch_chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, 
 use settlewatch_core::domain::Scope;
 use tokio::sync::Mutex;
 
-use super::audits::{FEW_ADDRESSES, MAX_AUDITED, ours};
+use super::audits::{FEW_ADDRESSES, ours};
 use super::{Basis, Watcher};
-use crate::engine::{Route, State};
+use crate::checks::Route;
+use crate::engine::State;
 
 /// Where a node lacks the state at the payment, the comparison starts at the first of these depths that it has.
 /// A node that is no archive keeps 128 blocks.
@@ -31,7 +32,9 @@ impl Watcher {
         // Any address of ours may have sent the refund.
         let senders = |state: &State| match Vec::from_iter(ours(state, None).take(FEW_ADDRESSES + 1)) {
             few if few.len() <= FEW_ADDRESSES => few,
-            _ => Vec::from_iter(state.coverage().get(&route.address).map(|read| (route.address, read.after_block))),
+            _ => {
+                Vec::from_iter(state.watches.coverage.get(&route.address).map(|read| (route.address, read.after_block)))
+            }
         };
         let unread = || {
             Some("No balance could be read at the head, so a refund that has just left may be unknown. Ask again once a node answers.".to_owned())
@@ -109,10 +112,9 @@ impl Watcher {
         after: u64,
         earlier: Option<&Agreement>,
     ) -> Result<Outcome> {
-        let recorded = self.engine.transfers_of(holding.0, after, MAX_AUDITED).await?;
-        if recorded.len() >= MAX_AUDITED {
+        let Some(recorded) = self.auditable_transfers(holding.0, after).await? else {
             return Ok(Outcome::Unavailable);
-        }
+        };
         let (last, witness) = (basis.proven.number, basis.proven);
         let comparison = Comparison { holdings: &[holding], after, last, earlier, witness, recorded: &recorded };
         let (repairs, agreement) = match self.pool.compare(Priority::Head, &comparison).await {

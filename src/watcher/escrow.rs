@@ -9,11 +9,15 @@ use anyhow::Result;
 use foldhash::HashMap;
 use futures_util::future::try_join_all;
 use settlewatch_chain::{Anchor, BLOCKS_BETWEEN_REREADINGS, Fault, Found, LATE_LOG_BLOCKS, Priority};
-use settlewatch_core::domain::{ChannelBlock, ChannelStep, EscrowTerms, Followed, Hash, Log, Timestamp};
+use settlewatch_core::domain::{ChannelBlock, ChannelStep, EscrowTerms, Followed, Hash, Log, Timestamp, Transfer};
 use settlewatch_core::escrow::{Event, channels};
 
 use super::{Basis, Watcher};
-use crate::engine::State;
+use crate::engine::commands::contracts::{ApplyEvents, JoinCursor};
+use crate::engine::commands::transfers::ApplyFound;
+use crate::queries::escrow_legs;
+use crate::queries::observer::events_to_read;
+use crate::store::index::NeedKind;
 
 /// A step ends with the block that holds this many operations of ours.
 const OPERATIONS_PER_STEP: usize = 200;
@@ -44,11 +48,11 @@ impl EscrowReader {
 
     /// Returns whether there was anything to do.
     pub async fn step(&mut self) -> Result<bool> {
-        let plan = self.watcher.plan(|state| (state.escrow_cursor(), state.is_escrow_behind())).await?;
+        let plan = self.watcher.plan(|state| (state.escrow_cursor, state.backlog.has(NeedKind::Events))).await?;
         let Some((basis, (cursor, is_behind))) = plan else { return Ok(false) };
         let Some(cursor) = cursor else {
             if is_behind {
-                self.watcher.commit(basis, State::begin_escrow).await?;
+                self.watcher.commit(basis, ApplyEvents { found: Found::default(), through: None }).await?;
             }
             return Ok(is_behind);
         };
@@ -74,7 +78,7 @@ impl EscrowReader {
         }
         // The cursor's own block again: as a node's newest, it may have shown no logs yet.
         let (last, found) = self.watcher.read_escrow(basis, cursor, basis.proven.number, None).await?;
-        self.watcher.commit(basis, move |state| state.apply_escrow(found, last)).await?;
+        self.watcher.commit(basis, ApplyEvents { found, through: Some(last) }).await?;
         self.settled = Some((
             basis.epoch,
             if settled == cursor { old_enough.clamp(cursor, last.number.max(cursor)) } else { settled },
@@ -88,7 +92,7 @@ impl EscrowReader {
         let job = match &mut self.catch_up {
             Some(job) => job,
             none => {
-                let wanted = watcher.engine.view(State::escrow_gaps).await?;
+                let wanted = events_to_read(&mut watcher.engine.read().await?.db).await?;
                 let since = wanted.values().copied().min().unwrap_or(Timestamp::MAX);
                 let next = watcher.last_block_before(since, cursor).await?;
                 none.insert(CatchUp { wanted, epoch: basis.epoch, start: None, next })
@@ -109,22 +113,26 @@ impl EscrowReader {
             }
             read => read?,
         };
-        watcher.commit(basis, move |state| state.apply_found(found)).await?;
+        watcher.commit(basis, ApplyFound(found)).await?;
         (job.start, job.next) = (Some(start), last.number);
         if let Some(job) = self.catch_up.take_if(|_| last.number == cursor.number) {
-            watcher.commit(basis, move |state| state.join_escrow(job.wanted, start)).await?;
+            watcher.commit(basis, JoinCursor { wanted: job.wanted, start }).await?;
         }
         Ok(())
     }
 }
 
-fn unread(state: &State, events: Vec<(Log, Event)>, is_read: impl Fn(Followed) -> bool) -> Unread {
+fn unread(legs: &[Transfer], events: Vec<(Log, Event)>, is_read: impl Fn(Followed) -> bool) -> Unread {
     let is_ours = |address| is_read(Followed::Address(address));
     let (mut operations, mut payments) = Unread::default();
+    let mut by_payment: HashMap<Hash, Vec<&Transfer>> = HashMap::default();
+    for (leg, escrow) in legs.iter().filter_map(|leg| Some((leg, leg.escrow.as_ref()?))) {
+        by_payment.entry(escrow.terms.payment).or_default().push(leg);
+    }
     for (log, event) in events {
         let opened =
             event.opens.map(|(terms, _)| terms).filter(|terms| is_ours(terms.payer) || is_ours(terms.receiver));
-        let on_record: Vec<_> = state.escrow_legs(event.payment).collect();
+        let on_record = by_payment.get(&event.payment).map_or(&[][..], Vec::as_slice);
         let known = on_record.iter().find_map(|leg| Some(leg.escrow.as_ref()?.terms));
         if let Some(terms) = opened.or(known).or(payments.get(&event.payment).copied()) {
             payments.insert(event.payment, terms);
@@ -158,14 +166,17 @@ impl Watcher {
         let mut steps: Vec<_> =
             logs.iter().filter_map(|log| channels::read(log, network).map(|step| (log.clone(), step))).collect();
         let events = Event::read_all(logs, network);
-        let joining = joining.cloned().unwrap_or_default();
-        let ours = self.engine.consult(move |state| {
-            state.recall_escrows(events.iter().map(|(_, event)| event.payment));
-            let is_read = |what| state.follows_escrow(what) || joining.contains_key(&what);
-            steps.retain(|(_, (channel, _))| is_read(Followed::Channel(*channel)));
-            (unread(state, events, is_read), steps)
-        });
-        let ((mut operations, payments), mut steps) = ours.await?;
+        let parties =
+            events.iter().filter_map(|(_, event)| event.opens).flat_map(|(terms, _)| [terms.payer, terms.receiver]);
+        let channels = steps.iter().map(|(_, (channel, _))| Followed::Channel(*channel));
+        let named = Vec::from_iter(BTreeSet::from_iter(parties.map(Followed::Address).chain(channels)));
+        let paid = Vec::from_iter(events.iter().map(|(_, event)| event.payment));
+        let followed = self.engine.read().await?.db.escrow_coverage(&named).await?;
+        let legs = escrow_legs(&mut self.engine.read().await?.db, paid).await?;
+        let followed = BTreeMap::from_iter(followed);
+        let is_read = |what| followed.contains_key(&what) || joining.is_some_and(|joining| joining.contains_key(&what));
+        steps.retain(|(_, (channel, _))| is_read(Followed::Channel(*channel)));
+        let (mut operations, payments) = unread(&legs, events, is_read);
         let too_many = [operations.get(OPERATIONS_PER_STEP), steps.get(OPERATIONS_PER_STEP).map(|(log, _)| log)];
         for log in too_many.into_iter().flatten() {
             last = last.min(log.block_number.0.max(first + 1));
@@ -201,9 +212,9 @@ impl Watcher {
     /// Reads these blocks' escrow events a second time. Returns how many transfers and channel blocks that added.
     pub(super) async fn read_escrow_again(&self, basis: Basis, mut first: u64, last: u64) -> Result<u64> {
         let mut added = 0;
-        while first <= last && self.engine.view(State::escrow_cursor).await?.is_some() {
+        while first <= last && self.engine.view(|state| state.escrow_cursor).await?.is_some() {
             let (read, found) = self.read_escrow(basis, first, last, None).await?;
-            added += self.commit(basis, move |state| state.apply_found(found)).await?.unwrap_or(0);
+            added += self.commit(basis, ApplyFound(found)).await?.unwrap_or(0);
             first = read.number + 1;
         }
         Ok(added)

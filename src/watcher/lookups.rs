@@ -8,12 +8,17 @@ use settlewatch_chain::{Anchor, Fault, Found, Priority};
 use settlewatch_core::domain::{Hash, Receipt, Transfer};
 
 use super::{Basis, Watcher};
+use crate::engine::commands::chain::{ApplyHeader, ApplyReceipt};
+use crate::queries::observer::{headers_to_check, receipts_to_find};
 
 impl Watcher {
     /// Returns whether there was anything to do.
     pub async fn run_lookups(&self) -> Result<bool> {
-        let Some((basis, (blocks, hashes))) =
-            self.plan(|state| (state.headers_to_check(), state.receipts_to_find())).await?
+        let Some((basis, (blocks, hashes))) = self
+            .plan_from(|state, db| {
+                Box::pin(async { Ok((headers_to_check(state, db).await?, receipts_to_find(state, db).await?)) })
+            })
+            .await?
         else {
             return Ok(false);
         };
@@ -25,9 +30,7 @@ impl Watcher {
         }
         for hash in hashes {
             match self.transaction(hash, basis.proven).await {
-                Ok(found) => {
-                    _ = self.commit(basis, move |state| state.apply_receipt(hash, found, basis.proven.time)).await?
-                }
+                Ok(found) => _ = self.commit(basis, ApplyReceipt { hash, found, as_of: basis.proven.time }).await?,
                 Err(fault @ (Fault::Unbelievable(_) | Fault::Refused(_) | Fault::Unserved(_) | Fault::Pruned)) => {
                     outcome = Err(fault.into())
                 }
@@ -44,7 +47,7 @@ impl Watcher {
         // A log that names the wrong block may have displaced the true copy of its transfer.
         let (mut receipts, mut has_strays) = (Vec::new(), false);
         for block in &headers {
-            let in_block = self.engine.transfers_between(block.number, block.number, usize::MAX).await?;
+            let in_block = self.transfers_between(block.number, block.number, usize::MAX).await?;
             for stray in in_block.into_iter().filter(|found| found.block_hash != Some(block.hash)) {
                 has_strays = true;
                 let found = match self.transaction(stray.tx_hash, basis.proven).await {
@@ -55,14 +58,14 @@ impl Watcher {
                     // If the stray went now, nothing would look for the true copy again.
                     Err(fault) => return Err(fault.into()),
                 };
-                receipts.extend(found.map(|found| (stray.tx_hash, found)));
+                receipts.extend(found.is_some().then_some(ApplyReceipt {
+                    hash: stray.tx_hash,
+                    found,
+                    as_of: basis.proven.time,
+                }));
             }
         }
-        let applied = self.commit(basis, move |state| {
-            receipts.into_iter().for_each(|(hash, found)| state.apply_receipt(hash, Some(found), basis.proven.time));
-            headers.into_iter().for_each(|block| state.apply_header(block));
-        });
-        applied.await.map(|_| has_strays)
+        self.commit(basis, (receipts, Vec::from_iter(headers.into_iter().map(ApplyHeader)))).await.map(|_| has_strays)
     }
 
     /// A node's index may hold a transfer twice: in its block, and in one that a reorg removed. Where
@@ -73,11 +76,8 @@ impl Watcher {
         }
         let ids = Vec::from_iter(found.transfers.iter().map(|new| new.id));
         let place = |transfer: &Transfer| (transfer.block_number, transfer.block_hash);
-        let on_record = self.engine.consult(move |state| {
-            state.recall_transfers(ids.iter().copied());
-            HashMap::from_iter(ids.into_iter().filter_map(|id| Some((id, place(state.transfer(id)?)))))
-        });
-        let (mut places, mut moved) = (on_record.await?, BTreeSet::new());
+        let mut places = HashMap::from_iter(self.transfers_named(&ids).await?.iter().map(|old| (old.id, place(old))));
+        let mut moved = BTreeSet::new();
         for new in &found.transfers {
             let (first_block, first_hash) = *places.entry(new.id).or_insert(place(new));
             if first_hash != new.block_hash {

@@ -26,10 +26,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::BoxFuture;
 use settlewatch_chain::{Anchor, ChainConfig, Pool};
+use settlewatch_core::domain::{Address, Transfer, TransferId};
 use tokio::sync::Semaphore;
 
-use crate::engine::{Engine, State};
+use crate::engine::commands::InEpoch;
+use crate::engine::{Command, Engine, State};
+use crate::store::Reader;
 pub use audits::Auditor;
 pub use backfill::Backfiller;
 pub use escrow::EscrowReader;
@@ -61,6 +65,12 @@ struct Basis {
     epoch: u64,
 }
 
+impl Basis {
+    fn of(state: &State) -> Option<Self> {
+        Some(Self { proven: state.position?.proven, epoch: state.epoch })
+    }
+}
+
 impl Watcher {
     pub fn new(engine: Engine, pool: Arc<Pool>, config: ChainConfig) -> Self {
         Self {
@@ -82,18 +92,46 @@ impl Watcher {
 
     /// What to do, and the basis for doing it. `None` before the first contact with the chain.
     async fn plan<T>(&self, plan: impl FnOnce(&State) -> T) -> Result<Option<(Basis, T)>> {
-        let planned = self
-            .engine
-            .view(|state| Some((Basis { proven: state.position()?.proven, epoch: state.epoch() }, plan(state))));
-        planned.await
+        self.engine.view(|state| Some((Basis::of(state)?, plan(state)))).await
+    }
+
+    /// As `plan`, for what the database must be asked.
+    async fn plan_from<T>(
+        &self,
+        plan: impl for<'s> FnOnce(&'s State, &'s mut Reader) -> BoxFuture<'s, Result<T>>,
+    ) -> Result<Option<(Basis, T)>> {
+        let mut session = self.engine.read().await?;
+        let Some(basis) = Basis::of(&session.state) else { return Ok(None) };
+        Ok(Some((basis, plan(&session.state, &mut session.db).await?)))
     }
 
     /// Applies a result, unless a reorg has come since its basis.
-    async fn commit<T: Send + 'static>(
-        &self,
-        basis: Basis,
-        apply: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<Option<T>> {
-        self.engine.change(move |state| (state.epoch() == basis.epoch).then(|| apply(state))).await
+    async fn commit<C: Command>(&self, basis: Basis, command: C) -> Result<Option<C::Output>> {
+        self.engine.apply(InEpoch(basis.epoch, command)).await
+    }
+
+    /// The transfers on record in these blocks, in block order.
+    async fn transfers_between(&self, first: u64, last: u64, most: usize) -> Result<Vec<Transfer>> {
+        self.engine.read().await?.db.transfers_between(first, last, most).await
+    }
+
+    /// An address's transfers after a block: all of them, or else `most` of the newest.
+    async fn transfers_of(&self, address: Address, after: u64, most: usize) -> Result<Vec<Transfer>> {
+        self.engine.read().await?.db.transfers_of(address, after, most).await
+    }
+
+    /// An address's transfers after a block. `None` if they are too many to be held against its balance.
+    async fn auditable_transfers(&self, address: Address, after: u64) -> Result<Option<Vec<Transfer>>> {
+        let db = &mut self.engine.read().await?.db;
+        match db.has_transfers(address, after, audits::MAX_AUDITED).await? {
+            true => Ok(None),
+            false => db.transfers_of(address, after, audits::MAX_AUDITED).await.map(Some),
+        }
+    }
+
+    /// Those of these that are on record.
+    async fn transfers_named(&self, ids: &[TransferId]) -> Result<Vec<Transfer>> {
+        let found = self.engine.read().await?.db.transfers_named(ids).await?;
+        Ok(found.into_iter().map(|(_, transfer)| transfer).collect())
     }
 }

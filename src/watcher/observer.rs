@@ -5,14 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::join_all;
 use settlewatch_chain::{LATE_LOG_BLOCKS, LATE_LOG_TIME, Priority, SnapshotRequest};
-use settlewatch_core::domain::Asset;
+use settlewatch_core::domain::{Asset, Scope};
 use settlewatch_core::health::Moment;
 use tokio::time::Instant;
 
 use super::backfill::Target;
 use super::wallet_states::SnapshotsAhead;
 use super::{Backfiller, Basis, Watcher};
-use crate::engine::State;
+use crate::engine::commands::observations::{ApplyActivity, ApplySnapshots, FollowEveryPayer, SetObserverFailing};
+use crate::engine::{State, observed};
+use crate::queries::observer::{has_unreadable_wallet, snapshots_to_take};
 
 /// A new payer's state is read within this time. A chain whose own clock jumps this far ahead is followed at once.
 const SHORT_WAIT: Duration = Duration::from_secs(10);
@@ -37,7 +39,7 @@ pub struct Observer {
 impl Observer {
     pub fn new(watcher: Watcher) -> Self {
         Self {
-            backfiller: Backfiller::of(Target::WALLETS, watcher.clone()),
+            backfiller: Backfiller::of(Target::Wallets, watcher.clone()),
             watcher,
             last_round: None,
             is_failing: false,
@@ -56,7 +58,7 @@ impl Observer {
         // With no round due, it is not known whether the trouble has passed.
         let is_failing = round.as_ref().map_or(true, |&was_due| self.is_failing && !was_due);
         if std::mem::replace(&mut self.is_failing, is_failing) != is_failing {
-            self.watcher.engine.change(move |state| state.set_observer_failing(is_failing)).await?;
+            self.watcher.engine.apply(SetObserverFailing(is_failing)).await?;
         }
         let has_more = round?;
         Ok(self.backfiller.step().await? || has_more)
@@ -66,7 +68,7 @@ impl Observer {
     async fn choose_wallets(&self) -> Result<()> {
         let Watcher { pool, engine, config, .. } = &self.watcher;
         let (chosen, has_wallets) =
-            engine.view(|state| (state.follows_every_payer(), !state.observations().is_empty())).await?;
+            engine.view(|state| (state.observer.follows_every_payer, observed::has_wallets(state))).await?;
         if !has_wallets {
             return Ok(());
         }
@@ -78,7 +80,7 @@ impl Observer {
                     "payers' wallets will be read only when a refund or a question needs them, to save calls"
                 );
             }
-            engine.change(move |state| state.follow_every_payer(follows_all)).await?;
+            engine.apply(FollowEveryPayer(follows_all)).await?;
         }
         Ok(())
     }
@@ -86,9 +88,9 @@ impl Observer {
     async fn round(&mut self) -> Result<bool> {
         let plan = |state: &State| {
             Some((
-                state.observed_through().filter(|_| state.examiner().infers() && !state.observations().is_empty())?,
-                state.is_observer_awaited(),
-                state.has_unseen_wallets(),
+                state.observer.through.filter(|_| state.policy().wallets.infer && observed::has_wallets(state))?,
+                observed::is_awaited(state),
+                state.backlog.unseen_wallets > 0 && state.watches.is_done(),
             ))
         };
         let Some((basis, Some((after, is_awaited, has_unseen)))) = self.watcher.plan(plan).await? else {
@@ -110,7 +112,8 @@ impl Observer {
             return Ok(true);
         }
         self.snapshots_ahead.apply_reached(&self.watcher, basis).await?;
-        let requests = self.watcher.engine.view(State::snapshots_to_take).await?;
+        let requests = self.watcher.plan_from(|state, db| Box::pin(snapshots_to_take(state, db))).await?;
+        let requests = requests.map(|(_, requests)| requests).unwrap_or_default();
         let sightings =
             join_all(requests.iter().map(|request| self.watcher.sight(request, Priority::Background))).await;
         let (mut seen, mut outcome) = (Vec::new(), Ok(true));
@@ -131,13 +134,10 @@ impl Observer {
             )
             .await;
         } else {
-            let apply = |state: &mut State| {
-                seen.into_iter().for_each(|(address, block, sighting)| state.apply_snapshot(address, block, sighting))
-            };
-            self.watcher.commit(basis, apply).await?;
+            self.watcher.commit(basis, ApplySnapshots(seen)).await?;
         }
-        self.unreadable_at =
-            self.watcher.engine.view(State::has_unreadable_wallet).await?.then_some(basis.proven.number);
+        let unreadable = self.watcher.plan_from(|state, db| Box::pin(has_unreadable_wallet(state, db))).await?;
+        self.unreadable_at = unreadable.is_some_and(|(_, has_any)| has_any).then_some(basis.proven.number);
         self.last_round = outcome.is_ok().then(Instant::now);
         outcome
     }
@@ -160,7 +160,8 @@ impl Observer {
 
     /// Reads on as far as one step goes.
     async fn follow(&mut self, basis: Basis, after: Moment) -> Result<()> {
-        let read = self.watcher.engine.view(State::wallets_to_follow).await?;
+        let followed = self.watcher.engine.read().await?.db.followed_wallets().await?;
+        let read = followed.into_iter().map(|wallet| (wallet, Scope::All)).collect();
         let (is_aged, asked_at) = (self.is_head_aged(), Instant::now());
         // A round starts with the blocks that were newest in the last one, since their logs may have come late.
         let resumed = self.resume_after.filter(|&block| block <= after.block);
@@ -177,7 +178,7 @@ impl Observer {
             _ if last <= after.block => after,
             _ => self.watcher.pool.headers(&[last], basis.proven).await?[0].moment(),
         };
-        self.watcher.commit(basis, move |state| state.apply_activity(&read, after, through, &found.transfers)).await?;
+        self.watcher.commit(basis, ApplyActivity { read, after, through, transfers: found.transfers }).await?;
         self.resume_after = (!has_reached_head).then_some(last);
         self.read_early = self.read_early.filter(|_| resumed.is_some());
         let old_enough = basis.proven.number.saturating_sub(LATE_LOG_BLOCKS);

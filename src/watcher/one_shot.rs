@@ -9,7 +9,10 @@ use settlewatch_core::domain::{Order, Refund, Timestamp, Wallet};
 
 use super::{Auditor, Backfiller, EscrowReader, Observer, Watcher};
 use crate::config::Config;
-use crate::engine::{Engine, HeadReading};
+use crate::engine::Engine;
+use crate::engine::commands::chain::{Begin, HeadReading};
+use crate::engine::commands::records::{AddOrders, AddRefunds};
+use crate::engine::commands::wallets::SetWallets;
 use crate::store::{Snapshot, Writer};
 
 const MAX_FAILURES_IN_A_ROW: u32 = 6;
@@ -54,18 +57,16 @@ pub async fn read_once(
     config.policy.wallets.watch_for = Duration::ZERO;
     config.chain.start_block.get_or_insert(first_block);
     let engine = Engine::start(&config, Writer::in_memory(&config).await?).await?;
-    let loaded = engine.change(move |state| {
-        state.begin_at(top, top.number);
-        state.set_wallets(wallets, top.time);
-        state.add_orders(&orders).and_then(|_| state.add_refunds(&refunds))
-    });
-    loaded.await?.ok().context("the records contradict each other")?;
+    engine.apply((Begin { start: top, head: top.number }, SetWallets { wallets, now: top.time })).await?;
+    engine
+        .run(None, (AddOrders(orders), AddRefunds(refunds)))
+        .await?
+        .ok()
+        .context("the records contradict each other")?;
 
     let stand_still = async || {
-        let read_nothing = engine.change(move |state| {
-            state.apply_head(HeadReading::of_nothing(top, state.watched().1));
-        });
-        read_nothing.await
+        let included = engine.view(|state| state.watches.added).await?;
+        engine.apply(HeadReading::of_nothing(top, included)).await.map(drop)
     };
     Watcher::new(engine.clone(), pool, config.chain).work_until_caught_up(stand_still).await?;
     engine.snapshot().await

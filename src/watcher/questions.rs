@@ -1,26 +1,30 @@
-//! Questions about wallets that a caller waits on: answered from memory, after a fresh reading where there is time.
+//! Questions about wallets that a caller waits on: answered from the books, after a fresh reading where there is time.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use settlewatch_chain::{Fault, Priority};
-use settlewatch_core::domain::{Address, Hash, History, Receipt, Timestamp, Transfer};
+use settlewatch_core::domain::{Address, Hash, Receipt, Timestamp, Transfer};
 use settlewatch_core::health::Moment;
 use settlewatch_core::matching::Need;
 use settlewatch_core::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
 use tokio::time::timeout;
 
 use super::Watcher;
+use crate::checks::holds::CheckAndReserve;
+use crate::checks::{Checked, Freshness, check_refund};
 use crate::deadline::within;
-use crate::engine::wallet_view::WalletReport;
-use crate::engine::{Freshness, Refusal, State};
+use crate::engine::commands::observations::Hasten;
+use crate::engine::{Refusal, Session, State, observed};
+use crate::queries::observer::{RECENT, is_reading_wallet, lacks_any};
+use crate::queries::wallets::{Outlook, WalletReport, Wallets, wallet_report, was_at_risk};
 
-/// A snapshot this recent may stand in for a fresh one that is slow to come.
-const RECENT: Duration = Duration::from_secs(600);
 const WAIT_WITH_A_RECENT_SNAPSHOT: Duration = Duration::from_millis(5);
 const WAIT_WITHOUT: Duration = Duration::from_secs(2);
 /// How long a caller waits for a wallet that was not being followed, and for our balances.
 const WAIT_FOR_A_WALLET: Duration = Duration::from_secs(6);
+/// Past this lag, the wallets are read before a question about one is answered.
+const LONGEST_LAG_FOR_A_CALLER: Duration = Duration::from_secs(30);
 const WAIT_FOR_RECEIPTS: Duration = Duration::from_secs(3);
 const WAIT_FOR_BALANCES: Duration = Duration::from_secs(10);
 
@@ -31,25 +35,27 @@ impl Watcher {
     /// Starts on what is lacking. Returns whether the wallet's state, if it is observed, is known as of about now.
     async fn refresh(&self, address: Option<Address>, mut needs: Vec<Need>) -> Result<bool> {
         let is_judged = !needs.is_empty();
-        let plan = |state: &State| {
-            let known = address.and_then(|address| state.observations().get(&address));
+        let (is_lacking, is_outdated, old_snapshot) = {
+            let Session { state, db } = &mut self.engine.read().await?;
+            let known = db.observations(address.as_slice()).await?.pop();
+            let known = known.as_ref().map(|(_, known)| known);
             // The node that refused may have been mended since.
             let has_failed = is_judged && known.is_some_and(|known| known.snapshot_failed_at.is_some());
-            let is_outdated = is_judged && address.is_some_and(|address| state.is_wallet_outdated(address));
+            let is_outdated = is_judged
+                && known.is_some_and(|known| known.is_paused || observed::lag(state) > Some(LONGEST_LAG_FOR_A_CALLER));
             needs.extend(
                 address.filter(|_| has_failed || is_outdated).map(|address| Need::Snapshot { address, block: 0 }),
             );
-            let proven = state.position().map(|position| position.proven);
+            let proven = state.position.map(|position| position.proven);
             let last_seen = known.and_then(|known| known.activity.snapshot).map(|snapshot| snapshot.at);
             let old_snapshot = last_seen.zip(proven).filter(|(last_seen, proven)| last_seen.block < proven.number);
-            (state.lacks_any(&needs), is_outdated, old_snapshot)
+            (lacks_any(state, db, &needs).await?, is_outdated, old_snapshot)
         };
-        let (is_lacking, is_outdated, old_snapshot) = self.engine.view(plan).await?;
         if is_lacking {
-            self.engine.change(move |state| state.hasten(&needs)).await?;
+            self.engine.apply(Hasten(needs)).await?;
         }
         if let Some(address) = address.filter(|_| is_outdated) {
-            let is_read = self.wait_until(WAIT_FOR_A_WALLET, |state| !state.is_reading_wallet(address)).await?;
+            let is_read = self.wait_for_wallet(address).await?;
             return Ok(is_read && !self.pool.is_down());
         }
         let Some((address, (last_seen, proven))) = address.zip(old_snapshot).filter(|_| is_judged) else {
@@ -86,15 +92,8 @@ impl Watcher {
         Ok(())
     }
 
-    /// Takes a new snapshot of a wallet if the last one is old. Returns whether its state is now known.
+    /// Returns whether it was taken in time.
     pub async fn refresh_snapshot(&self, address: Address) -> Result<bool> {
-        let is_old = |state: &State| {
-            let last_seen = state.observations().get(&address).filter(|known| !known.is_paused)?.activity.snapshot?;
-            Some(state.position()?.proven.time.since(last_seen.at.time) > RECENT)
-        };
-        if self.engine.view(is_old).await? != Some(true) {
-            return Ok(true);
-        }
         let snapshot = async {
             let _turn = self.snapshots.acquire().await?;
             self.snapshot_now(address).await
@@ -102,16 +101,34 @@ impl Watcher {
         Ok(matches!(within(WAIT_WITHOUT, snapshot).await, Some(Ok(()))))
     }
 
-    /// Returns whether the condition came to hold in time.
-    async fn wait_until(&self, patience: Duration, holds: impl Fn(&State) -> bool) -> Result<bool> {
+    async fn is_reading_wallet(&self, address: Address) -> Result<bool> {
+        let Session { state, db } = &mut self.engine.read().await?;
+        is_reading_wallet(state, db, address).await
+    }
+
+    /// Returns whether the wallet was read in time.
+    async fn wait_for_wallet(&self, address: Address) -> Result<bool> {
         let mut commits = self.engine.status();
         let wait = async {
-            while !self.engine.view(&holds).await? {
+            while self.is_reading_wallet(address).await? {
                 commits.changed().await?;
             }
             anyhow::Ok(())
         };
-        Ok(timeout(patience, wait).await.ok().transpose()?.is_some())
+        Ok(timeout(WAIT_FOR_A_WALLET, wait).await.ok().transpose()?.is_some())
+    }
+
+    async fn wait_for_escrows(&self) -> Result<()> {
+        let mut commits = self.engine.status();
+        while !self.engine.view(State::is_escrow_current).await? {
+            commits.changed().await?;
+        }
+        Ok(())
+    }
+
+    async fn judge(&self, request: &CheckRequest, freshness: Freshness) -> Result<Result<Checked, Refusal>> {
+        let Session { state, db } = &mut self.engine.read().await?;
+        check_refund(state, db, request, &freshness).await
     }
 
     /// Reads up to the head first. Before it says "send", balances must show that no transfer has been missed.
@@ -120,35 +137,27 @@ impl Watcher {
         request: CheckRequest,
         key: Option<String>,
     ) -> Result<Result<CheckAnswer, Refusal>> {
-        let judge = async |freshness: Freshness| {
-            let request = request.clone();
-            self.engine.consult(move |state| state.check_refund(&request, &freshness)).await
-        };
         // A request that is refused costs no call.
-        if let Err(refusal) = judge(Freshness::Current).await? {
+        if let Err(refusal) = self.judge(&request, Freshness::Current).await? {
             return Ok(Err(refusal));
         }
         let mut is_current = self.read_up_to_head().await;
         if is_current {
-            self.wait_until(WAIT_WITHOUT, State::is_escrow_current).await?;
+            timeout(WAIT_WITHOUT, self.wait_for_escrows()).await.unwrap_or(Ok(()))?;
         }
-        if let Ok((_, needs)) = judge(Freshness::Current).await? {
+        if let Ok(Checked { needs, .. }) = self.judge(&request, Freshness::Current).await? {
             // What this leaves unread is named in the answer.
             _ = within(WAIT_FOR_RECEIPTS, self.vouch_for(&needs)).await;
         }
-        if let Ok((answer, mut needs)) = judge(Freshness::Current).await? {
+        if let Ok(Checked { answer, mut needs, .. }) = self.judge(&request, Freshness::Current).await? {
             needs.retain(|need| !matches!(need, Need::Header(_)));
             is_current &= self.refresh(answer.destination, needs).await?;
         }
-        let answer = match judge(if is_current { Freshness::Current } else { Freshness::Behind }).await? {
-            Ok((answer, _)) if answer.verdict == CheckVerdict::Send => answer,
-            other => return Ok(other.map(|(answer, _)| answer)),
+        let route = match self.judge(&request, if is_current { Freshness::Current } else { Freshness::Behind }).await? {
+            Ok(Checked { answer, route: Some(route), .. }) if answer.verdict == CheckVerdict::Send => route,
+            other => return Ok(other.map(|checked| checked.answer)),
         };
-
-        let asked = request.clone();
-        let route = self.engine.consult(move |state| state.refund_route(&asked, &answer)).await?;
         let proof = async {
-            let route = route.context("a checked order has gone")?;
             match self.doubt_about_departures(&route).await? {
                 None => self.doubt_about_strangers(&route).await,
                 doubt => Ok(doubt),
@@ -160,15 +169,20 @@ impl Watcher {
             None => Freshness::Unproven("Our balances could not be compared in time. Ask again shortly.".into()),
         };
         match request.reserve {
-            true => self.engine.change(move |state| state.called_by(key).check_and_reserve(&request, &freshness)).await,
-            false => Ok(judge(freshness).await?.map(|(answer, _)| answer)),
+            true => self.engine.run(key, CheckAndReserve(request, freshness)).await,
+            false => Ok(self.judge(&request, freshness).await?.map(|checked| checked.answer)),
         }
     }
 
     pub async fn wallet_report(&self, address: Address) -> Result<Option<WalletReport>> {
-        let Some(needs) = self.engine.consult(move |state| state.wallet_needs(address)).await? else { return Ok(None) };
+        let Some((_, needs)) = self.report_on(address, true).await? else { return Ok(None) };
         let is_node_up = self.refresh(Some(address), needs).await?;
-        self.engine.consult(move |state| Some(state.wallet_report(address, is_node_up))).await
+        Ok(self.report_on(address, is_node_up).await?.map(|(report, _)| report))
+    }
+
+    async fn report_on(&self, address: Address, is_node_up: bool) -> Result<Option<(WalletReport, Vec<Need>)>> {
+        let Session { state, db } = &mut self.engine.read().await?;
+        wallet_report(db, &state.settings, Outlook::of(state, is_node_up), address).await
     }
 
     /// It may be newer than the last poll.
@@ -192,30 +206,20 @@ impl Watcher {
     /// Whether money that arrived at this moment reached a wallet that looked abandoned. `None` while that is
     /// being read, or if it cannot be.
     pub async fn was_at_risk(&self, address: Address, paid_at: Timestamp, at: Moment) -> Result<Option<bool>> {
-        if !self.refresh_snapshot(address).await? {
-            return Ok(None);
-        }
         let mut commits = self.engine.status();
         let read = async {
             loop {
                 commits.mark_unchanged();
-                let judge = move |state: &mut State| {
-                    state.recall_wallets([address]);
-                    state
-                        .examiner()
-                        .on_arrival(address, paid_at, at)
-                        .map(|health| (state.lacks_any(&health.needs), health))
-                };
-                let (is_lacking, needs) = match self.engine.consult(judge).await? {
-                    None => return anyhow::Ok(Some(false)),
-                    Some((_, health)) if health.is_unreadable() => return Ok(None),
-                    Some((_, health)) if health.is_in_doubt() || health.history != History::Scanning => {
-                        return Ok(Some(health.is_in_doubt()));
+                let (is_lacking, needs) = {
+                    let Session { state, db } = &mut self.engine.read().await?;
+                    let wallets = Wallets::load(db, &state.settings, Outlook::of(state, true), &[address]).await?;
+                    match was_at_risk(&wallets.examiner(), address, paid_at, at) {
+                        Ok(verdict) => return anyhow::Ok(verdict),
+                        Err(needs) => (lacks_any(state, db, &needs).await?, needs),
                     }
-                    Some((is_lacking, health)) => (is_lacking, health.needs),
                 };
                 if is_lacking {
-                    self.engine.change(move |state| state.hasten(&needs)).await?;
+                    self.engine.apply(Hasten(needs)).await?;
                     commits.mark_unchanged();
                 }
                 commits.changed().await?;

@@ -7,7 +7,7 @@ use settlewatch_chain::{End, Fault, Found, Priority, ReadRequest, Watched, retry
 use settlewatch_core::domain::Asset;
 
 use super::{Basis, Watcher};
-use crate::engine::State;
+use crate::engine::commands::RematchAll;
 use crate::store::Store;
 
 const MAX_FAILURES: u32 = 6;
@@ -34,7 +34,7 @@ impl Watcher {
         asset: Option<Asset>,
         priority: Priority,
     ) -> Result<(u64, Found)> {
-        let known = self.engine.transfers_between(first, last, MAX_KNOWN_IN_A_STEP).await?;
+        let known = self.transfers_between(first, last, MAX_KNOWN_IN_A_STEP).await?;
         let cut = known.get(MAX_KNOWN_IN_A_STEP - 1).and_then(|transfer| transfer.block_number);
         let last = cut.map_or(last, |block| block.saturating_sub(1).max(first));
         let known = &known[..known.partition_point(|transfer| transfer.block_number <= Some(last))];
@@ -65,7 +65,7 @@ impl Watcher {
     /// Takes one step of a rescan that was asked for. Returns whether there was one.
     pub async fn rescan_step(&self, store: &Store) -> Result<bool> {
         let Some(mut rescan) = store.unfinished_rescan().await? else { return Ok(false) };
-        let Some((basis, (watched, _))) = self.plan(|state| state.watched()).await? else { return Ok(false) };
+        let Some((basis, watched)) = self.plan(|state| state.watches.watched.clone()).await? else { return Ok(false) };
         if rescan.next_block > basis.proven.number {
             // The follower has yet to read these for the first time.
             rescan.next_block = rescan.last_block + 1;
@@ -92,7 +92,7 @@ impl Watcher {
             }
         }
         if rescan.next_block > rescan.last_block {
-            self.engine.change(State::review_all).await?;
+            self.engine.apply(RematchAll).await?;
         }
         store.save_rescan(&rescan, self.engine.lease()).await.map(|()| true)
     }

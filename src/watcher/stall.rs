@@ -12,6 +12,7 @@ use super::Watcher;
 use super::host_clock::HostClock;
 use crate::deadline::within;
 use crate::engine::Status;
+use crate::engine::commands::alerts::SetStalled;
 
 const CLOCK_PATIENCE: Duration = Duration::from_secs(30 * 60);
 const DATABASE_PATIENCE: Duration = Duration::from_secs(2);
@@ -64,7 +65,7 @@ impl StallMonitor {
         }
         if self.told.as_ref().map_or(has_moved || message.is_some(), |told| *told != message) {
             let told = message.clone();
-            self.watcher.engine.change(move |state| state.set_stalled(told)).await?;
+            self.watcher.engine.apply(SetStalled(told)).await?;
             self.told = Some(message);
         }
         Ok(())

@@ -27,7 +27,7 @@ impl StrandedAudit {
     pub async fn round(&mut self, watcher: &Watcher) -> Result<()> {
         let start = self.last_audited.map_or(Bound::Unbounded, Bound::Excluded);
         let next = |state: &State| {
-            let watched = state.coverage().range((start, Bound::Unbounded));
+            let watched = state.watches.coverage.range((start, Bound::Unbounded));
             let stranded = watched.filter(|(_, coverage)| coverage.scope == Scope::Outgoing);
             Vec::from_iter(stranded.map(|(&wallet, read)| (wallet, read.after_block)).take(ADDRESSES_PER_ROUND))
         };
@@ -37,7 +37,7 @@ impl StrandedAudit {
         }
         self.last_audited = wallets.last().map(|&(wallet, _)| wallet).filter(|_| wallets.len() == ADDRESSES_PER_ROUND);
         for (wallet, read_after) in wallets {
-            let recorded = watcher.engine.transfers_of(wallet, read_after, MAX_AUDITED).await?;
+            let recorded = watcher.transfers_of(wallet, read_after, MAX_AUDITED).await?;
             for &(asset, _) in watcher.config.network.tokens {
                 let was_sent_some = recorded.iter().any(|moved| moved.to == wallet && moved.asset == asset);
                 if was_sent_some && recorded.len() < MAX_AUDITED {

@@ -12,7 +12,8 @@ use settlewatch_core::domain::{Address, Hash, Leg, Transfer};
 use tokio::time::Instant;
 
 use super::{Basis, Watcher};
-use crate::engine::State;
+use crate::engine::commands::transfers::ApplyTraces;
+use crate::queries::observer::transfers_to_trace;
 
 const MAX_ACCOUNTS_KEPT: usize = 100_000;
 /// A transaction that nodes have refused for this long is given up, lest it hold up every check.
@@ -51,7 +52,10 @@ fn direct(transfer: Transfer) -> Transfer {
 impl Watcher {
     /// Returns whether there was anything to do.
     pub(super) async fn trace_transfers(&self) -> Result<bool> {
-        let Some((basis, waiting)) = self.plan(State::transfers_to_trace).await?.filter(|(_, all)| !all.is_empty())
+        let Some((basis, waiting)) = self
+            .plan_from(|state, db| Box::pin(transfers_to_trace(state, db)))
+            .await?
+            .filter(|(_, all)| !all.is_empty())
         else {
             return Ok(false);
         };
@@ -68,7 +72,7 @@ impl Watcher {
         }
         if !plain.is_empty() {
             // A transfer that has gone meanwhile is not on record, and so is not put back.
-            self.commit(basis, move |state| state.apply_traces(plain)).await?;
+            self.commit(basis, ApplyTraces(plain)).await?;
         }
         // One transaction that keeps failing must not hold up the others.
         let mut outcome = Ok(true);
@@ -112,10 +116,8 @@ impl Watcher {
             Ok(found) if waiting.iter().any(|one| found.iter().all(|other| other.id != one.id)) => {
                 // The log was of a block that a reorg removed, or else the node is at fault.
                 self.check_headers(basis, vec![number]).await?;
-                let is_left = |state: &State| {
-                    state.transfer(waiting[0].id).is_some_and(|left| left.block_hash == Some(block.hash))
-                };
-                if !self.engine.view(is_left).await? {
+                if !self.transfers_named(&[waiting[0].id]).await?.iter().any(|left| left.block_hash == Some(block.hash))
+                {
                     return Ok(());
                 }
                 Err(Fault::Unbelievable("a receipt without a transfer that the logs gave".into()))
@@ -132,6 +134,6 @@ impl Watcher {
             read => read?,
         };
         self.tracer.memory().first_refused.remove(&hash);
-        self.commit(basis, move |state| state.apply_traces(transfers)).await.map(drop)
+        self.commit(basis, ApplyTraces(transfers)).await.map(drop)
     }
 }

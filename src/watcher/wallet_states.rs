@@ -8,7 +8,8 @@ use settlewatch_chain::{Anchor, Fault, Priority, Sighting, SnapshotRequest};
 use settlewatch_core::domain::Address;
 
 use super::{Basis, Watcher};
-use crate::engine::State;
+use crate::engine::commands::observations::ApplySnapshots;
+use crate::queries::observer::{observation, snapshot_request};
 
 const MOST_SNAPSHOTS_AHEAD: usize = 1_000;
 
@@ -36,7 +37,7 @@ impl SnapshotsAhead {
 
     /// Stores those whose blocks the observer has reached, unless a reorg has removed the block.
     pub async fn apply_reached(&mut self, watcher: &Watcher, basis: Basis) -> Result<()> {
-        let observed = watcher.engine.view(State::observed_through).await?;
+        let observed = watcher.engine.view(|state| state.observer.through).await?;
         let through = observed.map_or(0, |observed| observed.block).min(basis.proven.number);
         let mut blocks = Vec::from_iter(self.0.values().map(|(at, _)| at.number).filter(|&block| block <= through));
         if blocks.is_empty() {
@@ -46,18 +47,16 @@ impl SnapshotsAhead {
         blocks.dedup();
         let headers = watcher.pool.headers(&blocks, basis.proven).await?;
         let reached = Vec::from_iter(self.0.extract_if(.., |_, (at, _)| at.number <= through));
-        let apply = move |state: &mut State| {
-            for (address, (at, sighting)) in reached {
-                // A balance is carried on by the transfers after it, so none of those may be unread.
-                let known = state.observations().get(&address);
-                let is_followed =
-                    known.is_some_and(|known| !known.is_paused && known.coverage.after_block <= at.number);
-                if is_followed && headers.contains(&at) {
-                    state.apply_snapshot(address, at.number, Some(sighting));
-                }
-            }
+        let addresses = Vec::from_iter(reached.iter().map(|&(address, _)| address));
+        let known = BTreeMap::from_iter(watcher.engine.read().await?.db.observations(&addresses).await?);
+        // A balance is carried on by the transfers after it, so none of those may be unread.
+        let is_valid = |(address, (at, _)): &(Address, (Anchor, Sighting))| {
+            headers.contains(at)
+                && known.get(address).is_some_and(|known| !known.is_paused && known.coverage.after_block <= at.number)
         };
-        watcher.commit(basis, apply).await.map(drop)
+        let valid =
+            reached.into_iter().filter(is_valid).map(|(address, (at, sighting))| (address, at.number, Some(sighting)));
+        watcher.commit(basis, ApplySnapshots(valid.collect())).await.map(drop)
     }
 }
 
@@ -84,11 +83,17 @@ impl Watcher {
 
     /// Takes a snapshot of an observed wallet at the head, without waiting for the observer's round.
     pub(super) async fn snapshot_now(&self, address: Address) -> Result<()> {
-        let plan = |state: &State| state.snapshot_request(address, state.position()?.proven.moment());
-        let Some((basis, Some(request))) = self.plan(plan).await? else { return Ok(()) };
+        let plan = self.plan_from(|state, db| {
+            Box::pin(async move {
+                let known = observation(db, address).await?.zip(state.position);
+                Ok(known
+                    .and_then(|(known, position)| snapshot_request(state, address, &known, position.proven.moment())))
+            })
+        });
+        let Some((basis, Some(request))) = plan.await? else { return Ok(()) };
         // The balance must be taken in step with the transfers, which is the observer's job.
         let request = SnapshotRequest { wants_balance: false, ..request };
         let sighting = self.sight(&request, Priority::Background).await?;
-        self.commit(basis, move |state| state.apply_snapshot(address, request.at.block, sighting)).await.map(drop)
+        self.commit(basis, ApplySnapshots(vec![(address, request.at.block, sighting)])).await.map(drop)
     }
 }

@@ -269,8 +269,39 @@ fn a_standby_is_ready_passes_on_keys_and_streams_and_drops_a_revoked_key() {
     install.run(&["keys", "revoke", "ingest"]).expect_code(0);
     assert_eq!([get(&leader, "/metrics"), get(&standby, "/metrics")], [401, 401]);
 
-    let twice = standby.request(Method::GET, "/v1/orders").header("x-settlewatch-forwarded", "1").bearer_auth(&viewer);
+    let twice = standby.request(Method::GET, "/v1/nodes").header("x-settlewatch-forwarded", "1").bearer_auth(&viewer);
     http::send(twice).problem(503);
+}
+
+#[test]
+fn a_standby_answers_reads_and_matches_without_its_leader() {
+    let Some(Cluster { node, install, .. }) = &Cluster::open() else { return };
+    let (leader, standby, since) = (install.start(), install.start(), node.now());
+    leader.post("/v1/orders", &order("o1", DOLLAR, since));
+    node.transfer(ANN, SHOP, DOLLAR);
+    leader.post("/v1/refunds", &refund("r1", "o1", DOLLAR, node.now()));
+    node.transfer(SHOP, ANN, DOLLAR);
+    node.pass(5);
+    let described =
+        |amount| json!({"order_id": "o1", "destination": hex(ANN), "amount": amount, "since": rfc3339(since)});
+    let questions =
+        json!([{"refund_id": "r1"}, described("1"), with(described("7"), "destination", hex(ANNS_NEW_WALLET))]);
+    let verdicts = |daemon: &Daemon| {
+        let answers = daemon.post("/v1/match", &questions);
+        Vec::from_iter(answers["data"].as_array().unwrap().iter().map(|answer| answer["verdict"].clone()))
+    };
+    let expected = ["found", "found", "not_found"];
+    eventually("the verdicts", || {
+        (verdicts(&leader) == expected).then_some(()).ok_or(format!("{:?}", verdicts(&leader)))
+    });
+
+    leader.process.signal("STOP");
+    assert_eq!(verdicts(&standby), expected);
+    assert_eq!(standby.get("/v1/refunds/r1")["status"], "settled");
+    assert_eq!(ids(&standby.list("/v1/orders")), ["o1"]);
+    // Had any of those waited for the leader, the standby would have taken over by now.
+    assert!(standby.try_get("/metrics").text.contains("settlewatch_leader 0"));
+    leader.process.signal("CONT");
 }
 
 #[test]

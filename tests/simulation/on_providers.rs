@@ -49,7 +49,7 @@ impl Run {
         let blocks = (START_BLOCK + self.began.elapsed().as_millis() as u64 / 200) - self.rig.world().chain.head();
         self.rig.world().chain.mine(blocks);
         let interval = self.rig.workers.watcher.poll_interval();
-        let is_new = self.rig.engine.view(|state| state.has_unstarted_watches()).await.unwrap();
+        let is_new = self.rig.engine.view(|state| state.watches.has_unstarted()).await.unwrap();
         let is_midway = self.rig.status().scanned_block < self.rig.status().head_block;
         if is_new || is_midway || self.polled_at.is_none_or(|at| at.elapsed() >= interval) {
             self.polled_at = Some(Instant::now());
@@ -174,8 +174,8 @@ async fn quiet_month(profiles: &[Profile]) -> (u64, u64) {
     };
     let (before, after) = (totals(&mut run, 90).await, totals(&mut run, MINUTES).await);
     assert_eq!(run.rig.open_alerts(AlertKind::WatcherStalled).await, []);
-    let (watched, has_payer) =
-        run.rig.engine.view(|state| (state.watched().0, state.observations().len() == 1)).await.unwrap();
+    let watched = run.rig.engine.view(|state| state.watches.watched.clone()).await.unwrap();
+    let has_payer = run.rig.engine.read().await.unwrap().db.observed_addresses().await.unwrap().len() == 1;
     let told = run.rig.workers.watcher.pool.calls_per_month(&run.rig.config.chain, &watched, true).unwrap();
     let [calls, taken, units] = [0, 1, 2].map(|at| (after[at] - before[at]) * MINUTES_A_MONTH / MINUTES);
     println!("{}: {calls} calls, of which {taken} were not throttled, put at {told}; {units} units", profiles[0].name);

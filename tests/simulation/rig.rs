@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use settlewatch_chain::{Node, Pool};
-use settlewatch_core::domain::{AlertKind, Order, Refund, RefundBook, Report, Wallet};
+use settlewatch_core::domain::{AlertFilter, AlertKind, Order, Refund, RefundBook, RefundView, Report, Wallet};
+use settlewatch_core::matching::Observation;
 use settlewatch_core::matching::check::{CheckAnswer, CheckRequest};
 use settlewatch_core::testing::{START_BLOCK, address, at, hash, tokens};
 use settlewatch_devchain::{Chain, Tx, USDC};
@@ -12,7 +13,10 @@ use settlewatch_testkit::Scratch;
 use settlewatch_testkit::node::{FaultyNode, Quirks, World};
 
 use crate::config::Config;
+use crate::engine::commands::records::{AddOrders, AddRefunds};
+use crate::engine::commands::wallets::SetWallets;
 use crate::engine::{Engine, Status, differences};
+use crate::queries::observer::observation;
 use crate::testing::TestDatabase;
 use crate::watcher::{Auditor, Backfiller, EscrowReader, Observer, StallMonitor, Watcher};
 
@@ -147,11 +151,8 @@ impl Rig {
     }
 
     pub async fn post(&self, orders: Vec<Order>, refunds: Vec<Refund>, wallets: Vec<Wallet>) {
-        let posted = self.engine.change(move |state| {
-            state.set_wallets(wallets, at(0));
-            state.add_orders(&orders).and_then(|_| state.add_refunds(&refunds))
-        });
-        posted.await.unwrap().unwrap();
+        let records = (AddOrders(orders), AddRefunds(refunds));
+        self.engine.apply((SetWallets { wallets, now: at(0) }, records)).await.unwrap();
     }
 
     /// A node's fault is expected; any other failure is a bug.
@@ -189,6 +190,7 @@ impl Rig {
 
     /// The stored books, which must be those of the stored facts.
     pub async fn report(&self) -> Report {
+        self.engine.settle().await;
         assert_eq!(differences(self.engine.snapshot().await.unwrap(), &self.config), Vec::<String>::new());
         settlewatch_core::matching::reconcile(
             self.engine.snapshot().await.unwrap().into_facts(&self.config.watch),
@@ -200,9 +202,17 @@ impl Rig {
         self.engine.snapshot().await.unwrap().transfers.len()
     }
 
+    pub async fn refund_view(&self, id: &str) -> Option<RefundView> {
+        let (_, stored) = self.engine.read().await.unwrap().db.refunds_named(&[id]).await.unwrap().pop()?;
+        Some(self.config.policy.refund_view(stored.record, stored.book?))
+    }
+
     pub async fn refund(&self, id: &str) -> RefundBook {
-        let id = id.to_owned();
-        self.engine.consult(move |state| state.refund_view(&id)).await.unwrap().unwrap().book
+        self.refund_view(id).await.unwrap().book
+    }
+
+    pub async fn observation(&self, name: &str) -> Option<Observation> {
+        observation(&mut self.engine.read().await.unwrap().db, address(name)).await.unwrap()
     }
 
     /// The check before sending this refund.
@@ -213,6 +223,18 @@ impl Rig {
     }
 
     pub async fn open_alerts(&self, kind: AlertKind) -> Vec<settlewatch_core::domain::Alert> {
-        self.engine.view(|state| state.alerts_of_kind(kind)).await.unwrap()
+        let (mut open, filter) = (
+            Vec::new(),
+            AlertFilter {
+                kind: Some(kind),
+                severity: None,
+                owner: None,
+                counterparty: None,
+                snoozed: None,
+                now: at(0),
+            },
+        );
+        self.engine.read().await.unwrap().db.each_open_alert(&filter, |_, view| open.push(view.alert)).await.unwrap();
+        open
     }
 }

@@ -19,6 +19,7 @@ use super::rig::Worker::{Audit, Backfill, Escrow, Head, Lookups, Observer, Proof
 use super::rig::{Rig, SAFE_LAG};
 use super::stories::{APART, Happening, Plot, contracts, timeline};
 use super::truth::{Blocks, Truth};
+use crate::engine::commands::nominations::Approve;
 
 const WORDINGS: [Option<&str>; 4] = [
     Some("query exceeds max block range"),
@@ -132,7 +133,7 @@ async fn check_on_the_way(rig: &Rig, truth: &mut Truth, refund_ids: &BTreeSet<St
         rig.open_alerts(AlertKind::RefundMissing).await.into_iter().filter_map(|alert| alert.refund_id).collect();
     let newly_missing: Vec<String> = open.difference(missing).cloned().collect();
     *missing = open;
-    let position = rig.engine.view(|state| state.position()).await.unwrap();
+    let position = rig.engine.view(|state| state.position).await.unwrap();
     // Between a reorg and the poll that finds it, the books are rightly those of the old branch.
     let Some(position) =
         position.filter(|position| rig.world().chain.hash(position.proven.number) == position.proven.hash.0)
@@ -142,9 +143,7 @@ async fn check_on_the_way(rig: &Rig, truth: &mut Truth, refund_ids: &BTreeSet<St
     let blocks = Blocks::read(rig).await.unwrap();
 
     for id in newly_missing {
-        let asked = id.clone();
-        let due_at =
-            rig.engine.consult(move |state| state.refund_view(&asked)).await.unwrap().unwrap().refund.due_at.unwrap();
+        let due_at = rig.refund_view(&id).await.unwrap().refund.due_at.unwrap();
         let story = truth.stories.iter().find(|story| story.refund_id == id).unwrap();
         if story.plot.is_some_and(Plot::is_apart) {
             let back =
@@ -271,11 +270,7 @@ async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
                     let (why, nonce, expires_at, signature) = Default::default();
                     let (by, key) = (ConfirmedBy::Approval, Some("second".to_owned()));
                     let approval = Confirmation { by, at: at(rig.now()), key, why, nonce, expires_at, signature };
-                    rig.engine
-                        .change(move |state| state.approve(&Nominator::Refund(id), address, approval))
-                        .await
-                        .unwrap()
-                        .unwrap();
+                    rig.engine.apply(Approve { of: Nominator::Refund(id), address, approval }).await.unwrap();
                 }
                 Happening::Post(orders, refunds, wallets) => {
                     refund_ids.extend(refunds.iter().map(|refund| refund.id.clone()));

@@ -9,7 +9,8 @@ use settlewatch_core::matching::question::{Verdict, judge_refund};
 
 use super::rig::Rig;
 use super::stories::Plot;
-use crate::engine::Freshness;
+use crate::checks::{Freshness, check_refund};
+use crate::engine::Session;
 
 pub struct Known {
     /// `None` for a story that has twins, whose transfers are as good as its own.
@@ -36,7 +37,7 @@ pub struct Blocks(BTreeMap<Hash, u64>, u64);
 
 impl Blocks {
     pub async fn read(rig: &Rig) -> Option<Self> {
-        let proven = rig.engine.view(|state| state.position()).await.unwrap()?.proven;
+        let proven = rig.engine.view(|state| state.position).await.unwrap()?.proven;
         let chain = &rig.world().chain;
         let mined =
             chain.transactions().filter(|(block, _)| *block <= proven.number).map(|(block, tx)| (Hash(tx.hash), block));
@@ -74,10 +75,9 @@ impl Known {
 
 impl Truth {
     pub async fn check_found(&mut self, rig: &Rig, blocks: &Blocks) {
-        let ids = Vec::from_iter(self.stories.iter().map(|story| story.refund_id.clone()));
-        let views = rig.engine.consult(move |state| Vec::from_iter(ids.iter().map(|id| state.refund_view(id))));
         let mut counted: BTreeMap<Hash, Amount> = BTreeMap::new();
-        for (story, view) in self.stories.iter().zip(views.await.unwrap()) {
+        for story in &self.stories {
+            let view = rig.refund_view(&story.refund_id).await;
             let Some(view) = view.filter(|view| judge_refund(view).0 == Verdict::Found) else { continue };
             for part in view.book.matches.iter().filter(|part| part.outcome == Some(Outcome::Received)) {
                 let is_source = |other: &&Known| {
@@ -107,8 +107,11 @@ impl Truth {
             }
             let (order_id, refund_id) = (story.order_id.clone(), Some(story.refund_id.clone()));
             let request = CheckRequest { order_id, refund_id, amount: None, destination: None, reserve: false };
-            let by_the_books = rig.engine.consult(move |state| state.check_refund(&request, &Freshness::Current));
-            if !by_the_books.await.unwrap().is_ok_and(|(answer, _)| answer.reasons.iter().all(is_passing)) {
+            let by_the_books = {
+                let Session { state, db } = &mut rig.engine.read().await.unwrap();
+                check_refund(state, db, &request, &Freshness::Current).await.unwrap()
+            };
+            if !by_the_books.is_ok_and(|checked| checked.answer.reasons.iter().all(is_passing)) {
                 continue;
             }
             let answer = rig.check(&story.order_id, &story.refund_id).await;

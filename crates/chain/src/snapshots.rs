@@ -42,6 +42,7 @@ pub struct SnapshotRequest {
     pub send: Option<(Hash, u64)>,
 }
 
+#[derive(Clone)]
 pub struct Sighting {
     pub snapshot: StateSnapshot,
     pub change: Option<ControlChange>,

@@ -4,12 +4,14 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use settlewatch_core::domain::{Order, Refund, Wallet};
 
-use crate::engine::{Engine, Refusal, State};
+use crate::engine::commands::records::{AddOrders, AddRefunds};
+use crate::engine::commands::wallets::SetWallets;
+use crate::engine::{Change, Command, Engine};
 use crate::store::Store;
 
 const RECORDS_IN_A_CHUNK: usize = 2_000;
 
-/// Holds one kind of record, which is what makes storing it all or nothing.
+/// It is stored whole or not at all.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Batch {
     pub(super) orders: Vec<Order>,
@@ -30,28 +32,8 @@ type Outcome = Result<(), String>;
 impl Batch {
     /// `key` names the caller, who may then not approve the addresses that the file names.
     pub async fn store(self, engine: &Engine, key: Option<String>) -> Result<Outcome> {
-        let outcome = engine.change(|books| self.apply(books.called_by(key))).await?;
+        let outcome = engine.run(key, self).await?.map_err(|refusal| refusal.to_string()).flatten();
         Ok(outcome.map_err(|cause| format!("the records changed while the file was being checked ({cause})")))
-    }
-
-    /// Storing a batch twice is harmless, as it must be if a daemon stops before it has said that it is done.
-    fn apply(self, books: &mut State) -> Outcome {
-        books.recall_wallets(self.wallets.iter().map(|change| change.wallet.address));
-        let is_overtaken = |change: &&WalletChange| {
-            let now = books.parties().wallet(change.wallet.address);
-            now != change.before.as_ref() && now != Some(&change.wallet)
-        };
-        if let Some(change) = self.wallets.iter().find(is_overtaken) {
-            return Err(format!("the wallet {} was replaced", change.wallet.address));
-        }
-        books.add_orders(&self.orders).and_then(|_| books.add_refunds(&self.refunds)).map_err(
-            |refusal| match refusal {
-                Refusal::Conflict(_, error) | Refusal::Invalid(_, error) => error.to_string(),
-                other => format!("{other:?}"),
-            },
-        )?;
-        books.set_wallets(self.wallets.into_iter().map(|change| change.wallet).collect(), crate::clock::now());
-        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -67,6 +49,27 @@ impl Batch {
             wallets: wallets.by_ref().take(RECORDS_IN_A_CHUNK).collect(),
         });
         chunks.take_while(|chunk| !chunk.is_empty())
+    }
+}
+
+/// Storing a batch twice is harmless, as it must be if a daemon stops before it has said that it is done.
+impl Command for Batch {
+    type Output = Outcome;
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<Outcome> {
+        let parties = change.parties(self.wallets.iter().map(|one| one.wallet.address)).await?;
+        let is_overtaken = |one: &&WalletChange| {
+            let now = parties.wallet(one.wallet.address);
+            now != one.before.as_ref() && now != Some(&one.wallet)
+        };
+        if let Some(one) = self.wallets.iter().find(is_overtaken) {
+            return Ok(Err(format!("the wallet {} was replaced", one.wallet.address)));
+        }
+        let wallets = SetWallets {
+            wallets: self.wallets.iter().map(|one| one.wallet.clone()).collect(),
+            now: crate::clock::now(),
+        };
+        ((AddOrders(self.orders.clone()), AddRefunds(self.refunds.clone())), wallets).run(change).await.map(|_| Ok(()))
     }
 }
 

@@ -8,7 +8,7 @@ mod parts;
 mod till;
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use settlewatch_core::domain::{
     Amount, Asset, Order, OrderBook, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff,
 };
@@ -17,7 +17,7 @@ use settlewatch_core::matching::Parties;
 use super::entry::Entry;
 use super::passes::each_row;
 use crate::store::accounting::{Scan, Table};
-use crate::store::{Listing, Reader};
+use crate::store::{FactSeqs, Listing, Reader};
 use order::OrderFacts;
 use till::Till;
 
@@ -28,8 +28,8 @@ pub trait Sink {
     fn entry(&mut self, entry: Entry);
     fn owed(&mut self, owed: Owed);
     fn lost(&mut self, lost: Lost);
-    /// A final transfer, even one between two addresses of ours.
-    fn transfer(&mut self, transfer: &Transfer, parties: &Parties);
+    /// A final transfer, even one between two addresses of ours, and how much of it is in the running totals.
+    fn transfer(&mut self, transfer: &Transfer, summed: Amount);
 }
 
 pub struct Owed {
@@ -55,11 +55,10 @@ struct RefundFacts {
     book: RefundBook,
 }
 
-/// Returns who is who.
-pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
-    let parties = parties(db).await?;
+/// With `only`, it posts just those orders and transfers, the refunded orders, and the orders that have any of those transfers.
+pub async fn post(db: &mut Reader, parties: &Parties, only: Option<FactSeqs>, sink: &mut impl Sink) -> Result<()> {
     let finality = db.position().await?.and_then(|position| position.finality);
-    let mut till = Till::new(&parties);
+    let mut till = Till::new(parties);
     let mut newest = Scan::of(Table::Transfers);
     newest.since = finality.map(|(_, time)| time);
     each_row(db, newest, |transfer: Transfer| {
@@ -76,17 +75,25 @@ pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
             write_offs.entry(made.refund_id.clone()).or_default().push(made);
         }
     }
-    each_row(db, Scan::of(Table::Orders), |(order, book): (Order, OrderBook)| {
+    let (mut orders, mut transfers) = (Scan::of(Table::Orders), Scan::of(Table::Transfers));
+    if let Some(mut only) = only {
+        only.orders.extend(db.order_seqs(Vec::from_iter(refunds.keys().cloned())).await?);
+        only.orders.extend(db.allocated_to(&only.transfers).await?.orders);
+        (orders, transfers) = (orders.only(only.orders), transfers.only(only.transfers));
+    }
+    each_row(db, orders, |(order, book): (Order, OrderBook)| {
         let refunds = refunds.remove(&order.id).unwrap_or_default();
         OrderFacts { order: &order, book: &book, write_offs: &write_offs }.post(&refunds, &mut till, sink);
     })
     .await?;
 
-    let (mut scan, mut legs) = (Scan::of(Table::Transfers), Vec::new());
-    while let page @ [_, ..] = &db.next_page::<Transfer>(&mut scan).await?[..] {
+    let mut legs = Vec::new();
+    while let page @ [_, ..] = &db.next_page::<Transfer>(&mut transfers).await?[..] {
         let mut transfers =
             Vec::from_iter(page.iter().filter(|transfer| !till.unfinal.contains(&transfer.id)).cloned());
-        transfers.iter().for_each(|transfer| sink.transfer(transfer, &parties));
+        transfers
+            .iter()
+            .for_each(|transfer| sink.transfer(transfer, till.summed.remove(&transfer.id).unwrap_or_default()));
         transfers.retain(|transfer| !till.unposted(transfer).is_zero());
         legs.extend(transfers.extract_if(.., |transfer| transfer.is_hop()));
         post_rests(db, &transfers, &mut till, sink).await?;
@@ -96,7 +103,7 @@ pub async fn post(db: &mut Reader, sink: &mut impl Sink) -> Result<Parties> {
     for legs in legs.chunks(LEGS_AT_ONCE) {
         post_rests(db, legs, &mut till, sink).await?;
     }
-    Ok(parties)
+    Ok(())
 }
 
 async fn post_rests(db: &mut Reader, transfers: &[Transfer], till: &mut Till<'_>, sink: &mut impl Sink) -> Result<()> {
@@ -105,17 +112,10 @@ async fn post_rests(db: &mut Reader, transfers: &[Transfer], till: &mut Till<'_>
     Ok(())
 }
 
-async fn parties(db: &mut Reader) -> Result<Parties> {
-    let mut wallets: Vec<Wallet> = Vec::new();
+pub async fn parties(db: &mut Reader) -> Result<Parties> {
+    let (mut parties, mut wallets) = (Parties::default(), Vec::<Wallet>::new());
     each_row(db, Scan::of(Table::Wallets), |wallet| wallets.push(wallet)).await?;
-    let mut parties = Parties::new(&db.watch_list().await?, wallets, []);
-    let mut seen = HashSet::default();
-    each_row(db, Scan::of(Table::Orders), |(order, _): (Order, OrderBook)| {
-        if !order.adopted && seen.insert(order.our_address()) {
-            parties.add_order(&order);
-        }
-    })
-    .await?;
+    parties.extend(db.watch_list().await?, db.all_address_roles().await?, wallets);
     Ok(parties)
 }
 

@@ -129,7 +129,11 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         let memo = format!("{} {id}, in {}", self.by_side("Payment of order", "Purchase"), part.tx_hash);
         let entry = self.entry(format!("payment {} {id}", part.transfer_id), part.timestamp, memo, lines);
         let (flow, trade) = (Some(self.by_side(Flow::Payments, Flow::Purchases)), self.trade(part.amount, false, None));
-        self.sink.entry(Entry { asset: part.asset, flow, trade, ..entry });
+        let is_summed = part.is_final && self.facts.book.simple_payment(self.facts.order).is_some();
+        if is_summed {
+            *self.till.summed.entry(part.transfer_id).or_default() += part.amount;
+        }
+        self.sink.entry(Entry { asset: part.asset, flow, trade, is_summed, ..entry });
     }
 
     /// A claim moves no cash. The channel's deposits and sweeps do, and clear it.

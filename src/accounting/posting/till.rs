@@ -13,6 +13,8 @@ use crate::accounting::entry::{Entry, Flow, Line};
 pub struct Till<'p> {
     parties: &'p Parties,
     pub unfinal: HashSet<TransferId>,
+    /// How much of each transfer is in the running totals.
+    pub summed: HashMap<TransferId, Amount>,
     /// How much of each transfer its records have posted to cash.
     posted: HashMap<TransferId, Amount>,
     /// Stranded money that came back, in transfers that matching allocates to nothing, and when it was first sent.
@@ -21,7 +23,8 @@ pub struct Till<'p> {
 
 impl<'p> Till<'p> {
     pub fn new(parties: &'p Parties) -> Self {
-        Self { parties, unfinal: HashSet::default(), posted: HashMap::default(), returned: HashMap::default() }
+        let (unfinal, summed, posted, returned) = Default::default();
+        Self { parties, unfinal, summed, posted, returned }
     }
 
     fn crossing(&self, from: Address, to: Address) -> Option<Direction> {

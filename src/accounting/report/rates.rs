@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use settlewatch_core::domain::{Net, Side};
+use settlewatch_core::domain::{Amount, Net, Side};
 
 use super::{ReasonTotal, RefundRate};
 use crate::accounting::entry::Trade;
@@ -16,7 +16,11 @@ pub struct Sum(pub u64, pub Net);
 
 impl Sum {
     pub fn add(&mut self, amount: impl Into<Net>) {
-        *self = Self(self.0 + 1, self.1 + amount.into());
+        self.add_many(1, amount.into());
+    }
+
+    pub fn add_many(&mut self, count: u64, amount: Net) {
+        *self = Self(self.0 + count, self.1 + amount);
     }
 }
 
@@ -35,7 +39,7 @@ impl<K> Default for Rates<K> {
     }
 }
 
-impl<K: Ord> Rates<K> {
+impl<K: Copy + Ord> Rates<K> {
     pub fn add(&mut self, key: K, trade: &Trade) {
         let group = self.0.entry((trade.side, key)).or_default();
         if trade.is_refund {
@@ -44,6 +48,16 @@ impl<K: Ord> Rates<K> {
         } else {
             group.paid.add(trade.amount);
         }
+    }
+
+    pub fn add_paid(&mut self, side: Side, key: K, count: u64, amount: Amount) {
+        self.0.entry((side, key)).or_default().paid.add_many(count, amount.into());
+    }
+
+    pub fn most_refunded(&self, most: usize) -> Vec<K> {
+        let mut refunded = Vec::from_iter(self.0.iter().filter(|(_, group)| group.refunded.0 > 0));
+        refunded.sort_by_key(|(_, group)| Reverse(group.refunded.1));
+        refunded.into_iter().take(most).map(|(&(_, key), _)| key).collect()
     }
 
     /// Sales first, then by key.

@@ -12,10 +12,11 @@ use super::{
     AccountTotal, Adjustment, Adjustments, AssetReport, CounterpartyRate, FlowTotal, Losses, MonthReport, OwedByAge,
     WeekRate,
 };
-use crate::accounting::entry::{Entry, Flow};
+use crate::accounting::entry::{Entry, Flow, Line};
 use crate::accounting::posting::{Lost, Owed};
 use crate::accounting::tie::{ChainBalances, Tie};
 use crate::config::accounting::BooksConfig;
+use crate::store::accounting::PaymentTotal;
 
 const MAX_LISTED: usize = 100;
 /// The last day of each age, and its name.
@@ -64,6 +65,12 @@ impl Accounts {
     }
 }
 
+/// Its Monday, or the month's first day.
+fn week_of(time: Timestamp, month: Month, books: &BooksConfig) -> Date {
+    let day = month.day_of(time, &books.time_zone);
+    day.saturating_sub(jiff::Span::new().days(day.weekday().to_monday_zero_offset())).max(month.first_day())
+}
+
 impl MonthTotals {
     pub fn new(month: Month, period: Range<Timestamp>, as_of: Option<Timestamp>, books: &BooksConfig) -> Self {
         Self { month, period, as_of, books: books.clone(), assets: BTreeMap::new() }
@@ -90,11 +97,45 @@ impl MonthTotals {
         totals.paid_by_guarantors +=
             entry.lines.iter().filter(|line| line.account == Account::Guarantor).map(|line| -line.amount).sum();
         if let Some(trade) = &entry.trade {
-            let day = self.month.day_of(entry.at, &self.books.time_zone);
-            let monday = day.saturating_sub(jiff::Span::new().days(day.weekday().to_monday_zero_offset()));
-            totals.weeks.add(monday.max(self.month.first_day()), trade);
+            totals.weeks.add(week_of(entry.at, self.month, &self.books), trade);
             totals.counterparties.add(trade.counterparty, trade);
         }
+    }
+
+    /// As if each of them had been added as an entry, but for their counterparties.
+    pub fn add_payments(&mut self, &PaymentTotal { at, side, asset, count, amount, tax, fees, .. }: &PaymentTotal) {
+        let (flow, accounts) = match side {
+            Side::Sale => (Flow::Payments, [Account::Sales, Account::SalesTax, Account::FeeIncome]),
+            Side::Purchase => (Flow::Purchases, [Account::Purchases, Account::PurchaseTax, Account::Purchases]),
+        };
+        let credits = accounts
+            .into_iter()
+            .zip([amount - tax - fees, tax, fees])
+            .map(|(account, share)| Line::credit(account, share));
+        let lines = credits
+            .chain([Line::debit(Account::cash(asset), amount)])
+            .map(|line| if side == Side::Sale { line } else { line.reversed() });
+        let (entry, totals) = (
+            Entry::new(String::new(), at, asset, String::new(), lines.collect()),
+            self.assets.entry(asset).or_default(),
+        );
+        totals.accounts.add(&entry);
+        totals.flows.entry(flow).or_default().add_many(count, entry.cash());
+        totals.weeks.add_paid(side, week_of(at, self.month, &self.books), count, amount);
+    }
+
+    /// Those that the report will list, on either side.
+    pub fn most_refunded(&self) -> Vec<Address> {
+        self.assets.values().flat_map(|totals| totals.counterparties.most_refunded(MAX_LISTED)).flatten().collect()
+    }
+
+    pub fn add_counterpartys_payments(&mut self, total: &PaymentTotal) {
+        self.assets.entry(total.asset).or_default().counterparties.add_paid(
+            total.side,
+            Some(total.party),
+            total.count,
+            total.amount,
+        );
     }
 
     pub fn add_owed(&mut self, owed: &Owed) {

@@ -71,7 +71,7 @@ pub async fn import(
         _ if is_preview == Some(true) => {}
         Some(batch) => {
             let refused = |cause| Problem::new(StatusCode::CONFLICT, format!("nothing was stored: {cause}"));
-            batch.store(&context.engine, key).await?.map_err(refused)?;
+            batch.store(context.engine()?, key).await?.map_err(refused)?;
             summary.stored = true;
         }
         None => {

@@ -20,7 +20,7 @@ use crate::api::{Answer, Context, Problem, Shared};
 
 impl Context {
     fn bookkeeper(&self, patience: Duration) -> Bookkeeper<'_> {
-        Bookkeeper { config: &self.config, store: &self.store, pool: &self.watcher.pool, patience }
+        Bookkeeper { config: &self.config, store: &self.store, pool: &self.pool, patience }
     }
 }
 

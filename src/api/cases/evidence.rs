@@ -14,6 +14,7 @@ use crate::api::lists::{Id, MAX_LIMIT, Params};
 use crate::api::wallets::wallet_history;
 use crate::api::{Answer, Context, Problem, Shared};
 use crate::evidence::{CitedTransfer, Evidence, MAX_OF_EACH, VERSION, WalletHistory, page};
+use crate::queries::escrow_legs;
 use crate::store::{Filter, Listed, Listing, Reader, Ruling};
 
 const MAX_WALLETS: usize = 20;
@@ -42,7 +43,7 @@ async fn gather(context: &Context, id: &str) -> Answer<Evidence> {
     let (order, book) = reader.one(Listing::Orders, id).await?.ok_or_else(|| Problem::not_found("order", id))?;
     let order = context.config.policy.order_view(order, book);
     let mut refunds = refunds_of(context, &mut reader, id).await?;
-    let mut transfers = cited_transfers(context, &mut reader, &order, &refunds).await?;
+    let mut transfers = cited_transfers(&mut reader, &order, &refunds).await?;
 
     // The refunds of an adopted order pass to the recorded one that takes its payment.
     let recorded = refunds.len();
@@ -51,7 +52,7 @@ async fn gather(context: &Context, id: &str) -> Answer<Evidence> {
         refunds.extend(theirs.into_iter().filter(|view| view.book.taken_over_by.as_deref() == Some(id)));
     }
     if refunds.len() > recorded {
-        transfers = cited_transfers(context, &mut reader, &order, &refunds).await?;
+        transfers = cited_transfers(&mut reader, &order, &refunds).await?;
     }
     let mut write_offs = Vec::new();
     for owner in refunds.iter().map(|view| &*view.refund.order_id).chain([id]).collect::<BTreeSet<_>>() {
@@ -64,7 +65,7 @@ async fn gather(context: &Context, id: &str) -> Answer<Evidence> {
     let wallets = counterparties(&order, &refunds).into_iter().map(|address| cited_wallet(context, address, id));
     let evidence = Evidence {
         version: VERSION,
-        chain_id: context.watcher.config.network.chain_id,
+        chain_id: context.config.chain.network.chain_id,
         issued_at: crate::clock::now(),
         as_of,
         receipt: None,
@@ -95,12 +96,7 @@ async fn refunds_of(context: &Context, reader: &mut Reader, id: &str) -> Answer<
     Ok(rows.into_iter().map(|(refund, book)| context.config.policy.refund_view(refund, book)).collect())
 }
 
-async fn cited_transfers(
-    context: &Context,
-    reader: &mut Reader,
-    order: &OrderView,
-    refunds: &[RefundView],
-) -> Answer<Vec<CitedTransfer>> {
+async fn cited_transfers(reader: &mut Reader, order: &OrderView, refunds: &[RefundView]) -> Answer<Vec<CitedTransfer>> {
     let of_refunds = refunds.iter().flat_map(|view| &view.book.matches);
     let mut matched = BTreeMap::<TransferId, Amount>::new();
     for part in order.book.matches.iter().chain(&order.book.undeclared_refunds).chain(of_refunds) {
@@ -108,19 +104,16 @@ async fn cited_transfers(
         part.legs.iter().for_each(|leg| _ = matched.entry(leg.transfer_id).or_default());
     }
     if let Some(escrow) = &order.book.escrow {
-        let payment = escrow.terms.payment;
-        let legs = context.engine.consult(move |books| {
-            books.recall_escrows([payment]);
-            Vec::from_iter(books.escrow_legs(payment).map(|leg| leg.id))
-        });
-        legs.await?.into_iter().for_each(|leg| _ = matched.entry(leg).or_default());
+        escrow_legs(reader, [escrow.terms.payment])
+            .await?
+            .into_iter()
+            .for_each(|leg| _ = matched.entry(leg.id).or_default());
     }
     if matched.len() > MAX_OF_EACH {
         return Err(too_many("transfers"));
     }
     let mut cited = Vec::new();
     for (id, amount) in matched {
-        // A leg may be newer than the reader's view of the books.
         let transfer: Option<Transfer> = reader.one(Listing::Transfers, id).await?;
         cited.extend(transfer.map(|transfer| CitedTransfer { remainder: transfer.amount - amount, transfer }));
     }
@@ -160,7 +153,7 @@ fn counterparties(view: &OrderView, refunds: &[RefundView]) -> Vec<Address> {
 }
 
 async fn cited_wallet(context: &Context, address: Address, order_id: &str) -> Answer<Option<WalletHistory>> {
-    let Some(mut report) = context.watcher.wallet_report(address).await? else { return Ok(None) };
+    let Some(mut report) = context.watcher()?.wallet_report(address).await? else { return Ok(None) };
     // The package goes to outsiders, and other orders are not their business.
     report.stranded.retain(|money| money.order_id == order_id);
     Ok(Some(WalletHistory { report, history: wallet_history(context, address).await? }))

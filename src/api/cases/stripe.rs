@@ -46,7 +46,7 @@ pub async fn receive(State(context): Shared, request: Request) -> Answer<Json<St
     let event = serde_json::from_slice(&body)
         .map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))?;
 
-    let news = match event::read(event, context.watcher.config.network)? {
+    let news = match event::read(event, context.config.chain.network)? {
         News::Of(news) => news,
         News::Ignored(reason) => {
             let result = StripeResult::Ignored;
@@ -56,7 +56,8 @@ pub async fn receive(State(context): Shared, request: Request) -> Answer<Json<St
     let order_id = Some(news.charge_id().to_owned());
     let refund_id = matches!(news, Object::Refund(_)).then(|| news.id().to_owned());
     // On a task of its own, so that a caller who hangs up cannot leave it half done.
-    let taking = tokio::spawn(async move { take(&context.watcher, &context.store, news).await });
+    let watcher = context.watcher()?.clone();
+    let taking = tokio::spawn(async move { take(&watcher, &context.store, news).await });
     let result = match taking.await.map_err(anyhow::Error::from)?? {
         Outcome::Recorded => StripeResult::Recorded,
         Outcome::AwaitsCharge => StripeResult::Waiting,

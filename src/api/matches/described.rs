@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use settlewatch_core::domain::{Address, Order, Rule, Scope, Timestamp, Transfer};
 use settlewatch_core::health::Moment;
-use settlewatch_core::matching::Parties;
 use settlewatch_core::matching::question::{Checks, Description, TransferFacts, Verdict};
+use settlewatch_core::matching::reach::Span;
+use settlewatch_core::matching::{Coverage, Evidence, Examiner, Parties};
 
 use super::{MAX_SHOWN, MatchAnswer, clock};
 use crate::api::transfers::{TransferView, views, views_of};
 use crate::api::{Answer, Context};
-use crate::engine::{Ahead, State as Books};
+use crate::engine::{KnownParties, State, observed};
+use crate::queries::observer::has_recent_snapshot;
+use crate::queries::wallets::{lookalikes, origins, was_at_risk};
 use crate::store::{Filter, Listing, Position};
 
 /// With more transfers to the destination than this in the period, only the newest are looked at.
@@ -19,22 +22,30 @@ const MAX_EXAMINED: usize = 2_000;
 const MAX_TRACED: usize = 100;
 
 /// Whether every transfer that could fit has been read.
-fn is_scanned(books: &Books, asked: &Description, order: Option<&Order>) -> bool {
-    let (Some(since), Some(position)) = (asked.since, books.position()) else { return false };
-    let has = |address: Address, scope| {
-        books.coverage().get(&address).is_some_and(|read| read.scope >= scope && read.reaches(since))
+async fn is_scanned(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<bool> {
+    let Some(since) = asked.since else { return Ok(false) };
+    let sender = asked.sender.or(order.map(|order| order.payee));
+    let reaches = |read: Option<&Coverage>, scope| read.is_some_and(|read| read.scope >= scope && read.reaches(since));
+    let mut db = context.store.reader().await?;
+    let is_reached = db.position().await?.is_some_and(|position| {
+        position.proven.number >= position.head && asked.until.unwrap_or(since).whole_second() <= position.proven.time
+    });
+    if !is_reached || db.may_hide_a_refund(None).await? {
+        return Ok(false);
+    }
+    let coverage = db.coverage_of(&Vec::from_iter(sender.into_iter().chain([asked.destination]))).await?;
+    drop(db);
+    if reaches(coverage.get(&asked.destination), Scope::All) {
+        return Ok(true);
+    }
+    let has_ours = |state: &State| {
+        let (ours, coverage) = (&state.watches.always, &state.watches.coverage);
+        !ours.is_empty() && ours.keys().all(|address| reaches(coverage.get(address), Scope::Outgoing))
     };
-    let has_senders = match asked.sender.or(order.map(|order| order.payee)) {
-        Some(sender) => has(sender, Scope::Outgoing),
-        None => {
-            let mut ours = books.parties().always_watched().peekable();
-            ours.peek().is_some() && ours.all(|address| has(address, Scope::Outgoing))
-        }
-    };
-    let is_reached = !books.may_hide_a_refund()
-        && position.proven.number >= position.head
-        && asked.until.unwrap_or(since).whole_second() <= position.proven.time;
-    is_reached && (has(asked.destination, Scope::All) || has_senders)
+    match sender {
+        Some(sender) => Ok(reaches(coverage.get(&sender), Scope::Outgoing)),
+        None => Ok(context.engine()?.view(has_ours).await?),
+    }
 }
 
 /// What is near enough to be shown, nearest first.
@@ -42,73 +53,89 @@ struct Search {
     near: Vec<(Checks, TransferView)>,
     /// Whether those were all, where that does not depend on what has been scanned.
     is_whole: Option<bool>,
-    /// Set if only inference can say whether the nearest reached somebody: when its wallet first paid.
-    paid_at: Option<Timestamp>,
-    lookalikes: BTreeSet<Address>,
+    position: Option<Position>,
+    parties: KnownParties,
 }
 
-async fn search(
-    context: &Context,
-    (asked, order): (&Description, Option<&Order>),
-    addresses: BTreeSet<Address>,
-    position: Option<Position>,
-) -> Answer<Search> {
-    let (transfers, is_whole) = candidates(context, asked, addresses, position).await?;
+async fn search(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<Search> {
+    let (transfers, is_whole, position) = candidates(context, asked).await?;
     let legs = legs_of(context, &transfers).await?;
     let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
-    let (ahead, asked, order) = (Ahead::of_wallet(asked.destination), asked.clone(), order.cloned());
-    let checked = context.engine.consult_with(ahead, move |books| {
-        books.recall_wallets(transfers.iter().map(|view| view.transfer.to));
-        let origins = books.origins(&legs);
-        let check = |view: TransferView| {
-            let origin = origins.get(&view.transfer.id).copied();
-            let facts = facts(books.parties(), &asked, order.as_ref(), &view, origin);
-            Some((asked.check(asset, &view.transfer, &facts)?, view))
-        };
-        let mut near = Vec::from_iter(transfers.into_iter().filter_map(check));
-        near.sort_by_key(|(checks, _)| (checks.failures(), !checks.amount, !checks.confirmation));
-        near.truncate(MAX_SHOWN);
-        let paid_at = near.first().and_then(|(_, best)| books.first_paid_if_inferred(&best.transfer));
-        Search { near, is_whole, paid_at, lookalikes: books.lookalikes(asked.destination) }
-    });
-    Ok(checked.await?)
+    let (mut db, settings) = (context.store.autocommit_reader().await?, &context.settings);
+    let origins = origins(&mut db, settings, &legs).await?;
+    let senders = transfers
+        .iter()
+        .flat_map(|view| view.allocations.iter().filter_map(|part| part.origin))
+        .chain(origins.values().copied());
+    let addresses = transfers.iter().flat_map(|view| [view.transfer.from, view.transfer.to]).chain(senders);
+    let parties = KnownParties::of(&mut db, settings, Vec::from_iter(addresses)).await?;
+    let check = |view: TransferView| {
+        let facts = facts(&parties, asked, order, &view, origins.get(&view.transfer.id).copied());
+        Some((asked.check(asset, &view.transfer, &facts)?, view))
+    };
+    let mut near = Vec::from_iter(transfers.into_iter().filter_map(check));
+    near.sort_by_key(|(checks, _)| (checks.failures(), !checks.amount, !checks.confirmation));
+    near.truncate(MAX_SHOWN);
+    Ok(Search { near, is_whole, position, parties })
+}
+
+/// Whether only inference says that the transfer may have reached nobody. `None` if its wallet cannot be read in time.
+async fn is_at_risk(
+    context: &Context,
+    sent: &Transfer,
+    parties: &mut KnownParties,
+    position: Option<Position>,
+) -> Answer<Option<bool>> {
+    let (to, policy, mut db) = (sent.to, &context.config.policy, context.store.autocommit_reader().await?);
+    if !policy.wallets.infer || parties.is_stale(to, sent.timestamp) || !db.cleared(&[sent.id]).await?.is_empty() {
+        return Ok(Some(false));
+    }
+    let mut evidence = Evidence { observed: db.setting("observed").await?, ..Evidence::default() };
+    let bearing = observed::load(&mut db, &mut evidence, &[to]).await?;
+    parties.load(&mut db, &context.settings, bearing).await?;
+    drop(db);
+    let (known, at) =
+        (evidence.wallets.get(&to), Moment { block: sent.block_number.unwrap_or(0), time: sent.timestamp });
+    let paid_at = known.and_then(|known| known.paid).map_or(at.time, |paid| paid.time.min(at.time));
+    match (
+        has_recent_snapshot(known, position),
+        was_at_risk(&Examiner::new(parties, &evidence, policy), to, paid_at, at),
+    ) {
+        (true, Ok(verdict)) => Ok(verdict),
+        (false, _) if !context.watcher()?.refresh_snapshot(to).await? => Ok(None),
+        _ => Ok(context.watcher()?.was_at_risk(to, paid_at, at).await?),
+    }
 }
 
 pub async fn about_description(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<MatchAnswer> {
-    let first_look = context.engine.view(|books| (is_scanned(books, asked, order), books.position()));
-    let (is_scanned, position) = first_look.await?;
-    let mut found = search(context, (asked, order), BTreeSet::new(), position).await?;
-    if found.lookalikes.len() > 1 && asked.tx_hash.is_none() {
-        found = search(context, (asked, order), found.lookalikes, position).await?;
+    let mut found = search(context, asked, order).await?;
+    let was_there = found.near.first().is_some_and(|(checks, _)| checks.verdict() != Verdict::Mismatch);
+    // A search proves absence only if it comes after the scan.
+    let is_scanned = found.is_whole.is_none() && !was_there && is_scanned(context, asked, order).await?;
+    if is_scanned {
+        found = search(context, asked, order).await?;
     }
-    let Search { mut near, is_whole, paid_at, .. } = found;
+    let Search { mut near, is_whole, position, mut parties } = found;
     let mut is_wallet_unread = false;
     if let Some((checks, best)) = near.first_mut().filter(|(checks, _)| checks.verdict() == Verdict::Found) {
-        let was_at_risk = match paid_at {
-            Some(paid_at) => {
-                context
-                    .watcher
-                    .was_at_risk(
-                        best.transfer.to,
-                        paid_at,
-                        Moment { block: best.transfer.block_number.unwrap_or(0), time: best.transfer.timestamp },
-                    )
-                    .await?
-            }
-            None => Some(false),
-        };
+        let was_at_risk = is_at_risk(context, &best.transfer, &mut parties, position).await?;
         checks.staleness = was_at_risk != Some(true);
         is_wallet_unread = was_at_risk.is_none();
-        checks.confirmation = !is_wallet_unread && is_on_chain(context, &best.transfer, position).await?;
+        // A refund's match is final only once a header has vouched for its block.
+        let is_vouched_for = best.allocations.iter().any(|part| part.outcome.is_some() && part.is_final);
+        checks.confirmation =
+            !is_wallet_unread && (is_vouched_for || is_on_chain(context, &best.transfer, position).await?);
     }
 
-    let is_searched = is_whole.unwrap_or(is_scanned);
     let checks = near.first().map(|(checks, _)| *checks);
     let verdict = match checks.map(|checks| checks.verdict()) {
         _ if is_wallet_unread => Verdict::Unknown,
         Some(verdict @ (Verdict::Found | Verdict::Confirming)) => verdict,
         // The right transfer may be among those not read.
-        _ if !is_searched => Verdict::Unknown,
+        _ if is_whole == Some(false) => Verdict::Unknown,
+        _ if is_whole.is_none() && !is_scanned && !(was_there && self::is_scanned(context, asked, order).await?) => {
+            Verdict::Unknown
+        }
         verdict => verdict.unwrap_or(Verdict::NotFound),
     };
     Ok(MatchAnswer {
@@ -140,33 +167,36 @@ async fn legs_of(context: &Context, views: &[TransferView]) -> Answer<Vec<Transf
 async fn candidates(
     context: &Context,
     asked: &Description,
-    addresses: impl IntoIterator<Item = Address>,
-    position: Option<Position>,
-) -> Answer<(Vec<TransferView>, Option<bool>)> {
+) -> Answer<(Vec<TransferView>, Option<bool>, Option<Position>)> {
     let mut reader = context.store.autocommit_reader().await?;
     let Some(hash) = asked.tx_hash else {
-        let mut transfers = Vec::new();
-        for address in addresses.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<BTreeSet<_>>() {
-            let (since, until) = (asked.since.unwrap_or(Timestamp::MIN), asked.until.unwrap_or(Timestamp::MAX));
+        let (mut transfers, mut position) = (Vec::new(), None);
+        let (since, until) = (asked.since.unwrap_or(Timestamp::MIN), asked.until.unwrap_or(Timestamp::MAX));
+        let alike = BTreeSet::from_iter(
+            lookalikes(&mut reader, asked.destination, Span::of(since.whole_second(), until)).await?,
+        );
+        for address in alike.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<BTreeSet<_>>() {
             let facts = reader.transfers_to(address, since, until, MAX_EXAMINED).await?;
+            position = position.or(facts.position);
             transfers.extend(views_of(&mut reader, facts).await?);
         }
         let is_cut = transfers.len() >= MAX_EXAMINED;
-        return Ok((transfers, is_cut.then_some(false)));
+        return Ok((transfers, is_cut.then_some(false), position));
     };
+    let position = reader.position().await?;
     let mut transfers: Vec<Transfer> =
         reader.page(Listing::Transfers, &[Filter::on(&["tx_hash"], Some(hash))], 0, MAX_EXAMINED).await?.rows;
     drop(reader);
     let mut is_whole = transfers.iter().any(|transfer| transfer.to == asked.destination);
     // The transaction may touch no watched address, so only a node can say what it holds.
     if let Some(position) = position.filter(|_| !is_whole)
-        && let Ok(found) = context.watcher.transaction_at_head(hash).await
+        && let Ok(found) = context.watcher()?.transaction_at_head(hash).await
     {
         is_whole = found.is_some() || position.proven.number >= position.head;
         transfers = found.map_or(transfers, |(_, all)| all);
     }
     transfers.retain(|transfer| asked.is_in_period(transfer));
-    Ok((views(&mut context.store.autocommit_reader().await?, transfers).await?, Some(is_whole)))
+    Ok((views(&mut context.store.autocommit_reader().await?, transfers).await?, Some(is_whole), position))
 }
 
 /// `origin` is where the money started, if contracts passed it on.
@@ -210,5 +240,5 @@ async fn is_on_chain(context: &Context, transfer: &Transfer, position: Option<Po
     };
     let is_checked = context.store.autocommit_reader().await?.is_checked(hash).await?;
     Ok(is_checked
-        || context.watcher.pool.headers(&[number], position.proven).await.is_ok_and(|headers| headers[0].hash == hash))
+        || context.pool.headers(&[number], position.proven).await.is_ok_and(|headers| headers[0].hash == hash))
 }

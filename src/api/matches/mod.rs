@@ -19,6 +19,7 @@ use super::lists::Params;
 use super::records::stored;
 use super::transfers::{TransferView, views_of};
 use super::{Answer, Context, Problem, Shared};
+use crate::queries::observer::{has_recent_snapshot, observation};
 use crate::store::{Listing, Position, RefundFacts};
 use described::about_description;
 
@@ -71,7 +72,7 @@ enum MatchResponse {
 pub async fn ask(State(context): Shared, params: Params, body: Body) -> Answer<Response> {
     params.allow(&["wait"])?;
     let wait = params.read("wait", waiting::length)?.unwrap_or_default();
-    let (questions, is_array) = body.records::<Question>(context.watcher.config.network)?;
+    let (questions, is_array) = body.records::<Question>(context.config.chain.network)?;
     if questions.len() > MAX_QUESTIONS {
         let detail = format!("a batch has a limit of {MAX_QUESTIONS} questions");
         return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
@@ -122,27 +123,31 @@ fn clock(position: Option<Position>) -> Option<Timestamp> {
 
 /// Until a refund is cleared, `found` also needs a recent snapshot of its wallet, which may have been blacklisted.
 async fn about_refund(context: &Context, id: &str) -> Answer<Option<MatchAnswer>> {
-    let (answer, policy) = (by_its_book(context, id).await?, &context.config.policy);
-    let Some(found) = answer.as_ref().filter(|answer| answer.verdict == Verdict::Found && policy.wallets.infer) else {
-        return Ok(answer);
-    };
-    let is_young = |view: &&TransferView| Some(view.transfer.timestamp + policy.refund_window) > found.as_of;
-    let (before, mut is_known) = (context.engine.status().borrow().last_event, true);
-    for wallet in BTreeSet::from_iter(found.transfers.iter().filter(is_young).map(|view| view.transfer.to)) {
-        is_known &= context.watcher.refresh_snapshot(wallet).await?;
+    let Some((answer, position)) = by_its_book(context, id).await? else { return Ok(None) };
+    let policy = &context.config.policy;
+    if answer.verdict != Verdict::Found || !policy.wallets.infer {
+        return Ok(Some(answer));
     }
-    match is_known {
-        false => Ok(answer.map(|answer| MatchAnswer { verdict: Verdict::Unknown, ..answer })),
-        true if context.engine.status().borrow().last_event == before => Ok(answer),
-        true => by_its_book(context, id).await,
+    let is_young = |view: &&TransferView| Some(view.transfer.timestamp + policy.refund_window) > answer.as_of;
+    let young = BTreeSet::from_iter(answer.transfers.iter().filter(is_young).map(|view| view.transfer.to));
+    if young.is_empty() {
+        return Ok(Some(answer));
     }
+    for wallet in young {
+        let known = observation(&mut context.store.autocommit_reader().await?, wallet).await?;
+        if !has_recent_snapshot(known.as_ref(), position) && !context.watcher()?.refresh_snapshot(wallet).await? {
+            return Ok(Some(MatchAnswer { verdict: Verdict::Unknown, ..answer }));
+        }
+    }
+    // A snapshot may have come after the book was read.
+    Ok(by_its_book(context, id).await?.map(|(answer, _)| answer))
 }
 
-async fn by_its_book(context: &Context, id: &str) -> Answer<Option<MatchAnswer>> {
+async fn by_its_book(context: &Context, id: &str) -> Answer<Option<(MatchAnswer, Option<Position>)>> {
     let mut reader = context.store.autocommit_reader().await?;
     let mut facts = reader.refund_facts(id, MAX_SHOWN).await?;
-    // Whether its claim has been looked up must be read at the same moment as its book.
-    if facts.as_ref().is_some_and(|facts| facts.refund.tx_hash.is_some() && facts.matched.transfers.is_empty()) {
+    // What has yet to be read must be known as of the same moment as the book.
+    if facts.as_ref().is_some_and(|facts| facts.matched.transfers.is_empty()) {
         drop(reader);
         reader = context.store.reader().await?;
         facts = reader.refund_facts(id, MAX_SHOWN).await?;
@@ -151,10 +156,10 @@ async fn by_its_book(context: &Context, id: &str) -> Answer<Option<MatchAnswer>>
     let (view, position) = (context.config.policy.refund_view(refund, book), matched.position);
     let (mut verdict, checks) = judge_refund(&view);
     // After downtime, a refund may sit in blocks that have yet to be read, or in a claim yet to be looked up.
-    let is_current = position.is_some_and(|position| position.proven.number >= position.head)
-        && !context.engine.status().borrow().is_tracing;
-    if verdict == Verdict::NotFound && (!is_current || reader.lacks_receipt(view.refund.tx_hash).await?) {
+    let is_behind = position.is_none_or(|position| position.proven.number < position.head);
+    if verdict == Verdict::NotFound && (is_behind || reader.may_hide_a_refund(view.refund.tx_hash).await?) {
         verdict = Verdict::Unknown;
     }
-    Ok(Some(MatchAnswer { verdict, checks, transfers: views_of(&mut reader, matched).await?, as_of: clock(position) }))
+    let transfers = views_of(&mut reader, matched).await?;
+    Ok(Some((MatchAnswer { verdict, checks, transfers, as_of: clock(position) }, position)))
 }

@@ -34,8 +34,8 @@ fn ends_the_wait(first: Verdict, now: Verdict) -> bool {
 pub async fn answers(batch: &Batch<'_>, wait: Duration) -> Answer<Vec<MatchAnswer>> {
     let deadline = Instant::now() + wait;
     // Before the first look, so that no commit falls between the two.
-    let mut commits = batch.context.engine.status();
-    let watcher = &batch.context.watcher;
+    let mut commits = batch.context.engine()?.status();
+    let watcher = batch.context.watcher()?;
     if !wait.is_zero() {
         // What has not been read by then leaves the verdict open, and the wait goes on.
         _ = timeout_at(deadline, watcher.read_up_to_head()).await;

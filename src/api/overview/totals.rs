@@ -66,16 +66,16 @@ fn days_until(last: Timestamp, count: usize, zone: &TimeZone) -> Option<Vec<(Dat
 #[utoipa::path(get, path = "/v1/totals", operation_id = "get_totals", params(("asset" = Option<String>, Query, description = "USDC by default"), ("days" = Option<usize>, Query, description = "From 1 to 366; 30 by default"), ("time_zone" = Option<String>, Query, description = "An IANA name; UTC by default")), responses((status = 200, body = TotalsView)))]
 pub async fn totals(State(context): Shared, params: Params) -> Answer<Json<TotalsView>> {
     params.allow(&["asset", "days", "time_zone"])?;
-    let asset = params.read("asset", |text| context.watcher.config.network.asset(text))?.unwrap_or_default();
+    let asset = params.read("asset", |text| context.config.chain.network.asset(text))?.unwrap_or_default();
     let count = params.read("days", |text| {
         text.parse().ok().filter(|days| (1..=MAX_DAYS).contains(days)).ok_or(format!("must be from 1 to {MAX_DAYS}"))
     })?;
     let zone = params.read("time_zone", time_zone)?;
-    let last = context.engine.status().borrow().scanned_at.unwrap_or_else(crate::clock::now);
+    let last = context.engine()?.status().borrow().scanned_at.unwrap_or_else(crate::clock::now);
     let days = days_until(last, count.unwrap_or(DEFAULT_DAYS), &zone.unwrap_or(TimeZone::UTC)).unwrap_or_default();
 
-    let view = context.engine.view(|books| {
-        let totals = books.totals();
+    let view = context.engine()?.view(|books| {
+        let totals = &books.totals;
         let periods: Vec<_> =
             days.into_iter().map(|(date, time)| (date, totals.activity.during(asset, time))).collect();
         let class = |class| RefundTimeClass {

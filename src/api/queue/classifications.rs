@@ -12,6 +12,7 @@ use crate::api::body::Body;
 use crate::api::lists::{Id, List, Params};
 use crate::api::transfers::views;
 use crate::api::{Answer, Problem, Shared};
+use crate::engine::commands::queue::{Classify, UndoClassification};
 use crate::store::Listing;
 
 #[derive(ToSchema)]
@@ -40,7 +41,7 @@ pub async fn create(
             return Err(Problem::field(StatusCode::CONFLICT, FieldError::new("transfer_id", cause), None));
         }
     }
-    let made = context.engine.change(move |books| books.classify(rule, by)).await?;
+    let made = context.engine()?.run(by.key.clone(), Classify(rule, by)).await?;
     Ok((StatusCode::CREATED, Json(made.map_err(|refusal| Problem::refused(refusal, false))?)))
 }
 
@@ -65,5 +66,5 @@ pub async fn undo(
 ) -> Answer<Json<Classification>> {
     let by = Reason::read(&body.object(Reason::FIELDS)?, caller)?;
     let unknown = Problem::not_found("classification", &id);
-    context.engine.change(move |books| books.undo_classification(&id, by)).await?.map(Json).ok_or(unknown)
+    context.engine()?.run(by.key.clone(), UndoClassification(id, by)).await?.map(Json).or(Err(unknown))
 }

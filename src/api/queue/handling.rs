@@ -11,7 +11,7 @@ use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, List, MAX_LIMIT};
 use crate::api::{Answer, Context, Problem, Shared};
-use crate::engine::AlertAction;
+use crate::engine::commands::alerts::{AlertAction, HandleAlerts};
 
 const LONGEST_SNOOZE_DAYS: u64 = 366;
 
@@ -99,8 +99,8 @@ async fn handle(context: &Context, ids: &[String], action: AlertAction, by: Hand
         let mut found = context.store.reader().await?.alerts_by_id(ids).await?;
         ids.iter().map(|id| found.remove(id).ok_or_else(|| Problem::not_found("alert", id))).collect()
     };
-    let stored = read().await?;
-    let outcome = context.engine.change(move |books| books.handle_alerts(stored, &action, &by)).await?;
+    read().await?;
+    let outcome = context.engine()?.run(by.key.clone(), HandleAlerts { ids: ids.to_vec(), action, by }).await?;
     outcome.map_err(|refusal| Problem::refused(refusal, false))?;
     Ok(read().await?.into_iter().map(|(_, view)| view).collect())
 }

@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 use crate::api::lists::{Id, List, Params};
 use crate::api::transfers::{TransferView, views};
 use crate::api::{Answer, Problem, Shared};
-use crate::engine::{Prospect, UnexplainedFilter, UnexplainedTotal};
+use crate::queries::candidates::{self, Prospect};
+use crate::queries::lists::{self, UnexplainedFilter, UnexplainedTotal};
 
 pub const FILTERS: &[&str] = &["kind", "severity", "owner", "counterparty", "snoozed"];
 
@@ -31,7 +32,7 @@ pub async fn groups(State(context): Shared, params: Params) -> Answer<Json<List<
     params.allow(FILTERS)?;
     let filter = alert_filter(&params, Some(false))?;
     let (after, limit) = (params.read("cursor", str::parse)?, params.limit()?);
-    let (data, next) = context.engine.consult(move |books| books.alert_groups(&filter, after, limit)).await?;
+    let (data, next) = lists::alert_groups(&mut context.store.reader().await?, &filter, after, limit).await?;
     Ok(Json(List { data, next: next.map(|cursor| cursor.to_string()) }))
 }
 
@@ -68,9 +69,10 @@ pub async fn unexplained(State(context): Shared, params: Params) -> Answer<Json<
         })?,
     };
     let (after, limit) = (params.read("cursor", str::parse)?, params.limit()?);
-    let page = context.engine.view(|books| books.unexplained(&filter, after, limit)).await?;
+    let mut db = context.store.reader().await?;
+    let page = lists::unexplained(&mut db, &filter, after, limit).await?;
     let (transfers, parts): (Vec<_>, Vec<_>) = page.rows.into_iter().unzip();
-    let transfers = views(&mut context.store.reader().await?, transfers).await?;
+    let transfers = views(&mut db, transfers).await?;
     let data = transfers.into_iter().zip(parts).map(|(transfer, part)| UnexplainedTransfer {
         transfer,
         unexplained: part.amount,
@@ -85,7 +87,7 @@ pub async fn unexplained(State(context): Shared, params: Params) -> Answer<Json<
 /// The orders and refunds that a transfer might belong to: the best 20, and any with a decision
 #[utoipa::path(get, path = "/v1/transfers/{id}/candidates", operation_id = "get_candidates", params(("id" = String, Path)), responses((status = 200, body = List<Prospect>)))]
 pub async fn candidates(State(context): Shared, Id(id): Id) -> Answer<Json<List<Prospect>>> {
-    let asked = id.parse().ok();
-    let found = context.engine.consult(move |books| books.candidates(asked?)).await?;
+    let asked = id.parse().map_err(|_| Problem::not_found("transfer", &id))?;
+    let found = candidates::candidates(&mut context.store.reader().await?, &context.settings, asked).await?;
     Ok(Json(List { data: found.ok_or_else(|| Problem::not_found("transfer", &id))?, next: None }))
 }

@@ -10,6 +10,7 @@ use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, List, Params};
 use crate::api::{Answer, Problem, Shared};
+use crate::engine::commands::queue::{UndoWriteOff, WriteMoneyOff};
 use crate::store::Listing;
 
 /// Write off what a refund still owes, or what was lost
@@ -20,7 +21,7 @@ pub async fn create(
     body: Body,
 ) -> Answer<(StatusCode, Json<WriteOff>)> {
     let request = WriteOffRequest::read(&body.object(WriteOffRequest::FIELDS)?, caller.0.as_deref())?;
-    let made = context.engine.change(move |books| books.write_off(request, caller.0, crate::clock::now())).await?;
+    let made = context.engine()?.run(caller.0, WriteMoneyOff(request, crate::clock::now())).await?;
     Ok((StatusCode::CREATED, Json(made.map_err(|refusal| Problem::refused(refusal, false))?)))
 }
 
@@ -41,5 +42,5 @@ pub async fn undo(
     body: Body,
 ) -> Answer<Json<WriteOff>> {
     let (by, unknown) = (Reason::read(&body.object(Reason::FIELDS)?, caller)?, Problem::not_found("write-off", &id));
-    context.engine.change(move |books| books.undo_write_off(&id, by)).await?.map(Json).ok_or(unknown)
+    context.engine()?.run(by.key.clone(), UndoWriteOff(id, by)).await?.map(Json).or(Err(unknown))
 }

@@ -1,5 +1,6 @@
 //! Wallets: what is declared of them, and what is inferred.
 
+mod changes;
 mod proofs;
 
 use axum::extract::State;
@@ -8,7 +9,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
 use serde::Serialize;
-use settlewatch_core::domain::{Address, FieldError, Fields, Network, Record, Role, Wallet, WalletStatus};
+use settlewatch_core::domain::{Address, Record, Role, Wallet, WalletStatus};
 use settlewatch_core::health::WalletVerdict;
 use utoipa::ToSchema;
 
@@ -17,9 +18,9 @@ use super::body::Body;
 use super::lists::{Id, List, MAX_LIMIT, Params};
 use super::records::stored;
 use super::{Answer, Context, Problem, Routes, Shared};
-use crate::engine::wallet_view::{Payer, WalletReport};
-use crate::engine::{Refusal, State as Books};
+use crate::queries::wallets::{Outlook, Payer, WalletReport, payers};
 use crate::store::{Event, Filter, Listing};
+use changes::{AmendWallet, PostWallets, PostedWallet};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(
@@ -43,41 +44,6 @@ pub fn routes() -> Routes {
         .route("/v1/payers", get(list_payers))
 }
 
-struct PostedWallet {
-    wallet: Wallet,
-    states_status: bool,
-}
-
-impl Record for PostedWallet {
-    const FIELDS: &[&str] = Wallet::FIELDS;
-    const REQUIRED: &[&str] = Wallet::REQUIRED;
-
-    fn read(fields: &impl Fields, network: &Network) -> Result<Self, FieldError> {
-        Ok(Self { wallet: Wallet::read(fields, network)?, states_status: fields.text("status")?.is_some() })
-    }
-}
-
-impl PostedWallet {
-    /// A stated `active` gets a date, which sets it apart from a record that says nothing of the status.
-    fn dated(self, books: &Books) -> Wallet {
-        let Self { mut wallet, states_status } = self;
-        if states_status && wallet.status == WalletStatus::Active {
-            let before = books.parties().wallet(wallet.address).filter(|before| before.status == WalletStatus::Active);
-            wallet.effective_at =
-                wallet.effective_at.or(before.and_then(|before| before.effective_at)).or(Some(crate::clock::now()));
-        }
-        wallet
-    }
-
-    /// Posting a new label must not turn a stranded refund into a settled one.
-    fn revives_by_omission(&self, books: &Books) -> bool {
-        let Some(before) = books.parties().wallet(self.wallet.address).filter(|_| !self.states_status) else {
-            return false;
-        };
-        before.status != WalletStatus::Active || (before.expires_at.is_some() && self.wallet.expires_at.is_none())
-    }
-}
-
 /// Store or replace one wallet, or an array of them
 #[utoipa::path(post, path = "/v1/wallets", request_body = Wallet, responses((status = 200, body = Wallet)))]
 async fn post_wallets(
@@ -85,17 +51,8 @@ async fn post_wallets(
     Extension(Caller(key)): Extension<Caller>,
     body: Body,
 ) -> Answer<Response> {
-    let (posted, is_array) = body.records::<PostedWallet>(context.watcher.config.network)?;
-    let stored_now = context.engine.change(|books| {
-        books.recall_wallets(posted.iter().map(|new| new.wallet.address));
-        if let Some(index) = posted.iter().position(|new| new.revives_by_omission(books)) {
-            let cause =
-                "is required, since this wallet is rotated, retired or expiring; PATCH changes other fields alone";
-            return Err(Refusal::Conflict(index, FieldError::new("status", cause)));
-        }
-        let wallets = posted.into_iter().map(|new| new.dated(books)).collect();
-        Ok(books.called_by(key).set_wallets(wallets, crate::clock::now()))
-    });
+    let (posted, is_array) = body.records::<PostedWallet>(context.config.chain.network)?;
+    let stored_now = context.engine()?.run(key, PostWallets(posted));
     let wallets = stored_now.await?.map_err(|refusal| Problem::refused(refusal, is_array))?;
     Ok(stored(StatusCode::OK, wallets, is_array))
 }
@@ -128,7 +85,7 @@ pub async fn wallet_history(context: &Context, address: Address) -> Answer<Vec<E
 async fn get_wallet(State(context): Shared, id: Id) -> Answer<Json<WalletView>> {
     let address = id.address()?;
     let unknown = || Problem::new(StatusCode::NOT_FOUND, format!("no record or transfer names {address}"));
-    let report = context.watcher.wallet_report(address).await?.ok_or_else(unknown)?;
+    let report = context.watcher()?.wallet_report(address).await?.ok_or_else(unknown)?;
     Ok(Json(WalletView { report, history: wallet_history(&context, address).await? }))
 }
 
@@ -140,18 +97,7 @@ async fn patch_wallet(
     id: Id,
     body: Body,
 ) -> Answer<Json<WalletView>> {
-    let (changes, network, address) =
-        (body.object(&Wallet::FIELDS[1..])?, context.watcher.config.network, id.address()?);
-    let states_status = changes.text("status")?.is_some();
-    let amended = context.engine.change(move |books| {
-        books.wallet_needs(address).ok_or(Refusal::NotFound)?;
-        let mut wallet = books.parties().wallet(address).cloned().unwrap_or_else(|| Wallet::bare(address));
-        // The date on which it became active is not the date on which it stops being so.
-        wallet.effective_at.take_if(|_| states_status && wallet.status == WalletStatus::Active);
-        let wallet = changes.amend(&wallet, network).map_err(|error| Refusal::Invalid(0, error))?;
-        let wallet = PostedWallet { wallet, states_status }.dated(books);
-        Ok(books.called_by(key).set_wallets(vec![wallet], crate::clock::now()))
-    });
+    let amended = context.engine()?.run(key, AmendWallet(id.address()?, body.object(&Wallet::FIELDS[1..])?));
     amended.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     get_wallet(State(context), id).await
 }
@@ -162,7 +108,9 @@ async fn list_payers(State(context): Shared, params: Params) -> Answer<Json<List
     params.allow(&["verdict"])?;
     let (verdict, from, limit) =
         (params.read("verdict", str::parse)?, params.read("cursor", str::parse)?, params.limit()?);
-    let is_node_up = !context.watcher.pool.is_down();
-    let (data, next) = context.engine.consult(move |books| books.payers(verdict, from, limit, is_node_up)).await?;
+    let is_node_up = !context.pool.is_down();
+    let outlook = context.engine()?.view(|state| Outlook::of(state, is_node_up)).await?;
+    let (data, next) =
+        payers(&mut context.store.reader().await?, &context.settings, outlook, (verdict, from, limit)).await?;
     Ok(Json(List { data, next: next.map(|address| address.to_string()) }))
 }

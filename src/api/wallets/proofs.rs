@@ -18,6 +18,7 @@ use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
 use crate::api::{Answer, Context, Problem, Shared};
+use crate::engine::commands::nominations::{AcceptProof, Approve};
 
 const USUAL_LIFETIME: Duration = Duration::from_secs(86_400);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
@@ -101,7 +102,7 @@ pub async fn message(State(context): Shared, id: Id, params: Params) -> Answer<J
     };
     Ok(Json(json!({
         "typed_data": {
-            "domain": {"name": "settlewatch", "version": "1", "chainId": context.watcher.config.network.chain_id},
+            "domain": {"name": "settlewatch", "version": "1", "chainId": context.config.chain.network.chain_id},
             "types": {
                 "EIP712Domain": fields(&[("name", "string"), ("version", "string"), ("chainId", "uint256")]),
                 "NewAddress": fields(&[
@@ -121,7 +122,7 @@ async fn is_signed_by(context: &Context, wallet: Address, digest: Hash, signatur
     if signer.is_ok_and(|signer| signer.0 == wallet.0) {
         return Ok(true);
     }
-    context.watcher.accepts_signature(wallet, digest, signature).await.map_err(|fault| {
+    context.watcher()?.accepts_signature(wallet, digest, signature).await.map_err(|fault| {
         let detail = format!(
             "the signature is not by the wallet's own key, and whether it is a contract's is unknown: the node {fault}"
         );
@@ -137,7 +138,7 @@ pub async fn prove(
     id: Id,
     body: Body,
 ) -> Answer<(StatusCode, Json<Nomination>)> {
-    let (wallet, network, now) = (id.address()?, context.watcher.config.network, crate::clock::now());
+    let (wallet, network, now) = (id.address()?, context.config.chain.network, crate::clock::now());
     let Proof { successor, refund_to, nonce, expires_at, signature } = body.record(network)?;
     let ((purpose, address), expires_at) = (named(wallet, successor, refund_to)?, expires_at.whole_second());
     if expires_at <= now {
@@ -167,8 +168,7 @@ pub async fn prove(
         expires_at: Some(expires_at),
         signature: Some(hex::encode_prefixed(signature)),
     };
-    let accepted =
-        context.engine.change(move |books| books.called_by(key).accept_proof(wallet, purpose, address, proof));
+    let accepted = context.engine()?.run(key, AcceptProof { wallet, purpose, address, proof });
     Ok((StatusCode::CREATED, Json(accepted.await?.map_err(|refusal| Problem::refused(refusal, false))?)))
 }
 
@@ -214,6 +214,6 @@ pub async fn approve(
         expires_at: None,
         signature: None,
     };
-    let approved = context.engine.change(move |books| books.approve(&of, address, approval));
+    let approved = context.engine()?.run(approval.key.clone(), Approve { of, address, approval });
     Ok((StatusCode::CREATED, Json(approved.await?.map_err(|refusal| Problem::refused(refusal, false))?)))
 }

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
-use settlewatch_core::domain::{Address, Group, Hash, OrderView, Side, quote};
+use settlewatch_core::domain::{Address, Hash, OrderView, Side, quote};
 use settlewatch_core::x402::PaymentReport;
 use settlewatch_core::x402::limits::{LimitsAnswer, LimitsQuestion};
 
@@ -16,7 +16,9 @@ use super::lists::{Id, List, Params};
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::accounting::apart;
 use crate::accounting::sellers::{Seller, sellers};
-use crate::engine::{self, ChannelView};
+use crate::engine::commands::records::ReportPayment;
+use crate::queries::channels::{ChannelView, channels};
+use crate::queries::lists;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(report_payment, list_undelivered, check_limits, list_sellers, list_channels))]
@@ -39,9 +41,8 @@ async fn report_payment(
     Extension(Caller(key)): Extension<Caller>,
     body: Body,
 ) -> Answer<(StatusCode, Json<OrderView>)> {
-    let report: PaymentReport = body.record(context.watcher.config.network)?;
-    let ahead = engine::Ahead::of_orders(std::slice::from_ref(&report.order));
-    let stored = context.engine.change_with(ahead, move |books| books.called_by(key).report_payment(&report));
+    let report: PaymentReport = body.record(context.config.chain.network)?;
+    let stored = context.engine()?.run(key, ReportPayment(report));
     let (id, is_new) = stored.await?.map_err(|refusal| Problem::refused(refusal, false))?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, records::get_order(context, Id(id)).await?))
 }
@@ -55,36 +56,19 @@ async fn list_undelivered(State(context): Shared, params: Params) -> Answer<Json
     let wanted: Option<Address> = params.read("counterparty", str::parse)?;
     let rejected =
         params.read("rejected", |text| text.parse().map_err(|_| format!("{} is not a flag", quote(text))))?;
-    let is_listed = |group: &&Group| match (group, rejected.unwrap_or(false)) {
-        (&&Group::Undelivered(_, party, _), false) | (&&Group::Rejected(_, party, _), true) => {
-            wanted.is_none_or(|wanted| wanted == party)
-        }
-        _ => false,
-    };
-    let page = context.engine.view(|books| {
-        let group_totals = books.group_totals();
-        let mut orders: Vec<_> =
-            group_totals.groups().filter(is_listed).flat_map(|group| group_totals.members(group)).collect();
-        orders.sort_unstable();
-        let orders = orders.into_iter().filter_map(|(_, id)| books.tallied_order(id));
-        params.page_of(orders.map(|(order, book)| context.config.policy.order_view(order.clone(), book.clone())))
-    });
-    page.await?
+    let (skipped, limit) = (params.offset()?, params.limit()?);
+    let orders =
+        lists::undelivered(&mut context.store.reader().await?, rejected.unwrap_or(false), wanted, skipped, limit + 1)
+            .await?;
+    params.page_from(orders.into_iter().map(|(order, book)| context.config.policy.order_view(order, book)))
 }
 
 /// Would this purchase be over a cap? Stores nothing
 #[utoipa::path(post, path = "/v1/limits/check", request_body = LimitsQuestion, responses((status = 200, body = LimitsAnswer)))]
 async fn check_limits(State(context): Shared, body: Body) -> Answer<Json<LimitsAnswer>> {
-    let question: LimitsQuestion = body.record(context.watcher.config.network)?;
-    let answer = context.engine.view(|books| {
-        question.answer(
-            books.group_totals(),
-            |id| Some(books.tallied_order(id)?.0),
-            &context.config.policy.limits,
-            crate::clock::now(),
-        )
-    });
-    Ok(Json(answer.await?))
+    let question: LimitsQuestion = body.record(context.config.chain.network)?;
+    let mut db = context.store.reader().await?;
+    Ok(Json(lists::check_limits(&mut db, &question, &context.config.policy.limits, crate::clock::now()).await?))
 }
 
 /// List sellers with their refund rate and speed
@@ -104,6 +88,5 @@ async fn list_sellers(State(context): Shared, params: Params) -> Answer<Json<Lis
 async fn list_channels(State(context): Shared, params: Params) -> Answer<Json<List<ChannelView>>> {
     params.allow(&["id"])?;
     let id: Option<Hash> = params.read("id", str::parse)?;
-    let all = context.engine.view(engine::State::channels).await?.into_iter();
-    params.page_of(all.filter(|channel| id.is_none_or(|id| id == channel.id)))
+    params.page_of(channels(&mut context.store.reader().await?, id).await?.into_iter())
 }

@@ -11,7 +11,6 @@ use settlewatch_core::domain::{
 };
 use utoipa::ToSchema;
 
-use super::State;
 use crate::metrics::{METRICS, whole_tokens};
 use crate::store::{Position, Writes};
 use activity::Activity;
@@ -88,7 +87,7 @@ impl Totals {
 
     pub(super) fn save(&mut self, writes: &mut Writes) {
         if std::mem::take(&mut self.is_unsaved) {
-            writes.totals(self);
+            writes.setting("totals", self);
             self.activity.save(writes);
         }
     }
@@ -165,11 +164,5 @@ impl Totals {
             METRICS.scanned_block.set(gauge(position.proven.number));
             METRICS.final_block.set(gauge(position.finality.map_or(0, |(block, _)| block)));
         }
-    }
-}
-
-impl State {
-    pub fn totals(&self) -> &Totals {
-        &self.totals
     }
 }

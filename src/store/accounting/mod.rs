@@ -3,6 +3,8 @@
 mod chunks;
 mod imports;
 mod months;
+mod payments;
 mod scans;
 
+pub use payments::{PaymentChanges, PaymentRole, PaymentTotal};
 pub use scans::{Scan, Table};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{Address, Timestamp, Wallet};
+use settlewatch_core::domain::{Address, Amount, Order, OrderBook, Timestamp, Wallet};
 use settlewatch_core::named_enum;
 
 use crate::store::format::books::{self, Booked};
@@ -10,6 +10,9 @@ use crate::store::format::spelled;
 use crate::store::sql::{query, unindexed};
 use crate::store::{Listed, Reader, Stored};
 
+/// The condition of the index `orders_protected`.
+const PROTECTED: &str =
+    r#"details LIKE '%"refund_protection":%' AND details NOT LIKE '%"refund_protection":"unknown"%'"#;
 const PAGE_ROWS: usize = 1_000;
 
 named_enum! {
@@ -25,11 +28,20 @@ pub struct Scan {
     pub since: Option<Timestamp>,
     pub before: Option<Timestamp>,
     after_seq: i64,
+    /// The only `seq`s that are left to visit, the last first.
+    only: Option<Vec<i64>>,
 }
 
 impl Scan {
     pub fn of(table: Table) -> Self {
-        Self { table, filters: Vec::new(), since: None, before: None, after_seq: 0 }
+        Self { table, filters: Vec::new(), since: None, before: None, after_seq: 0, only: None }
+    }
+
+    /// They must all have rows.
+    pub fn only(self, mut seqs: Vec<u64>) -> Self {
+        seqs.sort_unstable_by(|a, b| b.cmp(a));
+        seqs.dedup();
+        Self { only: Some(seqs.into_iter().map(u64::cast_signed).collect()), ..self }
     }
 }
 
@@ -42,8 +54,11 @@ impl Reader {
             Table::Transfers => Some("time_ms"),
             Table::Wallets | Table::Alerts => None,
         };
-        let mut select = query(format!("SELECT * FROM {} WHERE seq > ", scan.table));
-        select.push_bind(scan.after_seq);
+        let mut select = query(format!("SELECT * FROM {} WHERE seq", scan.table));
+        match &mut scan.only {
+            Some(seqs) => select.push_among(seqs.split_off(seqs.len().saturating_sub(PAGE_ROWS))),
+            None => select.push(" > ").push_bind(scan.after_seq),
+        };
         // An index that is not in `seq` order would make every page sort the table.
         for (columns, value) in &scan.filters {
             let any = Vec::from_iter(columns.iter().map(|column| unindexed(column))).join(", ");
@@ -64,6 +79,20 @@ impl Reader {
     /// The orders or refunds that have these ids, without their books.
     pub async fn records_named<R: Booked>(&mut self, ids: Vec<String>) -> Result<Vec<Stored<R, ()>>> {
         Ok(books::records(&mut self.0, "id", ids.into()).await?.into_iter().map(|(_, stored)| stored).collect())
+    }
+
+    /// The newest of a payee's orders that have been paid anything and state a known refund protection.
+    pub async fn orders_with_protection(&mut self, payee: Address, most: usize) -> Result<Vec<(Order, OrderBook)>> {
+        let select = query(format!(
+            "SELECT * FROM orders WHERE payee = $1 AND paid <> $2 AND {PROTECTED} ORDER BY seq DESC LIMIT $3"
+        ));
+        let found =
+            books::load::<Order>(&mut self.0, select.bind(payee).bind(Amount::ZERO).bind(i64::try_from(most)?)).await?;
+        found.into_iter().map(|(_, stored)| books::pair(stored)).collect()
+    }
+
+    pub async fn order_seqs(&mut self, ids: Vec<String>) -> Result<Vec<u64>> {
+        Ok(self.among("SELECT seq FROM orders WHERE id", ids).await?.into_iter().map(i64::unsigned_abs).collect())
     }
 
     pub async fn wallets(&mut self, addresses: &[Address]) -> Result<HashMap<Address, Wallet>> {

@@ -17,7 +17,7 @@ use crate::store::sql::{Connection, Query, Row, Value, query};
 
 /// An order or a refund.
 pub trait Booked: Serialize + DeserializeOwned + Clone + PartialEq + Send {
-    type Book: Serialize + DeserializeOwned + PartialEq + Send;
+    type Book: Clone + Serialize + DeserializeOwned + PartialEq + Send;
     type Row: TypedRow;
 
     const TABLE: &str;

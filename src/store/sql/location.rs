@@ -16,6 +16,8 @@ use super::connection::{Connection, Driver};
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 const CONNECT_WAIT: Duration = Duration::from_secs(5);
 const PREPARED_STATEMENTS: usize = 200;
+/// SQLite works on a thread of its own, which would otherwise be stopped and woken every 50 rows.
+const ROWS_READ_AHEAD: usize = 1_024;
 /// The pool empties SQLite's log behind the commits. Only once it has grown this long does a commit stop to do so.
 const LOG_PAGES: u32 = 16_000;
 
@@ -162,6 +164,7 @@ fn file(url: &str) -> Result<Location> {
         .pragma("journal_size_limit", (2 * LOG_PAGES * 4_096).to_string())
         .busy_timeout(LOCK_WAIT)
         .statement_cache_capacity(PREPARED_STATEMENTS)
+        .row_buffer_size(ROWS_READ_AHEAD)
         .disable_statement_logging();
     Ok(Location::File(Box::new(options)))
 }

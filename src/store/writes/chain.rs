@@ -2,8 +2,7 @@
 
 use settlewatch_chain::Anchor;
 use settlewatch_core::domain::{Address, ChannelBlock, Followed, Hash, Receipt, TransferId};
-use settlewatch_core::health::Moment;
-use settlewatch_core::matching::{Coverage, Observation, Proof};
+use settlewatch_core::matching::{Coverage, Proof};
 
 use super::{Table, Writes, json, number, text};
 
@@ -46,20 +45,12 @@ impl Writes {
         self.put(Table::EscrowWatches, vec![text(followed), json(coverage)]);
     }
 
-    pub fn channel_block(&mut self, channel: Hash, number: u64, block: Option<&ChannelBlock>) {
-        self.put_or_delete(Table::ChannelBlocks, text(format_args!("{channel} {number}")), block);
-    }
-
-    pub fn escrow_cursor(&mut self, through: &Anchor) {
-        self.put(Table::Settings, vec![text("escrow"), json(through)]);
-    }
-
-    pub fn observation(&mut self, address: Address, observation: Option<&Observation>) {
-        self.put_or_delete(Table::Observations, text(address), observation);
-    }
-
-    pub fn observed(&mut self, through: &Moment) {
-        self.put(Table::Settings, vec![text("observed"), json(through)]);
+    pub fn channel_block(&mut self, channel: Hash, block_number: u64, block: Option<&ChannelBlock>) {
+        let id = text(format_args!("{channel} {block_number}"));
+        match block {
+            Some(block) => self.put(Table::ChannelBlocks, vec![id, number(block_number), json(block)]),
+            None => self.delete(Table::ChannelBlocks, id),
+        }
     }
 
     /// Milestones stay for good, so that a reorg of any depth finds a block below it.

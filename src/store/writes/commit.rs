@@ -4,26 +4,23 @@ use anyhow::Result;
 
 use super::tables::{Layout, Table};
 use super::{Change, Rematch, Writes};
-use crate::store::Transaction;
 use crate::store::format::TypedRow;
 use crate::store::format::allocations::AllocationRow;
 use crate::store::format::orders::OrderRow;
 use crate::store::sql::{Connection, Delete, Insert, Value, columns, query};
 
 impl Writes {
-    /// Writes and commits what has been gathered, which leaves this empty.
-    pub async fn commit(&mut self, mut transaction: Transaction<'_>) -> Result<()> {
-        self.flush(&mut transaction).await?;
-        transaction.commit().await
-    }
-
     /// Writes what has been gathered inside the open transaction, which leaves this empty. It may be called again
     /// before the commit. After a failure or a rollback, this value must be dropped: its event numbers are ahead.
     pub async fn flush(&mut self, db: &mut Connection) -> Result<()> {
+        if self.is_empty() {
+            return Ok(());
+        }
         let next = Self { actor: self.actor.take(), ..Self::after_event(self.last_event) };
         let mut gathered = std::mem::replace(self, next);
         gathered.link_to_transfers(db).await?;
-        let Self { tables, anchors_above, thin_anchors_below, .. } = gathered;
+        let Self { tables, anchors_above, thin_anchors_below, placed, .. } = gathered;
+        self.placed = placed;
         if let Some(block) = anchors_above {
             query("DELETE FROM anchors WHERE number > $1").bind(i64::try_from(block)?).execute(&mut *db).await?;
         }
@@ -69,6 +66,7 @@ impl Writes {
         }
         let rows = events.into_iter().map(|event| Ok(event.into_row(&transfers)?.values()));
         self.change(Table::Events, Value::Integer(None)).rows = rows.collect::<Result<_>>()?;
+        self.placed = transfers;
         Ok(())
     }
 }

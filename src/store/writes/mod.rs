@@ -1,6 +1,5 @@
 //! Everything that one change writes, gathered so that it commits together.
 
-mod archive;
 mod books;
 mod chain;
 mod commit;
@@ -14,9 +13,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::Serialize;
 use settlewatch_core::domain::{Address, TransferId};
+use settlewatch_core::matching::AddressRoles;
 
-use super::Position;
 use super::format::events::{Body, NewEvent};
+use super::format::transfers::ById;
 use super::sql::Value;
 use books::Rematch;
 use tables::Table;
@@ -57,6 +57,8 @@ struct Change {
 pub struct Writes {
     tables: BTreeMap<Table, BTreeMap<Value, Change>>,
     transfers: HashMap<TransferId, TransferChange>,
+    /// The newest row of each transfer that an earlier flush has met, which need not be read again.
+    placed: ById,
     /// By `owner`.
     rematches: BTreeMap<i64, Rematch>,
     events: Vec<NewEvent>,
@@ -76,7 +78,7 @@ impl Writes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.transfers.is_empty() && self.events.is_empty()
+        self.tables.is_empty() && self.anchors_above.is_none() && self.transfers.is_empty() && self.events.is_empty()
     }
 
     fn change(&mut self, table: Table, key: Value) -> &mut Change {
@@ -126,11 +128,15 @@ impl Writes {
         self.change(Table::Outbox, text(endpoint)).rows.push(row);
     }
 
-    pub fn position(&mut self, position: &Position) {
-        self.put(Table::Settings, vec![text("position"), json(position)]);
+    pub fn setting(&mut self, name: &str, value: &impl Serialize) {
+        self.put(Table::Settings, vec![text(name), json(value)]);
     }
 
-    pub fn watch_list(&mut self, addresses: &[Address]) {
-        self.put(Table::Settings, vec![text("watch"), json(&addresses)]);
+    pub fn address_roles(&mut self, address: Address, roles: &AddressRoles) {
+        self.put(Table::AddressRoles, vec![text(address), json(roles)]);
+    }
+
+    pub fn activity(&mut self, slot: impl ToString, record: &impl Serialize) {
+        self.put(Table::Activity, vec![text(slot), json(record)]);
     }
 }

@@ -28,7 +28,7 @@ impl Writes {
         self.put(Table::Alerts, row);
     }
 
-    pub fn write_off(&mut self, seq: usize, write_off: &WriteOff) {
+    pub fn write_off(&mut self, seq: u64, write_off: &WriteOff) {
         let WriteOff { id, order_id, refund_id, undone, .. } = write_off;
         let kind = if undone.is_some() { "write_off.undone" } else { "write_off.recorded" };
         self.event(kind, refund_id.as_ref().unwrap_or(order_id), write_off);
@@ -36,7 +36,7 @@ impl Writes {
         self.put(Table::WriteOffs, row);
     }
 
-    pub fn classification(&mut self, seq: usize, classification: &Classification) {
+    pub fn classification(&mut self, seq: u64, classification: &Classification) {
         let Classification { id, rule, undone, .. } = classification;
         let subject = rule.transfer_id.map(|id| id.to_string()).or(rule.counterparty.map(|other| other.to_string()));
         let subject = subject.unwrap_or_default();

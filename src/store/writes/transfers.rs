@@ -47,6 +47,7 @@ impl Writes {
     /// Turns the changed transfers into rows. Returns the newest row of each of them, and of each that is `matched`.
     pub(super) async fn place_transfers(&mut self, db: &mut Connection, mut matched: Vec<TransferId>) -> Result<ById> {
         let changes = std::mem::take(&mut self.transfers);
+        matched.retain(|id| !self.placed.contains_key(id));
         matched.extend(changes.keys());
         matched.sort_unstable();
         matched.dedup();
@@ -54,7 +55,7 @@ impl Writes {
         let mut stored = if matched.is_empty() { Vec::new() } else { transfers::versions(db, "id", ids).await? };
         stored.sort_unstable_by_key(|version| version.seq);
 
-        let mut newest = ById::default();
+        let mut newest = std::mem::take(&mut self.placed);
         for Version { seq, transfer, is_current } in stored {
             let change = changes.get(&transfer.id).filter(|_| is_current);
             if change.is_some_and(|change| change.rows.iter().all(|(written, _)| *written != seq)) {

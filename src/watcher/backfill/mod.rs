@@ -14,8 +14,11 @@ use tokio::time::Instant;
 use super::progress::Progress;
 use super::vitals::{BackfillStatus, cut_off_advice};
 use super::{Basis, Watcher};
-use crate::engine::{Backfilled, Gap, State};
+use crate::engine::commands::chain::{Backfilled, CutOff};
+use crate::engine::commands::observations::{ApplyEarlierActivity, CutActivityOff};
+use crate::engine::{Gap, State};
 use crate::metrics::METRICS;
+use crate::queries::observer::wallet_gaps;
 use step::{Step, Stepped, TRANSFERS_PER_STEP};
 
 /// The first steps are small, since the addresses may turn out to be very busy.
@@ -26,35 +29,37 @@ const GROWTH: u64 = 16;
 const RETRY_PRUNED_AFTER: Duration = Duration::from_secs(600);
 
 /// Whose history is read: the addresses of the books, or the wallets under observation.
-#[derive(Clone, Copy)]
-pub(super) struct Target {
-    gaps: fn(&State) -> Vec<Gap>,
-    apply: fn(&mut State, Backfilled),
-    cut_off: fn(&mut State, u64),
-    /// The one token that is read, if not all are.
-    asset: Option<Asset>,
-    name: &'static str,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Target {
+    Books,
+    Wallets,
 }
 
 impl Target {
-    fn is_of_books(&self) -> bool {
-        self.name == Self::BOOKS.name
+    fn name(self) -> &'static str {
+        if self == Self::Books { "backfill" } else { "wallet history" }
     }
 
-    const BOOKS: Self = Self {
-        gaps: State::gaps,
-        apply: State::apply_backfill,
-        cut_off: State::cut_off_at,
-        asset: None,
-        name: "backfill",
-    };
-    pub const WALLETS: Self = Self {
-        gaps: State::wallet_gaps,
-        apply: State::apply_earlier_activity,
-        cut_off: State::cut_activity_off_at,
-        asset: Some(Asset::Usdc),
-        name: "wallet history",
-    };
+    async fn gaps(self, watcher: &Watcher) -> Result<Option<(Basis, Vec<Gap>)>> {
+        match self {
+            Self::Books => watcher.plan(State::gaps).await,
+            Self::Wallets => watcher.plan_from(|state, db| Box::pin(wallet_gaps(state, db))).await,
+        }
+    }
+
+    async fn cut_off(self, watcher: &Watcher, basis: Basis, block: u64) -> Result<Option<()>> {
+        match self {
+            Self::Books => watcher.commit(basis, CutOff(block)).await,
+            Self::Wallets => watcher.commit(basis, CutActivityOff(block)).await,
+        }
+    }
+
+    async fn apply(self, watcher: &Watcher, basis: Basis, read: Backfilled) -> Result<Option<()>> {
+        match self {
+            Self::Books => watcher.commit(basis, read).await,
+            Self::Wallets => watcher.commit(basis, ApplyEarlierActivity(read)).await,
+        }
+    }
 }
 
 pub struct Backfiller {
@@ -87,14 +92,14 @@ fn furthest_floor(gap: &Gap, since: Option<Timestamp>) -> u64 {
 
 impl Backfiller {
     pub fn new(watcher: Watcher) -> Self {
-        Self::of(Target::BOOKS, watcher)
+        Self::of(Target::Books, watcher)
     }
 
     pub(super) fn of(target: Target, watcher: Watcher) -> Self {
         Self {
             target,
             watcher,
-            progress: Progress::new(target.name),
+            progress: Progress::new(target.name()),
             sweep_at: 0,
             is_sweeps_turn: false,
             longest_range: FIRST_RANGE,
@@ -107,7 +112,7 @@ impl Backfiller {
     /// Returns whether there was anything to do.
     pub async fn step(&mut self) -> Result<bool> {
         let outcome = self.try_step().await;
-        if self.target.is_of_books() {
+        if self.target == Target::Books {
             let fault = &mut self.watcher.vitals.notes().backfill_fault;
             let since = fault.take().map_or_else(Instant::now, |(since, _)| since);
             *fault = outcome.as_ref().err().and_then(|error| Some((since, error.downcast_ref::<Fault>()?.clone())));
@@ -117,7 +122,7 @@ impl Backfiller {
 
     /// Only the books' backfill is shown in the status and the metrics.
     fn show(&self, status: Option<BackfillStatus>, cut_off_at: Option<u64>) {
-        if self.target.is_of_books() {
+        if self.target == Target::Books {
             let mut notes = self.watcher.vitals.notes();
             (notes.backfill, notes.cut_off_at) = (status, cut_off_at);
             let blocks = status.map_or(0, |status| status.remaining_blocks);
@@ -127,14 +132,14 @@ impl Backfiller {
 
     async fn try_step(&mut self) -> Result<bool> {
         let target = self.target;
-        let Some((basis, mut gaps)) = self.watcher.plan(target.gaps).await? else { return Ok(false) };
+        let Some((basis, mut gaps)) = target.gaps(&self.watcher).await? else { return Ok(false) };
         self.pruned.take_if(|(_, at)| at.elapsed() > RETRY_PRUNED_AFTER);
         let pruned = self.pruned.map(|(block, _)| block);
         if let Some(block) =
             pruned.filter(|&block| gaps.iter().any(|gap| gap.coverage.after_block <= block && !gap.coverage.is_cut_off))
         {
-            tracing::warn!("{}: {}", target.name, cut_off_advice(block));
-            self.watcher.commit(basis, move |state| (target.cut_off)(state, block)).await?;
+            tracing::warn!("{}: {}", target.name(), cut_off_advice(block));
+            target.cut_off(&self.watcher, basis, block).await?;
             return Ok(true);
         }
         let cut_off_at = gaps.iter().filter(|gap| gap.coverage.is_cut_off).map(|gap| gap.coverage.after_block).max();
@@ -151,7 +156,8 @@ impl Backfiller {
         let last = lead.coverage.after_block;
         // Closing in by halves on where pruning starts reads all that can be read.
         let floor = self.floor(lead, basis).await?.max(pruned.map_or(0, |block| block.midpoint(last))).min(last - 1);
-        let (asset, witness) = (target.asset, basis.proven);
+        // Only USDC is observed of wallets.
+        let (asset, witness) = ((target == Target::Wallets).then_some(Asset::Usdc), basis.proven);
         let step =
             Step { gaps: &gaps, lead: lead.address, floor, last, longest_range: self.longest_range, asset, witness };
         let is_this_step = |(epoch, Stepped { done: read, .. }): &mut (u64, Stepped)| {
@@ -195,8 +201,7 @@ impl Backfiller {
         let (last, longest_range) = (done.after.number, self.longest_range);
         let next = Step { gaps: &gaps, lead, floor, last, longest_range, asset, witness };
         let read_next = OptionFuture::from((is_busy && last > floor).then(|| next.read(&self.watcher.pool)));
-        let (committed, read) =
-            tokio::join!(self.watcher.commit(basis, move |state| (target.apply)(state, done)), read_next);
+        let (committed, read) = tokio::join!(target.apply(&self.watcher, basis, done), read_next);
         // A fault is left for the next step to meet.
         if let Some(Ok(read)) = read {
             self.read_ahead = Some((basis.epoch, read));

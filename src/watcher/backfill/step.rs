@@ -3,10 +3,11 @@
 use settlewatch_chain::{Anchor, End, Fault, Pool, Priority, ReadRequest, Reading, Watched};
 use settlewatch_core::domain::{Address, Asset};
 
-use crate::engine::{Backfilled, Gap};
+use crate::engine::Gap;
+use crate::engine::commands::chain::Backfilled;
 
 /// A step aims at no more than this, so that its commit holds the engine briefly. Past twice as many it is cut short.
-pub const TRANSFERS_PER_STEP: u64 = if cfg!(test) { 200 } else { 20_000 };
+pub const TRANSFERS_PER_STEP: u64 = if cfg!(test) { 200 } else { 10_000 };
 
 pub struct Step<'g> {
     pub gaps: &'g [Gap],

@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Watcher;
 use crate::deadline::within;
-use crate::engine::HeadReading;
+use crate::engine::commands::chain::{Begin, HeadReading};
 use crate::store::Position;
 use late_logs::LateLogs;
 use tips::{Branch, TipReader};
@@ -113,9 +113,9 @@ impl Watcher {
 
     async fn head_view(&self) -> Result<Option<View>> {
         let view = self.engine.view(|state| {
-            let (watched, included) = state.watched();
-            let has_unstarted = state.has_unstarted_watches();
-            Some(View { position: state.position()?, epoch: state.epoch(), watched, included, has_unstarted })
+            let (watched, included) = (state.watches.watched.clone(), state.watches.added);
+            let has_unstarted = state.watches.has_unstarted();
+            Some(View { position: state.position?, epoch: state.epoch, watched, included, has_unstarted })
         });
         view.await
     }
@@ -123,7 +123,7 @@ impl Watcher {
     async fn begin(&self, session: &Session<'_>) -> Result<()> {
         let latest = session.latest().await?.anchor;
         let start = session.headers_on(&[latest], &[latest.number.saturating_sub(1)]).await?.remove(0).anchor;
-        self.engine.change(move |state| state.begin_at(start, latest.number)).await?;
+        self.engine.apply(Begin { start, head: latest.number }).await?;
         tracing::info!("following {} from block {}", self.config.network.name, latest.number);
         Ok(())
     }
@@ -216,11 +216,7 @@ impl Follower {
         let (head, is_balance_off) = (branch.latest.number, late_logs.is_balance_off());
         let reading =
             HeadReading { head, tip, included: view.included, fork: branch.fork, finality, found, is_balance_off };
-        let epoch = watcher.engine.change(move |state| {
-            state.apply_head(reading);
-            state.epoch()
-        });
-        self.late_logs = Some((epoch.await?, late_logs));
+        self.late_logs = Some((watcher.engine.apply(reading).await?, late_logs));
         Ok(if tip.number < head || self.is_midway() { Pace::CatchingUp } else { Pace::Current })
     }
 
@@ -237,7 +233,7 @@ impl Follower {
         };
         let first = late_logs.next_block(base.number, latest);
         let last_known = if branch.fork.is_some() { base } else { latest };
-        let known = watcher.engine.transfers_between(first, last_known.number, usize::MAX).await?;
+        let known = watcher.transfers_between(first, last_known.number, usize::MAX).await?;
         let read = async |first: u64, late_logs: &LateLogs| -> Result<Reading, Fault> {
             let request = ReadRequest {
                 at_hand: &branch.headers,
@@ -292,7 +288,7 @@ impl Follower {
             return Ok(());
         }
         let after = late_logs.start_of_comparison(&holdings);
-        let recorded = found.laid_over(&watcher.engine.transfers_between(after + 1, tip.number, usize::MAX).await?);
+        let recorded = found.laid_over(&watcher.transfers_between(after + 1, tip.number, usize::MAX).await?);
         let awaits_finality =
             |transfer: &Transfer| transfer.block_number.is_some_and(|block| block > complete && block <= tagged);
         if !is_hurried && !recorded.iter().any(awaits_finality) {

@@ -57,7 +57,7 @@ impl TipReader {
         let mut headers = vec![tips.ancestor, tips.latest];
         if let Some(fork) = fork {
             // A node's index may still hold the old branch's logs. These headers show them up.
-            let old = watcher.engine.transfers_between(fork.number + 1, latest.number, usize::MAX).await?;
+            let old = watcher.transfers_between(fork.number + 1, latest.number, usize::MAX).await?;
             let blocks: BTreeSet<u64> = old.iter().filter_map(|transfer| transfer.block_number).collect();
             headers.extend(session.headers_on(&[latest], &Vec::from_iter(blocks)).await?);
         }

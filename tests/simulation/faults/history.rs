@@ -61,7 +61,7 @@ async fn history_that_no_node_has_is_unknown_and_the_head_is_still_followed() {
     let book = rig.refund("r").await;
     assert_eq!((book.status, book.history), (RefundStatus::Pending, History::Unknown));
     assert!(rig.status().caught_up && rig.status().scanned_block > Some(rig.world().chain.head() - 20));
-    let read_after = rig.engine.view(|state| state.coverage()[&address("shop")].after_block).await.unwrap();
+    let read_after = rig.engine.view(|state| state.watches.coverage[&address("shop")].after_block).await.unwrap();
     assert_eq!(read_after, START_BLOCK + 9_999, "all that the node has should be read");
 }
 

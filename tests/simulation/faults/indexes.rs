@@ -3,6 +3,7 @@
 use settlewatch_core::health::WalletVerdict;
 
 use super::*;
+use crate::queries::wallets::{Outlook, wallet_report};
 
 /// A node with no logs, beside an explorer with these faults.
 fn with_explorer(faults: Quirks) -> Vec<Quirks> {
@@ -92,8 +93,9 @@ async fn a_payers_past_is_read_by_address_when_a_refund_needs_it_and_not_before(
                 rig.step(Observer).await;
             }
             assert!(rig.status().caught_up);
-            let ann = |state: &mut crate::engine::State| state.wallet_report(address("ann"), true).standing.verdict;
-            rig.engine.consult(ann).await.unwrap()
+            let crate::engine::Session { state, db } = &mut rig.engine.read().await.unwrap();
+            let report = wallet_report(db, &state.settings, Outlook::of(state, true), address("ann")).await;
+            report.unwrap().unwrap().0.standing.verdict
         };
         let is_about_ann = |(.., params): &(usize, String, serde_json::Value)| {
             params.to_string().to_lowercase().contains(&address("ann").to_string().to_lowercase()[2..])

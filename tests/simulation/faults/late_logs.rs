@@ -187,7 +187,7 @@ async fn a_payers_late_send_joins_its_activity() {
             rig.step(worker).await;
         }
     }
-    let activity = rig.engine.view(|state| state.observations()[&address("ann")].activity.clone()).await.unwrap();
+    let activity = rig.observation("ann").await.unwrap().activity;
     let sends = Vec::from_iter(activity.flows_until(u64::MAX).iter().map(|flow| flow.tx_hash));
     assert_eq!(sends, [hash("payment"), hash("elsewhere")]);
 }
@@ -209,7 +209,7 @@ async fn a_payers_late_send_does_not_wait_for_the_next_round_of_wallets() {
             rig.step(worker).await;
         }
     }
-    let activity = rig.engine.view(|state| state.observations()[&address("ann")].activity.clone()).await.unwrap();
+    let activity = rig.observation("ann").await.unwrap().activity;
     assert_eq!(activity.flows_until(u64::MAX).last().map(|flow| flow.tx_hash), Some(hash("elsewhere")));
 }
 

@@ -17,12 +17,15 @@ async fn time_of_a_backfill(seed: u64, rate: u32, quirks: Quirks) -> Duration {
     (1..=300).for_each(|sale| rig.world().chain.place(START_BLOCK - 1_400 * sale, transfer(sale, "ann", "shop", 1)));
     let started = Instant::now();
     while !rig.status().caught_up {
-        let next = rig.engine.view(|state| match (state.gaps().len(), state.transfers_to_trace().len()) {
-            (1.., _) => Backfill,
-            (0, 1..) => Lookups,
-            (0, 0) => Head,
-        });
-        rig.step(next.await.unwrap()).await;
+        let next = {
+            let crate::engine::Session { state, db } = &mut rig.engine.read().await.unwrap();
+            match (state.gaps().len(), crate::queries::observer::transfers_to_trace(state, db).await.unwrap().len()) {
+                (1.., _) => Backfill,
+                (0, 1..) => Lookups,
+                (0, 0) => Head,
+            }
+        };
+        rig.step(next).await;
         assert!(started.elapsed() < Duration::from_secs(86_400), "{:?}", rig.status());
     }
     assert_eq!(rig.transfers_on_record().await, 300);
@@ -104,7 +107,7 @@ async fn at_no_rate_does_the_head_or_a_backfill_starve() {
 async fn a_batch_that_is_too_large_is_split_and_later_ones_are_still_batches() {
     let mut rig = following_on("", vec![Quirks::of(DRPC)]).await;
     let pool = rig.workers.watcher.pool.clone();
-    let head = rig.engine.view(|state| state.position().unwrap().proven).await.unwrap();
+    let head = rig.engine.view(|state| state.position.unwrap().proven).await.unwrap();
     let blocks = Vec::from_iter(head.number - 27..head.number);
     assert_eq!(Vec::from_iter(pool.headers(&blocks, head).await.unwrap().iter().map(|block| block.number)), blocks);
 

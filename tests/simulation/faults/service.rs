@@ -1,6 +1,7 @@
 //! Nodes that stop, fork or refuse, and what is asked of them.
 
 use super::*;
+use crate::engine::commands::records::AmendRefund;
 
 #[tokio::test(start_paused = true)]
 async fn a_stopped_head_or_a_safe_block_at_zero_leads_to_the_next_node() {
@@ -86,10 +87,10 @@ async fn a_reorg_that_only_moves_a_stranded_refund_keeps_its_alert_open() {
 async fn a_refund_from_a_bridge_is_found_by_its_deposit_receipt() {
     let mut rig = following("", 1).await;
     rig.world().chain.include(transfer("deposit", "bridge", "ann", 10));
-    let claimed = rig.engine.change(|state| {
-        state.amend_refund("r", |refund| Ok(Refund { tx_hash: Some(hash("deposit")), ..refund.clone() }))
-    });
-    claimed.await.unwrap().unwrap();
+    let claim = |refund: &Refund, _: &settlewatch_core::domain::Network| {
+        Ok(Refund { tx_hash: Some(hash("deposit")), ..refund.clone() })
+    };
+    rig.engine.apply(AmendRefund("r".into(), claim)).await.unwrap();
     assert_settles_with_no_alarm(&mut rig, 10).await;
 }
 

@@ -211,6 +211,18 @@ impl OrderBook {
         self.escrow.as_ref().map(|escrow| escrow.terms.payer).or(first).filter(|payer| !payer.is_burn())
     }
 
+    /// Its one payment, if that went straight from its payer to its payee and needs no sharing out over an invoice.
+    /// Reports take such payments from running totals.
+    pub fn simple_payment(&self, order: &Order) -> Option<&Match> {
+        let [paid] = &self.matches[..] else { return None };
+        let is_direct = paid.legs.is_empty() && self.escrow.is_none() && self.claim.is_none() && !paid.from.is_burn();
+        let is_as_ordered =
+            order.payer.is_none_or(|payer| payer == paid.from) && (order.payee, order.asset) == (paid.to, paid.asset);
+        let fits = paid.amount == order.amount || (paid.amount < order.amount && order.invoice.is_none());
+        // The totals are 64 bits wide, which holds millions of the largest.
+        (is_direct && is_as_ordered && fits && paid.amount.units() < 1 << 40).then_some(paid)
+    }
+
     pub fn origin(&self, order: &Order) -> Origin {
         match self.possible_duplicate_of {
             Some(_) => Origin::PossibleDuplicate,

@@ -129,6 +129,22 @@ impl WalletActivity {
         self.flows.iter().rfind(|flow| flow.is_send())
     }
 
+    pub fn newest_block(&self) -> u64 {
+        let flows = self.flows.last().into_iter().chain(self.receipts.last()).map(|flow| flow.at);
+        let states =
+            self.control_changes.iter().map(|change| change.by).chain(self.snapshot.map(|snapshot| snapshot.at));
+        flows.chain(states).map(|at| at.block).chain(self.balance_block()).fold(self.blurred_until, u64::max)
+    }
+
+    /// Every address whose roles or activity a verdict on this wallet may ask about.
+    pub fn paid_addresses(&self) -> impl Iterator<Item = Address> {
+        let marks = self
+            .dropped
+            .iter()
+            .flat_map(|course| course.last_send.iter().chain(course.rests.iter().map(|rest| &rest.after)));
+        self.flows.iter().filter(|flow| flow.is_send()).chain(marks.map(|mark| &mark.send)).map(|send| send.other)
+    }
+
     /// Some may be listed twice, and some are sums.
     pub fn receipts(&self) -> impl Iterator<Item = &Flow> {
         self.flows.iter().filter(|flow| !flow.is_send()).chain(&self.receipts)

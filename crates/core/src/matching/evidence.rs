@@ -23,6 +23,10 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    pub fn starting_after(after: Moment) -> Self {
+        Self { scope: Scope::All, after_block: after.block, after_time: after.time, is_cut_off: false }
+    }
+
     pub fn reaches(&self, since: Timestamp) -> bool {
         // Several blocks share a second, so the second of `after_block` is only partly read.
         self.after_block == 0 || self.after_time < since.whole_second()
@@ -110,6 +114,13 @@ pub enum Need {
     AllSenders {
         since: Timestamp,
     },
+    /// Read the events of these escrow payments, or of this channel, back to `since`.
+    Events {
+        followed: Followed,
+        since: Timestamp,
+    },
+    /// Judge again when a claim on this channel is read, or becomes final.
+    Channel(Hash),
     Receipt(Hash),
     /// Read whether this transfer is one leg of a longer way.
     Trace {
@@ -137,7 +148,7 @@ pub enum Need {
 }
 
 /// Where and when to look again before a refund is called missing.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProofRequest {
     pub refund_id: String,
     /// The address of ours that it would have left or reached.

@@ -1,17 +1,15 @@
 //! Alerts that sum over a group of records: a day, a run, a merchant.
 
-use std::collections::{BTreeMap, BTreeSet};
+use serde::{Deserialize, Serialize};
 
-use foldhash::HashMap;
-
-use super::{Finding, Limits, Policy};
+use super::{Limits, Sum};
 use crate::domain::{Alert, AlertKind, Amount, Asset, Group, Severity, Side, Subject, Timestamp, money, quote};
 
 const MOST_CLAIMS_A_DAY: usize = 3;
 const MOST_CLAIMS_A_WEEK_WITH_ONE_SELLER: usize = 5;
 
 /// What one record adds to a group.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Share {
     pub group: Group,
     pub at: Timestamp,
@@ -21,103 +19,11 @@ pub struct Share {
     pub asset: Asset,
 }
 
-#[derive(Default)]
-struct GroupTotal {
-    members: BTreeMap<(Timestamp, String), (Amount, Asset)>,
-    sums: BTreeMap<Asset, Amount>,
-}
-
-impl GroupTotal {
-    fn total(&self) -> Amount {
-        self.sums.values().copied().sum()
-    }
-}
-
-#[derive(Default)]
-pub struct GroupTotals {
-    shares: HashMap<Subject, Vec<Share>>,
-    groups: BTreeMap<Group, GroupTotal>,
-    changed: BTreeSet<Group>,
-}
-
-impl GroupTotals {
-    /// Makes these the subject's shares.
-    pub fn set(&mut self, subject: &Subject, shares: Vec<Share>) {
-        if self.shares.get(subject).map_or(&[][..], Vec::as_slice) == shares {
-            return;
-        }
-        for share in self.shares.remove(subject).unwrap_or_default() {
-            let group_total = self.groups.entry(share.group.clone()).or_default();
-            group_total.members.remove(&(share.at, share.id));
-            *group_total.sums.entry(share.asset).or_default() -= share.amount;
-            group_total.sums.retain(|_, sum| !sum.is_zero());
-            if group_total.members.is_empty() {
-                self.groups.remove(&share.group);
-            }
-            self.changed.insert(share.group);
-        }
-        for share in &shares {
-            let group_total = self.groups.entry(share.group.clone()).or_default();
-            group_total.members.insert((share.at, share.id.clone()), (share.amount, share.asset));
-            *group_total.sums.entry(share.asset).or_default() += share.amount;
-            self.changed.insert(share.group.clone());
-        }
-        if !shares.is_empty() {
-            self.shares.insert(subject.clone(), shares);
-        }
-    }
-
-    /// Counts these subjects' groups as changed, so that an alert from other settings can resolve.
-    pub fn revisit<'s>(&mut self, subjects: impl Iterator<Item = &'s Subject>) {
-        for subject in subjects {
-            if let Subject::Group(group) = subject {
-                self.changed.insert(group.clone());
-            }
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.shares.is_empty()
-    }
-
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.groups.keys()
-    }
-
-    /// The ids in a group, oldest first.
-    pub fn members(&self, group: &Group) -> impl DoubleEndedIterator<Item = (Timestamp, &str)> + use<'_> {
-        self.groups
-            .get(group)
-            .into_iter()
-            .flat_map(|group_total| group_total.members.keys())
-            .map(|(at, id)| (*at, &**id))
-    }
-
-    /// Tokens count at par.
-    pub fn total(&self, group: &Group) -> Amount {
-        self.groups.get(group).map(GroupTotal::total).unwrap_or_default()
-    }
-
-    pub fn groups_of(&self, subject: &Subject) -> impl Iterator<Item = &Group> + use<'_> {
-        self.shares.get(subject).into_iter().flatten().map(|share| &share.group)
-    }
-
-    /// A finding for each group that has changed since the last call.
-    pub fn take_changed(&mut self, policy: &Policy) -> Vec<(Subject, Finding)> {
-        (std::mem::take(&mut self.changed).into_iter())
-            .map(|group| {
-                let alert = self.groups.get(&group).and_then(|group_total| alert(&group, group_total, &policy.limits));
-                (Subject::Group(group), Finding { alerts: alert.into_iter().collect(), ..Finding::default() })
-            })
-            .collect()
-    }
-}
-
-fn alert(group: &Group, group_total: &GroupTotal, limits: &Limits) -> Option<Alert> {
+pub(super) fn alert(group_total: &Sum, first: &Share, last: &Share, limits: &Limits) -> Option<Alert> {
     use AlertKind::*;
-    let (count, total) = (group_total.members.len(), group_total.total());
-    let (newest_at, newest) = group_total.members.keys().next_back()?;
-    let sum = group_total.sums.iter().map(|(&asset, &sum)| money(sum, asset)).collect::<Vec<_>>().join(" and ");
+    let (group, count, total) = (&last.group, group_total.count, group_total.total());
+    let (newest_at, newest) = (&last.at, &last.id);
+    let sum = group_total.amounts.iter().map(|(&asset, &sum)| money(sum, asset)).collect::<Vec<_>>().join(" and ");
     let payments = match count {
         1 => format!("1 payment of {sum} (order {newest})"),
         _ => format!("{count} payments of {sum} in all (the latest is order {newest})"),
@@ -160,7 +66,7 @@ fn alert(group: &Group, group_total: &GroupTotal, limits: &Limits) -> Option<Ale
             (MerchantOverCap, Some(seller), over(limits.per_merchant, whose)?)
         }
         &Group::Merchant(seller) => {
-            let ((at, id), &(amount, asset)) = group_total.members.first_key_value().filter(|_| limits.new_merchant)?;
+            let &Share { ref at, ref id, amount, asset, .. } = limits.new_merchant.then_some(first)?;
             let message = format!(
                 "Order {id}, for {}, is the first with the merchant {seller}. Check that it should be paid.",
                 money(amount, asset)
@@ -187,7 +93,7 @@ fn alert(group: &Group, group_total: &GroupTotal, limits: &Limits) -> Option<Ale
         order_id: (count == 1).then(|| newest.clone()),
         counterparty,
         amount: Some(total),
-        asset: group_total.sums.keys().next().copied().filter(|_| group_total.sums.len() == 1),
+        asset: group_total.amounts.keys().next().copied().filter(|_| group_total.amounts.len() == 1),
         occurred_at: Some(*newest_at),
         ..Alert::new(&Subject::Group(group.clone()), kind, severity, message)
     })

@@ -3,7 +3,8 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Facts;
-use crate::domain::{Action, Address, Amount, Asset, Leg, Transfer, TransferId};
+use super::reach::{Footprint, Span, Stage, Topic};
+use crate::domain::{Action, Address, Amount, Asset, Leg, Timestamp, Transfer, TransferId};
 use crate::escrow::channels::DEPOSIT_ADDRESSES;
 
 /// A transaction with more legs is taken transfer by transfer. The work grows with the square of their number.
@@ -40,8 +41,9 @@ impl<'a> Hops<'a> {
         if legs.is_empty() {
             return Self::default();
         }
-        let (forwarders, decided) = (unnamed(facts, legs.iter().map(|leg| leg.to).collect()), matched_by_hand(facts));
-        Self::through(legs, |leg| forwarders.contains(&leg.to) && !decided.contains(&leg.id))
+        let (named, decided) = (named_at(facts), matched_by_hand(facts));
+        let is_forwarder = |address| !(named.contains_key(&address) || facts.parties.is_named(address));
+        Self::through(legs, |leg| is_forwarder(leg.to) && !decided.contains(&leg.id))
     }
 
     fn through(mut legs: Vec<&'a Transfer>, may_pass_on: impl Fn(&Transfer) -> bool) -> Self {
@@ -128,14 +130,22 @@ fn sole_origin(held: &[Held<'_>], amount: Amount) -> Option<Address> {
     enough.next().filter(|_| enough.next().is_none())
 }
 
-/// Those of the addresses that no record names. An adopted order only repeats what a transfer says.
-fn unnamed(facts: &Facts<'_>, mut addresses: HashSet<Address>) -> HashSet<Address> {
-    let orders = facts.orders.iter().filter(|order| !order.adopted).flat_map(|order| [order.payer, order.refund_to]);
-    for named in orders.chain(facts.refunds.iter().map(|refund| refund.destination)).flatten() {
-        addresses.remove(&named);
+/// The receivers of legs that some record names, each with the time of such a record. An adopted order only repeats what
+/// a transfer says.
+pub fn named_at(facts: &Facts<'_>) -> HashMap<Address, Timestamp> {
+    let receivers = HashSet::from_iter(facts.transfers.iter().filter(|leg| leg.is_hop()).map(|leg| leg.to));
+    let orders = facts.orders.iter().filter(|order| !order.adopted && !receivers.is_empty());
+    let by_orders = orders.flat_map(|order| [order.payer, order.refund_to].map(|named| (named, order.created_at)));
+    let all = by_orders.chain(facts.refunds.iter().map(|refund| (refund.destination, refund.dated_at())));
+    all.filter_map(|(named, time)| Some((named.filter(|named| receivers.contains(named))?, time))).collect()
+}
+
+/// One record that names a leg's receiver is enough to end the way there.
+pub fn reach(leg: &Transfer, named_at: &HashMap<Address, Timestamp>, footprint: &mut Footprint) {
+    if leg.is_passed_on() {
+        let span = named_at.get(&leg.to).map_or(Span::ALWAYS, |&time| Span::at(time));
+        footprint.watch(Stage::WeakRules, Topic::Orders(leg.to, None), span);
     }
-    addresses.retain(|&address| !facts.parties.is_named(address));
-    addresses
 }
 
 /// A person has said whose these are, so their money goes no further.

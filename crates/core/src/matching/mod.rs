@@ -11,8 +11,11 @@ mod outcomes;
 mod parties;
 mod policy;
 pub mod question;
+mod rails;
+pub mod reach;
 mod rules;
 mod strangers;
+mod sums;
 mod sweep;
 mod trust;
 mod unmatched;
@@ -20,17 +23,20 @@ mod wallet_health;
 mod working_set;
 mod write_offs;
 
+use foldhash::HashMap;
+
 use crate::domain::{
     Alert, Classes, Decision, Order, OrderBook, Refund, RefundBook, Report, Subject, Timestamp, Transfer, TransferId,
 };
 pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest};
-pub use group_totals::{GroupTotals, Share};
+pub use group_totals::Share;
 pub use hops::origins;
 pub use parties::{AddressRoles, Parties};
 pub use policy::{DeliveryPolicy, Limits, Policy, RefundPolicy, WalletPolicy};
 pub use rules::{near_amounts, twins::TOGETHER};
 pub use strangers::Arrival;
-pub use unmatched::{Unexplained, UnmatchedDays};
+pub use sums::{Part, Sum};
+pub use unmatched::Unexplained;
 pub use wallet_health::{Examiner, Observation, WalletHealth};
 pub use write_offs::WriteOffs;
 
@@ -45,6 +51,8 @@ pub struct Facts<'a> {
     pub refunds: Vec<&'a Refund>,
     pub transfers: Vec<&'a Transfer>,
     pub decisions: Vec<&'a Decision>,
+    /// Payments that `exact` gave to these orders when it saw all their equals. They keep them without a new choice.
+    pub pinned: HashMap<TransferId, &'a Order>,
     pub write_offs: &'a WriteOffs,
     pub classes: &'a Classes,
     pub parties: &'a Parties,
@@ -81,14 +89,18 @@ pub struct Books {
     pub adoptable: Vec<Order>,
 }
 
-/// Matches a group of facts that no other fact can affect.
-pub fn reconcile_group(facts: &Facts<'_>) -> Books {
+fn reconcile_and<T>(facts: &Facts<'_>, and: impl FnOnce(&working_set::WorkingSet<'_>) -> T) -> (Books, T) {
     let hops = hops::Hops::of(facts);
     let mut work = working_set::WorkingSet::new(facts, &hops);
     rules::apply(&mut work);
     outcomes::follow_stranded_money(&mut work);
     batches::gather(&mut work);
-    judge::books(&work)
+    (judge::books(&work), and(&work))
+}
+
+/// Matches some of the facts. Their books are right once the group holds all that their footprints read.
+pub fn reconcile_group(facts: &Facts<'_>) -> (Books, reach::Footprints) {
+    reconcile_and(facts, reach::footprints)
 }
 
 /// A whole set of facts, owned.
@@ -116,7 +128,8 @@ pub struct Holds {
 }
 
 pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Holds) {
-    let mut books = reconcile_group(&Facts {
+    let facts = Facts {
+        pinned: HashMap::default(),
         orders: all.orders.iter().collect(),
         refunds: all.refunds.iter().collect(),
         transfers: all.transfers.iter().collect(),
@@ -126,18 +139,15 @@ pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Holds) {
         parties: &all.parties,
         evidence: &all.evidence,
         policy,
-    });
+    };
+    let (mut books, ()) = reconcile_and(&facts, |_| ());
+    drop(facts);
     drop(all.transfers);
 
-    let mut days = UnmatchedDays::default();
-    books.unexplained.into_iter().for_each(|unexplained| days.insert(unexplained));
-    let mut group_totals = GroupTotals::default();
-    books
-        .findings
-        .iter_mut()
-        .for_each(|(subject, finding)| group_totals.set(subject, std::mem::take(&mut finding.shares)));
-    books.findings.extend(group_totals.take_changed(policy));
-    books.findings.extend(days.take_changed(policy));
+    let shares = books.findings.iter_mut().flat_map(|(_, finding)| std::mem::take(&mut finding.shares));
+    let summed =
+        sums::findings(shares.map(Part::Share).chain(books.unexplained.into_iter().map(Part::Unexplained)), policy);
+    books.findings.extend(summed);
     let held = books.findings.iter().filter(|(_, finding)| finding.on_hold).map(|(subject, _)| subject.clone());
     let needs = books.findings.iter().flat_map(|(_, finding)| &finding.needs);
     let untraced =

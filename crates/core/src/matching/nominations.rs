@@ -8,6 +8,8 @@ use crate::domain::{Address, Hash, Nomination, Nominator, Purpose};
 pub struct Nominations {
     lists: HashMap<Nominator, Vec<Nomination>>,
     used_nonces: HashMap<Nominator, HashSet<Hash>>,
+    /// The wallets that have signed for each refund address.
+    signers: HashMap<Address, Vec<Address>>,
 }
 
 impl Nominations {
@@ -16,14 +18,16 @@ impl Nominations {
         if let Some(nonce) = nomination.confirmed.as_ref().and_then(|proof| proof.nonce) {
             self.used_nonces.entry(nomination.of.clone()).or_default().insert(nonce);
         }
+        if let (&Nominator::Wallet(signer), Purpose::RefundTo) = (&nomination.of, nomination.purpose) {
+            self.signers.entry(nomination.address).or_default().push(signer);
+        }
         let list = self.lists.entry(nomination.of.clone()).or_default();
         list.retain(|old| (old.address, old.purpose) != (nomination.address, nomination.purpose));
         list.push(nomination);
     }
 
-    pub fn forget(&mut self, nominator: &Nominator) {
-        self.lists.remove(nominator);
-        self.used_nonces.remove(nominator);
+    pub fn signers_for(&self, address: Address) -> &[Address] {
+        self.signers.get(&address).map_or(&[], Vec::as_slice)
     }
 
     pub fn has_used(&self, nominator: &Nominator, nonce: Hash) -> bool {

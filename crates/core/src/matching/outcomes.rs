@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
+use super::reach::{Footprint, Span, Stage, Topic};
 use super::working_set::{Kind, Position, Slot, WorkingSet};
-use crate::domain::{Address, Amount, Asset, Outcome, Side};
+use crate::domain::{Address, Amount, Asset, Outcome, Side, Timestamp, Transfer, Wallet};
 
 /// A stale wallet's free transfers of one kind, oldest first.
 #[derive(Default)]
@@ -64,6 +65,20 @@ pub fn follow_stranded_money(work: &mut WorkingSet<'_>) {
             None => &mut work.obligations[slot].allocations[..],
         };
         parts[index].outcome = Some(outcome);
+    }
+}
+
+/// All that has reached or left a wallet since it went stale is weighed together.
+pub fn reach(work: &WorkingSet<'_>, transfer: &Transfer, footprint: &mut Footprint) {
+    let parties = work.parties;
+    let is_recovery = parties.is_ours(transfer.to) || parties.lineage(transfer.from).contains(&transfer.to);
+    for wallet in [Some(transfer.to), is_recovery.then_some(transfer.from)].into_iter().flatten() {
+        let stale_from = parties.wallet(wallet).and_then(Wallet::stale_from).map(|(since, _)| since);
+        if let Some(since) = stale_from.filter(|&since| since <= transfer.timestamp) {
+            for topic in [Topic::Arrivals(wallet), Topic::Departures(wallet)] {
+                footprint.watch(Stage::WeakRules, topic, Span::of(since, Timestamp::MAX));
+            }
+        }
     }
 }
 

@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::nominations::Nominations;
-use crate::domain::{
-    Address, Direction, Nominator, Order, Role, Scheme, Side, Timestamp, Transfer, Wallet, WalletStatus,
-};
+use crate::domain::{Address, Direction, Order, Role, Scheme, Side, Timestamp, Transfer, Wallet, WalletStatus};
 
 pub type Lineage = SmallVec<[Address; 2]>;
 
@@ -21,6 +19,12 @@ pub struct AddressRoles {
     is_seller: bool,
     /// It is a voucher's payer or payee.
     has_channel: bool,
+    /// It is the payee of an order that names no payer.
+    #[serde(default)]
+    takes_any_payer: bool,
+    /// It is the payee of an adopted order. That gives it no role, and only tells where to look for such orders.
+    #[serde(default)]
+    is_adopted_payee: bool,
     /// When it had its first `auth-capture` order, if it is ours.
     escrowed_since: Option<Timestamp>,
 }
@@ -44,20 +48,32 @@ impl Parties {
         wallets: impl IntoIterator<Item = Wallet>,
         orders: impl IntoIterator<Item = &'a Order>,
     ) -> Self {
-        let mut parties = Self::with_address_roles(watched, HashMap::default());
-        wallets.into_iter().for_each(|wallet| _ = parties.recall_wallet(wallet));
-        parties.derive_roles();
+        let mut parties = Self::default();
+        parties.extend(watched.iter().copied(), [], wallets);
         for order in orders {
             parties.add_order(order);
         }
         parties
     }
 
-    /// Roles must be derived again once the wallets of `ours`, and those with roles, have been recalled.
-    pub fn with_address_roles(watched: &[Address], address_roles: HashMap<Address, AddressRoles>) -> Self {
-        let mut parties = Self { watched: watched.iter().copied().collect(), address_roles, ..Self::default() };
-        parties.derive_roles();
-        parties
+    /// Takes in what is stored of more addresses. With any address must come all that have been named in its place, and
+    /// all in whose place it has been named.
+    pub fn extend(
+        &mut self,
+        watched: impl IntoIterator<Item = Address>,
+        roles: impl IntoIterator<Item = (Address, AddressRoles)>,
+        wallets: impl IntoIterator<Item = Wallet>,
+    ) {
+        self.watched.extend(watched);
+        self.address_roles.extend(roles);
+        for wallet in wallets {
+            self.take_wallet(wallet.address);
+            if let Some(successor) = wallet.successor {
+                self.predecessors.entry(successor).or_default().push(wallet.address);
+            }
+            self.wallets.insert(wallet.address, wallet);
+        }
+        self.derive_roles();
     }
 
     pub fn address_roles(&self, address: Address) -> AddressRoles {
@@ -69,6 +85,9 @@ impl Parties {
         let mut changed = Vec::new();
         // What is derived from the parties must not change them.
         if order.adopted {
+            let was_set =
+                std::mem::replace(&mut self.address_roles.entry(order.payee).or_default().is_adopted_payee, true);
+            changed.extend((!was_set).then_some(order.payee));
             return changed;
         }
         let us = order.our_address();
@@ -92,25 +111,13 @@ impl Parties {
         for party in order.voucher().into_iter().flat_map(|voucher| [voucher.payer, order.payee]) {
             note(party, |address_roles| &mut address_roles.has_channel);
         }
+        if order.payer.is_none() {
+            note(order.payee, |address_roles| &mut address_roles.takes_any_payer);
+        }
         if order.side == Side::Purchase {
             note(order.payee, |address_roles| &mut address_roles.is_seller);
         }
         changed
-    }
-
-    /// Keeps a wallet, and derives nothing from it. Returns the record that it replaces.
-    pub fn recall_wallet(&mut self, wallet: Wallet) -> Option<Wallet> {
-        let before = self.take_wallet(wallet.address);
-        if let Some(successor) = wallet.successor {
-            self.predecessors.entry(successor).or_default().push(wallet.address);
-        }
-        self.wallets.insert(wallet.address, wallet);
-        before
-    }
-
-    pub fn forget_wallet(&mut self, address: Address) {
-        self.take_wallet(address);
-        self.nominations.forget(&Nominator::Wallet(address));
     }
 
     fn take_wallet(&mut self, address: Address) -> Option<Wallet> {
@@ -122,35 +129,19 @@ impl Parties {
         Some(wallet)
     }
 
-    /// Returns the addresses whose role, status or successor may have changed.
-    pub fn set_wallet(&mut self, wallet: Wallet) -> Vec<Address> {
-        let (address, role, successor) = (wallet.address, wallet.role, wallet.successor);
-        let mut changed = self.lineage(address).to_vec();
-        let before = self.recall_wallet(wallet);
-        changed.extend(self.lineage(address));
-
-        let takes_back = before.is_some_and(|before| {
-            (before.role != role && before.role != Role::Counterparty)
-                || (before.successor.is_some() && before.successor != successor && self.is_ours(address))
-        });
-        if takes_back {
-            self.derive_roles();
-        } else if role == Role::Ours || self.is_ours(address) {
-            self.ours.extend(self.lineage(address));
-        }
-        if role == Role::Guarantor {
-            self.guarantors.insert(address);
-        }
-        changed
-    }
-
-    pub fn derive_roles(&mut self) {
+    fn derive_roles(&mut self) {
         let with_role = |role| self.wallets.values().filter(move |w| w.role == role).map(|w| w.address);
         let in_orders =
             self.address_roles.iter().filter(|(_, address_roles)| address_roles.is_till || address_roles.is_buyer);
         let roots =
             self.watched.iter().chain(in_orders.map(|(address, _)| address)).copied().chain(with_role(Role::Ours));
-        let ours = roots.flat_map(|root| self.lineage(root)).collect();
+        let mut ours = HashSet::default();
+        for root in roots {
+            let mut next = Some(root);
+            while let Some(address) = next.filter(|&address| ours.insert(address)) {
+                next = self.successor(address);
+            }
+        }
         self.guarantors = with_role(Role::Guarantor).collect();
         self.ours = ours;
     }
@@ -178,6 +169,18 @@ impl Parties {
             }
         }
         kin
+    }
+
+    /// The address, and every wallet that has it among its kin.
+    pub fn ancestors(&self, address: Address) -> Lineage {
+        let (mut all, mut seen, mut next): (Lineage, HashSet<Address>, _) = (smallvec![address], HashSet::default(), 0);
+        while let Some(&member) = all.get(next) {
+            let earlier =
+                self.predecessors.get(&member).into_iter().flatten().chain(self.nominations.signers_for(member));
+            all.extend(earlier.copied().filter(|&other| other != address && seen.insert(other)));
+            next += 1;
+        }
+        all
     }
 
     /// The refund address that the newest wallet of the lineage to sign for one has named last.
@@ -241,11 +244,6 @@ impl Parties {
         self.ours.iter().copied()
     }
 
-    /// Whether it bears on records that do not name it.
-    pub fn has_role(&self, address: Address) -> bool {
-        self.is_ours(address) || self.wallet(address).is_some_and(|wallet| wallet.role != Role::Counterparty)
-    }
-
     /// Whether any refund of the order is accepted from this sender.
     pub fn may_refund(&self, order: &Order, sender: Address) -> bool {
         sender == order.payee || self.is_guarantor(sender) || (order.side == Side::Sale && self.is_ours(sender))
@@ -253,6 +251,14 @@ impl Parties {
 
     pub fn escrowed_since(&self, address: Address) -> Option<Timestamp> {
         self.address_roles(address).escrowed_since
+    }
+
+    pub fn takes_any_payer(&self, address: Address) -> bool {
+        self.address_roles(address).takes_any_payer
+    }
+
+    pub fn is_adopted_payee(&self, address: Address) -> bool {
+        self.address_roles(address).is_adopted_payee
     }
 
     pub fn has_channel(&self, address: Address) -> bool {

@@ -100,6 +100,13 @@ impl Policy {
         order.expires_at.unwrap_or(order.created_at + self.payment_window)
     }
 
+    /// The last time at which an expired order can still take a late payment.
+    pub fn closes_at(&self, order: &Order) -> Timestamp {
+        // The chain refuses an authorization that has expired, so a later transfer is another payment.
+        let is_authorization = order.x402.is_some() && order.expires_at.is_some();
+        self.expires_at(order) + if is_authorization { Duration::ZERO } else { self.late_window }
+    }
+
     /// A small refund's time runs from when its batch is ready.
     pub fn due_at(&self, refund: &Refund, batch_ready_at: Option<Timestamp>) -> Timestamp {
         refund.due_at.unwrap_or(batch_ready_at.unwrap_or(refund.dated_at()) + self.refund_window)

@@ -96,6 +96,10 @@ impl<K: Copy + Eq + Hash> Queues<K> {
         }
     }
 
+    pub fn has(&self, key: &K, slot: Slot) -> bool {
+        self.by_key.get(key).is_some_and(|queue| queue.slots.contains(&slot))
+    }
+
     /// Oldest first.
     pub fn waiting(&self, key: &K) -> impl DoubleEndedIterator<Item = Slot> + use<'_, K> {
         self.by_key.get(key).into_iter().flat_map(|queue| queue.slots.iter().copied())

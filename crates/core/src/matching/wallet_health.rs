@@ -34,6 +34,16 @@ impl Observation {
         !self.is_paused && last_seen.map(|snapshot| snapshot.at.block).max(self.snapshot_failed_at) >= Some(block)
     }
 
+    /// Whether its new transfers are read. A hot wallet's verdict is final, and its transfers are many.
+    pub fn is_followed(&self) -> bool {
+        !self.is_paused && !self.activity.is_hot_wallet()
+    }
+
+    /// No reorg above this block takes back anything that is known of the wallet.
+    pub fn newest_block(&self) -> u64 {
+        self.activity.newest_block().max(self.coverage.after_block).max(self.snapshot_failed_at.unwrap_or(0))
+    }
+
     /// A hot wallet's verdict is final, so none of its many transfers need be read.
     pub fn history(&self, since: Timestamp) -> History {
         match self.activity.is_hot_wallet() {

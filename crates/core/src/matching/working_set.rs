@@ -1,9 +1,10 @@
 //! The matcher's working set, for one run of the rules: what is owed, what is free, and what went where.
 
-mod escrow;
 mod routes;
 mod tracing;
+mod trail;
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
@@ -13,10 +14,10 @@ use smallvec::SmallVec;
 
 use super::hops::{Hops, Way};
 use super::parties::Lineage;
+use super::rails::escrow::EscrowPayment;
 use super::trust::Trust;
 use super::{Examiner, Facts, Parties, Policy};
 use crate::domain::{Address, Amount, Hash, Order, Outcome, Refund, Rule, Timestamp, Transfer, VoucherClaim};
-pub use escrow::EscrowPayment;
 pub use routes::{Route, Routes, Source};
 
 /// A transfer's place in chain order.
@@ -84,6 +85,8 @@ pub struct WorkingSet<'a> {
     hops: &'a Hops<'a>,
     /// Money that contracts passed on stands here as one transfer between its two ends.
     pub transfers: Vec<&'a Transfer>,
+    /// Each transfer's index among those of the facts.
+    pub transfer_inputs: Vec<usize>,
     /// The part of each transfer that nothing has taken or explained.
     pub left: Vec<Amount>,
     pub obligations: Vec<Obligation<'a>>,
@@ -106,14 +109,17 @@ pub struct WorkingSet<'a> {
     pub batch_ready_at: HashMap<Slot, Timestamp>,
     /// Payments to make orders of.
     pub adoptable: Vec<Order>,
+    pub trail: trail::Trail,
+    refunded_orders: OnceCell<HashSet<Slot>>,
     has_nonces: bool,
 }
 
 impl<'a> WorkingSet<'a> {
     pub fn new(facts: &'a Facts<'a>, hops: &'a Hops<'a>) -> Self {
-        let mut transfers = facts.transfers.clone();
-        transfers.sort_by_key(|transfer| transfer.chain_order());
-        let (transfers, left): (Vec<_>, Vec<_>) = transfers.into_iter().map(|transfer| hops.seen(transfer)).unzip();
+        let mut transfer_inputs = Vec::from_iter(0..facts.transfers.len());
+        transfer_inputs.sort_by_key(|&input| facts.transfers[input].chain_order());
+        let (transfers, left): (Vec<_>, Vec<_>) =
+            transfer_inputs.iter().map(|&input| hops.seen(facts.transfers[input])).unzip();
 
         let mut orders: Vec<_> = facts.orders.iter().copied().enumerate().collect();
         orders.sort_unstable_by_key(|(_, order)| (order.created_at, &order.id));
@@ -143,6 +149,8 @@ impl<'a> WorkingSet<'a> {
             left,
             has_nonces: transfers.iter().any(|transfer| transfer.nonce.is_some()),
             transfers,
+            transfer_inputs,
+            trail: trail::Trail::default(),
             obligations,
             order_count: orders.len(),
             undeclared: HashMap::default(),
@@ -156,6 +164,7 @@ impl<'a> WorkingSet<'a> {
             touched: Vec::new(),
             batch_ready_at: HashMap::default(),
             adoptable: Vec::new(),
+            refunded_orders: OnceCell::new(),
         }
     }
 
@@ -190,9 +199,19 @@ impl<'a> WorkingSet<'a> {
         self.transfers.partition_point(|transfer| transfer.timestamp <= time)
     }
 
+    pub fn slot_of(&self, order: &Order) -> Option<Slot> {
+        let orders = &self.obligations[..self.order_count];
+        orders.binary_search_by_key(&(order.created_at, &order.id), |one| (one.order.created_at, &one.order.id)).ok()
+    }
+
     /// The slot of the first order that was made after this time.
     pub fn first_order_after(&self, time: Timestamp) -> Slot {
         self.obligations[..self.order_count].partition_point(|obligation| obligation.order.created_at <= time)
+    }
+
+    /// A transfer as the payment rules see it: from where its money started.
+    pub fn seen(&self, transfer: &'a Transfer) -> &'a Transfer {
+        self.hops.seen(transfer).0
     }
 
     /// `None` unless contracts passed the money on.
@@ -208,6 +227,13 @@ impl<'a> WorkingSet<'a> {
     /// When the obligation's order was first paid, else when it was made.
     pub fn paid_at(&self, slot: Slot) -> Timestamp {
         self.first_payment(slot).map_or(self.obligations[slot].order.created_at, |paid| self.transfers[paid].timestamp)
+    }
+
+    pub fn has_refunds(&self, order_slot: Slot) -> bool {
+        let refunds = &self.obligations[self.order_count..];
+        self.refunded_orders
+            .get_or_init(|| refunds.iter().map(|refund| refund.order_slot).collect())
+            .contains(&order_slot)
     }
 
     pub fn undeclared_refunds(&self, order_slot: Slot) -> &[Allocation] {
@@ -241,12 +267,7 @@ impl<'a> WorkingSet<'a> {
     /// The transfers that may pay an order after it has expired.
     pub fn late_window(&self, slot: Slot) -> Range<Position> {
         let order = self.obligations[slot].order;
-        // The chain refuses an authorization that has expired, so a later transfer is another payment.
-        if order.x402.is_some() && order.expires_at.is_some() {
-            return 0..0;
-        }
-        let expiry = self.policy.expires_at(order);
-        self.first_after(expiry)..self.first_after(expiry + self.policy.late_window)
+        self.first_after(self.policy.expires_at(order))..self.first_after(self.policy.closes_at(order))
     }
 
     /// The address that really paid the obligation's order, else its named payer. Nobody sends a mint.

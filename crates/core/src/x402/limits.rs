@@ -1,5 +1,7 @@
 //! A buyer's question before it signs: would this payment be over a cap?
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -7,12 +9,12 @@ use crate::domain::{
     Address, AlertKind, Amount, Asset, Call, FieldError, Fields, Group, Network, Order, Record, Timestamp, money,
     positive_amount, quote, required,
 };
-use crate::matching::{GroupTotals, Limits};
+use crate::matching::{Limits, Sum};
 
 #[derive(ToSchema)]
 pub struct LimitsQuestion {
     payer: Option<Address>,
-    payee: Address,
+    pub payee: Address,
     /// In whole tokens.
     amount: Amount,
     /// A symbol or a token address.
@@ -20,7 +22,7 @@ pub struct LimitsQuestion {
     asset: Asset,
     agent: Option<String>,
     run_id: Option<String>,
-    resource: Option<String>,
+    pub resource: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -56,11 +58,17 @@ impl Record for LimitsQuestion {
 }
 
 impl LimitsQuestion {
-    /// `order_of` gives an order that counts towards a group's total, by its id.
-    pub fn answer<'o>(
+    /// The groups whose totals the answer needs.
+    pub fn groups(&self, now: Timestamp) -> [Group; 4] {
+        let (today, run) = (now.start_of_utc_day(), self.run_id.clone().unwrap_or_default());
+        [Group::Run(run), Group::Day(today), Group::MerchantDay(self.payee, today), Group::Merchant(self.payee)]
+    }
+
+    /// `sums` has those of `groups` that are not empty. `recent` has the merchant's orders of the repeat window, newest first.
+    pub fn answer(
         &self,
-        group_totals: &GroupTotals,
-        order_of: impl Fn(&str) -> Option<&'o Order>,
+        sums: &BTreeMap<Group, Sum>,
+        recent: &[Order],
         limits: &Limits,
         now: Timestamp,
     ) -> LimitsAnswer {
@@ -83,7 +91,7 @@ impl LimitsQuestion {
             ),
         ];
         let over_cap = |(code, cap, group, what): (_, Option<Amount>, Option<Group>, String)| {
-            let spent = group.map(|group| group_totals.total(&group)).unwrap_or_default();
+            let spent = group.and_then(|group| sums.get(&group)).map(Sum::total).unwrap_or_default();
             let cap = cap.filter(|&cap| spent + self.amount > cap)?;
             let message = format!(
                 "{} is more than the {} left of the cap of {} for {what}.",
@@ -96,14 +104,11 @@ impl LimitsQuestion {
         let mut reasons: Vec<_> = caps.into_iter().filter_map(over_cap).collect();
         let allowed = reasons.is_empty();
 
-        let earlier = || group_totals.members(&Group::Merchant(payee)).rev();
-        if limits.new_merchant && earlier().next().is_none() {
+        if limits.new_merchant && !sums.contains_key(&Group::Merchant(payee)) {
             let message = format!("Nothing has been bought from {payee} before.");
             reasons.push(LimitsReason { code: AlertKind::NewMerchant, message });
         }
-        let recent =
-            earlier().take_while(|&(at, _)| limits.repeat_window.is_some_and(|window| now.since(at) <= window));
-        if let Some(order) = recent.filter_map(|(_, id)| order_of(id)).find(|order| self.repeats(order)) {
+        if let Some(order) = recent.iter().find(|order| self.repeats(order)) {
             let message = format!("Order {} was signed for the same resource just before.", order.id);
             reasons.push(LimitsReason { code: AlertKind::ResourcePaidTwice, message });
         }

@@ -2,7 +2,6 @@
 
 mod amount;
 mod destination;
-mod escrow;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -128,10 +127,10 @@ pub struct Case<'a> {
 }
 
 #[derive(Default)]
-struct Reasons(Vec<Reason>);
+pub(super) struct Reasons(Vec<Reason>);
 
 impl Reasons {
-    fn add(&mut self, verdict: CheckVerdict, code: &str, message: impl Into<String>) {
+    pub fn add(&mut self, verdict: CheckVerdict, code: &str, message: impl Into<String>) {
         self.0.push(Reason { code: code.to_owned(), message: message.into(), verdict });
     }
 
@@ -169,7 +168,7 @@ pub fn check(case: &Case<'_>) -> (CheckAnswer, Vec<Need>) {
         reasons.add(CheckVerdict::Review, "refund_claims_high", message);
     }
     if let Some(book) = &case.book.escrow {
-        escrow::judge(case, book, &mut reasons);
+        super::rails::escrow::check::judge(case, book, &mut reasons);
     }
     let amount = amount::judge(case, &mut reasons);
     let (destination, mut needs) = destination::judge(case, &mut reasons);

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::verdict::Verdict;
 use crate::domain::{AlertKind, Amount, Delivery, Group, Order, OrderStatus, Refund, Severity, Side, Timestamp, money};
+use crate::matching::reach::{Span, Topic};
 use crate::matching::working_set::{Kind, Slot, WorkingSet};
 use crate::matching::{Limits, Share};
 
@@ -21,6 +22,14 @@ pub fn repeats(work: &WorkingSet<'_>) -> HashSet<Slot> {
         let obligation = &work.obligations[slot];
         let order = obligation.order;
         let Some(call) = order.call.as_deref().filter(|call| call.resource.is_some()) else { return false };
+        if let Some(payer) = order.payer.filter(|_| order.side == Side::Purchase) {
+            work.consult(
+                slot,
+                Topic::Orders(payer, Some(order.payee)),
+                Span::of(order.created_at - window, order.created_at),
+                work.obligations[slot].order.created_at,
+            );
+        }
         order.side == Side::Purchase
             && obligation.allocations.iter().any(|part| work.is_final(part))
             && latest

@@ -5,7 +5,6 @@ mod claims;
 mod context;
 mod deadlines;
 mod destinations;
-mod escrow;
 mod orders;
 mod parts;
 mod refunds;
@@ -14,11 +13,12 @@ mod surroundings;
 mod transfers;
 mod twins;
 mod undeclared;
-mod verdict;
+pub mod verdict;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::Books;
+use super::reach::Span;
 use super::working_set::{Slot, WorkingSet};
 use crate::domain::{Amount, History};
 
@@ -40,14 +40,17 @@ pub fn books(work: &WorkingSet<'_>) -> Books {
     let mut orders = Vec::with_capacity(work.order_count);
     let repeats = super::rules::adopted::quick_repeats(work);
     let paid_twice = calls::repeats(work);
-    let mut still_scanning = HashSet::default();
+    let mut still_scanning: HashMap<_, Vec<Span>> = HashMap::default();
     for slot in 0..work.order_count {
         let obligation = &work.obligations[slot];
         let its_refunds = refunds_of.get(&slot).map_or(&[][..], |(slots, _)| slots);
         let mut book = orders::judge(work, &around.twins, slot, its_refunds, paid_twice.contains(&slot), &mut findings);
         book.possible_duplicate_of = repeats.get(&slot).map(|&earlier| work.obligations[earlier].order.id.clone());
         if let (History::Scanning, Some(payer)) = (book.history, obligation.payer) {
-            still_scanning.extend([(payer, obligation.order.payee), (obligation.order.payee, payer)]);
+            // Its payment may yet be found. That may explain another transfer in its window, or any that went back.
+            let (payee, open) = (obligation.order.payee, super::rules::exact::open_span(work, slot));
+            still_scanning.entry((payer, payee)).or_default().extend(open);
+            still_scanning.entry((payee, payer)).or_default().push(Span::ALWAYS);
         }
         orders.push((obligation.input, book));
     }

@@ -7,6 +7,7 @@ use super::twins::Twins;
 use super::undeclared;
 use super::verdict::{About, Findings, Verdict};
 use crate::domain::{Amount, History, OrderBook, OrderStatus, Outcome, Refund, Scheme, VoucherClaim};
+use crate::matching::Need;
 use crate::matching::working_set::{Allocation, Slot, WorkingSet};
 
 pub fn judge(
@@ -21,6 +22,13 @@ pub fn judge(
     let order = obligation.order;
     let mut verdict = Verdict::new(work, About::Record(slot));
     let history = if obligation.takes_part { verdict.order_history(slot) } else { History::Scanned };
+
+    if let Some(followed) = order.followed().filter(|_| work.escrow_history(slot) == History::Scanning) {
+        verdict.need(Need::Events { followed, since: work.policy.opens_at(order) });
+    }
+    if let Some(voucher) = order.voucher().filter(|_| !work.claims.get(&slot).is_some_and(|claim| claim.is_final)) {
+        verdict.need(Need::Channel(voucher.channel));
+    }
 
     let undeclared = work.undeclared_refunds(slot);
     let payments = work.finals(&obligation.allocations, None);

@@ -161,7 +161,7 @@ impl JudgedRefund<'_> {
             for sender in [Some(obligation.order.payee), self.refund.sender].into_iter().flatten() {
                 history = history.max(self.verdict.history_of(sender, since));
             }
-            if self.has_unproven_rival() {
+            if history != History::Scanning && self.has_unproven_rival() {
                 history = History::Scanning;
             }
         }

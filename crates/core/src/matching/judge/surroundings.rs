@@ -8,6 +8,7 @@ use super::rivals::Rivals;
 use super::twins::Twins;
 use crate::domain::{Address, Amount, Hash, Timestamp};
 use crate::matching::Arrival;
+use crate::matching::reach::{Span, Topic};
 use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
 
 const NEWEST_WEIGHED: usize = 64;
@@ -81,7 +82,11 @@ impl Surroundings {
             let allowed = newest.filter(|&&position| work.is_allowed(slot, position));
             arrivals.extend(allowed.map(|&position| Arrival::from(work.transfers[position])));
             // Only a wallet that the refund keeps observed can wake it with news.
-            let observed = examiner.arrivals_at(to).filter(|_| work.owed_to(slot) == Some(to));
+            // All that reaches an address of ours is on record.
+            let observed =
+                examiner.arrivals_at(to).filter(|_| work.owed_to(slot) == Some(to) && !work.parties.is_ours(to));
+            let observed = observed
+                .inspect(|seen| work.consult(slot, Topic::Refunded(to), Span::at(seen.timestamp), seen.timestamp));
             arrivals.extend(observed.filter(|seen| !received.all.contains(&(seen.tx_hash, to, seen.amount))));
         }
         examiner.strangers_refund(work.obligations[slot].order, (amount, since), arrivals.into_iter())

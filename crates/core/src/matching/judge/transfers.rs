@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use super::verdict::{About, Findings, Verdict};
 use crate::domain::{Address, AlertKind, Candidate, Direction, History, Severity, Subject, Transfer, money};
+use crate::matching::reach::Span;
 use crate::matching::working_set::{Ambiguity, Doubt, Position, WorkingSet};
 use crate::matching::{Finding, Need, Unexplained};
 
@@ -70,10 +71,10 @@ fn describe(work: &WorkingSet<'_>, position: Position, ambiguity: &Ambiguity) ->
     )
 }
 
-/// `still_scanning` holds the parties of orders whose payment may yet be found, and explain a transfer.
+/// `still_scanning` holds the parties of orders whose payment may yet be found, each with the spans in which that could explain a transfer.
 pub fn unexplained(
     work: &WorkingSet<'_>,
-    still_scanning: &HashSet<(Address, Address)>,
+    still_scanning: &HashMap<(Address, Address), Vec<Span>>,
     findings: &mut Findings,
 ) -> Vec<Unexplained> {
     let (parties, evidence) = (work.parties, work.facts.evidence);
@@ -93,7 +94,8 @@ pub fn unexplained(
         if is_before_start
             || !evidence.is_final(transfer.block_number)
             || work.awaits_escrow(transfer)
-            || still_scanning.contains(&(transfer.from, transfer.to))
+            || (still_scanning.get(&(transfer.from, transfer.to)).into_iter().flatten())
+                .any(|span| span.overlaps(Span::at(transfer.timestamp)))
             || work.facts.classes.of(crossing).is_some()
         {
             continue;

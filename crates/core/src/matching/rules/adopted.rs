@@ -7,10 +7,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::near_misses;
 use crate::domain::{Direction, Order, Rule, Side};
+use crate::matching::reach::{Span, Topic};
 use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
 
 /// A retry loop pays again within this time.
-const QUICK_REPEAT: Duration = Duration::from_secs(60);
+pub const QUICK_REPEAT: Duration = Duration::from_secs(60);
 
 /// Adopted orders that have no payment yet, with the transfers that they were made from.
 fn unpaid(work: &WorkingSet<'_>) -> HashMap<Position, Slot> {
@@ -110,12 +111,22 @@ pub fn quick_repeats(work: &WorkingSet<'_>) -> HashMap<Slot, Slot> {
     if !work.obligations.iter().any(|obligation| obligation.order.adopted) {
         return HashMap::default();
     }
-    let mut payments: Vec<(Position, Slot)> =
-        work.slots(Kind::Payment).filter_map(|slot| Some((work.first_payment(slot)?, slot))).collect();
+    let in_time = |slot| Some((work.first_payment(slot).filter(|paid| work.window(slot).contains(paid))?, slot));
+    let mut payments: Vec<(Position, Slot)> = work.slots(Kind::Payment).filter_map(in_time).collect();
     payments.sort_unstable();
     let (mut latest, mut repeats) = (HashMap::default(), HashMap::default());
     for (position, slot) in payments {
         let paid = work.transfers[position];
+        if work.obligations[slot].order.adopted {
+            let just_before = Span::of(paid.timestamp - QUICK_REPEAT, paid.timestamp);
+            work.consult(slot, Topic::Adopted(paid.from, Some(paid.to)), just_before, paid.timestamp);
+            work.consult(
+                slot,
+                Topic::Orders(paid.from, Some(paid.to)),
+                super::surplus::made_for(work, paid),
+                paid.timestamp,
+            );
+        }
         let before = latest.insert((paid.from, paid.to, paid.asset, paid.amount), (paid.timestamp, slot));
         let before =
             before.filter(|&(at, _)| work.obligations[slot].order.adopted && paid.timestamp.since(at) <= QUICK_REPEAT);

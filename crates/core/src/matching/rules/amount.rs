@@ -10,7 +10,8 @@ use std::time::Duration;
 use foldhash::{HashMap, HashSet};
 
 use super::twins::Twins;
-use crate::domain::{Address, Amount, Asset, Rule};
+use crate::domain::{Address, Amount, Asset, Rule, Transfer};
+use crate::matching::reach::{Footprint, Span, Stage, Topic, Uses};
 use crate::matching::sweep::{Keys, MAX_LISTED_CANDIDATES, sweep};
 use crate::matching::working_set::{Ambiguity, Doubt, Kind, Position, Slot, WorkingSet};
 
@@ -81,8 +82,7 @@ fn price_of(work: &WorkingSet<'_>, slot: Slot) -> Price {
 }
 
 fn pair_up(work: &mut WorkingSet<'_>, window: Window, spoken_for: &HashSet<Position>) -> HashMap<Price, Checkout> {
-    let mut windows = Vec::from_iter(waiting(work).map(|slot| (slot, window(work, slot))));
-    windows.retain(|(_, window)| !window.is_empty());
+    let windows = Vec::from_iter(waiting(work).map(|slot| (slot, window(work, slot))));
     let mut checkouts: HashMap<Price, Checkout> = HashMap::default();
     windows.iter().for_each(|&(slot, _)| checkouts.entry(price_of(work, slot)).or_default().orders.push(slot));
     // The second part says whether the transfer carries a nonce.
@@ -176,6 +176,9 @@ impl Checkout {
             };
             let run;
             (run, rest) = rest.split_at(rest.iter().take_while(overlaps).count());
+            let made_at = |slot: Slot| work.obligations[slot].order.created_at;
+            let made = Span::of(made_at(span.start), made_at(span.end - 1));
+            work.trail.rival_orders.extend(run.iter().map(|pair| (pair.position, made)));
             let sender = |pair: &Pair| work.transfers[pair.position].from;
             if run.iter().any(|pair| pair.has_runner_up || sender(pair) != sender(first))
                 || unpaid.range(span).next().is_some()
@@ -234,4 +237,55 @@ pub fn sent_by_named_payers(
         },
     );
     found
+}
+
+/// What `sent_by_named_payers` looks through for one transfer.
+pub fn reach_of_named_payer(work: &WorkingSet<'_>, transfer: &Transfer, footprint: &mut Footprint) {
+    footprint.watch(Stage::WeakRules, Topic::Orders(transfer.from, None), super::surplus::made_for(work, transfer));
+    footprint.watch(Stage::WeakRules, Topic::Open(transfer.from, None), Span::at(transfer.timestamp));
+}
+
+pub fn reach_of_order(work: &WorkingSet<'_>, slot: Slot, footprint: &mut Footprint) {
+    let obligation = &work.obligations[slot];
+    let (order, first) = (obligation.order, obligation.allocations.first());
+    let is_by_amount = first.is_none_or(|part| matches!(part.rule, Rule::Amount | Rule::Late));
+    if order.payer.is_some() || !obligation.takes_part || !is_by_amount {
+        return;
+    }
+    let paid_at = first.filter(|part| part.rule == Rule::Amount).map(|part| work.transfers[part.position].timestamp);
+    let end = paid_at.map_or(work.policy.closes_at(order), |paid_at| paid_at + CLOSE_BEHIND).max(order.created_at);
+    let (topic, span) = (Topic::Price(order.payee, order.amount), Span::of(work.policy.opens_at(order), end));
+    footprint.join(topic, span);
+    if obligation.awaits_decision {
+        footprint.read_watchers(Stage::WeakRules, topic, span);
+    }
+}
+
+pub fn reach_of_transfer(
+    work: &WorkingSet<'_>,
+    uses: &Uses,
+    position: Position,
+    transfer: &Transfer,
+    footprint: &mut Footprint,
+) {
+    if !work.parties.takes_any_payer(transfer.to) {
+        return;
+    }
+    let (topic, now) = (Topic::Price(transfer.to, transfer.amount), Span::at(transfer.timestamp));
+    if uses.prices.contains(&(transfer.to, transfer.amount)) {
+        reach_of_named_payer(work, transfer, footprint);
+    }
+    let Some(rivals) = work.trail.rival_orders.get(&position) else {
+        return footprint.watch(Stage::WeakRules, topic, now);
+    };
+    let span = Span { since: rivals.since.min(now.since), until: rivals.until.max(now.until) };
+    footprint.watch(Stage::WeakRules, topic, span);
+    let until = span.until.max((transfer.timestamp + CLOSE_BEHIND).millis());
+    footprint.read_watchers(Stage::WeakRules, topic, Span { until, ..span });
+    // The first unclear payment of a price counts all the others.
+    if uses.by_position[position].allocated.is_zero() {
+        let unclear = Topic::UnclearPayments(transfer.to, transfer.amount);
+        footprint.join(unclear, now);
+        footprint.watch(Stage::WeakRules, unclear, Span::ALWAYS);
+    }
 }

@@ -2,8 +2,9 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::amount::sent_by_named_payers;
+use super::amount::{reach_of_named_payer, sent_by_named_payers};
 use crate::domain::{Address, Amount, Asset, Hash, Rule, Side, Transfer};
+use crate::matching::reach::{Footprint, Span, Topic, Uses};
 use crate::matching::sweep::{Keys, Queues, sweep};
 use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
 
@@ -145,5 +146,22 @@ fn sender_fits(work: &WorkingSet<'_>, slot: Slot, sender: Address) -> bool {
         (Some(_), Side::Purchase) => {
             work.accepts_sender(slot, sender) || !(work.parties.is_ours(sender) || work.parties.is_seller(sender))
         }
+    }
+}
+
+/// An order that its claim has paid is found through that transfer, so only any other order joins the claim's topic.
+pub fn reach_of_order(work: &WorkingSet<'_>, uses: &Uses, slot: Slot, footprint: &mut Footprint) {
+    let obligation = &work.obligations[slot];
+    let (order, parts) = (obligation.order, &obligation.allocations);
+    let is_paid_by = |rules: &[Rule]| {
+        order.payer.is_some() && work.owed(slot).is_zero() && parts.iter().all(|part| rules.contains(&part.rule))
+    };
+    let transaction = order.tx_hash.filter(|_| !is_paid_by(&[Rule::TxHash, Rule::Adopted]));
+    for claimed in transaction.into_iter().chain(order.nonce.filter(|_| !is_paid_by(&[Rule::TxHash, Rule::Nonce]))) {
+        footprint.join(Topic::Claim(claimed), Span::TIMELESS);
+    }
+    let bundle = order.tx_hash.filter(|_| order.payer.is_none()).and_then(|hash| uses.bundles.get(&hash));
+    for &position in bundle.filter(|bundle| bundle.len() > 1).into_iter().flatten() {
+        reach_of_named_payer(work, work.transfers[position], footprint);
     }
 }

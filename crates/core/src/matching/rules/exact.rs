@@ -1,10 +1,12 @@
 //! `exact` and `late`: the same parties and the amount still owed.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use super::twins::Twins;
+use super::twins::{AT_ONCE, TOGETHER, Twins};
 use super::{open_windows, route_and_amount, with_amount};
-use crate::domain::{Reported, Rule};
+use crate::domain::{Amount, Reported, Rule, Timestamp, Transfer};
+use crate::matching::reach::{Footprint, Span, Stage, Topic, Use};
 use crate::matching::sweep::sweep;
 use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
 
@@ -32,7 +34,12 @@ fn take_equal(work: &mut WorkingSet<'_>, kind: Kind, windows: Vec<(Slot, Range<P
                 Kind::Payment => Twins { work, queues, key: (key, has_failed), position }.likeliest(),
                 Kind::Refund => queues.takers(work, &(key, has_failed), position).next(),
             };
-            if let Some(slot) = first(false).or_else(|| first(true)) {
+            let pinned = || {
+                let order = work.facts.pinned.get(&work.transfers[position].id).filter(|_| kind == Kind::Payment)?;
+                let slot = work.slot_of(order)?;
+                (rule == Rule::Exact && queues.has(&(key, is_failed_attempt(work, slot)), slot)).then_some(slot)
+            };
+            if let Some(slot) = pinned().or_else(|| first(false)).or_else(|| first(true)) {
                 work.allocate_rest(slot, position, rule);
             }
         },
@@ -43,4 +50,66 @@ fn take_equal(work: &mut WorkingSet<'_>, kind: Kind, windows: Vec<(Slot, Range<P
 fn is_failed_attempt(work: &WorkingSet<'_>, slot: Slot) -> bool {
     let obligation = &work.obligations[slot];
     obligation.refund.is_none() && obligation.order.x402.as_ref().is_some_and(|x402| x402.reported == Reported::Failed)
+}
+
+/// The span in which a transfer with no claim could have gone to an order that has a payer, by any rule but `surplus`.
+pub fn open_span(work: &WorkingSet<'_>, slot: Slot) -> Option<Span> {
+    let obligation = &work.obligations[slot];
+    let (order, parts) = (obligation.order, &obligation.allocations);
+    let is_claim = |rule| matches!(rule, Rule::Manual | Rule::TxHash | Rule::Nonce);
+    let claimed: Amount = parts.iter().filter(|part| is_claim(part.rule)).map(|part| part.amount).sum();
+    // An authorization that is still unused can cause only the transfer that carries its nonce.
+    let is_unused = order.x402.is_some() && order.nonce.is_some() && claimed.is_zero();
+    let has_payer = order.payer.is_some() || !claimed.is_zero();
+    if !(obligation.takes_part && order.scheme.is_direct() && has_payer) || claimed >= obligation.amount {
+        return None;
+    }
+    if is_unused && !work.facts.evidence.is_complete {
+        return None;
+    }
+    let paid_at =
+        parts.iter().find(|part| part.rule == Rule::Exact).map(|part| work.transfers[part.position].timestamp);
+    Some(Span::of(work.policy.opens_at(order), paid_at.unwrap_or(work.policy.closes_at(order))))
+}
+
+pub fn reach_of_order(work: &WorkingSet<'_>, slot: Slot, footprint: &mut Footprint) {
+    let obligation = &work.obligations[slot];
+    if let Some((payer, span)) = obligation.payer.zip(open_span(work, slot)) {
+        let topic = Topic::Open(payer, Some(obligation.order.payee));
+        footprint.join(topic, span);
+        // No allocation ties it to the transfer that it waits for a decision on.
+        if obligation.awaits_decision || work.wrong_asset.contains_key(&slot) {
+            footprint.read_watchers(Stage::WeakRules, topic, span);
+        }
+    }
+}
+
+/// The orders that are near enough to a payment to go before any other.
+fn near(since: Timestamp, transfer: &Transfer) -> Span {
+    Span::of(since, transfer.timestamp + TOGETHER + Duration::from_secs(1))
+}
+
+/// Of a transfer that a claim or `exact` took whole.
+pub fn reach_of_payment(work: &WorkingSet<'_>, position: Position, used: Use, footprint: &mut Footprint) {
+    let (Some((slot, Rule::Exact)), transfer) = (used.taker, work.transfers[position]) else { return };
+    let (made_at, paid_at) = (work.obligations[slot].order.created_at, transfer.timestamp);
+    let orders = Topic::Orders(transfer.from, Some(transfer.to));
+    if (paid_at - AT_ONCE..=paid_at + TOGETHER).contains(&made_at) && !is_failed_attempt(work, slot) {
+        let since = if made_at > paid_at { paid_at - AT_ONCE } else { made_at } - TOGETHER;
+        footprint.watch(Stage::NearTwins, orders, near(since, transfer));
+    } else {
+        footprint.read(Stage::NearTwins, orders, near(paid_at - AT_ONCE - TOGETHER, transfer));
+        footprint.watch(Stage::FarTwins, Topic::Open(transfer.from, Some(transfer.to)), Span::at(paid_at));
+    }
+}
+
+/// Of a transfer that the weaker rules saw. They all choose among the orders that were open at its time.
+pub fn reach_of_loose(transfer: &Transfer, footprint: &mut Footprint) {
+    let (payer, payee) = (transfer.from, Some(transfer.to));
+    footprint.read(
+        Stage::NearTwins,
+        Topic::Orders(payer, payee),
+        near(transfer.timestamp - AT_ONCE - TOGETHER, transfer),
+    );
+    footprint.watch(Stage::WeakRules, Topic::Open(payer, payee), Span::at(transfer.timestamp));
 }

@@ -1,27 +1,25 @@
 //! The rules, strongest first. `docs/matching.md` states each in words.
 
 pub mod adopted;
-mod amount;
+pub mod amount;
 mod batch;
-mod claims;
-mod escrow;
-mod escrow_refunds;
-mod exact;
+pub mod claims;
+pub mod exact;
 mod manual;
 mod misdirected;
 mod named_senders;
-mod near_misses;
+pub mod near_misses;
 mod party;
 mod resent;
-mod surplus;
+pub mod surplus;
 pub mod twins;
-mod undeclared;
-mod vouchers;
+pub mod undeclared;
 
 use std::ops::Range;
 
 use foldhash::HashSet;
 
+use super::rails::{escrow, vouchers};
 use super::sweep::Keys;
 use super::working_set::{Kind, Position, Route, Slot, WorkingSet};
 use crate::domain::{Amount, History};
@@ -32,12 +30,12 @@ pub fn apply(work: &mut WorkingSet<'_>) {
     let gas = work.free_positions().filter(|&position| work.transfers[position].is_gas()).collect();
     take_out(work, gas);
     vouchers::apply(work);
-    escrow::match_payments(work);
+    escrow::payments::apply(work);
     let escrowed = work.slots(Kind::Payment).filter(|&slot| work.is_escrowed(slot)).collect();
     without(work, escrowed, match_payments);
     adopted::for_recorded_refunds(work);
     named_senders::apply(work);
-    escrow_refunds::apply(work);
+    escrow::refunds::apply(work);
     // Until its escrow's events are read, a void would pass for the refund that claims its transaction.
     let unread = work.slots(Kind::Refund).filter(|&slot| work.escrow_history(slot) == History::Scanning).collect();
     without(work, unread, match_refunds);
@@ -48,12 +46,14 @@ pub fn apply(work: &mut WorkingSet<'_>) {
 }
 
 fn match_payments(work: &mut WorkingSet<'_>) {
+    work.trail.was_free = work.left.iter().map(|left| !left.is_zero()).collect();
     claims::by_tx_hash(work, Kind::Payment);
     claims::by_nonce(work);
 
     let claimed = claims::claimed_by_refunds(work);
     let mut set_aside = take_out(work, claimed);
     exact::in_window(work, Kind::Payment);
+    work.note_plain_payments();
     batch::apply(work, Kind::Payment);
     exact::late(work);
     amount::apply(work);

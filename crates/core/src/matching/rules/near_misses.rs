@@ -1,10 +1,12 @@
 //! Transfers that fill nothing, but come close enough to a record that a person should hear of it.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::{open_windows, route_and_amount, with_amount};
-use crate::domain::{Amount, Asset, Side};
+use crate::domain::{Amount, Asset, Side, Transfer};
+use crate::matching::reach::{Footprint, Span, Stage, Topic};
 use crate::matching::sweep::{Keys, sweep};
 use crate::matching::working_set::{Doubt, Kind, Route, Slot, WorkingSet};
 
@@ -41,11 +43,15 @@ fn payments_of_near_amounts(work: &mut WorkingSet<'_>) {
         )
     };
     let windows = Vec::from_iter(work.open_slots(Kind::Payment).filter(is_unpaid).map(window));
-    let prices = BTreeSet::from_iter(windows.iter().map(|&(slot, _)| price(work, slot)));
+    // The prices of the orders whose windows have opened. Those that have closed again are dropped when they are met.
+    let prices = RefCell::new(BTreeSet::new());
     sweep(
         work,
         windows,
-        |work, slot| Keys::from_slice(&[price(work, slot)]),
+        |work, slot| {
+            prices.borrow_mut().insert(price(work, slot));
+            Keys::from_slice(&[price(work, slot)])
+        },
         |work, queues, position| {
             let transfer = work.transfers[position];
             if work.left[position] != transfer.amount
@@ -58,15 +64,20 @@ fn payments_of_near_amounts(work: &mut WorkingSet<'_>) {
                 let has_other_nonce = work.obligations[slot].order.nonce.is_some() && transfer.nonce.is_some();
                 work.may_take(slot, position) && !has_other_nonce
             };
-            let mut near = Vec::new();
+            let (mut prices, mut near, mut closed) = (prices.borrow_mut(), Vec::new(), Vec::new());
             for parties in [Some(transfer.from), None].map(|payer| (transfer.to, transfer.asset, payer)) {
                 let is_near = |&&(of, price): &&_| of == parties && near_amounts(price).contains(&transfer.amount);
+                let mut is_open = |price: &&_| {
+                    let is_open = queues.waiting(price).next().is_some();
+                    closed.extend((!is_open).then_some(**price));
+                    is_open
+                };
                 let paid = (parties, transfer.amount);
-                near.extend(prices.range(..paid).rev().take_while(is_near).take(NEAREST_PRICES));
-                near.extend(
-                    prices.range(paid..).skip_while(|&&price| price == paid).take_while(is_near).take(NEAREST_PRICES),
-                );
+                near.extend(prices.range(..paid).rev().take_while(is_near).filter(&mut is_open).take(NEAREST_PRICES));
+                let higher = prices.range(paid..).skip_while(|&&price| price == paid);
+                near.extend(higher.take_while(is_near).filter(&mut is_open).take(NEAREST_PRICES));
             }
+            closed.iter().for_each(|price| _ = prices.remove(price));
             near.sort_by_key(|&((.., payer), price): &((_, _, Option<_>), Amount)| {
                 (payer.is_none(), price.units().abs_diff(transfer.amount.units()))
             });
@@ -142,4 +153,31 @@ fn refunds_from_strangers(work: &mut WorkingSet<'_>) {
             work.is_allowed(slot, position) && !work.accepted_destinations(slot).contains(&transfer.from)
         });
     });
+}
+
+pub fn reach_of_order(work: &WorkingSet<'_>, slot: Slot, footprint: &mut Footprint) {
+    let obligation = &work.obligations[slot];
+    let order = obligation.order;
+    // Its book does not show this, so a link must.
+    if let Some(&position) = work.wrong_asset.get(&slot) {
+        let paid_at = Span::at(work.transfers[position].timestamp);
+        footprint.join(Topic::WrongAsset(order.payee), paid_at);
+        footprint.watch(Stage::Verdict, Topic::Arrivals(order.payee), paid_at);
+    }
+    if order.payer.is_none() && obligation.takes_part && obligation.allocations.is_empty() {
+        let (least, most) = near_amounts(order.amount).into_inner();
+        let span = Span::of(work.policy.opens_at(order), work.policy.closes_at(order));
+        for topic in [least, most].map(|amount| Topic::NearPrice(order.payee, amount)) {
+            footprint.join(topic, span);
+            if obligation.awaits_decision {
+                footprint.read_watchers(Stage::WeakRules, topic, span);
+            }
+        }
+    }
+}
+
+pub fn reach_of_transfer(work: &WorkingSet<'_>, transfer: &Transfer, footprint: &mut Footprint) {
+    if work.parties.takes_any_payer(transfer.to) {
+        footprint.watch(Stage::WeakRules, Topic::NearPrice(transfer.to, transfer.amount), Span::at(transfer.timestamp));
+    }
 }

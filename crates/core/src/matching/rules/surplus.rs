@@ -1,9 +1,13 @@
 //! `surplus`: a further transfer in the window of obligations that are already filled.
 
+use std::time::Duration;
+
 use foldhash::{HashMap, HashSet};
 
+use super::adopted::QUICK_REPEAT;
 use super::{free_routes, route_and_amount, undeclared, with_amount};
-use crate::domain::{Address, Amount, Asset, Rule};
+use crate::domain::{Address, Amount, Asset, Rule, Transfer};
+use crate::matching::reach::{Footprint, Span, Stage, Topic, Use};
 use crate::matching::sweep::{only, sweep};
 use crate::matching::working_set::{Kind, Position, Route, Slot, WorkingSet};
 
@@ -53,7 +57,8 @@ pub fn sent_back_by_stale_wallets(work: &WorkingSet<'_>) -> Vec<Position> {
     let Some(last) = (0..work.transfers.len()).rfind(|&position| is_candidate(position)) else { return Vec::new() };
     let (mut stranded, mut found) = (HashMap::<(Address, Asset), Amount>::default(), Vec::new());
     for (position, transfer) in work.transfers[..=last].iter().enumerate() {
-        if parties.is_ours(transfer.from) && is_stale_customer(transfer.to, transfer.timestamp) {
+        let is_refund = parties.is_ours(transfer.from) && !work.trail.is_plain_payment[position];
+        if is_refund && is_stale_customer(transfer.to, transfer.timestamp) {
             *stranded.entry((transfer.to, transfer.asset)).or_default() += transfer.amount;
         } else if let Some(held) = stranded.get_mut(&(transfer.from, transfer.asset))
             && is_candidate(position)
@@ -98,4 +103,64 @@ fn unrefunded_since(work: &WorkingSet<'_>) -> HashMap<Route, Position> {
         }
     }
     since
+}
+
+/// When the orders were made whose window, if it is of the usual length, holds this transfer or has only just closed.
+pub fn made_for(work: &WorkingSet<'_>, transfer: &Transfer) -> Span {
+    let (time, policy) = (transfer.timestamp, work.policy);
+    Span::of(time - policy.payment_window - QUICK_REPEAT, time + policy.skew + Duration::from_secs(1))
+}
+
+/// An order with a longer window than usual cannot be found by when it was made, so it stays among the open ones.
+pub fn reach_of_order(work: &WorkingSet<'_>, slot: Slot, footprint: &mut Footprint) {
+    let (obligation, policy) = (&work.obligations[slot], work.policy);
+    let order = obligation.order;
+    let (usual_end, expiry) = (order.created_at + policy.payment_window, policy.expires_at(order));
+    for payer in [order.payer, work.paying_address(slot)].into_iter().flatten().filter(|_| expiry > usual_end) {
+        footprint.join(Topic::Open(payer, Some(order.payee)), Span::of(usual_end, expiry + QUICK_REPEAT));
+    }
+}
+
+fn may_send_refunds(work: &WorkingSet<'_>, sender: Address) -> bool {
+    let parties = work.parties;
+    parties.is_payee(sender)
+        || parties.is_ours(sender)
+        || parties.is_guarantor(sender)
+        || parties.is_adopted_payee(sender)
+}
+
+pub fn reach_of_payment(
+    work: &WorkingSet<'_>,
+    position: Position,
+    transfer: &Transfer,
+    used: Use,
+    footprint: &mut Footprint,
+) {
+    let mut span = made_for(work, transfer);
+    let taker = used.taker.map(|(slot, rule)| (slot < work.order_count, rule, &work.obligations[slot]));
+    let is_equal = taker.is_some_and(|(.., taker)| {
+        taker.allocations.iter().any(|part| part.position == position && part.amount == taker.amount)
+    });
+    match taker.filter(|_| is_equal) {
+        // Its own refund keeps it from the rules that would take any amount.
+        Some((false, Rule::Exact, _)) => return,
+        // The newest equal order takes it, so no older one matters.
+        Some((true, Rule::Surplus, taker)) => {
+            span.since = span.since.max(taker.order.created_at.millis()).min(span.until)
+        }
+        _ => {}
+    }
+    footprint.watch(Stage::WeakRules, Topic::Orders(transfer.from, Some(transfer.to)), span);
+    // A transfer in the shape of any recorded refund is no payment.
+    if may_send_refunds(work, transfer.from) {
+        footprint.watch(Stage::WeakRules, Topic::Refunds(transfer.to), Span::ALWAYS);
+    }
+}
+
+/// A refund's window never closes. But one order that was never refunded keeps this rule away from the transfer.
+pub fn reach_of_refund(work: &WorkingSet<'_>, position: Position, transfer: &Transfer, footprint: &mut Footprint) {
+    let is_unrefunded = |&slot: &Slot| !work.obligations[slot].order.adopted && !work.has_refunds(slot);
+    if may_send_refunds(work, transfer.from) && !work.trail.equal_undeclared.get(&position).is_some_and(is_unrefunded) {
+        footprint.watch(Stage::WeakRules, Topic::Refunds(transfer.to), Span::ALWAYS);
+    }
 }

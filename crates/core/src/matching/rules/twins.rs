@@ -64,7 +64,8 @@ impl<K: Copy + Eq + Hash> Twins<'_, K> {
     pub fn likeliest(&self) -> Option<Slot> {
         let mut all = self.queues.takers(self.work, &self.key, self.position);
         let oldest = all.next()?;
-        if self.waited(oldest) <= TOGETHER || all.next().is_none() {
+        // A block's time is cut to the second, so the nearest order may be up to a second younger than the payment.
+        if self.waited(oldest) <= TOGETHER - Duration::from_secs(1) || all.next().is_none() {
             return Some(oldest);
         }
         self.nearest().map_or(Some(oldest), |nearest| self.among(self.back_from(nearest, TOGETHER)..nearest + 1).next())

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::free_routes;
-use crate::domain::{Amount, Outcome, Refund, Rule};
+use crate::domain::{Amount, Outcome, Refund, Rule, Transfer};
+use crate::matching::reach::{Footprint, Span, Stage, Topic};
 use crate::matching::sweep::sweep;
 use crate::matching::working_set::{Allocation, Kind, Position, Route, Routes, Slot, Source, WorkingSet};
 
@@ -37,10 +38,11 @@ pub fn apply(work: &mut WorkingSet<'_>) {
             return;
         }
         let newest = [Some(amount), None].into_iter().find_map(|wanted| {
-            (queues.waiting(&(route, wanted)))
-                .rfind(|&slot| work.is_allowed(slot, position) && amount <= work.order_paid(slot))
+            let fits = |&slot: &Slot| work.is_allowed(slot, position) && amount <= work.order_paid(slot);
+            Some((queues.waiting(&(route, wanted)).rfind(fits)?, wanted.is_some()))
         });
-        if let Some(slot) = newest {
+        if let Some((slot, is_equal)) = newest {
+            work.trail.equal_undeclared.extend(is_equal.then_some((position, slot)));
             let outcome = Some(work.first_outcome(position, Rule::Undeclared));
             let part = Allocation { position, amount, rule: Rule::Undeclared, outcome };
             let parts = work.undeclared.entry(slot).or_default();
@@ -84,4 +86,26 @@ pub fn routes_back(work: &WorkingSet<'_>, slot: Slot) -> Routes {
             })
         })
         .collect()
+}
+
+/// The newest order that had kept just this amount takes the transfer. With none, any order of its receiver may matter.
+pub fn reach(work: &WorkingSet<'_>, position: Position, transfer: &Transfer, footprint: &mut Footprint) {
+    let (parties, sender) = (work.parties, transfer.from);
+    let payee = Some(sender).filter(|_| !parties.is_guarantor(sender));
+    let taker = work.trail.equal_undeclared.get(&position).map(|&slot| (slot, work.obligations[slot].order));
+    let span = taker.map_or(Span::ALWAYS, |(_, order)| {
+        let since = order.created_at.millis();
+        Span { since, until: super::surplus::made_for(work, transfer).until.max(since) }
+    });
+    // An older order that was never refunded may be what keeps `surplus` away.
+    let may_be_surplus = taker.is_some_and(|(slot, order)| order.adopted || work.has_refunds(slot));
+    for payer in parties.ancestors(transfer.to) {
+        if payee.is_none_or(|payee| parties.is_payee(payee)) {
+            let since = if may_be_surplus { 0 } else { span.since };
+            footprint.watch(Stage::WeakRules, Topic::Orders(payer, payee), Span { since, ..span });
+        }
+        if payee.is_none_or(|payee| parties.is_adopted_payee(payee)) {
+            footprint.watch(Stage::WeakRules, Topic::Adopted(payer, payee), span);
+        }
+    }
 }

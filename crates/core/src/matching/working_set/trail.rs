@@ -1,0 +1,72 @@
+//! What the rules note on their way, so that their reach can be told afterwards.
+
+use std::cell::{OnceCell, RefCell};
+
+use foldhash::HashMap;
+
+use super::{Obligation, Position, Slot, WorkingSet};
+use crate::domain::{Address, Rule, Timestamp};
+use crate::matching::reach::{Span, Topic};
+
+/// A verdict looks for equal orders among this many on each side, since a busy payer may have no equal one for days.
+const NEIGHBOURS: usize = 32;
+
+/// A part of a topic, and the time from which it is best read outwards.
+type Consulted = (Topic<'static>, Span, Timestamp);
+
+#[derive(Default)]
+pub struct Trail {
+    /// By position: some of it was left when the payment rules began.
+    pub was_free: Vec<bool>,
+    /// By position: a claim or `exact` gave all of it to orders that name their payer, so no other rule saw it.
+    pub is_plain_payment: Vec<bool>,
+    /// For a payment that `amount` paired with an order: when the orders that it competes with were made.
+    pub rival_orders: HashMap<Position, Span>,
+    /// For a deposit into a channel: a voucher that explains it.
+    pub deposits: HashMap<Position, Slot>,
+    /// For an undeclared refund that has just the amount which an order had kept: that order.
+    pub equal_undeclared: HashMap<Position, Slot>,
+    pub verdict_reads: RefCell<HashMap<Slot, Vec<Consulted>>>,
+    /// When each order was made, by its payer, its payee and whether it is adopted.
+    times: OnceCell<HashMap<(Address, Address, bool), Vec<Timestamp>>>,
+}
+
+impl WorkingSet<'_> {
+    pub fn note_plain_payments(&mut self) {
+        let mut unexplained = Vec::from_iter(self.transfers.iter().map(|transfer| transfer.amount));
+        for order in self.obligations[..self.order_count].iter().filter(|one| one.order.payer.is_some()) {
+            for part in
+                order.allocations.iter().filter(|part| matches!(part.rule, Rule::TxHash | Rule::Nonce | Rule::Exact))
+            {
+                unexplained[part.position].spend(part.amount);
+            }
+        }
+        let parts = self.transfers.iter().zip(unexplained);
+        self.trail.is_plain_payment =
+            parts.map(|(transfer, rest)| rest.is_zero() && !transfer.is_hop() && transfer.escrow.is_none()).collect();
+    }
+
+    /// The first and last time of the orders between these parties that are nearest to a time.
+    pub fn neighbourhood(&self, parties: (Address, Address, bool), time: Timestamp) -> (Timestamp, Timestamp) {
+        let all = self.trail.times.get_or_init(|| {
+            let mut all: HashMap<_, Vec<_>> = HashMap::default();
+            for (slot, Obligation { order, .. }) in self.obligations[..self.order_count].iter().enumerate() {
+                self.paying_address(slot).inspect(|&payer| {
+                    all.entry((payer, order.payee, order.adopted)).or_default().push(order.created_at)
+                });
+            }
+            all
+        });
+        let times = all.get(&parties).map_or(&[][..], Vec::as_slice);
+        let first = times.partition_point(|&other| other < time).checked_sub(NEIGHBOURS).map(|place| times[place]);
+        let last = times.get(times.partition_point(|&other| other <= time) + NEIGHBOURS - 1);
+        (first.unwrap_or(Timestamp::MIN), last.copied().unwrap_or(Timestamp::MAX))
+    }
+
+    /// Notes that a record's verdict rests on these facts. Those nearest to `around` may shorten the span.
+    pub fn consult(&self, slot: Slot, topic: Topic<'static>, span: Span, around: Timestamp) {
+        if !self.facts.evidence.is_complete {
+            self.trail.verdict_reads.borrow_mut().entry(slot).or_default().push((topic, span, around));
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! Gathers what the check before a refund must know.
+
+pub mod holds;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+use settlewatch_core::domain::{
+    Address, AlertKind, AlertState, Amount, Asset, Classes, Nominator, Order, OrderBook, Refund, RefundBook, Side,
+    Timestamp, Transfer, quote,
+};
+use settlewatch_core::matching::check::{Case, CheckAnswer, CheckRequest, check};
+use settlewatch_core::matching::reach::{Span, Topic};
+use settlewatch_core::matching::{Arrival, Evidence, Examiner, Need, Part};
+
+use crate::engine::{KnownParties, Refusal, State, observed};
+use crate::queries::{batches, facts_under, members};
+use crate::store::index::{Fact, NeedKind};
+use crate::store::{FactSeqs, Reader};
+
+/// Holds on one order at a time. Only dust could make so many.
+const MAX_RESERVATIONS: usize = 1_000;
+
+/// What the watcher knows of the present.
+#[derive(Clone, PartialEq)]
+pub enum Freshness {
+    Current,
+    /// The chain could not be read up to now.
+    Behind,
+    /// It was read, but balances do not show that nothing was missed, for this reason.
+    Unproven(String),
+}
+
+/// What a refund's money passes through.
+pub struct Route {
+    /// Our side of the order.
+    pub address: Address,
+    pub destination: Address,
+    pub asset: Asset,
+    pub amount: Amount,
+    pub side: Side,
+    /// The block of the first payment, before which nothing can have been refunded.
+    pub paid_block: Option<u64>,
+}
+
+pub struct Checked {
+    pub request: CheckRequest,
+    pub answer: CheckAnswer,
+    /// What must be read for a better answer.
+    pub needs: Vec<Need>,
+    /// `None` if there is no address to send to.
+    pub route: Option<Route>,
+}
+
+/// An order with its payments and its refunds.
+struct Family {
+    seq: u64,
+    order: Order,
+    book: OrderBook,
+    payments: Vec<(u64, Transfer)>,
+    /// Its own id, and those of the adopted orders that it has taken over.
+    ids: Vec<String>,
+    refunds: Vec<(Refund, RefundBook)>,
+}
+
+impl Family {
+    async fn of(db: &mut Reader, id: &str) -> Result<Self> {
+        let found =
+            db.orders_named(&[id]).await?.pop().and_then(|(seq, stored)| Some((seq, stored.record, stored.book?)));
+        let (seq, order, book) = found.ok_or(Refusal::NotFound)?;
+        let payments = db.transfers_named(&Vec::from_iter(book.matches.iter().map(|paid| paid.transfer_id))).await?;
+        let adopted = payments.iter().map(|(_, payment)| Order::adopted_id(payment)).filter(|id| *id != order.id);
+        let ids = Vec::from_iter(adopted.chain([order.id.clone()]));
+        let mut refunds =
+            facts_under(db, ids.iter().map(|id| members(Topic::Family(id))), Span::TIMELESS, usize::MAX).await?.refunds;
+        refunds.sort_unstable_by_key(|(seq, _)| *seq);
+        let refunds = refunds.into_iter().filter_map(|(_, stored)| Some((stored.record, stored.book?)));
+        let refunds = refunds
+            .filter(|(refund, book)| *book.taken_over_by.as_ref().unwrap_or(&refund.order_id) == order.id)
+            .collect();
+        Ok(Self { seq, order, book, payments, ids, refunds })
+    }
+
+    async fn has_many_claims(&self, db: &mut Reader) -> Result<bool> {
+        let groups =
+            Vec::from_iter(db.parts_of(&[Fact::Order(self.seq)]).await?.iter().map(|(_, part)| Part::subject(part)));
+        let alerts = db.alerts_of(&groups).await?;
+        Ok(alerts
+            .iter()
+            .any(|(.., view)| view.alert.kind == AlertKind::RefundClaimsHigh && view.state == AlertState::Open))
+    }
+}
+
+/// What has reached the payer's addresses since the payment, and is neither this order's nor a recorded refund's.
+#[derive(Default)]
+struct Arrivals {
+    /// From the seller, newest first, each with whether another order has it.
+    strays: Vec<(Arrival, bool)>,
+    strangers: Vec<Arrival>,
+}
+
+async fn arrivals(
+    state: &State,
+    db: &mut Reader,
+    parties: &mut KnownParties,
+    evidence: &Evidence,
+    family: &Family,
+    kin: &BTreeSet<Address>,
+) -> Result<Arrivals> {
+    let Family { order, book, .. } = family;
+    let by_voucher = book.claim.as_ref().map(|_| order.created_at.whole_second());
+    let Some(paid_at) = book.matches.first().map(|paid| paid.timestamp).or(by_voucher) else {
+        return Ok(Arrivals::default());
+    };
+    let keys =
+        kin.iter().map(|&to| members(if parties.only_sells(to) { Topic::Arrivals(to) } else { Topic::Unrefunded(to) }));
+    let found = facts_under(db, Vec::from_iter(keys), Span::of(paid_at, Timestamp::MAX), usize::MAX).await?;
+    let received =
+        Vec::from_iter(found.transfers.into_iter().map(|(_, sent)| sent).filter(|sent| kin.contains(&sent.to)));
+
+    let examiner = Examiner::new(parties, evidence, state.policy());
+    let mut strangers = Vec::from_iter(kin.iter().flat_map(|&to| examiner.arrivals_at(to)));
+    let hashes = strangers
+        .iter()
+        .map(|seen| seen.tx_hash)
+        .chain(received.iter().filter(|sent| sent.was_passed_on()).map(|sent| sent.tx_hash));
+    let transfers = db.transfer_seqs_in(&Vec::from_iter(hashes)).await?;
+    let beside = db.facts(&FactSeqs { transfers, ..FactSeqs::default() }).await?.transfers;
+    let on_record = HashSet::from_iter(beside.iter().map(|(_, sent)| (sent.tx_hash, sent.to, sent.amount)));
+    strangers.retain(|seen| !on_record.contains(&(seen.tx_hash, seen.to, seen.amount)));
+    let mut first_legs: HashMap<_, Vec<Address>> = HashMap::default();
+    beside
+        .iter()
+        .filter(|(_, leg)| leg.is_passed_on())
+        .for_each(|(_, leg)| first_legs.entry(leg.tx_hash).or_default().push(leg.from));
+
+    parties
+        .load(db, &state.settings, received.iter().map(|sent| sent.from).chain(first_legs.values().flatten().copied()))
+        .await?;
+    let classes = Classes::new(db.classifications_of(&received).await?.into_values());
+    let mut strays = Vec::new();
+    for (sent, parts) in db.transfer_facts(received).await?.transfers {
+        let refunded = || parts.iter().filter(|part| part.outcome.is_some());
+        if classes.of(&sent).is_some() || refunded().any(|part| part.refund_id.is_some() || part.order_id == order.id) {
+            continue;
+        }
+        let earlier = first_legs.get(&sent.tx_hash).filter(|_| sent.was_passed_on()).into_iter().flatten();
+        match earlier.chain([&sent.from]).any(|&from| parties.may_refund(order, from)) {
+            true => strays.push((Arrival::from(&sent), refunded().next().is_some())),
+            false => strangers.push(Arrival::from(&sent)),
+        }
+    }
+    strays.sort_by_key(|(sent, _)| std::cmp::Reverse((sent.timestamp, sent.tx_hash)));
+    Ok(Arrivals { strays, strangers })
+}
+
+async fn check_one(
+    state: &State,
+    db: &mut Reader,
+    request: CheckRequest,
+    is_in_batch: bool,
+    freshness: &Freshness,
+) -> Result<Checked> {
+    let family = Family::of(db, &request.order_id).await?;
+    let Family { order, book, payments, .. } = &family;
+    let refunds = Vec::from_iter(family.refunds.iter().map(|(refund, book)| (refund, book)));
+    let find = |id: &String| {
+        let found = refunds.iter().copied().find(|(refund, _)| refund.id == *id);
+        found.ok_or_else(|| {
+            Refusal::invalid("refund_id", format!("order {} has no refund {}", quote(&order.id), quote(id)))
+        })
+    };
+    let (refund, now) = (request.refund_id.as_ref().map(find).transpose()?, crate::clock::now());
+    let mut reservations = db.reservations(&family.ids).await?;
+    reservations.retain(|hold| hold.until > now);
+    if request.reserve && reservations.len() >= MAX_RESERVATIONS {
+        return Err(Refusal::invalid("reserve", format!("an order has a limit of {MAX_RESERVATIONS} holds at a time")));
+    }
+
+    let named = [
+        book.paying_address().or(order.payer),
+        order.refund_to,
+        request.destination,
+        refund.and_then(|(one, _)| one.destination),
+    ];
+    let mut parties = KnownParties::of(db, &state.settings, named.into_iter().flatten().chain([order.payee])).await?;
+    let nominators = refund
+        .map(|(one, _)| Nominator::Refund(one.id.clone()))
+        .into_iter()
+        .chain([Nominator::Order(order.id.clone())]);
+    parties.load_nominations(db, &Vec::from_iter(nominators)).await?;
+    let kin = BTreeSet::from_iter(named.into_iter().flatten().flat_map(|root| parties.kin(root)));
+    let mut evidence = state.evidence();
+    let mut bearing = observed::load(db, &mut evidence, &Vec::from_iter(kin.iter().copied())).await?;
+    bearing.extend(
+        kin.iter()
+            .flat_map(|to| evidence.wallets.get(to))
+            .flat_map(|known| known.activity.receipts())
+            .map(|flow| flow.other),
+    );
+    parties.load(db, &state.settings, bearing).await?;
+    let Arrivals { strays, strangers } = arrivals(state, db, &mut parties, &evidence, &family, &kin).await?;
+
+    evidence
+        .checked_blocks
+        .extend(db.checked(&Vec::from_iter(payments.iter().filter_map(|(_, paid)| paid.block_hash))).await?);
+    let unchecked = payments
+        .iter()
+        .map(|(_, paid)| paid)
+        .filter(|paid| evidence.is_final(paid.block_number) && !evidence.is_checked(paid));
+    let needs = db.needs_of(&Vec::from_iter(payments.iter().map(|&(seq, _)| Fact::Transfer(seq)))).await?;
+    let is_observed = !observed::has_wallets(state) || !state.policy().wallets.infer || observed::is_current(state);
+    let is_in_contract = book.escrow.is_some() || book.claim.is_some();
+    let (answer, needs) = check(&Case {
+        request: &request,
+        order,
+        book,
+        refunds,
+        refund,
+        reservations: reservations.iter().collect(),
+        strays,
+        arrivals: strangers,
+        unchecked_blocks: unchecked.filter_map(|paid| paid.block_number).collect(),
+        is_untraced: state.may_hide_a_refund() || needs.iter().any(|(_, need)| need.is(NeedKind::PaymentTrace)),
+        is_in_batch,
+        has_many_claims: family.has_many_claims(db).await?,
+        examiner: Examiner::new(&parties, &evidence, state.policy()),
+        now: now.max(state.present()),
+        is_current: *freshness != Freshness::Behind
+            && state.is_at_head
+            && is_observed
+            && (!is_in_contract || state.is_escrow_current()),
+        balance_doubt: if let Freshness::Unproven(doubt) = freshness { Some(doubt) } else { None },
+    });
+    let paid_block = payments.iter().filter_map(|(_, payment)| payment.block_number).min();
+    let (address, asset, amount, side) = (order.our_address(), answer.asset, answer.amount, order.side);
+    let route = answer.destination.map(|destination| Route { address, destination, asset, amount, side, paid_block });
+    Ok(Checked { request, answer, needs, route })
+}
+
+/// One request for each refund of a ready batch, if this asks about one of them by the batch's amount.
+async fn batch_requests(state: &State, db: &mut Reader, request: &CheckRequest) -> Result<Option<Vec<CheckRequest>>> {
+    let order_of =
+        |refund: &Refund, book: &RefundBook| book.taken_over_by.clone().unwrap_or_else(|| refund.order_id.clone());
+    let asked = db
+        .refunds_named(request.refund_id.as_deref().as_slice())
+        .await?
+        .pop()
+        .and_then(|(_, one)| Some((one.record, one.book?)));
+    let Some((asked, book)) =
+        asked.filter(|(one, book)| book.batch_ready_at.is_some() && order_of(one, book) == request.order_id)
+    else {
+        return Ok(None);
+    };
+    let mut waiting =
+        facts_under(db, book.owed_to.map(|to| members(Topic::Unsettled(to))), Span::ALWAYS, usize::MAX).await?.refunds;
+    waiting.sort_unstable_by_key(|(seq, _)| *seq);
+    let waiting = Vec::from_iter(waiting.into_iter().filter_map(|(_, one)| Some((one.record, one.book?))));
+    let amount = request.amount.unwrap_or(book.outstanding(asked.amount));
+    let batches = batches::gather(db, state.policy(), &waiting, state.present()).await?.into_iter();
+    let mut batches =
+        batches.filter(|batch| batch.ready && batch.amount == amount && batch.count == batch.refund_ids.len());
+    Ok(batches.find(|batch| batch.refund_ids.contains(&asked.id)).map(|batch| {
+        let ids = HashSet::from_iter(batch.refund_ids);
+        let member = |(one, book): &(Refund, RefundBook)| CheckRequest {
+            order_id: order_of(one, book),
+            refund_id: Some(one.id.clone()),
+            amount: None,
+            ..request.clone()
+        };
+        waiting.iter().filter(|(one, _)| ids.contains(&one.id)).map(member).collect()
+    }))
+}
+
+/// The answer for each refund that the request covers. It fails with a [`Refusal`] for a request that makes no sense.
+pub async fn check_each(
+    state: &State,
+    db: &mut Reader,
+    request: &CheckRequest,
+    freshness: &Freshness,
+) -> Result<Vec<Checked>> {
+    let batch = batch_requests(state, db, request).await?;
+    let (is_batch, mut each) = (batch.is_some(), Vec::new());
+    for one in batch.unwrap_or_else(|| vec![request.clone()]) {
+        each.push(check_one(state, db, one, is_batch, freshness).await?);
+    }
+    Ok(each)
+}
+
+/// The answer for all that the request covers, as one transfer.
+pub async fn check_refund(
+    state: &State,
+    db: &mut Reader,
+    request: &CheckRequest,
+    freshness: &Freshness,
+) -> Result<Result<Checked, Refusal>> {
+    let and = |mut whole: Checked, other: Checked| {
+        whole.answer = whole.answer.and(other.answer);
+        whole.needs.extend(other.needs);
+        if let Some(route) = &mut whole.route {
+            let paid_blocks = [route.paid_block, other.route.and_then(|route| route.paid_block)];
+            (route.amount, route.paid_block) = (whole.answer.amount, paid_blocks.into_iter().flatten().min());
+        }
+        whole
+    };
+    let each = Refusal::among(check_each(state, db, request, freshness).await)?;
+    Ok(each.and_then(|each| each.into_iter().reduce(and).ok_or(Refusal::NotFound)))
+}

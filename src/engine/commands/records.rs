@@ -1,0 +1,243 @@
+//! Orders and refunds that come from users.
+
+use anyhow::Result;
+use foldhash::HashMap;
+use settlewatch_core::domain::{FieldError, Network, Nominator, Order, OrderBook, Purpose, Refund, RefundBook, quote};
+use settlewatch_core::matching::reach::{order_claims, refund_claims};
+use settlewatch_core::x402::{self, PaymentReport};
+
+use super::nominations::{Named, nominate};
+use super::wallets::roles_changed;
+use crate::engine::{Change, Command, Refusal};
+use crate::store::Stored;
+use crate::store::index::Fact;
+
+pub type StoredOrder = (u64, Stored<Order, OrderBook>);
+pub type StoredRefund = (u64, Stored<Refund, RefundBook>);
+
+/// Those that exist, by id. One that has not been matched yet has no book.
+pub async fn orders(change: &mut Change<'_>, ids: &[&str]) -> Result<HashMap<String, StoredOrder>> {
+    let mut found = change.db().await?.orders_named(ids).await?;
+    found.extend(ids.iter().filter_map(|id| change.group.orders.get(id)).map(|(seq, order)| (seq, order.clone())));
+    Ok(found.into_iter().map(|order| (order.1.record.id.clone(), order)).collect())
+}
+
+pub async fn refunds(change: &mut Change<'_>, ids: &[&str]) -> Result<HashMap<String, StoredRefund>> {
+    let mut found = change.db().await?.refunds_named(ids).await?;
+    found.extend(ids.iter().filter_map(|id| change.group.refunds.get(id)).map(|(seq, refund)| (seq, refund.clone())));
+    Ok(found.into_iter().map(|refund| (refund.1.record.id.clone(), refund)).collect())
+}
+
+pub async fn order(change: &mut Change<'_>, id: &str) -> Result<Option<StoredOrder>> {
+    Ok(orders(change, &[id]).await?.remove(id))
+}
+
+pub async fn refund(change: &mut Change<'_>, id: &str) -> Result<Option<StoredRefund>> {
+    Ok(refunds(change, &[id]).await?.remove(id))
+}
+
+/// The records that are new, once none is found to contradict another.
+fn unseen<R: PartialEq + Clone, B>(
+    stored: &HashMap<String, (u64, Stored<R, B>)>,
+    records: &[R],
+    id: fn(&R) -> &str,
+) -> Result<Vec<R>> {
+    let (mut in_request, mut new) = (HashMap::default(), Vec::new());
+    for (place, record) in records.iter().enumerate() {
+        let is_same = match (stored.get(id(record)), in_request.insert(id(record), record)) {
+            (Some((_, stored)), _) => stored.record == *record || stored.first_record.as_deref() == Some(record),
+            (None, Some(earlier)) => earlier == record,
+            (None, None) => {
+                new.push(record.clone());
+                true
+            }
+        };
+        if !is_same {
+            let cause =
+                format!("{} is taken by a record with other fields; amend that one with PATCH", quote(id(record)));
+            return Err(Refusal::Conflict(place, FieldError::new("id", cause)).into());
+        }
+    }
+    Ok(new)
+}
+
+/// Stores what these orders say of their parties.
+pub async fn note_roles(change: &mut Change<'_>, orders: &[Order]) -> Result<()> {
+    // A sale's payer gets no role, unless it pays by vouchers.
+    let with_roles = |order: &Order| {
+        [order.payee, order.our_address()].into_iter().chain(order.voucher().map(|voucher| voucher.payer))
+    };
+    let parties = change.parties(orders.iter().flat_map(with_roles)).await?;
+    let before =
+        HashMap::from_iter(orders.iter().flat_map(with_roles).map(|party| (party, parties.address_roles(party))));
+    let mut changed = Vec::from_iter(orders.iter().flat_map(|order| parties.add_order(order)));
+    let now = before.into_iter().map(|(party, before)| (party, before, parties.address_roles(party)));
+    for (party, _, roles) in Vec::from_iter(now.filter(|(_, before, now)| before != now)) {
+        change.writes().address_roles(party, &roles);
+        changed.push(party);
+    }
+    roles_changed(change, &changed).await
+}
+
+/// Their ids must be new.
+pub async fn store_orders(change: &mut Change<'_>, orders: &[Order]) -> Result<()> {
+    note_roles(change, orders).await?;
+    for record in orders.iter().cloned() {
+        change.state.last_order += 1;
+        change.group.put_order(change.state.last_order, Stored { record, first_record: None, book: None });
+        change.edit(Fact::Order(change.state.last_order), true);
+    }
+    Ok(())
+}
+
+/// Gives how many were new.
+pub struct AddOrders(pub Vec<Order>);
+
+impl Command for AddOrders {
+    type Output = usize;
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<usize> {
+        let stored = orders(change, &Vec::from_iter(self.0.iter().map(|order| &*order.id))).await?;
+        let new = unseen(&stored, &self.0, |order| &order.id)?;
+        store_orders(change, &new).await?;
+        // An address that comes with an order of long ago may have been thought of since.
+        let late = new.iter().filter(|order| change.state.present() > order.created_at + change.state.policy().grace);
+        let named = late
+            .filter_map(|order| Some(Named(Nominator::Order(order.id.clone()), Purpose::RefundTo, order.refund_to?)));
+        nominate(change, Vec::from_iter(named)).await.map(|()| new.len())
+    }
+}
+
+fn destination(refund: &Refund) -> Option<Named> {
+    Some(Named(Nominator::Refund(refund.id.clone()), Purpose::Destination, refund.destination?))
+}
+
+/// Gives how many were new.
+pub struct AddRefunds(pub Vec<Refund>);
+
+impl Command for AddRefunds {
+    type Output = usize;
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<usize> {
+        let known = orders(change, &Vec::from_iter(self.0.iter().map(|refund| &*refund.order_id))).await?;
+        if let Some(place) = self.0.iter().position(|refund| !known.contains_key(&refund.order_id)) {
+            let cause = format!("no order has the id {}; post the order first", quote(&self.0[place].order_id));
+            return Err(Refusal::Invalid(place, FieldError::new("order_id", cause)).into());
+        }
+        let stored = refunds(change, &Vec::from_iter(self.0.iter().map(|refund| &*refund.id))).await?;
+        let new = unseen(&stored, &self.0, |refund| &refund.id)?;
+        for record in new.iter().cloned() {
+            change.state.last_refund += 1;
+            change.group.put_refund(change.state.last_refund, Stored { record, first_record: None, book: None });
+            change.edit(Fact::Refund(change.state.last_refund), true);
+        }
+        nominate(change, new.iter().filter_map(destination).collect()).await.map(|()| new.len())
+    }
+}
+
+fn replace<R, B>(stored: &mut Stored<R, B>, amended: R) {
+    let before = std::mem::replace(&mut stored.record, amended);
+    stored.first_record.get_or_insert(Box::new(before));
+}
+
+pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder, amended: Order) -> Result<()> {
+    if amended == stored.record {
+        return Ok(());
+    }
+    if stored.record.adopted {
+        let cause = "names an adopted order, which cannot be amended; post an order of your own, and it takes over";
+        return Err(Refusal::invalid("id", cause));
+    }
+    if stored.book.is_none() {
+        // The event that records it must come before the one that amends it.
+        change.match_changes().await?;
+        stored = order(change, &amended.id).await?.ok_or(Refusal::NotFound)?.1;
+    }
+    // A report of its payment may have made it an escrow's or a channel's order, or an older one.
+    note_roles(change, std::slice::from_ref(&amended)).await?;
+    change.group.released.push(order_claims(&stored.record));
+    change.payments.shift(&stored.record, stored.book.as_ref(), -1);
+    change.payments.shift(&amended, stored.book.as_ref(), 1);
+    replace(&mut stored, amended);
+    change.writes().amend_order(seq, &stored);
+    // What came with the order has been weighed already.
+    let named = stored.record.refund_to.filter(|&address| Some(address) != stored.first().refund_to);
+    let named = named.map(|address| Named(Nominator::Order(stored.record.id.clone()), Purpose::RefundTo, address));
+    change.group.put_order(seq, stored);
+    change.edit(Fact::Order(seq), false);
+    nominate(change, Vec::from_iter(named)).await
+}
+
+pub async fn amend_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefund, amended: Refund) -> Result<()> {
+    if amended == stored.record {
+        return Ok(());
+    }
+    if stored.book.is_none() {
+        change.match_changes().await?;
+        stored = refund(change, &amended.id).await?.ok_or(Refusal::NotFound)?.1;
+    }
+    // The second proof was of a transfer between other parties.
+    if (stored.record.destination, stored.record.sender) != (amended.destination, amended.sender) {
+        change.writes().proof(&amended.id, None);
+    }
+    let named = destination(&amended);
+    change.group.released.push(refund_claims(&stored.record));
+    replace(&mut stored, amended);
+    change.writes().amend_refund(seq, &stored);
+    change.group.put_refund(seq, stored);
+    change.edit(Fact::Refund(seq), false);
+    nominate(change, Vec::from_iter(named)).await
+}
+
+/// Replaces the order of this id with what a pure function makes of it.
+pub struct AmendOrder<F>(pub String, pub F);
+
+impl<F: Fn(&Order, &Network) -> Result<Order, FieldError> + Send + 'static> Command for AmendOrder<F> {
+    type Output = ();
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<()> {
+        let stored = order(change, &self.0).await?.ok_or(Refusal::NotFound)?;
+        let amended = self.1(&stored.1.record, change.state.settings.config.chain.network)
+            .map_err(|error| Refusal::Invalid(0, error))?;
+        amend_order(change, stored, amended).await
+    }
+}
+
+pub struct AmendRefund<F>(pub String, pub F);
+
+impl<F: Fn(&Refund, &Network) -> Result<Refund, FieldError> + Send + 'static> Command for AmendRefund<F> {
+    type Output = ();
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<()> {
+        let stored = refund(change, &self.0).await?.ok_or(Refusal::NotFound)?;
+        let amended = self.1(&stored.1.record, change.state.settings.config.chain.network)
+            .map_err(|error| Refusal::Invalid(0, error))?;
+        amend_refund(change, stored, amended).await
+    }
+}
+
+/// All reports of one x402 payment merge into one order. Gives that order's id, and whether it is new.
+pub struct ReportPayment(pub PaymentReport);
+
+impl Command for ReportPayment {
+    type Output = (String, bool);
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<(String, bool)> {
+        let reported = &self.0.order;
+        let mut id = reported.id.clone();
+        if let Some(payment_id) = reported.x402.as_ref().map(|x402| &x402.payment_id) {
+            let mut unmatched = change.group.orders.by_seq.values().map(|order| &order.record);
+            let known =
+                unmatched.find(|order| order.x402.as_ref().is_some_and(|known| known.payment_id == *payment_id));
+            id = match known {
+                Some(order) => order.id.clone(),
+                None => change.db().await?.order_of_payment(payment_id).await?.unwrap_or(id),
+            };
+        }
+        let Some(stored) = order(change, &id).await? else {
+            return AddOrders(vec![reported.clone()]).run(change).await.map(|_| (id, true));
+        };
+        let merged = x402::merge(&stored.1.record, &self.0).map_err(|error| Refusal::Conflict(0, error))?;
+        amend_order(change, stored, merged).await.map(|()| (id, false))
+    }
+}

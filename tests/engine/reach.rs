@@ -1,0 +1,192 @@
+//! A change is matched with the facts near it, however long the history is.
+
+use settlewatch_core::domain::*;
+use settlewatch_core::testing::*;
+use settlewatch_testkit::Scratch;
+
+use super::SETTINGS;
+use super::inputs::{Input, apply, by_hand};
+use crate::config::Config;
+use crate::engine::commands::RematchAll;
+use crate::engine::commands::alerts::{AlertAction, HandleAlerts};
+use crate::engine::commands::records::{AddOrders, AddRefunds};
+use crate::engine::*;
+use crate::testing::TestDatabase;
+
+struct Books {
+    engine: Engine,
+    config: Config,
+    database: Scratch,
+}
+
+impl Books {
+    async fn new() -> Self {
+        let database = Scratch::new();
+        let config = database.config(SETTINGS);
+        let engine = Engine::at_first_block(&config, Writer::open(&config).await.unwrap()).await;
+        let books = Self { engine, config, database };
+        let shop = Wallet { role: Role::Ours, ..wallet("shop") };
+        books.play([Input::Wallet(shop), Input::Serve, Input::Serve]).await;
+        books
+    }
+
+    /// Returns the size of the largest group that was matched.
+    async fn play(&self, inputs: impl IntoIterator<Item = Input>) -> usize {
+        self.engine.read().await.unwrap().state.largest_group = 0;
+        for input in inputs {
+            apply(&self.engine, input, 0).await;
+        }
+        self.engine.view(|state| state.largest_group).await.unwrap()
+    }
+
+    /// Ann pays an order of one token each second.
+    async fn twins(&self, seconds: std::ops::Range<u64>) -> usize {
+        let sale = |second| {
+            [
+                Input::Order(order(second, "ann", "shop", 1, second)),
+                Input::Transfer(transfer("ann", "shop", 1, second)),
+                Input::Advance(1),
+            ]
+        };
+        self.play(seconds.flat_map(sale)).await
+    }
+
+    async fn order(&self, id: &str) -> Option<OrderBook> {
+        self.engine.read().await.unwrap().db.orders_named(&[id]).await.unwrap().pop()?.1.book
+    }
+
+    async fn assert_whole(&self) {
+        assert_eq!(differences(self.engine.snapshot().await.unwrap(), &self.config), Vec::<String>::new());
+    }
+}
+
+#[tokio::test]
+async fn a_busy_payer_is_matched_with_only_its_last_seconds() {
+    let books = Books::new().await;
+    let early = books.twins(0..100).await;
+    books.engine.forget().await;
+    let late = books.twins(100..300).await;
+    assert!(late <= early && late <= 60, "{early} facts at first, and then {late}");
+    assert_eq!(books.order("3").await.unwrap().status, OrderStatus::Paid);
+    books.assert_whole().await;
+}
+
+#[tokio::test]
+async fn a_late_refund_is_matched_with_only_its_order_and_that_orders_neighbours() {
+    let books = Books::new().await;
+    books.twins(0..300).await;
+    books.play([Input::Advance(60)]).await;
+    let mut inputs = vec![
+        Input::Refund(refund("r", 150, 1, 360)),
+        Input::Transfer(transfer("shop", "ann", 1, 361)),
+        Input::Advance(5),
+    ];
+    inputs.extend([Input::Serve, Input::Serve, Input::Serve, Input::Serve, Input::Advance(150), Input::Serve]);
+    let largest = books.play(inputs).await;
+    assert!(largest <= 60, "{largest} of 602 facts");
+    assert_eq!(books.order("150").await.unwrap().refunded, tokens(1));
+    books.assert_whole().await;
+
+    // The wallet turns out to have been rotated before the refund.
+    let largest = books.play([Input::Wallet(rotation("ann", "ann2", 320)), Input::Serve, Input::Serve]).await;
+    assert!(largest <= 60, "{largest} of 602 facts");
+    let (_, refund) = books.engine.read().await.unwrap().db.refunds_named(&["r"]).await.unwrap().remove(0);
+    assert_eq!(refund.book.unwrap().status, RefundStatus::Stranded);
+}
+
+#[tokio::test]
+async fn a_stored_record_keeps_its_id() {
+    let books = Books::new().await;
+    books.twins(0..1).await;
+    let post = async |amount| books.engine.run(None, AddOrders(vec![order(0, "ann", "shop", amount, 0)])).await;
+    assert!(matches!(post(1).await.unwrap(), Ok(0)));
+    assert!(matches!(post(2).await.unwrap(), Err(Refusal::Conflict(..))));
+}
+
+#[tokio::test]
+async fn a_command_that_is_refused_halfway_changes_nothing_and_spares_those_in_its_commit() {
+    let books = Books::new().await;
+    let add = |id| AddOrders(vec![order(id, "ann", "shop", 1, 0)]);
+    let halfway = (add("half"), AddRefunds(vec![refund("r", "unknown", 1, 0)]));
+    let engine = &books.engine;
+    let (before, refused, after) =
+        tokio::join!(engine.run(None, add("before")), engine.run(None, halfway), engine.run(None, add("after")));
+    assert!(matches!((before, refused, after), (Ok(Ok(1)), Ok(Err(Refusal::Invalid(..))), Ok(Ok(1)))));
+    let stored = engine.snapshot().await.unwrap().orders.into_iter().map(|order| order.record.id);
+    assert_eq!(Vec::from_iter(stored), ["before", "after"]);
+    books.assert_whole().await;
+}
+
+#[tokio::test]
+async fn an_alert_that_a_person_resolved_stays_resolved() {
+    let books = Books::new().await;
+    books.play([Input::Order(order("o", "ann", "shop", 1, 0)), Input::Advance(300)]).await;
+    let stored = async || books.engine.snapshot().await.unwrap().alerts.into_iter().map(|(.., view)| view);
+    let handle = async |action| {
+        let ids = stored().await.map(|view| view.alert.id).collect();
+        books.engine.apply(HandleAlerts { ids, action, by: by_hand() }).await.unwrap();
+    };
+    handle(AlertAction::Resolve).await;
+    books.engine.forget().await;
+    handle(AlertAction::Note("abandoned".into())).await;
+    books.engine.apply(RematchAll).await.unwrap();
+    books.engine.settle().await;
+    assert_eq!(Vec::from_iter(stored().await.map(|view| (view.state, view.notes.len()))), [(AlertState::Resolved, 1)]);
+}
+
+#[tokio::test]
+async fn other_settings_reach_closed_books_in_the_background() {
+    let books = Books::new().await;
+    let orders = Vec::from_iter((0..700).map(|id| order(id, &format!("payer {id}"), "shop", 1, 0)));
+    books.engine.apply(AddOrders(orders)).await.unwrap();
+    books.play([Input::Advance(300)]).await;
+    assert_eq!(books.order("699").await.unwrap().status, OrderStatus::Expired);
+
+    let Books { engine, database, .. } = books;
+    engine.drain().await;
+    drop(engine);
+    let config = database.config(&SETTINGS.replace("payment_window = '200s'", "payment_window = '1h'"));
+    let engine = Engine::start(&config, Writer::open(&config).await.unwrap()).await.unwrap();
+    while engine.view(State::has_matching_due).await.unwrap() {
+        tokio::task::yield_now().await;
+    }
+    let books = Books { engine, config, database };
+    assert_eq!(books.order("699").await.unwrap().status, OrderStatus::Pending);
+    books.assert_whole().await;
+}
+
+#[tokio::test]
+async fn pages_show_a_book_an_alert_and_a_link_that_were_tampered_with() {
+    let books = Books::new().await;
+    books.twins(0..20).await;
+    books.play([Input::Order(order("unpaid", "bob", "shop", 1, 20)), Input::Advance(300)]).await;
+    assert_eq!(super::by_page(&books.config, &books.engine).await, Vec::<String>::new());
+    let tampering = "UPDATE orders SET status = 'pending' WHERE id = '7'; UPDATE alerts SET subject = NULL; \
+        DELETE FROM links WHERE fact = 4 * 21";
+    books.engine.read().await.unwrap().db.script(tampering).await.unwrap();
+    let lines = super::by_page(&books.config, &books.engine).await.join("\n");
+    for said in
+        ["order 7: status is stored as \"pending\"", "payment_missing alert", r#"{"order":"unpaid"}: is not indexed"#]
+    {
+        assert!(lines.contains(said), "{said} is not in {lines}");
+    }
+}
+
+#[tokio::test]
+async fn a_refund_is_matched_without_most_of_its_payers_earlier_refunds() {
+    let books = Books::new().await;
+    let sale = |second| {
+        [Input::Order(order(second, "ann", "shop", 1, second)), Input::Transfer(transfer("ann", "shop", 1, second))]
+    };
+    let refunded =
+        |id, second| [Input::Refund(refund(id, id, 1, second)), Input::Transfer(transfer("shop", "ann", 1, second))];
+    let history = (0..120)
+        .map(|sale_number| sale(20 * sale_number))
+        .chain((1..120).map(|sale| refunded(20 * sale, 20 * sale + 10)));
+    books.play([Input::Advance(2_600), Input::Several(history.flatten().collect())]).await;
+    books.play(vec![Input::Serve; 8]).await;
+    let largest = books.play(refunded(0, 2_600).into_iter().chain([Input::Advance(1), Input::Serve])).await;
+    assert!(largest <= 240, "{largest} of 480 facts");
+    assert_eq!(books.order("0").await.unwrap().refunded, tokens(1));
+    books.assert_whole().await;
+}
