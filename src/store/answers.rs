@@ -5,13 +5,13 @@ use std::collections::btree_map::Entry;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{Address, Refund, RefundBook, Timestamp, Transfer};
+use settlewatch_core::domain::{Address, Amount, Refund, RefundBook, Timestamp, Transfer};
 
 use super::format::TypedRow;
 use super::format::allocations::{allocation_in, columns_for_transfer, join_to_transfer};
 use super::format::books::{self, Gathering};
 use super::format::transfers::{TransferRow, transfer_in};
-use super::sql::{Json, Query, Row, Value, query};
+use super::sql::{Json, Query, Row, Value, query, unindexed};
 use super::{Allocation, Position, Reader};
 
 const POSITION: &str = "(SELECT value FROM settings WHERE name = 'position')";
@@ -103,13 +103,13 @@ impl Reader {
         to: Address,
         since: Timestamp,
         until: Timestamp,
+        amount: Option<Amount>,
         limit: usize,
     ) -> Result<TransferFacts> {
-        let rows = query(
-            "SELECT * FROM transfers WHERE to_address = $1 AND time_ms BETWEEN $2 AND $3 \
-             ORDER BY time_ms DESC, seq DESC LIMIT $4",
-        );
-        let rows = rows.bind(to).bind(since.whole_second()).bind(until).bind(i64::try_from(limit)?);
+        let rows = query("SELECT * FROM transfers WHERE to_address = $1 AND time_ms BETWEEN $2 AND $3");
+        let mut rows = rows.bind(to).bind(since.whole_second()).bind(until);
+        amount.map(|amount| rows.push(format_args!(" AND {} = ", unindexed("amount"))).push_bind(amount));
+        rows.push(" ORDER BY time_ms DESC, seq DESC LIMIT ").push_bind(i64::try_from(limit)?);
         let mut facts = self.with_allocations(rows).await?;
         facts.transfers.sort_by_key(|(transfer, _)| transfer.timestamp);
         facts.transfers.reverse();

@@ -31,7 +31,7 @@ pub async fn check(engine: &Engine, snapshot: &Snapshot) -> Result<(), TestCaseE
 
     let mut received = Vec::new();
     for to in BTreeSet::from_iter(snapshot.transfers.iter().map(|transfer| transfer.to)) {
-        let facts = reader.transfers_to(to, Timestamp::MIN, Timestamp::MAX, 1_000).await.unwrap();
+        let facts = reader.transfers_to(to, Timestamp::MIN, Timestamp::MAX, None, 1_000).await.unwrap();
         prop_assert_eq!(facts.position, reader.position().await.unwrap());
         received.extend(facts.transfers);
     }

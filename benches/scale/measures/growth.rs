@@ -141,7 +141,9 @@ fn time_steps(daemon: &Daemon, node: &Node, old: &Sales, samples: u64) -> Result
     let (mut client, mut progress) = (daemon.client()?, Progress::new("timing checks, refunds and orders"));
     let mut times = Vec::new();
     for sample in 0..samples {
-        let order_id = paid_order(&mut client, old, sample * old.count / samples..(sample + 1) * old.count / samples)?;
+        // Payments take the oldest of equal orders, which leaves a short history's last ones unpaid.
+        let share = old.count * 9 / 10 / samples;
+        let order_id = paid_order(&mut client, old, sample * share..(sample + 1) * share)?;
         // Blocks are read up to the refund's own beforehand, so that only one block is timed.
         node.jump_to(refunds.block(sample) - 1);
         daemon.catch_up(node.head())?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use settlewatch_core::domain::{Address, Order, Rule, Scope, Timestamp, Transfer};
+use settlewatch_core::domain::{Address, Amount, Order, Rule, Scope, Timestamp, Transfer};
 use settlewatch_core::health::Moment;
 use settlewatch_core::matching::question::{Checks, Description, TransferFacts, Verdict};
 use settlewatch_core::matching::reach::Span;
@@ -57,8 +57,14 @@ struct Search {
     parties: KnownParties,
 }
 
-async fn search(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<Search> {
-    let (transfers, is_whole, position) = candidates(context, asked).await?;
+/// With an amount, it looks only at the destination's transfers of that amount.
+async fn search(
+    context: &Context,
+    asked: &Description,
+    order: Option<&Order>,
+    amount: Option<Amount>,
+) -> Answer<Search> {
+    let (transfers, is_whole, position) = candidates(context, asked, amount).await?;
     let legs = legs_of(context, &transfers).await?;
     let asset = asked.asset.or(order.map(|order| order.asset)).unwrap_or_default();
     let (mut db, settings) = (context.store.autocommit_reader().await?, &context.settings);
@@ -108,12 +114,13 @@ async fn is_at_risk(
 }
 
 pub async fn about_description(context: &Context, asked: &Description, order: Option<&Order>) -> Answer<MatchAnswer> {
-    let mut found = search(context, asked, order).await?;
-    let was_there = found.near.first().is_some_and(|(checks, _)| checks.verdict() != Verdict::Mismatch);
+    let is_there = |found: &Search| found.near.first().is_some_and(|(checks, _)| checks.verdict() != Verdict::Mismatch);
+    let mut found = search(context, asked, order, Some(asked.amount)).await?;
+    let was_there = is_there(&found);
     // A search proves absence only if it comes after the scan.
-    let is_scanned = found.is_whole.is_none() && !was_there && is_scanned(context, asked, order).await?;
-    if is_scanned {
-        found = search(context, asked, order).await?;
+    let is_scanned = !was_there && asked.tx_hash.is_none() && is_scanned(context, asked, order).await?;
+    if !was_there && asked.tx_hash.is_none() {
+        found = search(context, asked, order, None).await?;
     }
     let Search { mut near, is_whole, position, mut parties } = found;
     let mut is_wallet_unread = false;
@@ -167,16 +174,18 @@ async fn legs_of(context: &Context, views: &[TransferView]) -> Answer<Vec<Transf
 async fn candidates(
     context: &Context,
     asked: &Description,
+    amount: Option<Amount>,
 ) -> Answer<(Vec<TransferView>, Option<bool>, Option<Position>)> {
     let mut reader = context.store.autocommit_reader().await?;
     let Some(hash) = asked.tx_hash else {
         let (mut transfers, mut position) = (Vec::new(), None);
         let (since, until) = (asked.since.unwrap_or(Timestamp::MIN), asked.until.unwrap_or(Timestamp::MAX));
-        let alike = BTreeSet::from_iter(
-            lookalikes(&mut reader, asked.destination, Span::of(since.whole_second(), until)).await?,
-        );
+        let mut alike = BTreeSet::new();
+        if amount.is_none() {
+            alike.extend(lookalikes(&mut reader, asked.destination, Span::of(since.whole_second(), until)).await?);
+        }
         for address in alike.into_iter().take(MAX_SHOWN).chain([asked.destination]).collect::<BTreeSet<_>>() {
-            let facts = reader.transfers_to(address, since, until, MAX_EXAMINED).await?;
+            let facts = reader.transfers_to(address, since, until, amount, MAX_EXAMINED).await?;
             position = position.or(facts.position);
             transfers.extend(views_of(&mut reader, facts).await?);
         }

@@ -11,8 +11,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use foldhash::HashSet;
 use settlewatch_chain::{
-    Anchor, Comparison, End, Fault, Found, Header, Node, Priority, RECENT_BLOCKS, ReadRequest, Reading, Session,
-    Watched, holdings,
+    Anchor, Comparison, End, Fault, Found, Header, Node, PARALLEL_RANGES, Priority, RECENT_BLOCKS, ReadRequest,
+    Reading, Session, Watched, holdings,
 };
 use settlewatch_core::domain::Transfer;
 use tokio::sync::Mutex;
@@ -31,6 +31,8 @@ const CALLERS_TRIES: u32 = 3;
 const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(300);
 /// Healthy nodes' heads differ by less than this.
 const TOLERATED_LAG_BLOCKS: u64 = 5;
+/// One commit takes about this many transfers at most, so that a flood of dust cannot fill our memory.
+const TRANSFERS_PER_READING: u64 = if cfg!(test) { 100 } else { 2_500 };
 /// With more balances than this, waiting for a second reading is the cheaper proof.
 const MOST_BALANCES: usize = 150;
 /// Balances may take one part in this many of the calls that the rate allows.
@@ -59,6 +61,8 @@ struct Follower {
     answered: u64,
     polled_at: Option<Instant>,
     next_comparison: Option<Instant>,
+    /// Set while it catches up through busy blocks, so that no query brings many more transfers than a commit takes.
+    longest_range: Option<u64>,
 }
 
 struct View {
@@ -146,6 +150,22 @@ async fn drop_orphans(
     Ok(())
 }
 
+/// Leaves the later blocks of a reading with too many new transfers for the next poll. Returns how long its ranges may be.
+fn shorten(reading: &mut Reading, proven: u64, longest_range: Option<u64>) -> Option<u64> {
+    let new = Vec::from_iter(
+        reading.found.transfers.iter().filter_map(|sent| sent.block_number).filter(|&block| block > proven),
+    );
+    match new.get(TRANSFERS_PER_READING as usize).filter(|_| new.len() as u64 > 2 * TRANSFERS_PER_READING) {
+        Some(&last) => {
+            reading.found.transfers.retain(|sent| sent.block_number <= Some(last));
+            reading.last = last;
+            Some((last + 1 - reading.first).div_ceil(PARALLEL_RANGES))
+        }
+        None if new.len() as u64 > TRANSFERS_PER_READING / 4 => longest_range,
+        None => longest_range.and_then(|blocks| blocks.checked_mul(4)).filter(|&blocks| blocks < RECENT_BLOCKS),
+    }
+}
+
 impl Follower {
     async fn poll(&mut self, watcher: &Watcher) -> Result<Pace> {
         let asked = watcher.head.asked.load(SeqCst);
@@ -225,7 +245,7 @@ impl Follower {
     }
 
     /// Reads the new blocks, and those before them that are due for their second reading.
-    async fn read(&self, watcher: &Watcher, session: &Session<'_>, view: &View, branch: Branch) -> Result<Draft> {
+    async fn read(&mut self, watcher: &Watcher, session: &Session<'_>, view: &View, branch: Branch) -> Result<Draft> {
         let (base, latest) = (branch.fork.unwrap_or(view.position.proven), branch.latest);
         let mut late_logs = match &self.late_logs {
             Some((epoch, known)) if *epoch == view.epoch && branch.fork.is_none() => known.clone(),
@@ -235,12 +255,14 @@ impl Follower {
         let last_known = if branch.fork.is_some() { base } else { latest };
         let known = watcher.transfers_between(first, last_known.number, usize::MAX).await?;
         let read = async |first: u64, late_logs: &LateLogs| -> Result<Reading, Fault> {
+            let whole = ReadRequest::new(&view.watched, (first, latest.number), End::Oldest, latest);
             let request = ReadRequest {
                 at_hand: &branch.headers,
                 known: &known[known.partition_point(|transfer| transfer.block_number < Some(first))..],
                 earlier: late_logs.agreement(),
                 may_be_pruned: latest.number - base.number > RECENT_BLOCKS,
-                ..ReadRequest::new(&view.watched, (first, latest.number), End::Oldest, latest)
+                longest_range: self.longest_range.unwrap_or(whole.longest_range),
+                ..whole
             };
             watcher.pool.read(Priority::Head, &request).await
         };
@@ -254,6 +276,7 @@ impl Follower {
             reading => reading?,
         };
         if reading.agreement.is_none() {
+            self.longest_range = shorten(&mut reading, base.number, self.longest_range);
             drop_orphans(session, &mut reading.found, &known, base).await?;
         }
         late_logs.record(&reading, latest.number);

@@ -157,3 +157,20 @@ async fn a_spent_allowance_is_reported_as_that_and_the_next_node_is_used() {
         assert_eq!(rig.workers.watcher.pool.nodes[0].describe().problem, None);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_transfers_is_taken_in_several_commits_and_none_is_lost() {
+    let mut rig = following("", 1).await;
+    let before = rig.transfers_on_record().await;
+    for number in 0..600 {
+        rig.world().chain.include(transfer(number, "bob", "shop", 1));
+        rig.world().chain.mine(u64::from(number % 2 == 0));
+    }
+    rig.pass(1).await;
+    rig.step(Head).await;
+    let first = rig.transfers_on_record().await - before;
+    assert!((100..110).contains(&first), "the first commit took {first}");
+    rig.run(12, 1).await;
+    assert_eq!(rig.transfers_on_record().await - before, 600);
+    rig.report().await;
+}
