@@ -39,8 +39,11 @@ pub fn start(default: LevelFilter, as_json: bool) {
     });
     let lines = tracing_subscriber::fmt::layer().with_writer(|| AboveBars).with_target(false);
     let lines = if as_json { lines.json().boxed() } else { lines.with_ansi(io::stderr().is_terminal()).boxed() };
-    let _ =
-        tracing_subscriber::registry().with(lines).with(Targets::new().with_target("settlewatch", level)).try_init();
+    // Any command may upgrade the database, which takes long and cannot be undone.
+    let of_upgrades = ["settlewatch::store::schema", "settlewatch::store::upgrade"]
+        .map(|target| (target, level.max(LevelFilter::WARN)));
+    let targets = Targets::new().with_target("settlewatch", level).with_targets(of_upgrades);
+    _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
 }
 
 #[derive(Default)]

@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, Request, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
@@ -72,13 +73,12 @@ impl Leadership {
         }
     }
 
-    async fn relay(&self, gate: &Gate, request: Request) -> Answer<Response> {
-        let (head, body) = request.into_parts();
+    async fn relay(&self, gate: &Gate, head: Parts, body: Unsent) -> Answer<Response> {
         // The leader checks the caller too, but may trust loopback where this instance does not.
         if head.uri.path() != "/v1/stripe" {
             gate.identify(&head.headers).await?;
         }
-        let (body, deadline) = (Unsent::new(body), Instant::now() + TIME_FOR_AN_ELECTION);
+        let deadline = Instant::now() + TIME_FOR_AN_ELECTION;
         while Instant::now() < deadline && body.is_whole() && !self.stopping.is_cancelled() {
             if let Some(mut router) = self.own_router() {
                 let Ok(response) = router.call(Request::from_parts(head, body.take())).await;
@@ -98,7 +98,7 @@ impl Leadership {
                 };
                 match outcome {
                     Ok(response) => return Ok(self.stream(response, term)),
-                    Err(never_arrived) if never_arrived || head.method.is_safe() => {}
+                    Err(never_arrived) if never_arrived || body.kept.is_some() => {}
                     Err(_) => break,
                 }
             }
@@ -134,12 +134,14 @@ async fn answer_or_relay(
     let (head, body) = request.into_parts();
     let is_short = body.size_hint().upper().is_some_and(|bytes| bytes <= LONGEST_QUESTION);
     if !(is_short && (head.method.is_safe() || head.uri.path() == "/v1/match")) {
-        return leadership.relay(&gate, Request::from_parts(head, body)).await;
+        return leadership.relay(&gate, head, Unsent::new(body)).await;
     }
     let body = super::body::Body::from_request(Request::from_parts(head.clone(), body), &()).await?.into_bytes();
     let response = next.run(Request::from_parts(head.clone(), body.clone().into())).await;
     match response.extensions().get() {
-        Some(ForTheLeader) => leadership.relay(&gate, Request::from_parts(head, body.into())).await,
+        Some(ForTheLeader) => {
+            leadership.relay(&gate, head, Unsent { kept: Some(body.into()), ..Unsent::new(Body::empty()) }).await
+        }
         None => Ok(response),
     }
 }
@@ -166,11 +168,13 @@ fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
 struct Unsent {
     body: Arc<Mutex<Option<Body>>>,
     is_empty: bool,
+    /// The whole body of a request that changes nothing, and so may be sent again and again.
+    kept: Option<Bytes>,
 }
 
 impl Unsent {
     fn new(body: Body) -> Self {
-        Self { is_empty: body.is_end_stream(), body: Arc::new(Mutex::new(Some(body))) }
+        Self { is_empty: body.is_end_stream(), body: Arc::new(Mutex::new(Some(body))), kept: None }
     }
 
     fn is_whole(&self) -> bool {
@@ -178,13 +182,16 @@ impl Unsent {
     }
 
     fn take(&self) -> Body {
+        if let Some(kept) = &self.kept {
+            return kept.clone().into();
+        }
         let body = self.body.lock().unwrap_or_else(PoisonError::into_inner).take();
         body.unwrap_or_else(|| Body::from_stream(stream::iter([Err::<&[u8], _>("the body has been sent")])))
     }
 
     fn lend(&self) -> reqwest::Body {
         if self.is_empty {
-            return Vec::new().into();
+            return self.kept.clone().unwrap_or_default().into();
         }
         let this = self.clone();
         let chunks = stream::once(async move { this.take().into_data_stream() }).flatten();
@@ -196,7 +203,7 @@ impl Unsent {
 struct Shareable(Mutex<Body>);
 
 impl HttpBody for Shareable {
-    type Data = axum::body::Bytes;
+    type Data = Bytes;
     type Error = axum::Error;
 
     fn poll_frame(

@@ -192,13 +192,7 @@ async fn check_one(
     parties.load_nominations(db, &Vec::from_iter(nominators)).await?;
     let kin = BTreeSet::from_iter(named.into_iter().flatten().flat_map(|root| parties.kin(root)));
     let mut evidence = state.evidence();
-    let mut bearing = observed::load(db, &mut evidence, &Vec::from_iter(kin.iter().copied())).await?;
-    bearing.extend(
-        kin.iter()
-            .flat_map(|to| evidence.wallets.get(to))
-            .flat_map(|known| known.activity.receipts())
-            .map(|flow| flow.other),
-    );
+    let bearing = observed::load(db, &mut evidence, &Vec::from_iter(kin.iter().copied())).await?;
     parties.load(db, &state.settings, bearing).await?;
     let Arrivals { strays, strangers } = arrivals(state, db, &mut parties, &evidence, &family, &kin).await?;
 

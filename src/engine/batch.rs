@@ -45,12 +45,13 @@ impl<C: Command> Job for Submitted<C> {
             if self.is_dropped {
                 return Ok(true);
             }
+            change.begin_command(self.actor.clone()).await?;
             if C::READS_BOOKS {
                 change.match_changes().await?;
             }
-            change.begin_command(self.actor.clone());
+            change.take_has_changed();
             let outcome = Refusal::among(self.command.run(change).await)?;
-            self.is_dropped = change.end_command() && outcome.is_err();
+            self.is_dropped = change.take_has_changed() && outcome.is_err();
             self.outcome = Some(outcome.map_err(Into::into));
             Ok(!self.is_dropped)
         })

@@ -30,6 +30,7 @@ pub struct Change<'s> {
     /// What has been read of addresses, with all that this transaction has changed of them.
     parties: KnownParties,
     pub(super) payments: PaymentChanges,
+    has_begun: bool,
     has_changed: bool,
 }
 
@@ -48,20 +49,24 @@ impl<'s> Change<'s> {
             met_needs,
             parties,
             payments,
+            has_begun: false,
             has_changed: false,
         }
     }
 
-    pub(super) fn begin_command(&mut self, actor: Option<String>) {
+    /// What earlier commands set off is matched under their own actor's name, before another's begins.
+    pub(super) async fn begin_command(&mut self, actor: Option<String>) -> Result<()> {
+        if std::mem::replace(&mut self.has_begun, true) && actor != self.actor {
+            self.match_changes().await?;
+        }
         self.writes.set_actor(actor.clone());
-        (self.actor, self.has_changed) = (actor, false);
+        self.actor = actor;
+        Ok(())
     }
 
-    /// Returns whether the command changed anything.
-    pub(super) fn end_command(&mut self) -> bool {
-        let has_changed = self.has_changed;
-        self.begin_command(None);
-        has_changed
+    /// Whether anything has been changed since this was last asked.
+    pub(super) fn take_has_changed(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
     }
 
     /// The database, with all that has been written so far. A new order or refund is not in it until it has been matched.
@@ -86,7 +91,7 @@ impl<'s> Change<'s> {
     /// Marks a fact of the group as added or amended by the running command.
     pub(super) fn edit(&mut self, fact: Fact, is_new: bool) {
         self.has_changed = true;
-        self.group.edit(fact, is_new, self.actor.clone());
+        self.group.edit(fact, is_new);
     }
 
     /// It knows these addresses, and all their kin.
@@ -214,6 +219,8 @@ impl<'s> Change<'s> {
 
     pub(super) async fn commit(mut self) -> Result<()> {
         self.match_changes().await?;
+        self.actor = None;
+        self.writes.set_actor(None);
         self.match_due().await?;
         self.state.totals.save(&mut self.writes);
         self.db.add_payments(std::mem::take(&mut self.payments)).await?;

@@ -168,10 +168,11 @@ pub(super) async fn observe_in_place(change: &mut Change<'_>, pairs: &[(Address,
 pub async fn load(db: &mut Reader, evidence: &mut Evidence, addresses: &[Address]) -> Result<Vec<Address>> {
     let found = db.observations(addresses).await?;
     let paid = BTreeSet::from_iter(found.iter().flat_map(|(_, known)| known.activity.paid_addresses()));
+    let senders = Vec::from_iter(found.iter().flat_map(|(_, known)| known.activity.receipts()).map(|flow| flow.other));
     evidence.wallets.extend(found);
     let heirs = Vec::from_iter(paid.iter().copied().filter(|heir| !evidence.wallets.contains_key(heir)));
     evidence.wallets.extend(db.observations(&heirs).await?);
-    Ok(paid.into_iter().chain(addresses.iter().copied()).collect())
+    Ok(paid.into_iter().chain(senders).chain(addresses.iter().copied()).collect())
 }
 
 pub(super) async fn review(change: &mut Change<'_>) -> Result<()> {

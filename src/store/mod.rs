@@ -108,6 +108,11 @@ async fn connect(location: &Location, config: &Config) -> Result<Connection> {
     prepare.await.map_err(|error| cannot_open(location, &error))
 }
 
+/// Asking changes nothing.
+pub async fn needs_upgrade(location: &Location) -> Result<bool> {
+    Ok((1..schema::NEWEST).contains(&version(location).await?))
+}
+
 /// Whether settlewatch has ever used this database. Asking changes nothing.
 pub async fn exists(location: &Location) -> Result<bool> {
     if let Some(path) = location.path() {

@@ -301,6 +301,9 @@ fn a_standby_answers_reads_and_matches_without_its_leader() {
     assert_eq!(ids(&standby.list("/v1/orders")), ["o1"]);
     // Had any of those waited for the leader, the standby would have taken over by now.
     assert!(standby.try_get("/metrics").text.contains("settlewatch_leader 0"));
+
+    // A question that only a leader can answer outlasts the change of the lead.
+    assert_eq!(standby.post("/v1/match?wait=1s", &questions[0])["verdict"], "found");
     leader.process.signal("CONT");
 }
 

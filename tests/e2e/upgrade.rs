@@ -113,6 +113,16 @@ fn a_database_of_format_1_opens_whole_and_carries_on() {
 }
 
 #[test]
+fn check_leaves_an_old_database_as_it_is_and_any_other_command_says_that_it_upgrades() {
+    let node = recorded_chain();
+    let install = of_format_1(&node);
+    assert!(install.run(&["check"]).output().contains("will be upgraded at the first run"));
+    assert_eq!(format_of(&install), "1");
+    assert!(install.run(&["keys", "list"]).output().contains("has been upgraded"));
+    assert_eq!(format_of(&install), "2");
+}
+
+#[test]
 fn an_upgrade_that_is_killed_midway_changes_nothing_and_starts_again() {
     let node = recorded_chain();
     let install = of_format_1(&node);

@@ -10,7 +10,9 @@ use crate::config::Config;
 use crate::engine::commands::RematchAll;
 use crate::engine::commands::alerts::{AlertAction, HandleAlerts};
 use crate::engine::commands::records::{AddOrders, AddRefunds};
+use crate::engine::commands::wallets::SetWallets;
 use crate::engine::*;
+use crate::store::{Event, Listing};
 use crate::testing::TestDatabase;
 
 struct Books {
@@ -189,4 +191,22 @@ async fn a_refund_is_matched_without_most_of_its_payers_earlier_refunds() {
     assert!(largest <= 240, "{largest} of 480 facts");
     assert_eq!(books.order("0").await.unwrap().refunded, tokens(1));
     books.assert_whole().await;
+}
+
+#[tokio::test]
+async fn all_that_a_command_sets_off_bears_its_name_even_in_a_shared_commit() {
+    let books = Books::new().await;
+    books.twins(0..2).await;
+    books.play([Input::Advance(60), Input::Refund(refund("r", 0, 1, 62)), Input::Serve, Input::Serve]).await;
+    let (engine, before) = (&books.engine, books.engine.status().borrow().last_event);
+    let rotate = SetWallets { wallets: vec![rotation("ann", "ann2", 30)], now: at(62) };
+    let sell = AddOrders(vec![order("other", "bob", "shop", 1, 62)]);
+    _ = tokio::join!(engine.run(Some("dana".into()), rotate), engine.run(Some("till".into()), sell));
+    let events = engine.read().await.unwrap().db.page::<Event>(Listing::Events, &[], before, 100).await.unwrap().rows;
+    let named = Vec::from_iter(events.iter().map(|event| (&*event.kind, event.actor.as_deref())));
+    assert!(named.contains(&("alert.opened", Some("dana"))), "{named:?}");
+    assert_eq!(
+        named.iter().filter(|(_, actor)| *actor != Some("dana")).collect::<Vec<_>>(),
+        [&("order.recorded", Some("till"))]
+    );
 }

@@ -32,15 +32,14 @@ fn ends_the_wait(first: Verdict, now: Verdict) -> bool {
 }
 
 pub async fn answers(batch: &Batch<'_>, wait: Duration) -> Answer<Vec<MatchAnswer>> {
-    let deadline = Instant::now() + wait;
-    // Before the first look, so that no commit falls between the two.
-    let mut commits = batch.context.engine()?.status();
-    let watcher = batch.context.watcher()?;
-    if !wait.is_zero() {
-        // What has not been read by then leaves the verdict open, and the wait goes on.
-        _ = timeout_at(deadline, watcher.read_up_to_head()).await;
+    let (deadline, all) = (Instant::now() + wait, Vec::from_iter(0..batch.questions.len()));
+    if wait.is_zero() {
+        return batch.answer(all).await;
     }
-    let all = Vec::from_iter(0..batch.questions.len());
+    // Before the first look, so that no commit falls between the two.
+    let (mut commits, watcher) = (batch.context.engine()?.status(), batch.context.watcher()?);
+    // What has not been read by then leaves the verdict open, and the wait goes on.
+    _ = timeout_at(deadline, watcher.read_up_to_head()).await;
     let answers = batch.answer(all.clone()).await?;
     let first: Vec<Verdict> = answers.iter().map(|answer| answer.verdict).collect();
     let still_open = |places: &[usize], answers: &[MatchAnswer]| -> Vec<usize> {
@@ -48,7 +47,7 @@ pub async fn answers(batch: &Batch<'_>, wait: Duration) -> Answer<Vec<MatchAnswe
         open.map(|(&place, _)| place).collect()
     };
     let mut open = still_open(&all, &answers);
-    if wait.is_zero() || open.is_empty() {
+    if open.is_empty() {
         return Ok(answers);
     }
 

@@ -77,6 +77,11 @@ async fn database(config: &Config) -> Result<String> {
         })?;
         return Ok(format!("{} will be made at the first run", path.display()));
     }
+    if store::needs_upgrade(&location).await? {
+        return Ok(format!(
+            "{location} is of an older release, and will be upgraded at the first run; take a backup first"
+        ));
+    }
     let store = Store::open_existing(config).await?;
     let user = match Writer::open(config).await {
         Err(error) if error.is::<InUse>() => "a daemon is running on it",

@@ -33,7 +33,11 @@ pub async fn roles_changed(change: &mut Change<'_>, addresses: &[Address]) -> Re
     }
     change.note_roles(addresses).await?;
     if !change.state.is_indexing {
-        let keys = addresses.iter().flat_map(|&address| arrivals(address).into_iter().chain([departures(address)]));
+        let keys = addresses.iter().flat_map(|&address| {
+            arrivals(address)
+                .into_iter()
+                .chain([departures(address), departures(address).with_role(Role::VerdictWatcher)])
+        });
         let facts = change.db().await?.linked(keys, Span::ALWAYS, usize::MAX).await?;
         change.rematch(facts);
     }

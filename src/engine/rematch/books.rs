@@ -43,23 +43,19 @@ fn tell_status<C: Serialize>(
 
 /// Events come in the order of their records, whatever the order in which those were loaded.
 pub async fn write(change: &mut Change<'_>, group: &Group, books: &Books) -> Result<()> {
-    let (actor_of, mut wishes) = (|fact| group.edits.get(&fact).and_then(|edit| edit.actor.clone()), Vec::new());
+    let mut wishes = Vec::new();
     let orders = group.orders.by_seq.iter().zip(&books.orders);
     for ((&seq, stored), book) in orders.filter(|((seq, _), _)| group.active.contains(&Fact::Order(**seq))) {
         if stored.book.as_ref() != Some(book) {
-            change.writes().set_actor(actor_of(Fact::Order(seq)));
             write_order(change, seq, stored, book);
         }
         payers_to_observe(change.state, group, &stored.record, book, &mut wishes);
     }
     for ((&seq, stored), book) in group.refunds.by_seq.iter().zip(&books.refunds) {
         if group.active.contains(&Fact::Refund(seq)) && stored.book.as_ref() != Some(book) {
-            change.writes().set_actor(actor_of(Fact::Refund(seq)));
             write_refund(change, seq, stored, book);
         }
     }
-    let actor = change.actor.clone();
-    change.writes().set_actor(actor);
     observed::observe(change, wishes).await
 }
 

@@ -37,13 +37,6 @@ impl<R, B> Records<R, B> {
     }
 }
 
-/// What a command did to a fact.
-pub struct Edit {
-    /// Nothing about it is stored in the index, and it has no alerts.
-    pub is_new: bool,
-    pub actor: Option<String>,
-}
-
 #[derive(Default)]
 pub struct Group {
     pub orders: Records<Order, OrderBook>,
@@ -55,7 +48,8 @@ pub struct Group {
     pub removed: Vec<(u64, Transfer)>,
     /// What records claimed before they were amended.
     pub released: Vec<Footprint>,
-    pub edits: HashMap<Fact, Edit>,
+    /// The facts that commands have added or amended, each with whether it is new: with no links and no alerts yet.
+    pub edits: HashMap<Fact, bool>,
     /// The facts whose books, links, needs and alerts are written. The others are only context for these.
     pub active: HashSet<Fact>,
     /// The active facts for which the choice among equal orders is made again. Any other keeps the choice that is stored.
@@ -80,14 +74,14 @@ impl Group {
         self.edits.len() > if cfg!(test) { 2 } else { 1_000 }
     }
 
-    pub fn edit(&mut self, fact: Fact, is_new: bool, actor: Option<String>) {
-        self.edits.entry(fact).or_insert(Edit { is_new, actor });
+    pub fn edit(&mut self, fact: Fact, is_new: bool) {
+        self.edits.entry(fact).or_insert(is_new);
         self.active.insert(fact);
         self.doubted.insert(fact);
     }
 
     pub fn is_new(&self, fact: Fact) -> bool {
-        self.edits.get(&fact).is_some_and(|edit| edit.is_new)
+        self.edits.get(&fact) == Some(&true)
     }
 
     pub fn has(&self, fact: Fact) -> bool {

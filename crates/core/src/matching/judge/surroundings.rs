@@ -89,6 +89,8 @@ impl Surroundings {
                 .inspect(|seen| work.consult(slot, Topic::Refunded(to), Span::at(seen.timestamp), seen.timestamp));
             arrivals.extend(observed.filter(|seen| !received.all.contains(&(seen.tx_hash, to, seen.amount))));
         }
-        examiner.strangers_refund(work.obligations[slot].order, (amount, since), arrivals.into_iter())
+        let found = examiner.strangers_refund(work.obligations[slot].order, (amount, since), arrivals.into_iter());
+        // Its sender may yet be recorded as ours.
+        found.inspect(|one| work.consult(slot, Topic::Departures(one.from), Span::at(one.timestamp), one.timestamp))
     }
 }
