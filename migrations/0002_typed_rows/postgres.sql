@@ -204,7 +204,8 @@ CREATE TABLE needs (
 );
 CREATE INDEX needs_by_kind ON needs (kind, subject, at);
 
-CREATE TABLE dirty (fact BIGINT PRIMARY KEY);
+-- Without `is_doubted` a fact keeps its choice among equal records, and is only judged again.
+CREATE TABLE dirty (fact BIGINT PRIMARY KEY, is_doubted BIGINT NOT NULL);
 
 CREATE TABLE sums (id BIGINT PRIMARY KEY, kind BIGINT NOT NULL, subject TEXT COLLATE "C" NOT NULL, record TEXT COLLATE "C" NOT NULL);
 CREATE INDEX sums_by_kind ON sums (kind);

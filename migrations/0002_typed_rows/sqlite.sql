@@ -213,7 +213,8 @@ CREATE TABLE needs (
 ) WITHOUT ROWID;
 CREATE INDEX needs_by_kind ON needs (kind, subject, at);
 
-CREATE TABLE dirty (fact INTEGER PRIMARY KEY);
+-- Without `is_doubted` a fact keeps its choice among equal records, and is only judged again.
+CREATE TABLE dirty (fact INTEGER PRIMARY KEY, is_doubted BIGINT NOT NULL);
 
 CREATE TABLE sums (id INTEGER PRIMARY KEY, kind BIGINT NOT NULL, subject TEXT NOT NULL, record TEXT NOT NULL);
 CREATE INDEX sums_by_kind ON sums (kind);

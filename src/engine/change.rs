@@ -146,7 +146,7 @@ impl<'s> Change<'s> {
     /// A few facts are matched in this commit. More are queued.
     async fn rematch_or_queue(&mut self, facts: Vec<Fact>, may_move: bool) -> Result<()> {
         match facts.len() > PAGE {
-            true => self.db().await?.mark_dirty(&facts).await?,
+            true => self.db().await?.mark_dirty(&facts, may_move).await?,
             false if may_move => self.rematch(facts),
             false => self.judge_again(facts),
         }
@@ -207,8 +207,9 @@ impl<'s> Change<'s> {
                 self.seeds.extend(due.into_iter().map(|(fact, ..)| fact));
             }
             if self.state.backlog.has_dirty {
-                let dirty = self.db.take_dirty(room).await?;
-                self.rematch(dirty);
+                for (fact, is_doubted) in self.db.take_dirty(room).await? {
+                    if is_doubted { self.rematch([fact]) } else { self.judge_again([fact]) }
+                }
             }
             observed::take_due(self, room).await?;
             room = room.saturating_sub((self.seeds.len() + self.wallets_to_review.len()).max(1));

@@ -11,7 +11,6 @@ use super::state::settings_digest;
 use super::{Change, Command, observed, rematch};
 use crate::store::FactSeqs;
 use crate::store::accounting::PaymentChanges;
-use crate::store::index::Fact;
 
 const FACTS_IN_A_PAGE: usize = 5_000;
 /// A commit is made, and progress is shown, about this often.
@@ -56,7 +55,8 @@ impl Command for IndexPage {
     async fn run(&self, change: &mut Change<'_>) -> Result<bool> {
         let (started, was_indexing) = (Instant::now(), change.state.is_indexing);
         while change.state.is_indexing {
-            let page: Vec<Fact> = change.db().await?.take_dirty(FACTS_IN_A_PAGE).await?;
+            let page =
+                Vec::from_iter(change.db().await?.take_dirty(FACTS_IN_A_PAGE).await?.into_iter().map(|(fact, _)| fact));
             change.state.is_indexing = !page.is_empty();
             change.group.doubted.extend(&page);
             rematch::run(change, page).await?;

@@ -12,6 +12,7 @@ use crate::engine::commands::alerts::{AlertAction, HandleAlerts};
 use crate::engine::commands::records::{AddOrders, AddRefunds};
 use crate::engine::commands::wallets::SetWallets;
 use crate::engine::*;
+use crate::store::index::Fact;
 use crate::store::{Event, Listing};
 use crate::testing::TestDatabase;
 
@@ -209,4 +210,17 @@ async fn all_that_a_command_sets_off_bears_its_name_even_in_a_shared_commit() {
         named.iter().filter(|(_, actor)| *actor != Some("dana")).collect::<Vec<_>>(),
         [&("order.recorded", Some("till"))]
     );
+}
+
+#[tokio::test]
+async fn a_queued_fact_is_in_doubt_if_any_of_its_causes_says_so() {
+    let books = Books::new().await;
+    let db = &mut books.engine.read().await.unwrap().db;
+    let [judged, early, late] = [1, 2, 3].map(Fact::Order);
+    db.mark_dirty(&[early, early], true).await.unwrap();
+    db.mark_dirty(&[judged, early, late], false).await.unwrap();
+    db.mark_dirty(&[late], true).await.unwrap();
+    let mut queued = db.take_dirty(10).await.unwrap();
+    queued.sort_unstable();
+    assert_eq!(queued, [(judged, false), (early, true), (late, true)]);
 }

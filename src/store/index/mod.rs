@@ -60,6 +60,8 @@ enum Table {
     Parts,
 }
 
+const DOUBT: &str = "ON CONFLICT (fact) DO UPDATE SET is_doubted = 1";
+
 const TABLES: [(&str, &str); 3] = [
     ("links", "fact, topic, since, until"),
     ("needs", "fact, place, kind, subject, at, detail"),
@@ -89,25 +91,31 @@ impl Reader {
     }
 
     /// Queues facts to be matched again between other changes.
-    pub async fn mark_dirty(&mut self, facts: &[Fact]) -> Result<()> {
-        let rows = Vec::from_iter(facts.iter().map(|fact| vec![fact.code().into()]));
-        let insert = Insert { into: "dirty (fact)".into(), ending: "ON CONFLICT DO NOTHING".into(), rows };
+    pub async fn mark_dirty(&mut self, facts: &[Fact], is_doubted: bool) -> Result<()> {
+        let mut codes = codes(facts);
+        codes.sort_unstable();
+        codes.dedup();
+        let rows = Vec::from_iter(codes.into_iter().map(|code| vec![code.into(), i64::from(is_doubted).into()]));
+        let ending = if is_doubted { DOUBT } else { "ON CONFLICT DO NOTHING" };
+        let insert = Insert { into: "dirty (fact, is_doubted)".into(), ending: ending.into(), rows };
         self.0.insert(Vec::from_iter((!facts.is_empty()).then_some(insert))).await
     }
 
     pub async fn mark_all_dirty(&mut self) -> Result<()> {
         let tables = ["orders", "refunds", "transfers", "decisions"].into_iter().enumerate();
         let inserts = tables.map(|(kind, table)| {
-            format!("INSERT INTO dirty (fact) SELECT seq * 4 + {kind} FROM {table} WHERE TRUE ON CONFLICT DO NOTHING;")
+            format!("INSERT INTO dirty SELECT seq * 4 + {kind}, 1 FROM {table} WHERE TRUE {DOUBT};")
         });
         self.0.script(inserts.collect::<String>()).await
     }
 
-    /// Takes the first few out of the queue.
-    pub async fn take_dirty(&mut self, most: usize) -> Result<Vec<Fact>> {
-        let delete =
-            query("DELETE FROM dirty WHERE fact IN (SELECT fact FROM dirty ORDER BY fact LIMIT $1) RETURNING fact");
-        Ok(facts(delete.bind(i64::try_from(most)?).fetch_all(&mut self.0).await?))
+    /// Takes the first few out of the queue, each with whether it is in doubt.
+    pub async fn take_dirty(&mut self, most: usize) -> Result<Vec<(Fact, bool)>> {
+        let delete = query(
+            "DELETE FROM dirty WHERE fact IN (SELECT fact FROM dirty ORDER BY fact LIMIT $1) RETURNING fact, is_doubted",
+        );
+        let rows: Vec<(i64, i64)> = delete.bind(i64::try_from(most)?).fetch_all(&mut self.0).await?;
+        Ok(rows.into_iter().map(|(code, is_doubted)| (Fact::of_code(code), is_doubted > 0)).collect())
     }
 
     pub async fn dirty_count(&mut self) -> Result<u64> {
