@@ -25,7 +25,7 @@ pub struct Change<'s> {
     seeds: Vec<Fact>,
     /// The observed wallets that must be judged again before the commit.
     pub(super) wallets_to_review: Vec<Address>,
-    /// Needs that have been met. They are looked up after the matching, which may by then have dealt with most of them.
+    /// Needs that have been met, gathered so that one statement finds their facts.
     met_needs: Vec<(NeedKind, Vec<String>, std::ops::RangeInclusive<i64>)>,
     /// What has been read of addresses, with all that this transaction has changed of them.
     parties: KnownParties,
@@ -143,9 +143,9 @@ impl<'s> Change<'s> {
         self.seeds.extend(facts);
     }
 
-    /// A few facts are matched in this commit. More are queued.
+    /// A few facts are matched in this commit, and so are as many as a large group would load anyway. More are queued.
     async fn rematch_or_queue(&mut self, facts: Vec<Fact>, may_move: bool) -> Result<()> {
-        match facts.len() > PAGE {
+        match facts.len() > PAGE + 2 * self.group.edits.len() {
             true => self.db().await?.mark_dirty(&facts, may_move).await?,
             false if may_move => self.rematch(facts),
             false => self.judge_again(facts),
@@ -166,28 +166,28 @@ impl<'s> Change<'s> {
         subjects: impl IntoIterator<Item = impl ToString>,
         at: std::ops::RangeInclusive<i64>,
     ) {
-        let subjects = subjects.into_iter().map(|subject| subject.to_string());
+        let subjects = Vec::from_iter(subjects.into_iter().map(|subject| subject.to_string()));
         match self.met_needs.last_mut().filter(|last| (last.0, &last.2) == (kind, &at)) {
             Some((_, earlier, _)) => earlier.extend(subjects),
-            None => self.met_needs.push((kind, subjects.collect(), at)),
+            None if subjects.is_empty() => {}
+            None => self.met_needs.push((kind, subjects, at)),
         }
     }
 
     /// Brings the books up to date with the commands so far. That may change what is watched, and so what counts as scanned.
     pub async fn match_changes(&mut self) -> Result<()> {
         loop {
+            for (kind, subjects, at) in std::mem::take(&mut self.met_needs) {
+                let facts = self.db().await?.needing(kind, subjects, at, usize::MAX).await?;
+                self.rematch_or_queue(facts, kind == NeedKind::Events).await?;
+            }
             let seeds = std::mem::take(&mut self.seeds);
             rematch::run(self, seeds).await?;
             if !self.state.is_indexing {
                 watches::review(self).await?;
                 observed::review(self).await?;
             }
-            for (kind, subjects, at) in std::mem::take(&mut self.met_needs).into_iter().filter(|met| !met.1.is_empty())
-            {
-                let facts = self.db().await?.needing(kind, subjects, at, usize::MAX).await?;
-                self.rematch_or_queue(facts, kind == NeedKind::Events).await?;
-            }
-            if self.seeds.is_empty() && !self.group.has_edits() {
+            if self.seeds.is_empty() && self.met_needs.is_empty() && !self.group.has_edits() {
                 return self.read_backlog().await;
             }
         }

@@ -1,11 +1,13 @@
 //! Which wallets are observed, and when each is judged again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use settlewatch_core::domain::{Address, Timestamp};
+use settlewatch_chain::Watched;
+use settlewatch_core::domain::{Address, Scope, Timestamp};
 use settlewatch_core::health::{Moment, WalletActivity};
 use settlewatch_core::matching::{Coverage, Evidence, Examiner, Need, Observation};
 
@@ -33,6 +35,8 @@ pub struct Observer {
     pub follows_every_payer: Option<bool>,
     /// The observer's last step failed.
     pub is_failing: bool,
+    /// The wallets whose new transfers are read, once they have been asked for. Each round needs them all.
+    followed: Option<Arc<Watched>>,
 }
 
 /// A reason to observe a wallet from one time until another.
@@ -49,6 +53,21 @@ impl Observer {
     pub(super) async fn load(db: &mut Reader) -> Result<Self> {
         let (through, follows_every_payer) = (db.setting("observed").await?, db.setting("follows_every_payer").await?);
         Ok(Self { through, follows_every_payer, ..Self::default() })
+    }
+
+    pub async fn followed(&mut self, db: &mut Reader) -> Result<Arc<Watched>> {
+        if self.followed.is_none() {
+            let wallets = db.followed_wallets().await?.into_iter();
+            self.followed = Some(Arc::new(wallets.map(|wallet| (wallet, Scope::All)).collect()));
+        }
+        Ok(self.followed.clone().unwrap_or_default())
+    }
+
+    fn follow(&mut self, address: Address, is_followed: bool) {
+        if let Some(all) = self.followed.as_mut().filter(|all| all.contains_key(&address) != is_followed) {
+            let all = Arc::make_mut(all);
+            _ = if is_followed { all.insert(address, Scope::All) } else { all.remove(&address) };
+        }
     }
 }
 
@@ -114,11 +133,14 @@ pub(super) fn set_through(change: &mut Change<'_>, moment: Moment) {
 
 /// Stores what is now known of these wallets, and has them and the refunds that rest on them judged again.
 pub(super) async fn store(change: &mut Change<'_>, changed: &[(Address, Observation)]) -> Result<()> {
-    let rows = Vec::from_iter(changed.iter().map(|(address, known)| (*address, known, Some(Timestamp::MIN))));
-    change.db().await?.write_observations(&rows).await?;
     change.meet_needs(NeedKind::Wallet, changed.iter().map(|(address, _)| address), 0..=i64::MAX);
+    write_for_review(change, changed).await
+}
+
+async fn write_for_review(change: &mut Change<'_>, changed: &[(Address, Observation)]) -> Result<()> {
+    let rows = Vec::from_iter(changed.iter().map(|(address, known)| (*address, known, Some(Timestamp::MIN))));
     change.wallets_to_review.extend(changed.iter().map(|(address, _)| address));
-    Ok(())
+    change.db().await?.write_observations(&rows).await
 }
 
 /// Observes each wallet as it is wished, or for longer if that is asked already.
@@ -133,6 +155,8 @@ pub(super) async fn observe(change: &mut Change<'_>, wishes: Vec<Wish>) -> Resul
     let coverage = Coverage::starting_after(change.state.observer.through.unwrap_or(position.proven.moment()));
     let addresses = Vec::from_iter(BTreeSet::from_iter(wishes.iter().map(|wish| wish.address)));
     let mut known = BTreeMap::from_iter(change.db().await?.observations(&addresses).await?);
+    // For how long a wallet is observed bears on no verdict.
+    change.meet_needs(NeedKind::Wallet, addresses.iter().filter(|address| !known.contains_key(address)), 0..=i64::MAX);
     let mut changed = HashSet::default();
     for Wish { address, since, keep_until, paid } in wishes {
         // In whole days, so that a busy payer's row is not written at every payment.
@@ -147,7 +171,7 @@ pub(super) async fn observe(change: &mut Change<'_>, wishes: Vec<Wish>) -> Resul
         changed.extend((wanted != (known.since, known.keep_until, known.paid)).then_some(address));
         (known.since, known.keep_until, known.paid) = wanted;
     }
-    store(change, &Vec::from_iter(known.into_iter().filter(|(address, _)| changed.contains(address)))).await
+    write_for_review(change, &Vec::from_iter(known.into_iter().filter(|(address, _)| changed.contains(address)))).await
 }
 
 /// Refunds that would have gone to the first wallet of a pair may now go to the second.
@@ -211,12 +235,14 @@ async fn review_wallets(change: &mut Change<'_>, addresses: &[Address]) -> Resul
         };
         if known.keep_until <= now && !needed.contains_key(&address) {
             observer.asked.remove(&address);
+            observer.follow(address, false);
             dropped.push(address);
             continue;
         }
         if pause_or_resume(observer, address, known, asked_until.is_some() || needed.contains_key(&address)) {
             paused.push(address);
         }
+        observer.follow(address, known.is_followed());
         let (keep_until, paid) = (known.keep_until, known.paid);
         let mut review_at = [Some(keep_until).filter(|&until| until > now), asked_until]
             .into_iter()

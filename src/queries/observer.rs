@@ -18,6 +18,7 @@ use crate::store::{FactSeqs, Observed, Position, Reader};
 /// A snapshot this recent may stand in for a fresh one that is slow to come.
 pub const RECENT: Duration = Duration::from_secs(600);
 const MAX_LOOKUPS_AT_ONCE: usize = 90;
+const SNAPSHOTS_IN_A_ROUND: usize = 40 * SNAPSHOTS_AT_ONCE;
 /// How often a snapshot is taken of an open refund's destination.
 const PERIODIC_CHECK_INTERVAL: Duration = Duration::from_secs(300);
 
@@ -151,11 +152,11 @@ pub fn snapshot_request(state: &State, address: Address, known: &Observation, at
     })
 }
 
-/// What is waited for comes first, then the destinations of open refunds, then new payers.
+/// What is waited for comes first, and then the destinations of open refunds and new payers take turns.
 pub async fn snapshots_to_take(state: &State, db: &mut Reader) -> Result<Vec<SnapshotRequest>> {
     let Some(at) = state.observer.through else { return Ok(Vec::new()) };
     let awaited = db
-        .needs_until::<Address>(NeedKind::Snapshot, at.block, 8 * SNAPSHOTS_AT_ONCE)
+        .needs_until::<Address>(NeedKind::Snapshot, at.block, SNAPSHOTS_IN_A_ROUND)
         .await?
         .into_iter()
         .filter_map(|(.., wallet)| wallet);
@@ -166,14 +167,13 @@ pub async fn snapshots_to_take(state: &State, db: &mut Reader) -> Result<Vec<Sna
             known.activity.snapshot.is_none_or(|snapshot| at.time.since(snapshot.at.time) >= PERIODIC_CHECK_INTERVAL);
         known.snapshot_failed_at.map_or(is_due, |block| block < at.block)
     };
-    let mut others =
-        Vec::from_iter(periodically_checked(state, db).await?.into_iter().filter(is_old).take(SNAPSHOTS_AT_ONCE / 2));
-    if state.watches.is_done() {
-        others.extend(db.observed(Observed::Unseen, SNAPSHOTS_AT_ONCE).await?);
-    }
-    wanted.extend(others.iter().map(|(address, _)| address));
-    known.extend(others);
+    let due = Vec::from_iter(periodically_checked(state, db).await?.into_iter().filter(is_old));
+    let unseen = db.observed(Observed::Unseen, if state.watches.is_done() { SNAPSHOTS_IN_A_ROUND } else { 0 }).await?;
+    let mut others = Vec::from_iter(due.into_iter().enumerate().chain(unseen.into_iter().enumerate()));
+    others.sort_by_key(|&(turn, _)| turn);
+    wanted.extend(others.iter().map(|(_, (address, _))| address));
+    known.extend(others.into_iter().map(|(_, wallet)| wallet));
     let requests =
         wanted.into_iter().filter_map(|address| snapshot_request(state, address, &known.remove(&address)?, at));
-    Ok(requests.take(SNAPSHOTS_AT_ONCE).collect())
+    Ok(requests.take(SNAPSHOTS_IN_A_ROUND).collect())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::join_all;
 use settlewatch_chain::{LATE_LOG_BLOCKS, LATE_LOG_TIME, Priority, SnapshotRequest};
-use settlewatch_core::domain::{Asset, Scope};
+use settlewatch_core::domain::Asset;
 use settlewatch_core::health::Moment;
 use tokio::time::Instant;
 
@@ -13,11 +13,14 @@ use super::backfill::Target;
 use super::wallet_states::SnapshotsAhead;
 use super::{Backfiller, Basis, Watcher};
 use crate::engine::commands::observations::{ApplyActivity, ApplySnapshots, FollowEveryPayer, SetObserverFailing};
-use crate::engine::{State, observed};
+use crate::engine::observed::SNAPSHOTS_AT_ONCE;
+use crate::engine::{Session, State, observed};
 use crate::queries::observer::{has_unreadable_wallet, snapshots_to_take};
 
 /// A new payer's state is read within this time. A chain whose own clock jumps this far ahead is followed at once.
 const SHORT_WAIT: Duration = Duration::from_secs(10);
+/// A round starts no more snapshots after this long, so that a caller's question soon gets its turn.
+const SNAPSHOTS_FOR: Duration = Duration::from_millis(250);
 
 pub struct Observer {
     watcher: Watcher,
@@ -114,17 +117,21 @@ impl Observer {
         self.snapshots_ahead.apply_reached(&self.watcher, basis).await?;
         let requests = self.watcher.plan_from(|state, db| Box::pin(snapshots_to_take(state, db))).await?;
         let requests = requests.map(|(_, requests)| requests).unwrap_or_default();
-        let sightings =
-            join_all(requests.iter().map(|request| self.watcher.sight(request, Priority::Background))).await;
-        let (mut seen, mut outcome) = (Vec::new(), Ok(true));
-        for (request, sighting) in requests.iter().zip(sightings) {
-            match sighting {
-                Ok(sighting) => seen.push((request.address, request.at.block, sighting)),
-                Err(fault) => outcome = Err(fault.into()),
+        let (began, mut seen, mut outcome) = (Instant::now(), Vec::new(), Ok(true));
+        for some in requests.chunks(SNAPSHOTS_AT_ONCE) {
+            let sightings = join_all(some.iter().map(|request| self.watcher.sight(request, Priority::Background)));
+            for (request, sighting) in some.iter().zip(sightings.await) {
+                match sighting {
+                    Ok(sighting) => seen.push((request.address, request.at.block, sighting)),
+                    Err(fault) => outcome = Err(fault.into()),
+                }
+            }
+            if outcome.is_err() || began.elapsed() > SNAPSHOTS_FOR {
+                break;
             }
         }
         let unshown = |request: &&SnapshotRequest| {
-            seen.iter().any(|(address, _, found)| *address == request.address && found.is_none())
+            seen.iter().any(|(address, _, found)| found.is_none() && *address == request.address)
         };
         self.snapshots_ahead.take(&self.watcher, requests.iter().filter(unshown)).await;
         if seen.is_empty() {
@@ -160,8 +167,10 @@ impl Observer {
 
     /// Reads on as far as one step goes.
     async fn follow(&mut self, basis: Basis, after: Moment) -> Result<()> {
-        let followed = self.watcher.engine.read().await?.db.followed_wallets().await?;
-        let read = followed.into_iter().map(|wallet| (wallet, Scope::All)).collect();
+        let read = {
+            let Session { state, db } = &mut self.watcher.engine.read().await?;
+            state.observer.followed(db).await?
+        };
         let (is_aged, asked_at) = (self.is_head_aged(), Instant::now());
         // A round starts with the blocks that were newest in the last one, since their logs may have come late.
         let resumed = self.resume_after.filter(|&block| block <= after.block);

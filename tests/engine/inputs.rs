@@ -245,16 +245,26 @@ async fn serve(change: &mut Change<'_>, now: u64) -> Result<()> {
 }
 
 async fn serve_wallets(change: &mut Change<'_>, now: u64, genesis: Anchor) -> Result<()> {
+    change.match_changes().await?;
     let followed = change.db().await?.followed_wallets().await?;
     let wallets = settlewatch_chain::Watched::from_iter(followed.into_iter().map(|wallet| (wallet, Scope::All)));
     if let Some(after) = change.state.observer.through {
+        let mut observer = std::mem::take(&mut change.state.observer);
+        let read = observer.followed(change.db().await?).await?;
+        change.state.observer = observer;
+        assert_eq!(*read, wallets);
         let transfers = all_transfers(change).await?;
         let later = Vec::from_iter(transfers.iter().filter(|sent| sent.block_number > Some(after.block)).cloned());
-        run(change, ApplyActivity { read: wallets.clone(), after, through: block_at(now).moment(), transfers: later })
-            .await?;
+        run(change, ApplyActivity { read, after, through: block_at(now).moment(), transfers: later }).await?;
         let found = Found { transfers, ..Found::default() };
-        run(change, ApplyEarlierActivity(Backfilled { watched: wallets, after: genesis, last: u64::MAX, found }))
-            .await?;
+        run(
+            change,
+            ApplyEarlierActivity(
+                Backfilled { watched: wallets, after: genesis, last: u64::MAX, found },
+                block_at(now).time,
+            ),
+        )
+        .await?;
     }
     change.match_changes().await?;
     let sight = |SnapshotRequest { address: wallet, at, .. }| {

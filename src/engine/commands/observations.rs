@@ -1,6 +1,7 @@
 //! What the observer has read of wallets.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -37,7 +38,7 @@ fn flows_by_wallet(transfers: &[Transfer], read: &Watched) -> BTreeMap<Address, 
 /// The transfers of the wallets in `read`, from just after `after` up to `through`. Any from before that were read a
 /// second time, and one of them that came late is put in its place.
 pub struct ApplyActivity {
-    pub read: Watched,
+    pub read: Arc<Watched>,
     pub after: Moment,
     pub through: Moment,
     pub transfers: Vec<Transfer>,
@@ -81,8 +82,8 @@ impl Command for ApplyActivity {
     }
 }
 
-/// One step back through the history of observed wallets.
-pub struct ApplyEarlierActivity(pub Backfilled);
+/// One step back through the history of observed wallets, with the time of its newest block.
+pub struct ApplyEarlierActivity(pub Backfilled, pub Timestamp);
 
 impl Command for ApplyEarlierActivity {
     type Output = ();
@@ -110,12 +111,8 @@ impl Command for ApplyEarlierActivity {
                 Vec::from_iter(all.extract_if(.., |(_, known)| known.history(known.since) == History::Scanning));
             db.write_observations(&Vec::from_iter(behind.iter().map(|(address, known)| (*address, known, None))))
                 .await?;
-            change.meet_needs(
-                NeedKind::Wallet,
-                behind.iter().map(|(address, _)| address),
-                after.time.millis()..=i64::MAX,
-            );
-            change.meet_needs(NeedKind::Wallet, quiet, after.time.millis()..=i64::MAX);
+            let passed = after.time.millis()..=(self.1 + Duration::from_secs(1)).millis();
+            change.meet_needs(NeedKind::Wallet, behind.iter().map(|(address, _)| address).chain(&quiet), passed);
             observed::store(change, &all).await?;
         }
         Ok(())

@@ -27,7 +27,7 @@ pub use entries::confirming_refunds;
 pub use findings::judge_sums;
 pub use group::Group;
 use loader::Loader;
-use spread::Spread;
+use spread::{Fate, Spread};
 
 /// Facts that no command has edited are matched in groups that start with at most this many.
 const SEEDS_AT_ONCE: usize = 50_000;
@@ -110,7 +110,7 @@ async fn grow(change: &mut Change<'_>, group: &mut Group, context: &mut Context)
     let (mut loader, mut spread) = (Loader::default(), Spread::default());
     let db = change.db().await?;
     let removed = Vec::from_iter(group.removed.iter().map(|&(seq, _)| Fact::Transfer(seq)));
-    let gone = db.links_of(&removed).await?.into_iter().map(|(_, link)| (link, true, true)).collect();
+    let gone = db.links_of(&removed).await?.into_iter().map(|(_, link)| (link, true, Fate::Gone)).collect();
     spread.tell(db, group, gone).await?;
     let claims = group
         .removed

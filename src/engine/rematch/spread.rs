@@ -23,6 +23,15 @@ pub struct Spread {
     pub put_off: Vec<Fact>,
 }
 
+/// What a change has made of one of its fact's links.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Kept,
+    /// It is new, or its record has been amended.
+    Made,
+    Gone,
+}
+
 fn same_matches<'m>(a: impl IntoIterator<Item = &'m Match>, b: impl IntoIterator<Item = &'m Match>) -> bool {
     let essence = |part: &Match| (part.transfer_id, part.from, part.amount, part.rule, part.outcome);
     a.into_iter().map(essence).eq(b.into_iter().map(essence))
@@ -87,7 +96,7 @@ fn differences(group: &Group, matched: &Matched) -> HashMap<Fact, Difference> {
         );
     }
     for (fact, footprint) in matched.footprints(group) {
-        let for_matching = |link: &&Link| link.key.role() != Role::VerdictWatcher;
+        let for_matching = |link: &&Link| !link.key.is_for_verdicts();
         let has_moved = !group.links(fact).iter().filter(for_matching).eq(footprint.links.iter().filter(for_matching));
         if has_moved || footprint.is_stray || group.edits.contains_key(&fact) {
             found.insert(fact, Difference::Matches);
@@ -127,21 +136,23 @@ pub fn activate_ties(group: &mut Group, matched: Option<&Matched>) {
 impl Spread {
     /// Activates the watchers of the links that facts had or have. What a fact watched and no longer does is loaded
     /// as context, since the fact may have been holding it.
-    pub async fn tell(&mut self, db: &mut Reader, group: &mut Group, changed: Vec<(Link, bool, bool)>) -> Result<()> {
+    pub async fn tell(&mut self, db: &mut Reader, group: &mut Group, changed: Vec<(Link, bool, Fate)>) -> Result<()> {
         let ahead = self
             .rounds
             .checked_sub(PATIENT_ROUNDS)
             .map_or(0, |over| 1_000i64.saturating_mul(4i64.saturating_pow(over)));
         let [mut of_verdicts, mut of_matches, mut watched] = std::array::from_fn(|_| Spans::default());
-        for (link, is_moved, is_gone) in changed {
+        for (link, is_moved, fate) in changed {
             let (span, wider) = (link.span, Span { until: link.span.until.saturating_add(ahead), ..link.span });
             let is_news = |key: &_| !self.told.covers(*key, span);
-            link.watchers(Role::VerdictWatcher).filter(is_news).for_each(|key| of_verdicts.insert(key, wider));
+            let counters = link.watchers(Role::Counter).filter(|_| fate != Fate::Kept);
+            let judged = link.watchers(Role::VerdictWatcher).chain(counters);
+            judged.filter(is_news).for_each(|key| of_verdicts.insert(key, wider));
             link.watchers(Role::MatchWatcher)
                 .filter(|key| is_moved && is_news(key))
                 .for_each(|key| of_matches.insert(key, wider));
             let members = link.key.with_role(Role::Member);
-            if is_gone && link.key.role() == Role::MatchWatcher && !self.revisited.covers(members, span) {
+            if fate == Fate::Gone && link.key.role() == Role::MatchWatcher && !self.revisited.covers(members, span) {
                 watched.insert(members, span);
             }
         }
@@ -172,9 +183,11 @@ impl Spread {
             let now: HashSet<&Link> =
                 if group.links(fact).is_empty() { HashSet::default() } else { footprint.links.iter().collect() };
             changed.extend(
-                group.links(fact).iter().filter(|link| !now.contains(link)).map(|&link| (link, is_moved, true)),
+                group.links(fact).iter().filter(|link| !now.contains(link)).map(|&link| (link, is_moved, Fate::Gone)),
             );
-            changed.extend(footprint.links.iter().map(|&link| (link, is_moved, false)));
+            let is_kept = |link| !group.edits.contains_key(&fact) && group.links(fact).binary_search(link).is_ok();
+            let fate = |link| if is_kept(link) { Fate::Kept } else { Fate::Made };
+            changed.extend(footprint.links.iter().map(|link| (*link, is_moved, fate(link))));
         }
         group
             .doubted

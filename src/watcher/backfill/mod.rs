@@ -54,10 +54,16 @@ impl Target {
         }
     }
 
-    async fn apply(self, watcher: &Watcher, basis: Basis, read: Backfilled) -> Result<Option<()>> {
+    async fn apply(
+        self,
+        watcher: &Watcher,
+        basis: Basis,
+        read: Backfilled,
+        last_time: Timestamp,
+    ) -> Result<Option<()>> {
         match self {
             Self::Books => watcher.commit(basis, read).await,
-            Self::Wallets => watcher.commit(basis, ApplyEarlierActivity(read)).await,
+            Self::Wallets => watcher.commit(basis, ApplyEarlierActivity(read, last_time)).await,
         }
     }
 }
@@ -196,12 +202,12 @@ impl Backfiller {
         self.show(Some(status), cut_off_at);
 
         // A busy step takes a while to commit, so the next is read meanwhile.
-        let lead = lead.address;
+        let (lead, last_time) = (lead.address, lead.coverage.after_time);
         gaps.iter_mut().for_each(|gap| gap.coverage.after_block = reached(gap));
         let (last, longest_range) = (done.after.number, self.longest_range);
         let next = Step { gaps: &gaps, lead, floor, last, longest_range, asset, witness };
         let read_next = OptionFuture::from((is_busy && last > floor).then(|| next.read(&self.watcher.pool)));
-        let (committed, read) = tokio::join!(target.apply(&self.watcher, basis, done), read_next);
+        let (committed, read) = tokio::join!(target.apply(&self.watcher, basis, done, last_time), read_next);
         // A fault is left for the next step to meet.
         if let Some(Ok(read)) = read {
             self.read_ahead = Some((basis.epoch, read));

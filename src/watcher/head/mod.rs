@@ -14,7 +14,7 @@ use settlewatch_chain::{
     Anchor, Comparison, End, Fault, Found, Header, Node, PARALLEL_RANGES, Priority, RECENT_BLOCKS, ReadRequest,
     Reading, Session, Watched, holdings,
 };
-use settlewatch_core::domain::Transfer;
+use settlewatch_core::domain::{BLOCKS_PER_SECOND, Transfer};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -33,6 +33,8 @@ const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(300);
 const TOLERATED_LAG_BLOCKS: u64 = 5;
 /// One commit takes about this many transfers at most, so that a flood of dust cannot fill our memory.
 const TRANSFERS_PER_READING: u64 = if cfg!(test) { 100 } else { 2_500 };
+/// A catch-up starts with ranges of this many blocks, since they may hold such a flood.
+const FIRST_RANGE: u64 = 100;
 /// With more balances than this, waiting for a second reading is the cheaper proof.
 const MOST_BALANCES: usize = 150;
 /// Balances may take one part in this many of the calls that the rate allows.
@@ -63,6 +65,8 @@ struct Follower {
     next_comparison: Option<Instant>,
     /// Set while it catches up through busy blocks, so that no query brings many more transfers than a commit takes.
     longest_range: Option<u64>,
+    /// The last reading stopped short of the head.
+    is_catching_up: bool,
 }
 
 struct View {
@@ -254,6 +258,10 @@ impl Follower {
         let first = late_logs.next_block(base.number, latest);
         let last_known = if branch.fork.is_some() { base } else { latest };
         let known = watcher.transfers_between(first, last_known.number, usize::MAX).await?;
+        let usual_lag = RECENT_BLOCKS + BLOCKS_PER_SECOND * watcher.config.longest_poll_interval().as_secs();
+        if !self.is_catching_up && latest.number.saturating_sub(base.number) > usual_lag {
+            self.longest_range.get_or_insert(FIRST_RANGE);
+        }
         let read = async |first: u64, late_logs: &LateLogs| -> Result<Reading, Fault> {
             let whole = ReadRequest::new(&view.watched, (first, latest.number), End::Oldest, latest);
             let request = ReadRequest {
@@ -279,6 +287,7 @@ impl Follower {
             self.longest_range = shorten(&mut reading, base.number, self.longest_range);
             drop_orphans(session, &mut reading.found, &known, base).await?;
         }
+        self.is_catching_up = reading.last < latest.number;
         late_logs.record(&reading, latest.number);
         let tip = match reading.last {
             last if last == latest.number => latest,

@@ -25,9 +25,8 @@ impl Twins {
         }
         let groups = self.0.get_or_init(|| {
             let mut groups: HashMap<_, Vec<_>> = HashMap::default();
-            for slot in
-                work.slots(Kind::Payment).chain(work.slots(Kind::Refund)).filter(|&slot| !names_its_payment(work, slot))
-            {
+            let orders = work.slots(Kind::Payment).filter(|&slot| !work.obligations[slot].order.cancelled);
+            for slot in orders.chain(work.slots(Kind::Refund)).filter(|&slot| !names_its_payment(work, slot)) {
                 groups.entry(likeness(work, slot)).or_default().push(work.obligations[slot].dated_at());
             }
             groups
@@ -54,7 +53,7 @@ impl Twins {
                 work.consult(slot, Topic::Refunds(destination), span, obligation.dated_at())
             }
             (false, Some(payer), payee, ..) => {
-                work.consult(slot, Topic::Orders(payer, Some(payee)), span, obligation.dated_at())
+                work.count(slot, Topic::Orders(payer, Some(payee)), span, obligation.dated_at())
             }
             (false, None, payee, _, amount) => {
                 work.consult(slot, Topic::Price(payee, amount), span, obligation.dated_at())

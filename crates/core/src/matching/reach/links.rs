@@ -46,7 +46,11 @@ pub enum Topic<'a> {
     Departures(Address),
     /// Refunds, by the shown digits of their destinations, at the time of their approval.
     Refunds(Address),
-    /// Those of them that are small or claim a transaction, and are not simply settled.
+    /// The same by their whole destinations, and by the amount that `exact` looks for.
+    EqualRefunds(Address, Amount),
+    /// As `EqualRefunds`, for as long as a transfer could be theirs.
+    Awaited(Address, Amount),
+    /// Refunds that are small or claim a transaction, and are not simply settled.
     Unsettled(Address),
     /// Orders that were paid in another token.
     WrongAsset(Address),
@@ -61,6 +65,8 @@ pub enum Role {
     MatchWatcher = 2,
     /// A change among them may change only its status or its alerts.
     VerdictWatcher = 4,
+    /// The same, but it only counts their records, so what becomes of them is nothing to it.
+    Counter = 6,
 }
 
 /// Keys are stored, so any edit of this file has the index built again.
@@ -105,6 +111,8 @@ impl Topic<'_> {
             Self::Unrefunded(to) => (hash(&[b"unrefunded", &to.shown_digits()]), NO_SECOND),
             Self::Departures(from) => (hash(&[b"departures", &from.0]), NO_SECOND),
             Self::Refunds(to) => (hash(&[b"refunds", &to.shown_digits()]), NO_SECOND),
+            Self::EqualRefunds(to, amount) => (hash(&[b"equal", &to.0, &amount.units().to_be_bytes()]), NO_SECOND),
+            Self::Awaited(to, amount) => (hash(&[b"awaited", &to.0, &amount.units().to_be_bytes()]), NO_SECOND),
             Self::Unsettled(to) => (hash(&[b"unsettled", &to.shown_digits()]), NO_SECOND),
             Self::WrongAsset(payee) => (hash(&[b"wrong asset", &payee.0]), NO_SECOND),
         };
@@ -117,8 +125,13 @@ impl Key {
         match self.0 & ROLE_BITS {
             0 => Role::Member,
             2 => Role::MatchWatcher,
-            _ => Role::VerdictWatcher,
+            4 => Role::VerdictWatcher,
+            _ => Role::Counter,
         }
+    }
+
+    pub fn is_for_verdicts(self) -> bool {
+        matches!(self.role(), Role::VerdictWatcher | Role::Counter)
     }
 
     /// The same topic in another role.
@@ -137,7 +150,7 @@ impl Key {
 
     /// Few links have these keys, so it does not pay to search them in two parts.
     fn is_always_long(self) -> bool {
-        self.role() == Role::VerdictWatcher || self.is_for_any_payee()
+        self.is_for_verdicts() || self.is_for_any_payee()
     }
 }
 

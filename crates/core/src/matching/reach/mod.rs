@@ -113,9 +113,10 @@ pub(super) fn footprints(work: &WorkingSet<'_>) -> Footprints {
             None => (records::of_order(work, &uses, slot), &mut all.orders),
             Some(refund) => (records::of_refund(work, slot, refund), &mut all.refunds),
         };
-        for (topic, span, around) in noted.remove(&slot).into_iter().flatten() {
+        for (role, topic, span, around) in noted.remove(&slot).into_iter().flatten() {
             footprint.around = around.millis();
-            footprint.watch(Stage::Verdict, topic, span);
+            footprint.links.push(Link::new(topic.key(role), span));
+            footprint.read(Stage::Verdict, topic, span);
         }
         list[obligation.input] = footprint.finished();
     }

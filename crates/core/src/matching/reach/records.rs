@@ -42,7 +42,7 @@ pub(super) fn of_order(work: &WorkingSet<'_>, uses: &Uses, slot: Slot) -> Footpr
     let (order, mut footprint) = (obligation.order, order_claims(obligation.order));
     let made = Span::of(order.payable_from(), order.created_at);
     let topic = if order.adopted { Topic::Adopted } else { Topic::Orders };
-    for party in [order.payer, obligation.payer, work.paying_address(slot), order.refund_to].into_iter().flatten() {
+    for party in work.payers(slot) {
         footprint.join(topic(party, Some(order.payee)), made);
     }
     claims::reach_of_order(work, uses, slot, &mut footprint);
@@ -95,11 +95,7 @@ pub(super) fn of_refund(work: &WorkingSet<'_>, slot: Slot, refund: &Refund) -> F
     for to in destinations {
         footprint.watch(stage, Topic::Arrivals(to), span);
         footprint.join(Topic::Refunds(to), approved);
-        // Equal refunds are paid oldest first, so of what is refunded already it can take only a later refund's.
-        if obligation.takes_part {
-            let until = span.until.saturating_add(work.policy.refund_lead().as_millis() as i64 + 1_000);
-            footprint.read(Stage::NearTwins, Topic::Refunds(to), Span { until: until.max(approved.since), ..approved });
-        }
+        exact::reach_of_refund(work, slot, to, span, &mut footprint);
         // Small refunds wait for each other, and one may hold another's transfer until its own claim is read.
         if obligation.takes_part && settled_at.is_none() {
             if work.is_small(slot) || refund.tx_hash.is_some() {

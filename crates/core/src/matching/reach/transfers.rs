@@ -109,9 +109,11 @@ pub(super) fn of_transfer(work: &WorkingSet<'_>, uses: &Uses, position: Position
     if last_rule.is_some_and(|(is_payment, rule)| is_payment && rule != Rule::Adopted) {
         return footprint;
     }
+    exact::reach_of_arrival(work, position, used, &mut footprint);
     // A refund watches what arrives while it is open.
-    let stage = if is_simply_refunded { Stage::NearTwins } else { Stage::WeakRules };
-    footprint.read_watchers(stage, Topic::Arrivals(seen.to), now);
+    if !is_simply_refunded {
+        footprint.read_watchers(Stage::WeakRules, Topic::Arrivals(seen.to), now);
+    }
     if !matches!(last_rule, Some((false, Rule::TxHash | Rule::Exact | Rule::Batch | Rule::Resent | Rule::Party))) {
         let sent = work.transfers[position];
         surplus::reach_of_refund(work, position, sent, &mut footprint);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::twins::{AT_ONCE, TOGETHER, Twins};
 use super::{open_windows, route_and_amount, with_amount};
-use crate::domain::{Amount, Reported, Rule, Timestamp, Transfer};
+use crate::domain::{Address, Amount, Reported, Rule, Timestamp, Transfer};
 use crate::matching::reach::{Footprint, Span, Stage, Topic, Use};
 use crate::matching::sweep::sweep;
 use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
@@ -112,4 +112,28 @@ pub fn reach_of_loose(transfer: &Transfer, footprint: &mut Footprint) {
         near(transfer.timestamp - AT_ONCE - TOGETHER, transfer),
     );
     footprint.watch(Stage::WeakRules, Topic::Open(payer, payee), Span::at(transfer.timestamp));
+}
+
+/// Of a refund that waits for money at this address during this span.
+pub fn reach_of_refund(work: &WorkingSet<'_>, slot: Slot, to: Address, span: Span, footprint: &mut Footprint) {
+    let refund = &work.obligations[slot];
+    let is_stronger = |rule| matches!(rule, Rule::Manual | Rule::Escrow | Rule::TxHash);
+    let taken = refund.allocations.iter().filter(|part| is_stronger(part.rule)).map(|part| part.amount);
+    let (amount, approved) = (refund.amount - taken.sum(), Span::at(refund.dated_at()));
+    if refund.takes_part && !amount.is_zero() {
+        footprint.join(Topic::Awaited(to, amount), span);
+        footprint.join(Topic::EqualRefunds(to, amount), approved);
+        // Equal refunds are paid oldest first, so of what is refunded already it can take only a later refund's.
+        let until = span.until.saturating_add(work.policy.refund_lead().as_millis() as i64 + 1_000);
+        let later = Span { until: until.max(approved.since), ..approved };
+        footprint.read(Stage::NearTwins, Topic::EqualRefunds(to, amount), later);
+    }
+}
+
+/// Of a transfer that no order has whole. Only refunds of its own amount can have it by this rule.
+pub fn reach_of_arrival(work: &WorkingSet<'_>, position: Position, used: Use, footprint: &mut Footprint) {
+    let (transfer, parts) = (work.transfers[position], used.taker.map(|(slot, _)| &work.obligations[slot].allocations));
+    let taken = parts.into_iter().flatten().find(|part| (part.position, part.rule) == (position, Rule::Exact));
+    let amount = taken.map_or(transfer.amount, |part| part.amount);
+    footprint.read(Stage::NearTwins, Topic::Awaited(transfer.to, amount), Span::at(transfer.timestamp));
 }

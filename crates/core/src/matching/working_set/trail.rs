@@ -3,16 +3,17 @@
 use std::cell::{OnceCell, RefCell};
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::{Obligation, Position, Slot, WorkingSet};
 use crate::domain::{Address, Rule, Timestamp};
-use crate::matching::reach::{Span, Topic};
+use crate::matching::reach::{Role, Span, Topic};
 
 /// A verdict looks for equal orders among this many on each side, since a busy payer may have no equal one for days.
 const NEIGHBOURS: usize = 32;
 
 /// A part of a topic, and the time from which it is best read outwards.
-type Consulted = (Topic<'static>, Span, Timestamp);
+type Consulted = (Role, Topic<'static>, Span, Timestamp);
 
 #[derive(Default)]
 pub struct Trail {
@@ -46,14 +47,24 @@ impl WorkingSet<'_> {
             parts.map(|(transfer, rest)| rest.is_zero() && !transfer.is_hop() && transfer.escrow.is_none()).collect();
     }
 
+    /// Every address that stands for an order's payer, each once.
+    pub fn payers(&self, slot: Slot) -> SmallVec<[Address; 4]> {
+        let Obligation { order, payer, .. } = self.obligations[slot];
+        let mut all =
+            SmallVec::from_iter([order.payer, payer, self.paying_address(slot), order.refund_to].into_iter().flatten());
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
     /// The first and last time of the orders between these parties that are nearest to a time.
     pub fn neighbourhood(&self, parties: (Address, Address, bool), time: Timestamp) -> (Timestamp, Timestamp) {
         let all = self.trail.times.get_or_init(|| {
             let mut all: HashMap<_, Vec<_>> = HashMap::default();
             for (slot, Obligation { order, .. }) in self.obligations[..self.order_count].iter().enumerate() {
-                self.paying_address(slot).inspect(|&payer| {
-                    all.entry((payer, order.payee, order.adopted)).or_default().push(order.created_at)
-                });
+                for payer in self.payers(slot) {
+                    all.entry((payer, order.payee, order.adopted)).or_default().push(order.created_at);
+                }
             }
             all
         });
@@ -65,8 +76,17 @@ impl WorkingSet<'_> {
 
     /// Notes that a record's verdict rests on these facts. Those nearest to `around` may shorten the span.
     pub fn consult(&self, slot: Slot, topic: Topic<'static>, span: Span, around: Timestamp) {
+        self.note_read(slot, (Role::VerdictWatcher, topic, span, around));
+    }
+
+    /// As `consult`, for a verdict that rests on these records alone, and not on their books.
+    pub fn count(&self, slot: Slot, topic: Topic<'static>, span: Span, around: Timestamp) {
+        self.note_read(slot, (Role::Counter, topic, span, around));
+    }
+
+    fn note_read(&self, slot: Slot, read: Consulted) {
         if !self.facts.evidence.is_complete {
-            self.trail.verdict_reads.borrow_mut().entry(slot).or_default().push((topic, span, around));
+            self.trail.verdict_reads.borrow_mut().entry(slot).or_default().push(read);
         }
     }
 }
