@@ -187,7 +187,14 @@ impl Store {
         Ok(Reader(self.pool.get().await?))
     }
 
+    /// Empties SQLite's log first, since the writer's connection may outlast the process and so never do that.
     pub async fn close(&self) {
+        if self.pool.location().path().is_some()
+            && let Ok(mut db) = self.pool.get().await
+        {
+            // If another program is reading, the log stays, and nothing is lost.
+            _ = db.script("PRAGMA wal_checkpoint(TRUNCATE)").await;
+        }
         self.pool.close().await;
     }
 }

@@ -57,6 +57,16 @@ fn a_reorg_during_downtime_is_undone() {
 }
 
 #[test]
+fn a_stop_leaves_every_commit_in_the_file_itself() {
+    let shop = Shop::open_with(Install::on_sqlite);
+    shop.sell("o1");
+    shop.daemon.wait_for_status("/v1/orders/o1", "paid");
+    shop.daemon.stop();
+    assert!(shop.install.database().ends_with("settlewatch.db"));
+    assert_eq!(shop.install.database().with_extension("db-wal").metadata().map_or(0, |log| log.len()), 0);
+}
+
+#[test]
 fn a_second_daemon_on_the_same_file_is_refused() {
     let shop = Shop::open_with(Install::on_sqlite);
     let second = shop.install.run(&["run"]);
