@@ -224,3 +224,38 @@ async fn a_queued_fact_is_in_doubt_if_any_of_its_causes_says_so() {
     queued.sort_unstable();
     assert_eq!(queued, [(judged, false), (early, true), (late, true)]);
 }
+
+/// The largest group that one refund's transfer loads, when its payer awaits this many refunds of different amounts.
+async fn group_among_open_refunds(count: u64) -> usize {
+    let books = Books::new().await;
+    let owed = |amount: u64| {
+        let (sale, paid) = (order(amount, "ann", "shop", amount, amount), transfer("ann", "shop", amount, amount));
+        [Input::Order(sale), Input::Transfer(paid), Input::Refund(refund(amount, amount, amount, 650))]
+    };
+    let sent = |amount, second| Input::Transfer(transfer("shop", "ann", amount, second));
+    books.play([Input::Advance(650), Input::Several((1..=count).flat_map(owed).collect())]).await;
+    // An open refund's verdict rests on the first few transfers that went to its payer for others.
+    books.play([Input::Several((1..=20).map(|amount| sent(amount, 651)).collect()), Input::Advance(5)]).await;
+    books.play(vec![Input::Serve; 8]).await;
+    let largest = books.play([sent(200, 656)]).await;
+    let (_, refund) = books.engine.read().await.unwrap().db.refunds_named(&["200"]).await.unwrap().remove(0);
+    assert_eq!(refund.book.unwrap().matches.len(), 1);
+    books.assert_whole().await;
+    largest
+}
+
+/// The refunds of the nearest orders are judged again, since the refunded order may be their rival.
+#[tokio::test]
+async fn more_open_refunds_of_other_amounts_add_nothing_to_a_refunds_group() {
+    assert_eq!(group_among_open_refunds(400).await, group_among_open_refunds(600).await);
+}
+
+#[tokio::test]
+async fn an_expired_orders_alert_counts_a_twin_that_is_posted_later() {
+    let books = Books::new().await;
+    books.play([Input::Order(order("first", "ann", "shop", 1, 0)), Input::Advance(300)]).await;
+    books.play([Input::Order(order("twin", "ann", "shop", 1, 190))]).await;
+    let message = books.engine.snapshot().await.unwrap().alerts.remove(0).2.alert.message;
+    assert!(message.contains("one of 2 equal orders"), "{message}");
+    books.assert_whole().await;
+}
