@@ -18,6 +18,8 @@ use crate::queries::observer::transfers_to_trace;
 const MAX_ACCOUNTS_KEPT: usize = 100_000;
 /// A transaction that nodes have refused for this long is given up, lest it hold up every check.
 const LONGEST_REFUSAL: Duration = Duration::from_secs(3_600);
+/// A gateway that is down refuses everything, so a refusal counts only if a new block has been read since the last.
+const FEWEST_REFUSALS: u32 = 20;
 
 #[derive(Default)]
 pub struct Tracer(Mutex<Memory>);
@@ -26,7 +28,13 @@ pub struct Tracer(Mutex<Memory>);
 struct Memory {
     /// Addresses that have sent money and hold no contract. Such an address has a key, so it never will hold one.
     accounts: HashSet<Address>,
-    first_refused: HashMap<Hash, Instant>,
+    refused: HashMap<Hash, Refusals>,
+}
+
+struct Refusals {
+    first_at: Instant,
+    last_block: u64,
+    count: u32,
 }
 
 impl Tracer {
@@ -34,11 +42,15 @@ impl Tracer {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn gives_up(&self, hash: Hash, fault: &Fault) -> bool {
+    fn gives_up(&self, hash: Hash, fault: &Fault, block: u64) -> bool {
         match fault {
             Fault::Pruned | Fault::Unserved(_) => true,
             Fault::Refused(_) | Fault::Unbelievable(_) | Fault::NoState => {
-                self.memory().first_refused.entry(hash).or_insert_with(Instant::now).elapsed() >= LONGEST_REFUSAL
+                let refused = &mut self.memory().refused;
+                let so_far =
+                    refused.entry(hash).or_insert(Refusals { first_at: Instant::now(), last_block: 0, count: 0 });
+                so_far.count += u32::from(std::mem::replace(&mut so_far.last_block, block) != block);
+                so_far.count >= FEWEST_REFUSALS && so_far.first_at.elapsed() >= LONGEST_REFUSAL
             }
             _ => false,
         }
@@ -125,7 +137,7 @@ impl Watcher {
             read => read,
         };
         let transfers = match read {
-            Err(fault) if self.tracer.gives_up(hash, &fault) => {
+            Err(fault) if self.tracer.gives_up(hash, &fault, basis.proven.number) => {
                 tracing::warn!(
                     "transaction {hash} cannot be traced, so its contract is taken for the party: the node {fault}"
                 );
@@ -133,7 +145,7 @@ impl Watcher {
             }
             read => read?,
         };
-        self.tracer.memory().first_refused.remove(&hash);
+        self.tracer.memory().refused.remove(&hash);
         self.commit(basis, ApplyTraces(transfers)).await.map(drop)
     }
 }

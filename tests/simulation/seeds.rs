@@ -372,6 +372,7 @@ fn seeds_end_with_the_books_of_the_chain() {
 fn rare_seeds_end_with_the_books_of_the_chain() {
     for (seed, path) in [
         (227, "a wallet of ours is known only from what a payer received"),
+        (346, "a gateway refuses a trace twice, an hour apart"),
         (471, "a rival order is paid by a transfer that a reorg removed"),
         (480, "the node drops a block's state before the observer gets there"),
         (1460, "the node has dropped a wallet's state by the time of each round"),

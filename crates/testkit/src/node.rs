@@ -66,6 +66,7 @@ pub struct Quirks {
     pub outage_percent: u8,
     pub refuses_batches: bool,
     pub refuses_block_receipts: bool,
+    pub refuses_all_receipts: bool,
     pub other_chain: bool,
     /// From this block on, every balance is a unit lower than the transfers give.
     pub balances_drop_at: Option<u64>,
@@ -246,6 +247,9 @@ impl World {
             }
             "eth_getBlockReceipts" if number(&params[0]).unwrap() < quirks.pruned_before => {
                 return Ok(error(id, 4444, "pruned history unavailable"));
+            }
+            "eth_getBlockReceipts" | "eth_getTransactionReceipt" if quirks.refuses_all_receipts => {
+                return Ok(error(id, -32000, "backend response too large"));
             }
             "eth_getBlockReceipts" if quirks.refuses_block_receipts => {
                 return Ok(error(id, -32601, "the method eth_getBlockReceipts does not exist/is not available"));

@@ -1,5 +1,6 @@
 //! Nodes that fail while a transfer is traced through its transaction.
 
+use settlewatch_core::domain::Address;
 use settlewatch_core::testing::tokens;
 
 use super::*;
@@ -28,6 +29,32 @@ async fn legs_keep_their_order_where_receipts_number_logs_another_way() {
     rig.world().chain.include(paid);
     rig.run(6, 10).await;
     assert_eq!(rig.report().await.orders[0].book.paying_address(), Some(address("ann")));
+}
+
+/// Who is taken to have paid through a relay, after the node has had a fault for two hours and then recovered.
+async fn payer_after(fault: Quirks) -> Option<Address> {
+    let mut rig = Rig::new(1, "", vec![Quirks::default()]).await;
+    rig.world().chain.contracts.insert(address("relay").0);
+    rig.post(vec![order("o", "", "shop", 10, 0)], vec![], vec![]).await;
+    rig.run(2, 1).await;
+    let paid =
+        transfer("pay", "ann", "relay", 10).transfer(USDC, address("relay").0, address("shop").0, tokens(10).units());
+    rig.world().chain.include(paid);
+    for _ in 0..6 {
+        rig.pass(10).await;
+        rig.step(Head).await;
+    }
+    rig.world().quirks[0] = fault;
+    rig.run(120, 60).await;
+    rig.world().quirks[0] = Quirks::default();
+    rig.run(20, 10).await;
+    rig.report().await.orders[0].book.paying_address()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_trace_outlasts_a_long_outage_but_not_a_node_that_refuses_only_receipts() {
+    assert_eq!(payer_after(Quirks { outage_percent: 100, ..Quirks::default() }).await, Some(address("ann")));
+    assert_eq!(payer_after(Quirks { refuses_all_receipts: true, ..Quirks::default() }).await, Some(address("relay")));
 }
 
 #[tokio::test(start_paused = true)]
