@@ -19,7 +19,7 @@ use crate::engine::commands::observations::{ApplyEarlierActivity, CutActivityOff
 use crate::engine::{Gap, State};
 use crate::metrics::METRICS;
 use crate::queries::observer::wallet_gaps;
-use step::{Step, Stepped, TRANSFERS_PER_STEP};
+use step::{Step, Stepped};
 
 /// The first steps are small, since the addresses may turn out to be very busy.
 const FIRST_RANGE: u64 = 125;
@@ -192,10 +192,10 @@ impl Backfiller {
         if was_held_back {
             self.longest_range *= GROWTH;
         }
-        let transfers = done.found.transfers.len() as u64;
-        let is_busy = !by_index && transfers * GROWTH > TRANSFERS_PER_STEP;
+        let (transfers, aim) = (done.found.transfers.len() as u64, step.aim());
+        let is_busy = !by_index && transfers * GROWTH > aim;
         if is_busy {
-            let range = blocks.saturating_mul(TRANSFERS_PER_STEP / PARALLEL_RANGES) / transfers;
+            let range = blocks.saturating_mul(aim / PARALLEL_RANGES) / transfers;
             self.longest_range = self.longest_range.min(range.max(1));
         }
         let status = self.progress.advance(blocks, if is_busy { blocks } else { full_reach }, left, by_index);

@@ -6,8 +6,8 @@ use settlewatch_core::domain::{Address, Asset};
 use crate::engine::Gap;
 use crate::engine::commands::chain::Backfilled;
 
-/// A step aims at no more than this, so that its commit holds the engine briefly. Past twice as many it is cut short.
-pub const TRANSFERS_PER_STEP: u64 = if cfg!(test) { 200 } else { 10_000 };
+/// So that a step's commit holds the engine briefly.
+const TRANSFERS_PER_STEP: u64 = if cfg!(test) { 200 } else { 10_000 };
 
 pub struct Step<'g> {
     pub gaps: &'g [Gap],
@@ -29,6 +29,13 @@ pub struct Stepped {
 }
 
 impl Step<'_> {
+    /// How many transfers it aims at. Past twice as many it is cut short.
+    ///
+    /// Every step moves each gap's mark, so with fewer transfers than gaps the whole work would grow as their product.
+    pub fn aim(&self) -> u64 {
+        TRANSFERS_PER_STEP.max(self.gaps.len() as u64)
+    }
+
     /// The addresses whose history would join on to a reading of the blocks after `floor`.
     fn riders(&self, floor: u64, is_wanted: impl Fn(&Gap) -> bool) -> Watched {
         let joins = |gap: &&Gap| (floor + 1..=self.last).contains(&gap.coverage.after_block) && is_wanted(gap);
@@ -51,8 +58,8 @@ impl Step<'_> {
 
         let mut floor = first - 1;
         // The ranges were chosen for quieter blocks. Later steps read the older ones again.
-        if agreement.is_none() && found.transfers.len() as u64 > 2 * TRANSFERS_PER_STEP {
-            let oldest_kept = &found.transfers[found.transfers.len() - TRANSFERS_PER_STEP as usize];
+        if agreement.is_none() && found.transfers.len() as u64 > 2 * self.aim() {
+            let oldest_kept = &found.transfers[found.transfers.len() - self.aim() as usize];
             floor = floor.max(oldest_kept.block_number.unwrap_or(0).saturating_sub(1));
             found.transfers.retain(|transfer| transfer.block_number > Some(floor));
         }
