@@ -67,6 +67,28 @@ fn a_bare_413_teaches_the_range_limit() {
 }
 
 #[test]
+fn an_answer_of_logs_over_the_limit_is_left_unread_and_asked_for_in_parts() {
+    let node = Node::start();
+    let ordered_at = node.now();
+    node.transfer(ANN, SHOP, DOLLAR);
+    node.pass(HOUR);
+    let oversized = Arc::new(AtomicUsize::new(0));
+    let count = oversized.clone();
+    let proxied = node.behind(move |request| {
+        calls(request).iter().filter_map(log_range).map(Iterator::count).find(|&blocks| blocks > 1_500)?;
+        count.fetch_add(1, Ordering::SeqCst);
+        // Whoever reads this to its end gives the node up.
+        let error = r#"{"jsonrpc": "2.0", "id": null, "error": {"code": 402, "message": "Payment Required"}}"#;
+        Some((" ".repeat(16 << 20) + error).into_response())
+    });
+    let shop = Shop::on(node, Install::new(&proxied.url()));
+    shop.daemon.post("/v1/orders", &order("o1", DOLLAR, ordered_at));
+
+    shop.daemon.wait_for_status("/v1/orders/o1", "paid");
+    assert!(oversized.load(Ordering::SeqCst) > 0);
+}
+
+#[test]
 fn an_html_page_is_not_taken_for_an_empty_answer() {
     for status in [StatusCode::OK, StatusCode::BAD_GATEWAY] {
         let node = Node::start();

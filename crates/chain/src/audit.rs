@@ -141,8 +141,16 @@ impl Session<'_> {
                 let source = if was_read_again { Source::Receipts } else { Source::Logs };
                 let known: Vec<Transfer> = record.within(span).cloned().collect();
                 let (first, last, witnesses) = (span.start.0 + 1, span.end.0, &[witness]);
-                let request =
-                    RangeRequest { watched: &watched, first, last, witnesses, at_hand: &[], source, known: &known };
+                let request = RangeRequest {
+                    watched: &watched,
+                    first,
+                    last,
+                    witnesses,
+                    at_hand: &[],
+                    source,
+                    known: &known,
+                    most_logs: usize::MAX,
+                };
                 match self.transfers(&request).await {
                     Ok(found) => record.correct(found),
                     Err(Fault::Pruned | Fault::Unserved(_) | Fault::Refused(_) | Fault::Unbelievable(_)) => {}

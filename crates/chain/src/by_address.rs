@@ -121,8 +121,16 @@ impl Session<'_> {
     async fn confirm(&self, request: &ReadRequest<'_>, listing: &Listing) -> Result<Found, Fault> {
         let &ReadRequest { watched, witness, at_hand, .. } = request;
         let &Listing { first, last, .. } = listing;
-        let range =
-            RangeRequest { watched, first, last, witnesses: &[witness], at_hand, source: Source::Receipts, known: &[] };
+        let range = RangeRequest {
+            watched,
+            first,
+            last,
+            witnesses: &[witness],
+            at_hand,
+            source: Source::Receipts,
+            known: &[],
+            most_logs: usize::MAX,
+        };
         if listing.is_overfull {
             return self.transfers(&range).await;
         }

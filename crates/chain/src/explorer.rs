@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use super::Fault;
-use super::transport::{Reply, Transport};
+use super::transport::{MAX_ANSWER_BYTES, Reply, Transport};
 
 pub struct Explorer {
     pub client: reqwest::Client,
@@ -18,7 +18,7 @@ impl Transport for Explorer {
     fn send(&self, packet: RequestPacket) -> BoxFuture<'_, Result<ResponsePacket, Fault>> {
         Box::pin(async move {
             let request = &packet.requests()[0];
-            read(request, Reply::to(self.client.get(url_for(&self.url, request))).await?)
+            read(request, Reply::to(self.client.get(url_for(&self.url, request)), MAX_ANSWER_BYTES).await?)
         })
     }
 }

@@ -30,6 +30,9 @@ pub enum Fault {
     OtherBranch,
     #[error("is on chain {found}, not {wanted}")]
     WrongChain { found: u64, wanted: u64 },
+    /// The range has more logs than the reader said that it would hold. The node is not at fault.
+    #[error("has more logs in those blocks than are read at once")]
+    Flooded,
     #[error("is being left alone after a failure")]
     Resting,
 }

@@ -115,8 +115,18 @@ pub(super) fn check_block_hashes(logs: &[Log]) -> Result<(), Fault> {
 impl Session<'_> {
     /// Answers the queries, in as many pieces as the node needs.
     pub(super) async fn logs(&self, witnesses: &[Anchor], queries: Vec<Query<'_>>) -> Result<Logs, Fault> {
+        self.logs_up_to(usize::MAX, witnesses, queries).await
+    }
+
+    /// Stops with `Fault::Flooded` once it has more than `most` logs.
+    pub(super) async fn logs_up_to(
+        &self,
+        most: usize,
+        witnesses: &[Anchor],
+        queries: Vec<Query<'_>>,
+    ) -> Result<Logs, Fault> {
         let before = self.node.state().limits;
-        let outcome = self.logs_in_pieces(witnesses, queries).await;
+        let outcome = self.logs_in_pieces(most, witnesses, queries).await;
         if outcome.as_ref().is_err_and(Fault::may_be_size) {
             // Even the smallest query failed, so size was not the trouble.
             self.node.state().limits = before;
@@ -124,11 +134,16 @@ impl Session<'_> {
         outcome
     }
 
-    async fn logs_in_pieces(&self, witnesses: &[Anchor], mut pending: Vec<Query<'_>>) -> Result<Logs, Fault> {
+    async fn logs_in_pieces(
+        &self,
+        most: usize,
+        witnesses: &[Anchor],
+        mut pending: Vec<Query<'_>>,
+    ) -> Result<Logs, Fault> {
         let network = self.node.network;
         let mut found = Logs::default();
         let (mut refusals, mut batch_size) = (0, QUERIES_PER_BATCH);
-        loop {
+        while found.logs.len() <= most {
             let batch = self.next_batch(&mut pending, batch_size);
             if batch.is_empty() && found.witnesses.len() == witnesses.len() {
                 return Ok(found);
@@ -176,6 +191,7 @@ impl Session<'_> {
                 }
             }
         }
+        Err(Fault::Flooded)
     }
 
     fn next_batch<'q>(&self, pending: &mut Vec<Query<'q>>, size: usize) -> Vec<Query<'q>> {

@@ -13,6 +13,9 @@ const SHORTEST_RANGE: u64 = 50;
 const LONGEST_JOINED_RANGE: u64 = 4_000;
 /// A scan of more queries than this is worth a witness of its own.
 const FEW_QUERIES: u64 = 16;
+/// Anyone can flood an address with dust. A range with more logs than this is given up for shorter ones.
+const MOST_LOGS_IN_A_RANGE: usize = 20_000;
+const SHORTENING: u64 = 8;
 /// A log index is asked for this many blocks, which every plan allows, at each of these depths.
 const PROBED_BLOCKS: u64 = 5;
 const PROBED_DEPTHS: [u64; 2] = [0, 50];
@@ -51,8 +54,17 @@ impl Session<'_> {
     }
 
     pub(super) async fn scan(&self, request: &ReadRequest<'_>) -> Result<Reading, Fault> {
+        let mut length = self.range_length(request);
+        loop {
+            match self.scan_in_ranges_of(length, request).await {
+                Err(Fault::Flooded) => length = length.min(request.blocks()).div_ceil(SHORTENING),
+                reading => return reading,
+            }
+        }
+    }
+
+    async fn scan_in_ranges_of(&self, length: u64, request: &ReadRequest<'_>) -> Result<Reading, Fault> {
         let &ReadRequest { watched, at_hand, known, .. } = request;
-        let length = self.range_length(request);
         let blocks = (PARALLEL_RANGES * length).min(request.last - request.first + 1);
         let per_query = self.blocks_per_query(watched).min(length);
         let full_reach = match self.reads_whole_token(watched, per_query) {
@@ -79,6 +91,8 @@ impl Session<'_> {
                 at_hand,
                 source: Source::Logs,
                 known,
+                // One block cannot be split, and its gas limit bounds it.
+                most_logs: if first == last { usize::MAX } else { MOST_LOGS_IN_A_RANGE },
             })
             .await
         });

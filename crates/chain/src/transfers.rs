@@ -37,6 +37,8 @@ pub struct RangeRequest<'a> {
     pub source: Source,
     /// What is on record for these blocks.
     pub known: &'a [Transfer],
+    /// With more logs of the watched addresses than this, the reading stops with `Fault::Flooded`.
+    pub most_logs: usize,
 }
 
 #[derive(Default)]
@@ -121,7 +123,7 @@ impl Session<'_> {
         let senders = topics(watched.keys().copied());
         let receivers = topics(watched.iter().filter(|(_, scope)| **scope == Scope::All).map(|(address, _)| *address));
         let queries = vec![query(Events::TransfersTo, &receivers), query(Events::SentBy, &senders)];
-        let mut found = self.logs(witnesses, queries).await?;
+        let mut found = self.logs_up_to(request.most_logs, witnesses, queries).await?;
 
         let incoming = (found.logs.iter().filter(|log| !log.removed && log.log_index.0 > 0))
             .filter_map(|log| Some((log, log.movement(network).ok()??)))

@@ -7,10 +7,12 @@ use futures_util::future::BoxFuture;
 use reqwest::{RequestBuilder, StatusCode};
 use url::Url;
 
-use super::Fault;
+use super::{Fault, Method};
 use crate::http_client;
 
 pub const MAX_ANSWER_BYTES: usize = 64 << 20;
+/// Several log queries run at once, and one that is refused is split.
+const MAX_LOGS_ANSWER_BYTES: usize = 16 << 20;
 
 pub trait Transport: Send + Sync {
     fn send(&self, packet: RequestPacket) -> BoxFuture<'_, Result<ResponsePacket, Fault>>;
@@ -27,7 +29,9 @@ pub struct Http {
 
 impl Transport for Http {
     fn send(&self, packet: RequestPacket) -> BoxFuture<'_, Result<ResponsePacket, Fault>> {
-        Box::pin(async move { Reply::to(self.client.post(self.url.clone()).json(&packet)).await?.packet() })
+        let asks_for_logs = packet.method_names().any(|name| name == Method::Logs.name());
+        let limit = if asks_for_logs { MAX_LOGS_ANSWER_BYTES } else { MAX_ANSWER_BYTES };
+        Box::pin(async move { Reply::to(self.client.post(self.url.clone()).json(&packet), limit).await?.packet() })
     }
 }
 
@@ -39,16 +43,19 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(super) async fn to(request: RequestBuilder) -> Result<Self, Fault> {
+    pub(super) async fn to(request: RequestBuilder, most_bytes: usize) -> Result<Self, Fault> {
         let unreachable = |error| Fault::Unreachable(http_client::cause(error));
         let mut response = request.send().await.map_err(unreachable)?;
         let (status, retry_after) = (response.status(), http_client::retry_after(&response));
-        let mut body = Vec::with_capacity(
-            response.content_length().map_or(0, |bytes| bytes.min(MAX_ANSWER_BYTES as u64) as usize),
-        );
+        let too_large = || Fault::Refused(format!("its answer is over our limit of {} MiB", most_bytes >> 20));
+        let announced = response.content_length().unwrap_or(0);
+        if announced > most_bytes as u64 {
+            return Err(too_large());
+        }
+        let mut body = Vec::with_capacity(announced as usize);
         while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-                return Err(Fault::Refused("its answer is over our limit of 64 MiB".into()));
+            if body.len() + chunk.len() > most_bytes {
+                return Err(too_large());
             }
             body.extend_from_slice(&chunk);
         }

@@ -174,3 +174,26 @@ async fn a_flood_of_transfers_is_taken_in_several_commits_and_none_is_lost() {
     assert_eq!(rig.transfers_on_record().await - before, 600);
     rig.report().await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_flooded_range_is_read_in_shorter_ones_and_none_of_it_is_lost() {
+    let rig = Rig::new(0, "", vec![sound()]).await;
+    let (first, last) = (START_BLOCK - 1_000, START_BLOCK - 1);
+    for block in first..=last {
+        let flood = (0..21).fold(Tx::new(hash(block).0), |tx, index| dust(index)(tx));
+        rig.world().chain.place(block, flood);
+    }
+    let pool = &rig.workers.watcher.pool;
+    let head = pool.nodes[0].session(Priority::Head).await.unwrap().latest().await.unwrap().anchor;
+    let watched: Watched = [(address("shop"), Scope::All)].into_iter().collect();
+    let (mut next, mut sizes) = (first, Vec::new());
+    while next <= last {
+        let request = ReadRequest::new(&watched, (next, last), End::Oldest, head);
+        let reading = pool.read(Priority::Head, &request).await.unwrap();
+        assert_eq!(reading.first, next);
+        sizes.push(reading.found.transfers.len());
+        next = reading.last + 1;
+    }
+    assert_eq!(sizes, [10_500, 10_500]);
+    assert_eq!(pool.nodes[0].describe().problem, None);
+}
