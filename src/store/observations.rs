@@ -32,7 +32,7 @@ impl Observed {
         match self {
             Self::DueBy(time) => select.push("review_ms <= ").push_bind(time.millis()),
             Self::Behind => select.push("gap > 0"),
-            Self::Unseen => select.push("is_unseen = 1"),
+            Self::Unseen => select.push("is_unseen = 1 ORDER BY address"),
             Self::FollowedFrom(block) => select
                 .push("is_followed = 1 AND newest_block >= ")
                 .push_bind(block.cast_signed())
@@ -74,9 +74,12 @@ pub(super) fn pairs(rows: Vec<(Parsed<Address>, Json<Observation>, i64, Timestam
 }
 
 impl Reader {
+    /// They are sorted, so that the order of calls to a node never depends on a query's plan.
     pub async fn observations(&mut self, addresses: &[Address]) -> Result<Vec<(Address, Observation)>> {
         let addresses = Vec::from_iter(addresses.iter().map(Address::to_string));
-        Ok(pairs(self.among(&format!("{SELECT} WHERE address"), addresses).await?))
+        let mut found = pairs(self.among(&format!("{SELECT} WHERE address"), addresses).await?);
+        found.sort_unstable_by_key(|&(address, _)| address);
+        Ok(found)
     }
 
     pub async fn observed(&mut self, which: Observed, most: usize) -> Result<Vec<(Address, Observation)>> {

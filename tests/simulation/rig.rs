@@ -29,7 +29,7 @@ pub struct Rig {
     pub workers: Workers,
     /// How many seconds the host's clock is ahead of the chain's.
     pub host_clock_lead: u64,
-    _database: Scratch,
+    database: Scratch,
 }
 
 /// What `Rig::step` can move.
@@ -107,14 +107,7 @@ impl Rig {
         chain.safe_lag = SAFE_LAG;
         let world = Arc::new(Mutex::new(World::new(seed, chain, quirks)));
         let engine = Engine::start(&config, database.sole_writer(&config).await).await.unwrap();
-        Self {
-            workers: Workers::start(&config, &engine, &world),
-            config,
-            engine,
-            world,
-            host_clock_lead: 0,
-            _database: database,
-        }
+        Self { workers: Workers::start(&config, &engine, &world), config, engine, world, host_clock_lead: 0, database }
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {
@@ -123,6 +116,15 @@ impl Rig {
 
     pub fn status(&self) -> Status {
         self.engine.status().borrow().clone()
+    }
+
+    /// From now on, rows come in another order wherever a statement leaves their order open.
+    pub async fn reorder_rows(&self) {
+        let setting = match self.database.is_postgres() {
+            true => "SET enable_bitmapscan = off",
+            false => "PRAGMA reverse_unordered_selects = ON",
+        };
+        self.engine.read().await.unwrap().db.script(setting).await.unwrap();
     }
 
     /// Forgets all that is not in the database.

@@ -243,7 +243,7 @@ async fn expected_essence(rig: &Rig, truth: &Truth) -> BTreeMap<String, Value> {
 }
 
 /// Returns the calls that were made, and the answers that were given.
-async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
+async fn run(seed: u64, reorders_rows: bool) -> (Vec<(usize, String, Value)>, Truth) {
     let mut random = Rng::with_seed(seed);
     let nodes = nodes(&mut random);
     // Escrow events have no index, and a narrow node cannot keep up with them in so few steps.
@@ -253,6 +253,9 @@ async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
     let interval = random.choice(["1s", "100s"]).unwrap();
     let settings = format!("confirmations = {confirmations}\npoll_interval = '{interval}'");
     let mut rig = Rig::inferring(seed, &settings, nodes).await;
+    if reorders_rows {
+        rig.reorder_rows().await;
+    }
     rig.world().chain.log_timestamps = random.u8(..4) > 0;
     // The daemon may start long after the first payments.
     let mut down_until = if random.bool() { random.u64(..600) } else { 0 };
@@ -330,8 +333,8 @@ async fn run(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
     panic!("it never caught up: {}{differences}{}", rig.workers.watcher.pool.trouble(), unseen(&rig).await);
 }
 
-fn run_alone(seed: u64) -> (Vec<(usize, String, Value)>, Truth) {
-    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(run(seed))
+fn alone<T>(run: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(run)
 }
 
 #[test]
@@ -344,7 +347,7 @@ fn seeds_end_with_the_books_of_the_chain() {
         let seeds = std::iter::from_fn(|| Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&seed| seed < end));
         let fails = |&seed: &u64| {
             let thread = std::thread::Builder::new().name(format!("seed {seed}"));
-            let Ok((_, truth)) = thread.spawn(move || run_alone(seed)).unwrap().join() else { return true };
+            let Ok((_, truth)) = thread.spawn(move || alone(run(seed, false))).unwrap().join() else { return true };
             let mut answered = answered.lock().unwrap();
             answered.found.extend(truth.found);
             answered.sent.extend(truth.sent);
@@ -381,14 +384,15 @@ fn rare_seeds_end_with_the_books_of_the_chain() {
         (1958, "two transfers that a reorg removed cancel out in a balance"),
     ] {
         println!("seed {seed}: {path}");
-        run_alone(seed);
+        alone(run(seed, false));
     }
 }
 
+/// A database may change its plans at any time, so no call may depend on an order of rows that was left open.
 #[test]
 fn a_seed_replays_call_for_call() {
     for seed in 0..3 {
-        let (first, second) = (run_alone(seed).0, run_alone(seed).0);
+        let (first, second) = (alone(run(seed, false)).0, alone(run(seed, true)).0);
         let same = first.iter().zip(&second).take_while(|(one, other)| one == other).count();
         let parting =
             |calls: &[(usize, String, Value)]| json!(calls[same.saturating_sub(3)..calls.len().min(same + 3)]);

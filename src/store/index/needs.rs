@@ -165,9 +165,10 @@ impl Reader {
             "SELECT fact, at, detail FROM needs WHERE kind = $1 AND subject = '' AND at <= $2 ORDER BY at LIMIT $3",
         );
         let select = select.bind(kind as i64).bind(last.try_into().unwrap_or(i64::MAX)).bind(i64::try_from(most)?);
-        let need =
-            |(fact, at, detail): (i64, i64, Option<Json<T>>)| (Fact::of_code(fact), at, detail.map(|Json(it)| it));
-        Ok(select.fetch_all(&mut self.0).await?.into_iter().map(need).collect())
+        let mut rows: Vec<(i64, i64, Option<Json<T>>)> = select.fetch_all(&mut self.0).await?;
+        // The index leaves ties open.
+        rows.sort_by_key(|&(fact, at, _)| (at, fact));
+        Ok(rows.into_iter().map(|(fact, at, detail)| (Fact::of_code(fact), at, detail.map(|Json(it)| it))).collect())
     }
 
     /// The first `most` subjects of a kind, each with its least `at`. It takes one search for each, however many rows it has.
