@@ -9,7 +9,7 @@ use settlewatch_core::domain::{Amount, Asset, Scope, Side, Transfer};
 use settlewatch_core::matching::Arrival;
 use tokio::sync::Mutex;
 
-use super::audits::MAX_AUDITED;
+use super::auditable::MAX_AUDITED;
 use super::{Basis, Watcher};
 use crate::checks::Route;
 use crate::engine::State;

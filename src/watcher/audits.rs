@@ -19,8 +19,6 @@ use crate::metrics::METRICS;
 pub(super) const FEW_ADDRESSES: usize = 8;
 /// Balances are also compared at approvals, lest a missed payment and its missed refund cancel out.
 const MAX_APPROVAL_POINTS: usize = 4;
-/// A balance is compared with fewer transfers than this, since they are held in memory meanwhile.
-pub(super) const MAX_AUDITED: usize = 20_000;
 pub(super) const ADDRESSES_PER_ROUND: usize = 50;
 const HEADERS_IN_PLACE_OF_BALANCE: usize = 180;
 const HEADERS_BESIDE_A_BALANCE: usize = 18;
@@ -215,7 +213,7 @@ impl Auditor {
         points: Vec<(u64, Option<Amount>)>,
     ) -> Result<Balance> {
         let after = points.first().map_or(basis.proven.number, |(block, _)| *block);
-        let Some(recorded) = self.watcher.auditable_transfers(address, after).await? else {
+        let Some(recorded) = self.watcher.auditable_transfers(basis, address, after).await? else {
             return Ok(Balance::Unavailable);
         };
         let request = AuditRequest { address, asset, points, witness: basis.proven, recorded };

@@ -112,7 +112,7 @@ impl Watcher {
         after: u64,
         earlier: Option<&Agreement>,
     ) -> Result<Outcome> {
-        let Some(recorded) = self.auditable_transfers(holding.0, after).await? else {
+        let Some(recorded) = self.auditable_transfers(basis, holding.0, after).await? else {
             return Ok(Outcome::Unavailable);
         };
         let (last, witness) = (basis.proven.number, basis.proven);

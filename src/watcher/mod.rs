@@ -2,6 +2,7 @@
 //! the daemon, `reconcile` and the simulation can each drive them their own way.
 
 mod arrivals;
+mod auditable;
 mod audits;
 mod backfill;
 mod departures;
@@ -34,6 +35,8 @@ use tokio::sync::Semaphore;
 use crate::engine::commands::InEpoch;
 use crate::engine::{Command, Engine, State};
 use crate::store::Reader;
+#[cfg(test)]
+pub use auditable::Crowded;
 pub use audits::Auditor;
 pub use backfill::Backfiller;
 pub use escrow::EscrowReader;
@@ -53,6 +56,7 @@ pub struct Watcher {
     head: Arc<head::Head>,
     departures: Arc<departures::Departures>,
     arrivals: Arc<arrivals::Arrivals>,
+    crowded: Arc<auditable::Crowded>,
     snapshots: Arc<Semaphore>,
     tracer: Arc<traces::Tracer>,
     vitals: Arc<vitals::Vitals>,
@@ -80,6 +84,7 @@ impl Watcher {
             head: Arc::default(),
             departures: Arc::default(),
             arrivals: Arc::default(),
+            crowded: Arc::default(),
             snapshots: Arc::new(Semaphore::new(questions::SNAPSHOTS_AT_ONCE)),
             tracer: Arc::default(),
             vitals: Arc::default(),
@@ -118,15 +123,6 @@ impl Watcher {
     /// An address's transfers after a block: all of them, or else `most` of the newest.
     async fn transfers_of(&self, address: Address, after: u64, most: usize) -> Result<Vec<Transfer>> {
         self.engine.read().await?.db.transfers_of(address, after, most).await
-    }
-
-    /// An address's transfers after a block. `None` if they are too many to be held against its balance.
-    async fn auditable_transfers(&self, address: Address, after: u64) -> Result<Option<Vec<Transfer>>> {
-        let db = &mut self.engine.read().await?.db;
-        match db.has_transfers(address, after, audits::MAX_AUDITED).await? {
-            true => Ok(None),
-            false => db.transfers_of(address, after, audits::MAX_AUDITED).await.map(Some),
-        }
     }
 
     /// Those of these that are on record.

@@ -10,7 +10,8 @@ use anyhow::Result;
 use settlewatch_chain::{Fault, Holding, Priority, Watched};
 use settlewatch_core::domain::{Address, Amount, Scope, Transfer};
 
-use super::audits::{ADDRESSES_PER_ROUND, MAX_AUDITED};
+use super::auditable::MAX_AUDITED;
+use super::audits::ADDRESSES_PER_ROUND;
 use super::{Basis, Watcher};
 use crate::engine::State;
 

@@ -1,10 +1,11 @@
 //! A backfill through many transfers, which it reads ahead and commits in bounded steps.
 
-use settlewatch_core::testing::{START_BLOCK, order};
+use settlewatch_core::testing::{START_BLOCK, address, order};
 use settlewatch_testkit::node::Quirks;
 
 use super::rig::Worker::{Backfill, Head, Lookups};
 use super::rig::{Rig, transfer};
+use crate::watcher::Crowded;
 
 /// Twice what a step aims at in tests.
 const LARGEST_STEP: usize = 400;
@@ -66,4 +67,32 @@ async fn what_was_read_ahead_of_a_reorg_is_not_stored() {
     rig.reorg(depth);
     rig.run(20, 1).await;
     assert_eq!(rig.transfers_on_record().await, 100);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_balance_is_spared_just_where_its_transfers_are_too_many() {
+    let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
+    rig.post(vec![order("o", "bob", "shop", 10, 10)], vec![], vec![]).await;
+    rig.run(4, 1).await;
+    for number in 0..60 {
+        let (from, to) = if number % 4 == 0 { ("shop", "ann") } else { ("ann", "shop") };
+        rig.world().chain.include(transfer(number, from, to, 1));
+    }
+    // From so far away, what was sent and what was received are counted apart.
+    for seconds in [1, 30_000] {
+        rig.pass(seconds).await;
+        rig.world().chain.include(transfer(format!("after {seconds}"), "ann", "shop", 1));
+        rig.run(12, 1).await;
+        let on_record = rig.engine.snapshot().await.unwrap().transfers;
+        assert!(on_record.len() > 60);
+        let (db, mut random) = (&mut rig.engine.read().await.unwrap().db, fastrand::Rng::with_seed(0));
+        for limit in [10, 50, 70] {
+            let crowded = Crowded::default();
+            for after in (0..200).map(|_| START_BLOCK + random.u64(..100)) {
+                let count = on_record.iter().filter(|moved| moved.block_number > Some(after)).count();
+                let found = crowded.transfers(db, 0, address("shop"), after, limit).await.unwrap();
+                assert_eq!(found.map(|all| all.len()), (count < limit).then_some(count), "{limit} after {after}");
+            }
+        }
+    }
 }

@@ -109,13 +109,19 @@ impl Connection {
         Ok(transfers)
     }
 
-    /// Whether it has this many after the block. They are only counted.
-    pub async fn has_transfers(&mut self, address: Address, after: u64, least: usize) -> Result<bool> {
-        let mut count = 0;
-        for select in self.select_transfers_of("seq", address, after, least).await? {
-            count += select.between("SELECT COUNT(*) FROM (", ") AS newest").fetch_one::<i64>(&mut *self).await?;
+    /// A block from which on it has this many, if it has them after `after`. They are only counted.
+    pub async fn first_block_of_newest(&mut self, address: Address, after: u64, least: usize) -> Result<Option<u64>> {
+        let (least_count, mut counts) = (integer(least as u64), Vec::new());
+        for select in self.select_transfers_of("seq, block", address, after, least).await? {
+            let count = select.between("SELECT COUNT(*), MIN(block) FROM (", ") AS newest");
+            let (count, first): (i64, Option<i64>) = count.fetch_one(&mut *self).await?;
+            if count >= least_count {
+                return Ok(first.map(i64::unsigned_abs));
+            }
+            counts.extend(first.map(|first| (count, first.unsigned_abs())));
         }
-        Ok(count >= integer(least as u64))
+        let is_enough = counts.iter().map(|(count, _)| count).sum::<i64>() >= least_count;
+        Ok(counts.into_iter().map(|(_, first)| first).min().filter(|_| is_enough))
     }
 
     async fn select_transfers_of(
