@@ -17,6 +17,9 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 /// to undo itself stays in memory, where it would otherwise double the bytes written.
 const WRITER_SETTINGS: &str = "PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY";
 
+/// A session keeps one plan for each statement. Lists and commits run in transactions, and may plan for their values.
+const PLAN_AS_NEEDED: &str = "SET LOCAL plan_cache_mode = auto";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
     Sqlite,
@@ -147,8 +150,10 @@ impl Connection {
 
     async fn begin_with(&mut self, sqlite: &str, postgres: &str) -> Result<()> {
         self.is_in_transaction = true;
-        let sql = if self.dialect() == Dialect::Sqlite { sqlite } else { postgres };
-        self.brief_script(sql).await
+        match self.dialect() {
+            Dialect::Sqlite => self.brief_script(sqlite).await,
+            Dialect::Postgres => self.brief_script(&format!("{postgres}; {PLAN_AS_NEEDED}")).await,
+        }
     }
 
     pub(super) async fn brief_script(&mut self, sql: &str) -> Result<()> {
@@ -188,7 +193,7 @@ impl Connection {
         self.is_in_transaction = true;
         self.script(format!(
             "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '2min'; SET LOCAL statement_timeout = 0;
-             SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({})",
+             SET LOCAL lock_timeout = 0; {PLAN_AS_NEEDED}; SELECT pg_advisory_xact_lock({})",
             advisory_key(name)
         ))
         .await

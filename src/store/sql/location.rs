@@ -38,10 +38,10 @@ const PARAMETERS: &[&str] = &[
 ];
 
 /// Every query here has its index, and every join follows one. With other ways allowed, a plan made while a table was
-/// small would go on walking it.
+/// small would go on walking it. Planning takes far longer than answering a match, so plans are kept.
 const SESSION_SETTINGS: &str = "SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
     SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;
-    SET jit = off;
+    SET jit = off; SET plan_cache_mode = force_generic_plan;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 #[derive(Clone)]
