@@ -1,4 +1,4 @@
-//! A backfill through many transfers, which it reads ahead and commits in bounded steps.
+//! Many transfers: a backfill reads them ahead and commits them in bounded steps, and a balance is spared them.
 
 use settlewatch_core::testing::{START_BLOCK, address, order};
 use settlewatch_testkit::node::Quirks;
@@ -72,11 +72,15 @@ async fn what_was_read_ahead_of_a_reorg_is_not_stored() {
 #[tokio::test(start_paused = true)]
 async fn a_balance_is_spared_just_where_its_transfers_are_too_many() {
     let mut rig = Rig::new(0, "", vec![Quirks::default()]).await;
-    rig.post(vec![order("o", "bob", "shop", 10, 10)], vec![], vec![]).await;
+    rig.post(vec![order("o", "bob", "shop", 10, 10), order("m", "bob", "market", 10, 10)], vec![], vec![]).await;
     rig.run(4, 1).await;
     for number in 0..60 {
         let (from, to) = if number % 4 == 0 { ("shop", "ann") } else { ("ann", "shop") };
         rig.world().chain.include(transfer(number, from, to, 1));
+    }
+    // Beside these, the shop is not a busy address.
+    for number in 60..120 {
+        rig.world().chain.include(transfer(number, "ann", "market", 1));
     }
     // From so far away, what was sent and what was received are counted apart.
     for seconds in [1, 30_000] {
@@ -84,15 +88,16 @@ async fn a_balance_is_spared_just_where_its_transfers_are_too_many() {
         rig.world().chain.include(transfer(format!("after {seconds}"), "ann", "shop", 1));
         rig.run(12, 1).await;
         let on_record = rig.engine.snapshot().await.unwrap().transfers;
-        assert!(on_record.len() > 60);
+        assert!(on_record.len() > 120);
         let (db, mut random) = (&mut rig.engine.read().await.unwrap().db, fastrand::Rng::with_seed(0));
-        for limit in [10, 50, 70] {
-            let crowded = Crowded::default();
-            for after in (0..200).map(|_| START_BLOCK + random.u64(..100)) {
-                let count = on_record.iter().filter(|moved| moved.block_number > Some(after)).count();
-                let found = crowded.transfers(db, 0, address("shop"), after, limit).await.unwrap();
-                assert_eq!(found.map(|all| all.len()), (count < limit).then_some(count), "{limit} after {after}");
-            }
+        let crowded = [10, 25, 50, 70].map(|limit| (limit, Crowded::default()));
+        for _ in 0..800 {
+            let (limit, crowded) = random.choice(&crowded).unwrap();
+            let (ours, after) = (address(random.choice(["shop", "market"]).unwrap()), START_BLOCK + random.u64(..160));
+            let later = on_record.iter().filter(|moved| moved.block_number > Some(after));
+            let count = later.filter(|moved| [moved.from, moved.to].contains(&ours)).count();
+            let found = crowded.transfers(db, 0, ours, after, *limit).await.unwrap();
+            assert_eq!(found.map(|all| all.len()), (count < *limit).then_some(count), "{limit} after {after}");
         }
     }
 }

@@ -59,14 +59,7 @@ struct RefundFacts {
 pub async fn post(db: &mut Reader, parties: &Parties, only: Option<FactSeqs>, sink: &mut impl Sink) -> Result<()> {
     let finality = db.position().await?.and_then(|position| position.finality);
     let mut till = Till::new(parties);
-    let mut newest = Scan::of(Table::Transfers);
-    newest.since = finality.map(|(_, time)| time);
-    each_row(db, newest, |transfer: Transfer| {
-        if finality.is_none_or(|(block, _)| transfer.block_number > Some(block)) {
-            till.unfinal.insert(transfer.id);
-        }
-    })
-    .await?;
+    till.unfinal.extend(db.transfer_ids_from(finality.map_or(0, |(block, _)| block + 1)).await?);
 
     let mut refunds = refunds_by_order(db).await?;
     let mut write_offs: HashMap<Option<String>, Vec<WriteOff>> = HashMap::default();

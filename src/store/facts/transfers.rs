@@ -13,6 +13,8 @@ use crate::store::sql::{Connection, Parsed, Query, Value, query, unindexed};
 
 /// Within this many blocks of the newest transfer, walking the blocks beats walking a shop's whole history.
 const NEAR_BLOCKS: i64 = 100_000;
+/// An address is busy if it has a part in one of this many of the newest transfers.
+const BUSY_IS_ONE_IN: i64 = 2;
 
 impl Connection {
     /// Those in which a column has one of these values, each with its `seq`.
@@ -47,6 +49,10 @@ impl Connection {
     pub async fn transfer_seqs_between(&mut self, first: u64, last: u64) -> Result<Vec<u64>> {
         let select = query("SELECT seq FROM transfers WHERE block BETWEEN $1 AND $2").bind(integer(first));
         Ok(select.bind(integer(last)).fetch_all(self).await?.into_iter().map(i64::unsigned_abs).collect())
+    }
+
+    pub async fn transfer_ids_from(&mut self, first_block: u64) -> Result<Vec<TransferId>> {
+        query("SELECT id FROM transfers WHERE block >= $1").bind(integer(first_block)).fetch_all(self).await
     }
 
     /// The next `seq`s of those that no record has any of.
@@ -111,17 +117,21 @@ impl Connection {
 
     /// A block from which on it has this many, if it has them after `after`. They are only counted.
     pub async fn first_block_of_newest(&mut self, address: Address, after: u64, least: usize) -> Result<Option<u64>> {
-        let (least_count, mut counts) = (integer(least as u64), Vec::new());
-        for select in self.select_transfers_of("seq, block", address, after, least).await? {
-            let count = select.between("SELECT COUNT(*), MIN(block) FROM (", ") AS newest");
-            let (count, first): (i64, Option<i64>) = count.fetch_one(&mut *self).await?;
-            if count >= least_count {
-                return Ok(first.map(i64::unsigned_abs));
-            }
-            counts.extend(first.map(|first| (count, first.unsigned_abs())));
+        // A busy address fills the newest blocks, which is the quickest way to tell, and gives the latest such block.
+        let newest = query(
+            "SELECT block FROM (SELECT block, from_address, to_address FROM transfers WHERE block > $2 \
+             ORDER BY block DESC LIMIT $3) AS newest WHERE $1 IN (from_address, to_address) \
+             ORDER BY block DESC LIMIT 1 OFFSET $4",
+        );
+        let (wanted, mut count) = (integer(least as u64), 0);
+        let newest = newest.bind(address).bind(integer(after)).bind(BUSY_IS_ONE_IN * wanted).bind(wanted - 1);
+        if let Some(first) = newest.fetch_optional::<i64>(&mut *self).await? {
+            return Ok(Some(first.unsigned_abs()));
         }
-        let is_enough = counts.iter().map(|(count, _)| count).sum::<i64>() >= least_count;
-        Ok(counts.into_iter().map(|(_, first)| first).min().filter(|_| is_enough))
+        for select in self.select_transfers_of("seq", address, after, least).await? {
+            count += select.between("SELECT COUNT(*) FROM (", ") AS newest").fetch_one::<i64>(&mut *self).await?;
+        }
+        Ok((count >= wanted).then_some(after + 1))
     }
 
     async fn select_transfers_of(
