@@ -88,6 +88,11 @@ impl Engine {
     async fn prepare(&self) -> Result<()> {
         self.apply(reindex::Prepare).await?;
         while self.apply(reindex::IndexPage).await? {}
+        if self.0.settings.config.policy.wallets.infer {
+            // The followed wallets may be very many, and no writer waits yet.
+            let Session { state, db } = &mut self.read().await?;
+            state.observer.followed(db).await?;
+        }
         Ok(())
     }
 

@@ -63,6 +63,11 @@ impl Observer {
         Ok(self.followed.clone().unwrap_or_default())
     }
 
+    /// Whether no review has let a wallet join or leave since `followed` gave these.
+    pub(super) fn still_follows(&self, wallets: &Arc<Watched>) -> bool {
+        self.followed.as_ref().is_some_and(|now| Arc::ptr_eq(now, wallets))
+    }
+
     fn follow(&mut self, address: Address, is_followed: bool) {
         if let Some(all) = self.followed.as_mut().filter(|all| all.contains_key(&address) != is_followed) {
             let all = Arc::make_mut(all);
@@ -191,12 +196,21 @@ pub(super) async fn observe_in_place(change: &mut Change<'_>, pairs: &[(Address,
 /// Loads these wallets' activity, and that of whoever may be their heirs. Returns the addresses whose roles bear on them.
 pub async fn load(db: &mut Reader, evidence: &mut Evidence, addresses: &[Address]) -> Result<Vec<Address>> {
     let found = db.observations(addresses).await?;
+    Ok([add_with_heirs(db, evidence, found).await?, addresses.to_vec()].concat())
+}
+
+/// Returns the addresses that they have dealt with.
+async fn add_with_heirs(
+    db: &mut Reader,
+    evidence: &mut Evidence,
+    found: Vec<(Address, Observation)>,
+) -> Result<Vec<Address>> {
     let paid = BTreeSet::from_iter(found.iter().flat_map(|(_, known)| known.activity.paid_addresses()));
     let senders = Vec::from_iter(found.iter().flat_map(|(_, known)| known.activity.receipts()).map(|flow| flow.other));
     evidence.wallets.extend(found);
     let heirs = Vec::from_iter(paid.iter().copied().filter(|heir| !evidence.wallets.contains_key(heir)));
     evidence.wallets.extend(db.observations(&heirs).await?);
-    Ok(paid.into_iter().chain(senders).chain(addresses.iter().copied()).collect())
+    Ok(paid.into_iter().chain(senders).collect())
 }
 
 pub(super) async fn review(change: &mut Change<'_>) -> Result<()> {
@@ -221,7 +235,13 @@ async fn review_wallets(change: &mut Change<'_>, addresses: &[Address]) -> Resul
         needed.iter().map(|(&address, &since)| Wish { address, since, keep_until: Timestamp::MIN, paid: None });
     observe(change, wishes.collect()).await?;
     let (mut evidence, now) = (change.state.evidence(), now(change.state));
-    let bearing = load(change.db().await?, &mut evidence, addresses).await?;
+    // Only payers are judged here. The others may be successors, each of which would load its whole line.
+    let db = change.db().await?;
+    let (payers, others): (Vec<_>, Vec<_>) =
+        db.observations(addresses).await?.into_iter().partition(|(_, known)| known.paid.is_some());
+    evidence.wallets.extend(others);
+    let mut bearing = Vec::from_iter(payers.iter().map(|&(address, _)| address));
+    bearing.extend(add_with_heirs(db, &mut evidence, payers).await?);
     change.parties(bearing).await?;
 
     let (mut kept, mut dropped, mut paused, mut heirs) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());

@@ -2,6 +2,7 @@
 
 mod busy_history;
 mod faults;
+mod observed_wallets;
 mod on_providers;
 mod rig;
 mod seeds;

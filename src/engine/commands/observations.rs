@@ -71,7 +71,10 @@ impl Command for ApplyActivity {
             has_news
         });
         // Those that joined during the reading start at its end.
-        let joined = change.db().await?.observed(Observed::FollowedFrom(after.block), usize::MAX).await?;
+        let joined = match change.state.observer.still_follows(read) && change.wallets_to_review.is_empty() {
+            true => Vec::new(),
+            false => change.db().await?.observed(Observed::FollowedFrom(after.block), usize::MAX).await?,
+        };
         for (address, mut known) in joined.into_iter().filter(|(address, _)| !read.contains_key(address)) {
             known.coverage = Coverage::starting_after(through);
             changed.push((address, known));
