@@ -9,8 +9,8 @@ use tokio::sync::{Mutex, oneshot, watch};
 
 use super::{Change, Command, Refusal, Settings, State, Status, database_failed};
 use crate::config::Config;
-use crate::store::Writer;
 use crate::store::lease::Lease;
+use crate::store::{Store, Writer};
 
 /// Changes nothing itself. Every commit also matches a page of whatever is due.
 pub struct CatchUp;
@@ -108,6 +108,7 @@ pub struct Shared {
     pub settings: Arc<Settings>,
     pub core: Arc<Mutex<Core>>,
     pub lease: Lease,
+    pub side_store: Store,
     pub status: watch::Sender<Status>,
     waiting: std::sync::Mutex<Vec<Box<dyn Job>>>,
 }
@@ -115,8 +116,9 @@ pub struct Shared {
 impl Shared {
     pub fn new(config: &Config, writer: Writer) -> Self {
         let (status, waiting, lease) = (Default::default(), Default::default(), writer.lease());
+        let side_store = writer.side_store();
         let core = Arc::new(Mutex::new(Core { writer, state: None, loads: 0 }));
-        Self { settings: Arc::new(Settings::new(config)), core, lease, status, waiting }
+        Self { settings: Arc::new(Settings::new(config)), core, lease, side_store, status, waiting }
     }
 
     pub fn submit<C: Command>(

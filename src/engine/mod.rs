@@ -116,6 +116,11 @@ impl Engine {
         Ok(Session { db, state })
     }
 
+    /// The database as of the last commit. Commands go on meanwhile.
+    pub async fn reader(&self) -> Result<Reader> {
+        self.0.side_store.reader().await
+    }
+
     /// A look at what is in memory.
     pub async fn view<T>(&self, look: impl FnOnce(&State) -> T) -> Result<T> {
         Ok(look(self.0.core.lock().await.loaded(&self.0.settings).await?.0))

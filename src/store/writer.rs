@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::lease::Lease;
 use super::sql::{Location, Pool};
-use super::{Reader, connect, location};
+use super::{Reader, Store, connect, location};
 use crate::config::Config;
 
 /// Holding it keeps other daemons off the database. It connects again by itself when its connection is lost.
@@ -50,6 +50,15 @@ impl Writer {
 
     pub fn lease(&self) -> Lease {
         self.lease.clone()
+    }
+
+    /// A connection for long reads, which then hold up no commit. A database in memory has only the writer's own.
+    pub fn side_store(&self) -> Store {
+        let pool = match self.pool.location() {
+            Location::Memory => self.pool.clone(),
+            location => Pool::empty(location.clone(), 1),
+        };
+        Store { pool }
     }
 
     /// For reads outside a transaction: nobody else changes what the writer owns.

@@ -47,6 +47,6 @@ impl Watcher {
         address: Address,
         after: u64,
     ) -> Result<Option<Vec<Transfer>>> {
-        self.crowded.transfers(&mut self.engine.read().await?.db, basis.epoch, address, after, MAX_AUDITED).await
+        self.crowded.transfers(&mut self.engine.reader().await?, basis.epoch, address, after, MAX_AUDITED).await
     }
 }

@@ -122,7 +122,7 @@ impl Watcher {
 
     /// An address's transfers after a block: all of them, or else `most` of the newest.
     async fn transfers_of(&self, address: Address, after: u64, most: usize) -> Result<Vec<Transfer>> {
-        self.engine.read().await?.db.transfers_of(address, after, most).await
+        self.engine.reader().await?.transfers_of(address, after, most).await
     }
 
     /// Those of these that are on record.
