@@ -22,6 +22,7 @@ pub struct StallMonitor {
     seen: Status,
     scan_moved_at: Instant,
     clock_moved_at: Instant,
+    committed_at: Instant,
     host_clock: HostClock,
     /// What the database was last seen to do wrong since the scan moved.
     database_fault: Option<String>,
@@ -42,6 +43,7 @@ impl StallMonitor {
             seen,
             scan_moved_at: now,
             clock_moved_at: now,
+            committed_at: now,
             host_clock: HostClock::default(),
             database_fault: None,
             has_logged_a_lack: false,
@@ -84,6 +86,9 @@ impl StallMonitor {
         if status.as_of != self.seen.as_of {
             self.clock_moved_at = Instant::now();
         }
+        if status.last_event != self.seen.last_event {
+            self.committed_at = Instant::now();
+        }
         self.seen = status;
         has_moved
     }
@@ -95,16 +100,22 @@ impl StallMonitor {
     }
 
     async fn try_database(&mut self) {
-        let engine = self.watcher.engine.clone();
-        // On a task of its own, since a connection must not be dropped in the middle of a statement.
-        let fault = match within(DATABASE_PATIENCE, tokio::spawn(async move { engine.try_writing().await })).await {
-            Some(Ok(Ok(()))) => None,
-            Some(Ok(Err(_)) | Err(_)) => Some("cannot be written".to_owned()),
-            None => Some("does not answer".to_owned()),
-        };
+        // A recent commit shows that the database works. A trial would only wait behind a backfill's long commits.
+        let has_committed = self.committed_at.elapsed() < self.watcher.config.stall_after / 2;
+        let fault = if has_committed { None } else { self.write_fault().await };
         // Just after the database is back, the scan has yet to move, and the nodes are still not to blame.
         let is_nodes_turn = !self.watcher.pool.trouble().is_empty();
         self.database_fault = fault.or(self.database_fault.take().filter(|_| !is_nodes_turn));
+    }
+
+    async fn write_fault(&self) -> Option<String> {
+        let engine = self.watcher.engine.clone();
+        // On a task of its own, since a connection must not be dropped in the middle of a statement.
+        match within(DATABASE_PATIENCE, tokio::spawn(async move { engine.try_writing().await })).await {
+            Some(Ok(Ok(()))) => None,
+            Some(Ok(Err(_)) | Err(_)) => Some("cannot be written".to_owned()),
+            None => Some("does not answer".to_owned()),
+        }
     }
 
     fn stopped_scan(&self) -> Option<String> {

@@ -31,6 +31,21 @@ async fn a_stall_says_which_it_is_and_makes_nothing_overdue() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_database_that_is_busy_with_commits_is_not_blamed_for_a_head_that_has_stopped() {
+    let mut rig = following("", 1).await;
+    let head = rig.world().chain.head();
+    rig.world().quirks[0].head_stuck_at = Some(head);
+    rig.run(10, 30).await;
+    rig.post(vec![order("later", "bob", "shop", 5, 400)], vec![], vec![]).await;
+
+    let long_commit = rig.engine.read().await.unwrap();
+    tokio::time::timeout(Duration::from_secs(2), rig.step(Monitor)).await.expect("the monitor waited for the writer");
+    drop(long_commit);
+    let trouble = rig.workers.watcher.trouble().unwrap();
+    assert!(trouble.contains("their head has stopped"), "{trouble}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_default_pace_is_no_stall_even_past_a_node_that_stops() {
     let mut rig = following("poll_interval = '100s'", 2).await;
     let head = rig.world().chain.head();
