@@ -58,7 +58,7 @@ impl Term {
     pub async fn end_after(mut self, requests: impl Future) {
         self.workers.shutdown().await;
         requests.await;
-        self.engine.drain().await;
+        self.engine.stop().await;
         self.engine.lease().release().await;
     }
 }

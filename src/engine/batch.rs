@@ -110,6 +110,8 @@ pub struct Shared {
     pub lease: Lease,
     pub side_store: Store,
     pub status: watch::Sender<Status>,
+    /// Each batch, queued or running, holds a receiver until it has let go of the database.
+    pub is_stopping: watch::Sender<bool>,
     waiting: std::sync::Mutex<Vec<Box<dyn Job>>>,
 }
 
@@ -118,7 +120,8 @@ impl Shared {
         let (status, waiting, lease) = (Default::default(), Default::default(), writer.lease());
         let side_store = writer.side_store();
         let core = Arc::new(Mutex::new(Core { writer, state: None, loads: 0 }));
-        Self { settings: Arc::new(Settings::new(config)), core, lease, side_store, status, waiting }
+        let (settings, is_stopping) = (Arc::new(Settings::new(config)), watch::Sender::new(false));
+        Self { settings, core, lease, side_store, status, is_stopping, waiting }
     }
 
     pub fn submit<C: Command>(
@@ -131,12 +134,12 @@ impl Shared {
         waiting.push(Box::new(Submitted { actor, command, outcome: None, is_dropped: false, caller }));
         // On a task of its own, so that a caller who hangs up cannot leave it half done.
         if waiting.len() == 1 {
-            tokio::spawn(self.clone().run_batch());
+            tokio::spawn(self.clone().run_batch(self.is_stopping.subscribe()));
         }
         answer
     }
 
-    async fn run_batch(self: Arc<Self>) {
+    async fn run_batch(self: Arc<Self>, is_stopping: watch::Receiver<bool>) {
         let (mut core, runtime) = (self.core.clone().lock_owned().await, Handle::current());
         let mut jobs = std::mem::take(&mut *self.waiting.lock().unwrap_or_else(PoisonError::into_inner));
         // Matching may keep a thread busy for long, so it has one of its own.
@@ -148,13 +151,13 @@ impl Shared {
             if let Some(state) = core.state.as_deref_mut().filter(|_| commit.is_ok()) {
                 state.announce();
                 self.status.send_replace(Status::of(state));
-                // With no other holder of the engine, what is due waits for the next start.
-                if state.has_matching_due() && Arc::strong_count(&self) > 1 {
+                // Once the engine is stopped or dropped, what is due waits for the next start.
+                if state.has_matching_due() && Arc::strong_count(&self) > 1 && !*is_stopping.borrow() {
                     drop(self.submit(None, CatchUp));
                 }
             }
             // A caller that drops the engine next must find the database let go.
-            drop((core, self));
+            drop((core, self, is_stopping));
             jobs.into_iter().for_each(|job| job.answer(&commit));
         });
     }

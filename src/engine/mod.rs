@@ -154,9 +154,10 @@ impl Engine {
         self.apply(batch::CatchUp).await.unwrap();
     }
 
-    /// Returns once any commit under way has ended.
-    pub async fn drain(&self) {
-        drop(self.0.core.lock().await);
+    /// Ends the matching in the background, and returns once no commit is queued or under way.
+    pub async fn stop(&self) {
+        self.0.is_stopping.send_replace(true);
+        self.0.is_stopping.closed().await;
     }
 }
 

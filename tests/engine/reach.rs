@@ -146,7 +146,7 @@ async fn other_settings_reach_closed_books_in_the_background() {
     assert_eq!(books.order("699").await.unwrap().status, OrderStatus::Expired);
 
     let Books { engine, database, .. } = books;
-    engine.drain().await;
+    engine.stop().await;
     drop(engine);
     let config = database.config(&SETTINGS.replace("payment_window = '200s'", "payment_window = '1h'"));
     let engine = Engine::start(&config, Writer::open(&config).await.unwrap()).await.unwrap();
@@ -156,6 +156,18 @@ async fn other_settings_reach_closed_books_in_the_background() {
     let books = Books { engine, config, database };
     assert_eq!(books.order("699").await.unwrap().status, OrderStatus::Pending);
     books.assert_whole().await;
+}
+
+#[tokio::test]
+async fn a_stopped_engine_has_no_commit_queued_and_lets_go_of_the_database() {
+    let Books { engine, config, database: _database } = Books::new().await;
+    let orders = Vec::from_iter((0..1_200).map(|id| order(id, &format!("payer {id}"), "shop", 1, 0)));
+    engine.apply(AddOrders(orders)).await.unwrap();
+    // This leaves pages to be matched, and each commit queues the next.
+    engine.apply(RematchAll).await.unwrap();
+    engine.stop().await;
+    drop(engine);
+    Writer::open(&config).await.unwrap();
 }
 
 #[tokio::test]
