@@ -57,6 +57,8 @@ CREATE INDEX orders_by_status ON orders (status, (seq / 512));
 CREATE INDEX orders_by_payer ON orders ((seq / 16384), payer, (seq / 512));
 CREATE INDEX orders_protected ON orders (payee, seq)
     WHERE details LIKE '%"refund_protection":%' AND details NOT LIKE '%"refund_protection":"unknown"%';
+CREATE INDEX orders_with_refund_to ON orders (seq) WHERE details LIKE '%"refund_to":%';
+CREATE INDEX orders_with_metadata ON orders (seq) WHERE details LIKE '%"metadata":%';
 CREATE INDEX orders_by_payment ON orders (payment_id) WHERE payment_id IS NOT NULL;
 
 CREATE TABLE refunds (
@@ -85,6 +87,7 @@ CREATE UNIQUE INDEX refunds_by_id ON refunds (id);
 CREATE INDEX refunds_by_status ON refunds (status, seq);
 CREATE INDEX refunds_by_case ON refunds (case_id, seq) WHERE case_id IS NOT NULL;
 CREATE INDEX refunds_by_order ON refunds (order_id, seq);
+CREATE INDEX refunds_with_metadata ON refunds (seq) WHERE details LIKE '%"metadata":%';
 CREATE INDEX refunds_by_amount ON refunds (amount, seq);
 
 -- `seq` is the number of the event that told of it. Only `leg` ever changes in a row.
@@ -159,9 +162,11 @@ CREATE TABLE events (
     owner BIGINT,
     kind TEXT COLLATE "C" NOT NULL,
     subject TEXT COLLATE "C",
-    -- The name of an API key, or null for the system.
+    -- The name of an API key; null for the system; empty on format 1's events, which did not say.
     actor TEXT COLLATE "C",
-    data TEXT COLLATE "C"
+    data TEXT COLLATE "C",
+    -- JSON with whichever the event has of `who`, `why`, `cause` and `changes`.
+    remarks TEXT COLLATE "C"
 );
 -- A record has few events, so they are sorted when they are read.
 CREATE INDEX events_by_owner ON events (owner) WHERE owner IS NOT NULL;
@@ -267,3 +272,6 @@ CREATE INDEX channel_blocks_by_number ON channel_blocks (number);
 DROP INDEX alerts_dealt_with;
 DROP INDEX alerts_with_notes;
 CREATE INDEX alerts_by_subject ON alerts (subject) WHERE subject IS NOT NULL;
+
+-- Each import that stored something, with the rows that it made. `imports` is the queue of those on their way.
+CREATE TABLE import_log (id TEXT COLLATE "C" PRIMARY KEY, seq BIGINT NOT NULL UNIQUE, record TEXT NOT NULL);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use foldhash::HashMap;
 use settlewatch_core::domain::Timestamp;
 
-use super::entry::{Entry, Line, netted};
+use super::entry::{Entry, Flow, Line, netted};
 use crate::store::Reader;
 
 /// Holds one number for each entry that has not been met again, and whole entries only where they differ.
@@ -16,6 +16,8 @@ pub struct Comparison {
     /// By key. Digests add up as amounts do, so an entry and its earlier adjustments come to what it is now.
     frozen: HashMap<String, u128>,
     changed: HashMap<String, Entry>,
+    /// The frozen balances of addresses that joined or left. No record is behind them, so they stand for good.
+    pub standing: Vec<Entry>,
 }
 
 pub fn digest(entry: &Entry) -> u128 {
@@ -30,13 +32,17 @@ pub fn digest(entry: &Entry) -> u128 {
 impl Comparison {
     pub async fn with(db: &mut Reader, lists: Vec<String>) -> Result<Self> {
         let mut frozen: HashMap<String, u128> = HashMap::default();
+        let mut standing = Vec::new();
         each_frozen(db, &lists, |entry| {
+            if entry.flow == Some(Flow::Addresses) {
+                return standing.push(entry);
+            }
             let more = digest(&entry);
             let sum = frozen.entry(entry.key).or_default();
             *sum = sum.wrapping_add(more);
         })
         .await?;
-        Ok(Self { lists, frozen, changed: HashMap::default() })
+        Ok(Self { lists, frozen, changed: HashMap::default(), standing })
     }
 
     /// Takes an entry that is dated in a closed month.
@@ -47,7 +53,7 @@ impl Comparison {
     }
 
     pub async fn adjustments(self, db: &mut Reader, dated: Timestamp) -> Result<Vec<Entry>> {
-        let Self { lists, frozen: mut gone, mut changed } = self;
+        let Self { lists, frozen: mut gone, mut changed, .. } = self;
         gone.retain(|_, digest| *digest != 0);
         if changed.is_empty() && gone.is_empty() {
             return Ok(Vec::new());

@@ -1,18 +1,18 @@
 //! Works out an open month: from every record, or from the running totals and the records that those leave out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
 use settlewatch_chain::Pool;
-use settlewatch_core::domain::{Amount, Month, Net, Side, Timestamp, Transfer};
+use settlewatch_core::domain::{Account, Amount, Asset, Match, Month, Net, Side, Timestamp, Transfer};
 use settlewatch_core::matching::Parties;
 
 use super::adjustments::{Comparison, digest};
-use super::entry::Entry;
-use super::months::{Balances, Closings};
+use super::entry::{Entry, Flow, Line};
+use super::months::{Balances, Closings, Frozen};
 use super::posting::{self, Lost, Owed, Sink};
 use super::report::{MonthReport, MonthTotals};
 use super::summed::unsummed;
@@ -34,6 +34,8 @@ pub struct Draft {
     /// The oldest entry before the month, while no month is closed.
     oldest_open: Option<Timestamp>,
     is_first_to_close: bool,
+    /// The month before, if that is closed.
+    previous: Option<Frozen>,
     /// Simple payments come from the running totals, and not as entries.
     uses_totals: bool,
     /// Of the entries in the closed months, and of those in this one.
@@ -51,7 +53,7 @@ impl Draft {
         let (period, first) = (closings.period(month, config)?, closings.first_before(month));
         let as_of = db.position().await?.and_then(|position| position.finality).map(|(_, time)| time);
         Ok(Self {
-            moves: Moves::new(db, period.clone(), BTreeSet::from_iter(parties.ours())).await?,
+            moves: Moves::new(db, config, period.clone(), BTreeSet::from_iter(parties.ours())).await?,
             totals: MonthTotals::new(month, period, as_of, &config.books),
             entries: None,
             brought_forward: first.map(|first| first.brought_forward.clone()).unwrap_or_default(),
@@ -59,6 +61,7 @@ impl Draft {
             comparison: None,
             oldest_open: None,
             is_first_to_close: closings.open_month().is_none(),
+            previous: closings.last_before(month).cloned(),
             uses_totals: false,
             digests: [0; 2],
         })
@@ -80,6 +83,7 @@ impl Draft {
         }
         posting::post(db, &parties, None, &mut draft).await?;
         if let Some(comparison) = draft.comparison.take() {
+            comparison.standing.iter().for_each(|entry| draft.bring_forward(entry, |amount| amount));
             for adjustment in comparison.adjustments(db, draft.totals.period.start).await? {
                 draft.bring_forward(&adjustment, |amount| -amount);
                 draft.entry(adjustment);
@@ -166,10 +170,43 @@ impl Draft {
         entry.lines.iter().for_each(|line| *balances.entry(line.account).or_default() += signed(line.amount));
     }
 
-    pub async fn report(self, config: &Config, pool: &Pool, patience: Duration) -> MonthReport {
-        let (tie, balances) = self.moves.tie(pool, config.chain.network, &self.totals.net_cash(), patience).await;
+    /// Whether the addresses of ours are not those of the last close.
+    pub fn has_other_addresses(&self) -> bool {
+        self.previous.as_ref().is_some_and(|previous| previous.addresses.as_ref() != Some(&self.moves.ours))
+    }
+
+    /// An address that has joined brings a balance that no entry explains, and one that has left takes it away.
+    fn add_opening_entry(&mut self, asset: Asset, amount: Net) {
+        let (month, start) = (self.totals.month, self.totals.period.start);
+        let lines = [(Account::cash(asset), amount), (Account::OpeningBalances, -amount)];
+        let lines = lines.map(|(account, amount)| Line { account, amount, item: None });
+        let memo = "Balances of addresses that became ours, or stopped being so".to_owned();
+        let entry = Entry::new(format!("addresses {month} {asset}"), start, asset, memo, lines.into());
+        let entry = Entry { flow: Some(Flow::Addresses), corrects: self.first_closed, ..entry };
+        self.totals.add(&entry);
+        self.entries.iter_mut().for_each(|entries| entries.insert(0, entry.clone()));
+    }
+
+    /// With the entries, if they were kept.
+    pub async fn report(mut self, config: &Config, pool: &Pool, patience: Duration) -> (MonthReport, Vec<Entry>) {
+        let (tie, balances) = self.moves.tie(pool, config.chain.network, &self.totals.moved_on_chain(), patience).await;
+        let mut bridges = BTreeMap::new();
+        for (&asset, &chain) in balances.iter().flatten() {
+            let Some((closing, was_tied)) = self.previous.as_ref().and_then(|previous| previous.closing(asset)) else {
+                continue;
+            };
+            let mut rest = self.totals.unbridged(asset, closing, chain);
+            if !rest.is_zero() && was_tied && self.has_other_addresses() {
+                self.add_opening_entry(asset, std::mem::take(&mut rest));
+            }
+            bridges.insert(asset, (closing, rest));
+        }
         let earlier_open = self.oldest_open.map(|time| Month::containing(time, &config.books.time_zone));
-        self.totals.into_report(tie, balances, earlier_open)
+        let mut report = self.totals.into_report(tie, balances, earlier_open);
+        for one in &mut report.assets {
+            (one.previous_closing_balance, one.opening_difference) = bridges.get(&one.asset).copied().unzip();
+        }
+        (report, self.entries.unwrap_or_default())
     }
 }
 
@@ -179,7 +216,7 @@ impl Entry {
         (
             self.at,
             self.corrects.unwrap_or(Timestamp::MAX),
-            self.trade.as_ref().map_or(2, |trade| u8::from(trade.is_refund)),
+            self.trade.as_ref().map_or(2, |trade| trade.kind as u8),
             &self.key,
         )
     }
@@ -196,6 +233,9 @@ impl Sink for Draft {
         if is_digested && (is_in_month || self.closed_period().contains(&entry.at)) {
             let (sum, hasher) = (&mut self.digests[usize::from(is_in_month)], foldhash::quality::FixedState::default());
             *sum = sum.wrapping_add(hasher.hash_one((&entry.key, digest(&entry))));
+        }
+        if entry.at < self.totals.period.start {
+            self.totals.add_earlier(&entry);
         }
         if is_in_month {
             self.totals.add(&entry);
@@ -219,6 +259,10 @@ impl Sink for Draft {
 
     fn lost(&mut self, lost: Lost) {
         self.totals.add_lost(&lost);
+    }
+
+    fn at_risk(&mut self, side: Side, part: &Match) {
+        self.totals.add_at_risk(side, part);
     }
 
     fn transfer(&mut self, sent: &Transfer, summed: Amount) {

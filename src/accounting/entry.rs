@@ -9,9 +9,13 @@ named_enum! {
     Flow {
         Payments = "payments",
         Refunds = "refunds",
+        RefundsLost = "refunds_lost",
         Returned = "returned",
         Purchases = "purchases",
         PurchaseRefunds = "purchase_refunds",
+        PurchaseRefundsLost = "purchase_refunds_lost",
+        WrittenOff = "written_off",
+        Addresses = "addresses",
         Funding = "funding",
         OffRamp = "off_ramp",
         Fee = "fee",
@@ -58,8 +62,16 @@ pub struct Trade {
     pub side: Side,
     pub counterparty: Option<Address>,
     pub amount: Amount,
-    pub is_refund: bool,
+    pub kind: TradeKind,
     pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum TradeKind {
+    Payment,
+    Approval,
+    /// Money that a refund has received.
+    Refund,
 }
 
 impl Line {

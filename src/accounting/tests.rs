@@ -13,11 +13,10 @@ use settlewatch_core::testing::*;
 use super::draft::Draft;
 use super::journal::{Journal, JournalBy, JournalLayout};
 use super::months::{self, Bookkeeper};
-use crate::config::Config;
 use crate::engine::commands::cases::Settle;
 use crate::engine::commands::chain::{ApplyHeader, Backfilled, Begin, HeadReading};
 use crate::engine::commands::queue::{Classify, UndoWriteOff, WriteMoneyOff};
-use crate::engine::commands::records::{AddOrders, AddRefunds, AmendRefund};
+use crate::engine::commands::records::{AddOrders, AddRefunds, AmendOrder, AmendRefund};
 use crate::engine::commands::transfers::ApplyFound;
 use crate::engine::commands::wallets::SetWallets;
 use crate::engine::{Command, Engine, Session};
@@ -141,7 +140,22 @@ impl Teller {
         let transfers = engine.read().await.unwrap().db.transfers_between(0, u64::MAX, usize::MAX).await.unwrap();
         let transfer_id = self.0.choice(&transfers).map(|transfer| transfer.id);
         let by_hand = Handling { at: at(second), who: Some("a".into()), key: None, why: None };
-        match self.0.u8(..11) {
+        let (order_id, amount) = (self.0.usize(..orders).to_string(), self.part_of(tokens(60)));
+        match self.0.u8(..13) {
+            11 => {
+                let correct = move |refund: &Refund, _: &Network| {
+                    Ok(Refund {
+                        amount: amount.max(refund.settled_elsewhere()),
+                        approved_at: Some(at(second)),
+                        ..refund.clone()
+                    })
+                };
+                attempt(engine, AmendRefund(refund_id, correct)).await
+            }
+            12 => {
+                let correct = move |order: &Order, _: &Network| Ok(Order { amount, invoice: None, ..order.clone() });
+                attempt(engine, AmendOrder(order_id, correct)).await
+            }
             0 => {
                 attempt(
                     engine,
@@ -207,7 +221,12 @@ fn read_journal(layout: JournalLayout, file: &[u8], totals: &mut Totals) {
 /// Balances that the engine's own figures give, with no use of the journal's code.
 fn balances_by_the_books(snapshot: Snapshot, asset: Asset) -> [(Account, Net); 4] {
     let orders = snapshot.orders.iter().map(|order| &order.record);
-    let parties = settlewatch_core::matching::Parties::new(&[], snapshot.wallets.clone(), orders.clone());
+    let parties = settlewatch_core::matching::Parties::new(
+        &[],
+        snapshot.wallets.clone(),
+        orders.clone(),
+        snapshot.refunds.iter().map(|one| &one.record),
+    );
     let is_sale = |id: &str| orders.clone().any(|order| order.id == id && order.side == Side::Sale);
     let finals = || snapshot.transfers.iter().filter(|sent| sent.asset == asset && sent.timestamp <= at(LAST_FINAL));
     let ours = |side: fn(&Transfer) -> Address| {
@@ -223,18 +242,29 @@ fn balances_by_the_books(snapshot: Snapshot, asset: Asset) -> [(Account, Net); 4
     let sent = refunds().map(|(refund, book)| (&refund.order_id, &book.matches)).chain(unrecorded);
     let by_guarantor = (sent.filter(|(id, _)| is_sale(id)).flat_map(|(_, parts)| parts))
         .filter(|part| part.is_final && part.asset == asset && part.from == address("guarantor"));
+    let given_up = refunds().filter(|(refund, _)| !is_sale(&refund.order_id)).flat_map(|(_, book)| {
+        let mut cover = book.loss_written_off;
+        book.matches.iter().filter(|part| part.is_final && part.is_lost()).map(move |part| {
+            let covered = part.amount.min(cover);
+            cover -= covered;
+            (part, covered)
+        })
+    });
+    let given_up =
+        given_up.filter(|(part, _)| part.asset == asset && parties.is_ours(part.to) && !parties.is_ours(part.from));
+    let given_up: Amount = given_up.map(|(_, covered)| covered).sum();
     [
-        (Account::cash(asset), Net::from(ours(|sent| sent.to)) - ours(|sent| sent.from).into()),
+        (Account::cash(asset), Net::from(ours(|sent| sent.to)) - (ours(|sent| sent.from) + given_up).into()),
         (Account::RefundsPayable, -owed(true)),
         (Account::RefundsReceivable, owed(false)),
         (Account::Guarantor, -Net::from(by_guarantor.map(|part| part.amount).sum::<Amount>())),
     ]
 }
 
-async fn journal_file(store: &Store, config: &Config, month: &str, journal: Journal) -> Vec<u8> {
-    let entries = months::entries(&mut store.reader().await.unwrap(), config, month.parse().unwrap()).await.unwrap();
+async fn journal_file(books: &Bookkeeper<'_>, month: &str, journal: Journal) -> Vec<u8> {
+    let entries = books.entries(month.parse().unwrap()).await.unwrap();
     let mut file = Vec::new();
-    journal.write(entries, &config.books, &mut file).unwrap();
+    journal.write(entries, &books.config.books, &mut file).unwrap();
     file
 }
 
@@ -251,7 +281,7 @@ async fn compare_reports(Bookkeeper { config, store, pool, patience }: &Bookkeep
             let [quick, whole] =
                 [quick.report(config, pool, *patience).await, whole.report(config, pool, *patience).await];
             let [quick, whole] = [quick, whole]
-                .map(|report| serde_json::to_string_pretty(&(report.earlier_open, report.assets)).unwrap());
+                .map(|(report, _)| serde_json::to_string_pretty(&(report.earlier_open, report.assets)).unwrap());
             assert_eq!(quick.lines().zip(whole.lines()).find(|(a, b)| a != b), None, "{month}");
             count += 1;
         }
@@ -288,12 +318,8 @@ async fn play(seed: u64) -> BTreeSet<String> {
         read_chain(&engine).await;
         quick_reports += compare_reports(&books).await;
         let waived = months::Waived { tie: true, earlier_months: true };
-        if let Ok(report) = books.close(month.parse().unwrap(), "a".into(), None, waived).await.unwrap() {
-            frozen.push((
-                month,
-                serde_json::to_string(&report).unwrap(),
-                journal_file(&store, &config, month, exact).await,
-            ));
+        if let Ok(report) = books.close(month.parse().unwrap(), "a".into(), None, waived, |_| true).await.unwrap() {
+            frozen.push((month, serde_json::to_string(&report).unwrap(), journal_file(&books, month, exact).await));
         }
         quick_reports += compare_reports(&books).await;
     }
@@ -301,7 +327,7 @@ async fn play(seed: u64) -> BTreeSet<String> {
     assert_eq!(frozen.len(), 2, "the last month is not over");
     for (month, report, journal) in frozen {
         assert_eq!(serde_json::to_string(&books.report(month.parse().unwrap()).await.unwrap()).unwrap(), report);
-        assert_eq!(journal_file(&store, &config, month, exact).await, journal);
+        assert_eq!(journal_file(&books, month, exact).await, journal);
     }
 
     let mut used = BTreeSet::new();
@@ -312,11 +338,7 @@ async fn play(seed: u64) -> BTreeSet<String> {
         {
             let mut totals = Totals::new();
             for month in MONTHS {
-                read_journal(
-                    layout,
-                    &journal_file(&store, &config, month, Journal { layout, by, asset }).await,
-                    &mut totals,
-                );
+                read_journal(layout, &journal_file(&books, month, Journal { layout, by, asset }).await, &mut totals);
             }
             used.extend(totals.keys().cloned());
             if (layout, by) == (exact.layout, exact.by) {
@@ -349,5 +371,6 @@ async fn every_journal_balances_and_agrees_with_the_books() {
     // Cases that never reach an account would prove nothing about it.
     let unreached: Vec<_> =
         Account::ALL.iter().copied().filter(|&account| !used.contains(names.name(account))).collect();
-    assert_eq!(unreached, [Account::CashUsdbc]);
+    // Opening balances come from a node, and these cases have none.
+    assert_eq!(unreached, [Account::CashUsdbc, Account::OpeningBalances]);
 }

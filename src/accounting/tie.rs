@@ -13,6 +13,7 @@ use settlewatch_core::matching::Coverage;
 use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
+use crate::config::Config;
 use crate::store::{Position, Reader};
 
 const MAX_ADDRESSES: usize = 1_000;
@@ -59,6 +60,8 @@ pub struct Moves {
     period: Range<Timestamp>,
     position: Option<Position>,
     coverage: HashMap<Address, Coverage>,
+    /// The block from which addresses of ours are to be read.
+    start_block: u64,
     pub ours: BTreeSet<Address>,
     moved: HashMap<(Address, Asset), Moved>,
 }
@@ -79,7 +82,12 @@ struct Compared {
 }
 
 impl Moves {
-    pub async fn new(db: &mut Reader, period: Range<Timestamp>, ours: BTreeSet<Address>) -> Result<Self> {
+    pub async fn new(
+        db: &mut Reader,
+        config: &Config,
+        period: Range<Timestamp>,
+        ours: BTreeSet<Address>,
+    ) -> Result<Self> {
         let (position, mut coverage) = (db.position().await?, db.coverage().await?);
         coverage.retain(|_, coverage| coverage.scope == Scope::All);
         let final_block = position.and_then(|position| position.finality).map_or(0, |(block, _)| block);
@@ -91,7 +99,9 @@ impl Moves {
             .map(|(address, read)| (address, 0..=read.map_or(final_block, |read| read.after_block.min(final_block))));
         let early = db.net_transfers(&HashMap::from_iter(unread), period.clone()).await?;
         let moved = early.into_iter().map(|(holding, early)| (holding, Moved { all: Net::ZERO, early })).collect();
-        Ok(Self { period, position, coverage, ours, moved })
+        let start_block =
+            db.chosen_start(config.chain.start_block).await?.or(position.map(|position| position.first_block));
+        Ok(Self { period, position, coverage, start_block: start_block.unwrap_or(0), ours, moved })
     }
 
     #[cfg(test)]
@@ -167,8 +177,17 @@ impl Moves {
                 );
             }
         }
-        let is_unread = self.ours.iter().all(|address| self.read_from(address) >= Some(self.period.end));
+        let is_unread =
+            self.is_scanning() || self.ours.iter().all(|address| self.read_from(address) >= Some(self.period.end));
         (self.unread(), (self.period.start <= clock && !is_unread).then_some((top, final_block)))
+    }
+
+    /// Whether some of the month has yet to be read for an address, and will be.
+    fn is_scanning(&self) -> bool {
+        let will_go_on = |read: &Coverage| !read.is_cut_off && read.after_block >= self.start_block.max(1);
+        self.ours
+            .iter()
+            .any(|address| self.read_from(address).is_some() && self.coverage.get(address).is_none_or(will_go_on))
     }
 
     /// `None` if the address has been read from the month's start.
@@ -200,10 +219,12 @@ impl Moves {
             };
             let others =
                 if late.len() > 1 { format!(", and {} more start late", late.len() - 1) } else { String::new() };
-            reasons.push((
-                TieReason::HistoryNotScanned,
-                format!("{address} has {extent}{others}; chain.start_block sets how far back."),
-            ));
+            let cure = if self.is_scanning() {
+                "the history is still being read"
+            } else {
+                "chain.start_block sets how far back"
+            };
+            reasons.push((TieReason::HistoryNotScanned, format!("{address} has {extent}{others}; {cure}.")));
         }
         reasons
     }

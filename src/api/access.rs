@@ -14,6 +14,7 @@ use url::Url;
 use super::invitation::Invitation;
 use super::keyring::Keyring;
 use super::rates::{Requests, SignIns};
+use super::submission::takes_submission;
 use super::{Answer, Problem};
 use crate::config::Config;
 use crate::store::Store;
@@ -69,7 +70,7 @@ pub fn role_needed(method: &Method, route: &str) -> KeyRole {
         (_, ["refunds" | "limits", "check"] | ["refunds", "*", "settlements"] | ["wallets", "*", "proof"]) => {
             KeyRole::Ingest
         }
-        (_, ["imports" | "x402", ..]) => KeyRole::Ingest,
+        (_, ["imports", "*"] | ["x402", ..]) => KeyRole::Ingest,
         _ => KeyRole::Operator,
     }
 }
@@ -92,8 +93,26 @@ pub async fn admit(State(gate): Gated, route: MatchedPath, mut request: Request,
         let detail = format!("this needs a key with the role {needed}, and this key's role is {role}");
         return Err(Problem::new(StatusCode::FORBIDDEN, detail));
     }
+    refuse_unheeded(&request, route.as_str())?;
+    request.extensions_mut().insert(role);
     request.extensions_mut().insert(Caller(visitor.key.map(|key| key.name)));
     Ok(next.run(request).await)
+}
+
+/// A route that cannot preview a change, or hold it to a tag, must not simply make it.
+fn refuse_unheeded(request: &Request, route: &str) -> Answer<()> {
+    if request.method().is_safe() || takes_submission(request.method(), route) {
+        return Ok(());
+    }
+    let mut names = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let detail = if route != "/v1/imports/{kind}" && names.any(|(name, _)| name == "preview") {
+        "this route has no preview"
+    } else if route != "/v1/months/{month}/close" && request.headers().contains_key(header::IF_MATCH) {
+        "this route takes no If-Match"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new(StatusCode::BAD_REQUEST, detail))
 }
 
 /// What an instance knows of its callers, whether or not it leads.
@@ -206,6 +225,7 @@ mod tests {
             ("POST /v1/x402", "ingest"),
             ("DELETE /v1/orders/{id}", "operator"),
             ("POST /v1/orders/{id}/anything", "operator"),
+            ("POST /v1/imports/{id}/undo", "operator"),
             ("POST /v1/decisions", "operator"),
             ("POST /v1/approvals", "operator"),
             ("POST /v1/months/{month}/close", "admin"),

@@ -145,6 +145,11 @@ impl Object {
         R::read(&whole, network)
     }
 
+    /// Whether the field is given, even as a null.
+    pub fn has(&self, field: &str) -> bool {
+        self.0.contains_key(field)
+    }
+
     fn raw(&self, field: &str) -> Option<&str> {
         self.0.get(field).map(|value| value.get()).filter(|json| *json != "null")
     }

@@ -18,11 +18,12 @@ pub fn routes() -> Routes {
 }
 
 /// List deliveries to every channel, oldest first
-#[utoipa::path(get, path = "/v1/deliveries", operation_id = "list_deliveries", params(("state" = Option<DeliveryState>, Query), ("channel" = Option<String>, Query), ("alert_id" = Option<String>, Query)), responses((status = 200, body = List<Delivery>)))]
+#[utoipa::path(get, path = "/v1/deliveries", operation_id = "list_deliveries", params(("state" = Option<DeliveryState>, Query), ("failing" = Option<bool>, Query, description = "Only those that have failed, or wait after a failed attempt"), ("channel" = Option<String>, Query), ("alert_id" = Option<String>, Query)), responses((status = 200, body = List<Delivery>)))]
 async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Delivery>>> {
-    params.allow(&["state", "channel", "alert_id"])?;
+    params.allow(&["state", "failing", "channel", "alert_id"])?;
     let filter = DeliveryFilter {
         state: params.read("state", str::parse)?,
+        is_failing: params.flag("failing")?,
         channel: params.text("channel")?,
         alert_id: params.text("alert_id")?,
     };

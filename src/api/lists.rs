@@ -69,7 +69,22 @@ pub fn bad_parameter(error: FieldError) -> Problem {
 impl Params {
     /// A misspelt filter would otherwise return everything.
     pub fn allow(&self, filters: &[&str]) -> Answer<()> {
-        self.0.allow_only(&[filters, &["limit", "cursor"]].concat()).map_err(bad_parameter)
+        self.allow_only(&[filters, &["limit", "cursor"]].concat())
+    }
+
+    /// For a request that has no pages.
+    pub fn allow_only(&self, names: &[&str]) -> Answer<()> {
+        self.0.allow_only(names).map_err(bad_parameter)
+    }
+
+    /// False if it is left out.
+    pub fn flag(&self, name: &'static str) -> Answer<bool> {
+        Ok(self.read(name, |text| text.parse().map_err(|_| "must be true or false".to_owned()))? == Some(true))
+    }
+
+    /// `who` and `why`, for a request whose body is a file.
+    pub fn fields(&self) -> &impl Fields {
+        &self.0
     }
 
     pub fn read<T>(&self, name: &'static str, read: impl Fn(&str) -> Result<T, String>) -> Answer<Option<T>> {

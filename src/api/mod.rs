@@ -5,6 +5,7 @@ mod accounting;
 mod alerts;
 mod body;
 mod cases;
+mod corrections;
 mod deliveries;
 mod events;
 #[cfg(test)]
@@ -26,7 +27,9 @@ mod server;
 mod service;
 mod sessions;
 mod standby;
+mod submission;
 mod transfers;
+mod versions;
 mod wallets;
 mod x402;
 
@@ -92,9 +95,9 @@ fn routes(context: Context) -> Router<Arc<Gate>> {
         .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit));
     let routes = Router::new()
         .route("/v1/orders", post(records::post_orders).get(records::list_orders))
-        .route("/v1/orders/{id}", get(records::get_order).patch(records::patch_order))
+        .route("/v1/orders/{id}", get(records::get_order).patch(corrections::patch_order))
         .route("/v1/refunds", post(records::post_refunds).get(records::list_refunds))
-        .route("/v1/refunds/{id}", get(records::get_refund).patch(records::patch_refund))
+        .route("/v1/refunds/{id}", get(records::get_refund).patch(corrections::patch_refund))
         .route("/v1/match", post(matches::ask))
         .route("/v1/decisions", post(transfers::decide).get(transfers::list_decisions))
         .route("/v1/transfers", get(transfers::list))
@@ -103,6 +106,7 @@ fn routes(context: Context) -> Router<Arc<Gate>> {
         .route("/v1/alerts/{id}", get(alerts::get))
         .route("/v1/alerts/{id}/ack", post(alerts::acknowledge))
         .route("/v1/alerts/{id}/resolve", post(alerts::resolve))
+        .route("/v1/alerts/{id}/reopen", post(alerts::reopen))
         .route("/v1/events", get(events::list))
         .route("/v1/status", get(service::status))
         .route("/v1/nodes", get(nodes::get_nodes))

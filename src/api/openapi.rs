@@ -5,9 +5,10 @@ use utoipa::OpenApi;
 
 use super::access::role_needed;
 use super::lists::{DEFAULT_LIMIT, MAX_LIMIT};
+use super::submission::takes_submission;
 use super::{
-    Problem, accounting, alerts, cases, deliveries, events, matches, nodes, overview, queue, records, rulings, sending,
-    service, sessions, transfers, wallets, x402,
+    Problem, accounting, alerts, cases, corrections, deliveries, events, matches, nodes, overview, queue, records,
+    rulings, sending, service, sessions, transfers, wallets, x402,
 };
 
 #[derive(OpenApi)]
@@ -20,11 +21,11 @@ use super::{
         records::post_orders,
         records::list_orders,
         records::get_order,
-        records::patch_order,
+        corrections::patch_order,
         records::post_refunds,
         records::list_refunds,
         records::get_refund,
-        records::patch_refund,
+        corrections::patch_refund,
         matches::ask,
         transfers::decide,
         transfers::list_decisions,
@@ -34,6 +35,7 @@ use super::{
         alerts::get,
         alerts::acknowledge,
         alerts::resolve,
+        alerts::reopen,
         events::list,
         service::status,
         nodes::get_nodes,
@@ -41,7 +43,7 @@ use super::{
         service::health,
         service::readiness,
     ),
-    components(schemas(settlewatch_core::domain::Origin, Problem))
+    components(schemas(settlewatch_core::domain::Origin, Problem, crate::engine::effect::Effect))
 )]
 struct Api;
 
@@ -91,6 +93,9 @@ pub fn document(max_batch: usize) -> Value {
             if method == "post" && ["/v1/orders", "/v1/refunds", "/v1/wallets"].contains(&path.as_str()) {
                 allow_arrays(operation, max_batch);
             }
+            if takes_submission(&method.to_uppercase().parse().unwrap_or_default(), path) {
+                add_preview(operation);
+            }
         }
     }
     for (name, keyword, value) in TEXT_FORMS {
@@ -133,6 +138,18 @@ fn add_paging(operation: &mut Value) {
     parameters.push(json!({"name": "limit", "in": "query", "schema": {"type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT}}));
     parameters.push(json!({"name": "cursor", "in": "query", "description": "The `next` of the page before", "schema": {"type": "string"}}));
     operation["parameters"] = parameters.into();
+}
+
+fn add_preview(operation: &mut Value) {
+    let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
+    parameters.push(json!({"name": "preview", "in": "query", "allowEmptyValue": true, "description": "Change nothing, and answer 200 with an `Effect`", "schema": {"type": "boolean"}}));
+    parameters.push(json!({"name": "If-Match", "in": "header", "description": "The `ETag` of what it acts on. The answer is 412 if that has changed", "schema": {"type": "string"}}));
+    operation["parameters"] = parameters.into();
+    let (effect, ok) = (json!({"$ref": "#/components/schemas/Effect"}), &mut operation["responses"]["200"]);
+    match ok.pointer_mut("/content/application~1json/schema") {
+        Some(view) => *view = json!({"anyOf": [view.clone(), effect]}),
+        None => *ok = json!({"description": "A preview", "content": {"application/json": {"schema": effect}}}),
+    }
 }
 
 fn allow_arrays(operation: &mut Value, max_batch: usize) {

@@ -81,6 +81,8 @@ impl Problem {
                 Self::field(StatusCode::UNPROCESSABLE_ENTITY, error, is_array.then_some(index))
             }
             Refusal::NotFound => Self::new(StatusCode::NOT_FOUND, "no record has that id"),
+            Refusal::Stale(detail) => Self::new(StatusCode::PRECONDITION_FAILED, detail),
+            Refusal::Forbidden(detail) => Self::new(StatusCode::FORBIDDEN, detail),
         }
     }
 }

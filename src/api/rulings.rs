@@ -1,16 +1,16 @@
 //! Approving, denying and withdrawing a requested refund.
 
 use axum::routing::post;
-use axum::{Extension, Json};
 use settlewatch_core::domain::{
     Amount, CaseOutcome, FieldError, Fields, Handling, RefundView, Timestamp, optional_positive_amount,
 };
 use utoipa::ToSchema;
 
-use super::access::Caller;
 use super::body::Body;
 use super::lists::Id;
-use super::{Answer, Problem, Routes, Shared, records};
+use super::submission::{Changed, Submission};
+use super::versions::{Tagged, Target};
+use super::{Routes, Shared, records};
 use crate::engine::commands::cases::RuleOnCase;
 
 const CLOCK_SKEW: std::time::Duration = std::time::Duration::from_secs(300);
@@ -39,11 +39,11 @@ struct RulingRequest {
 
 async fn rule(
     context: Shared,
-    Caller(key): Caller,
+    submission: Submission,
     id: Id,
     body: Body,
     outcome: CaseOutcome,
-) -> Answer<Json<RefundView>> {
+) -> Changed<Tagged<RefundView>> {
     let known: &[&str] = match outcome {
         CaseOutcome::Approved => &["amount", "at", "who", "why"],
         _ => &["at", "who", "why"],
@@ -58,42 +58,27 @@ async fn rule(
     if at.is_some_and(|at| at > crate::clock::now() + CLOCK_SKEW) {
         return Err(FieldError::new("at", "is in the future").into());
     }
+    let key = submission.key.clone();
     let handling = Handling { at: at.unwrap_or_else(crate::clock::now), who: who.or(key.clone()), key, why };
-    let ruled =
-        context.engine()?.run(handling.key.clone(), RuleOnCase { refund_id: id.0.clone(), outcome, amount, handling });
-    ruled.await?.map_err(|refusal| Problem::refused(refusal, false))?;
-    records::get_refund(context, id).await
+    let command = RuleOnCase { refund_id: id.0.clone(), outcome, amount, handling };
+    submission.because(&fields)?.run(&context, [Target::Refund(id.0.clone())], command).await?;
+    Ok(records::get_refund(context, id).await?)
 }
 
 /// Approve a requested, denied or withdrawn refund, perhaps for another amount. Its clock starts
 #[utoipa::path(post, path = "/v1/refunds/{id}/approve", params(("id" = String, Path)), request_body = Option<RulingRequest>, responses((status = 200, body = RefundView)))]
-async fn approve_refund(
-    context: Shared,
-    Extension(caller): Extension<Caller>,
-    id: Id,
-    body: Body,
-) -> Answer<Json<RefundView>> {
-    rule(context, caller, id, body, CaseOutcome::Approved).await
+async fn approve_refund(context: Shared, submission: Submission, id: Id, body: Body) -> Changed<Tagged<RefundView>> {
+    rule(context, submission, id, body, CaseOutcome::Approved).await
 }
 
 /// Deny a refund for which nothing has been sent
 #[utoipa::path(post, path = "/v1/refunds/{id}/deny", params(("id" = String, Path)), request_body = Option<RulingRequest>, responses((status = 200, body = RefundView)))]
-async fn deny_refund(
-    context: Shared,
-    Extension(caller): Extension<Caller>,
-    id: Id,
-    body: Body,
-) -> Answer<Json<RefundView>> {
-    rule(context, caller, id, body, CaseOutcome::Denied).await
+async fn deny_refund(context: Shared, submission: Submission, id: Id, body: Body) -> Changed<Tagged<RefundView>> {
+    rule(context, submission, id, body, CaseOutcome::Denied).await
 }
 
 /// Record that the customer has withdrawn a refund for which nothing has been sent
 #[utoipa::path(post, path = "/v1/refunds/{id}/withdraw", params(("id" = String, Path)), request_body = Option<RulingRequest>, responses((status = 200, body = RefundView)))]
-async fn withdraw_refund(
-    context: Shared,
-    Extension(caller): Extension<Caller>,
-    id: Id,
-    body: Body,
-) -> Answer<Json<RefundView>> {
-    rule(context, caller, id, body, CaseOutcome::Withdrawn).await
+async fn withdraw_refund(context: Shared, submission: Submission, id: Id, body: Body) -> Changed<Tagged<RefundView>> {
+    rule(context, submission, id, body, CaseOutcome::Withdrawn).await
 }

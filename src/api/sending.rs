@@ -4,13 +4,15 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Extension, Json};
-use settlewatch_core::domain::{Address, RefundView, Settlement};
+use settlewatch_core::domain::{Address, Record, RefundView, Settlement};
 use settlewatch_core::matching::check::{CheckAnswer, CheckRequest};
 
 use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
-use super::{Answer, Problem, Routes, Shared, records};
+use super::submission::{Changed, Reason, Submission};
+use super::versions::{Tagged, Target};
+use super::{Answer, Problem, Routes, Shared, corrections, records};
 use crate::accounting::apart;
 use crate::accounting::credits::{Credit, credits};
 use crate::engine::Refusal;
@@ -26,7 +28,7 @@ pub fn routes() -> Routes {
     let named_check = || Id("check".to_owned());
     let check = post(check_refund)
         .get(move |context| records::get_refund(context, named_check()))
-        .patch(move |context, caller, body| records::patch_refund(context, caller, named_check(), body));
+        .patch(move |context, submission, body| corrections::patch_refund(context, submission, named_check(), body));
     Routes::new()
         .route("/v1/refunds/check", check)
         .route("/v1/refunds/{id}/settlements", post(add_settlement))
@@ -54,13 +56,13 @@ async fn check_refund(
     responses((status = 201, body = RefundView), (status = 200, description = "Stored before", body = RefundView)))]
 async fn add_settlement(
     context: Shared,
-    Extension(Caller(key)): Extension<Caller>,
+    submission: Submission,
     id: Id,
     body: Body,
-) -> Answer<(StatusCode, Json<RefundView>)> {
-    let (settlement, target) = (body.record(context.config.chain.network)?, id.0.clone());
-    let added = context.engine()?.run(key, Settle(target, settlement));
-    let is_new = added.await?.map_err(|refusal| Problem::refused(refusal, false))?;
+) -> Changed<(StatusCode, Tagged<RefundView>)> {
+    let fields = body.object(&[Settlement::FIELDS, Reason::FIELDS].concat())?;
+    let command = Settle(id.0.clone(), Settlement::read(&fields, context.config.chain.network)?);
+    let is_new = submission.because(&fields)?.run(&context, [Target::Refund(id.0.clone())], command).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, records::get_refund(context, id).await?))
 }
 

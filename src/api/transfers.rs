@@ -1,17 +1,18 @@
 //! Transfers, and people's decisions about them.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::Serialize;
 use settlewatch_core::domain::{Address, Amount, Class, Decision, Hash, Transfer};
 use utoipa::ToSchema;
 
-use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
+use super::submission::{Changed, Submission};
+use super::versions::{Tagged, Target, transfer_tag};
 use super::{Answer, Problem, Shared};
-use crate::engine::commands::queue::Decide;
+use crate::engine::commands::queue::DecideAlone;
 use crate::store::{Allocation, Listing, Page, Reader, Ruling, TransferFacts};
 
 #[derive(Serialize, ToSchema)]
@@ -65,24 +66,24 @@ pub async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Tr
 
 /// A transfer with the records that have it
 #[utoipa::path(get, path = "/v1/transfers/{id}", operation_id = "get_transfer", params(("id" = String, Path)), responses((status = 200, body = TransferView)))]
-pub async fn get(State(context): Shared, Id(id): Id) -> Answer<Json<TransferView>> {
-    let transfer = context.find(Listing::Transfers, "transfer", &id).await?;
-    Ok(Json(views(&mut context.store.reader().await?, vec![transfer]).await?.remove(0)))
+pub async fn get(State(context): Shared, Id(id): Id) -> Answer<Tagged<TransferView>> {
+    let mut db = context.store.reader().await?;
+    let transfer = db.one(Listing::Transfers, &id).await?.ok_or_else(|| Problem::not_found("transfer", &id))?;
+    let view = views(&mut db, vec![transfer]).await?.remove(0);
+    Ok(Tagged(transfer_tag(&mut db, &view).await?, view))
 }
 
 /// Match a transfer to a record by hand, forbid that match, or clear an earlier decision
 #[utoipa::path(post, path = "/v1/decisions", request_body = Decision, responses((status = 201, body = Decision)))]
 pub async fn decide(
     State(context): Shared,
-    Extension(caller): Extension<Caller>,
+    submission: Submission,
     body: Body,
-) -> Answer<(StatusCode, Json<Decision>)> {
-    let decision = Decision::read(&body.object(Decision::FIELDS)?, caller.0.as_deref())?;
-    context
-        .engine()?
-        .run(caller.0, Decide(decision.clone()))
-        .await?
-        .map_err(|refusal| Problem::refused(refusal, false))?;
+) -> Changed<(StatusCode, Json<Decision>)> {
+    let fields = body.object(Decision::FIELDS)?;
+    let decision = Decision::read(&fields, submission.key.as_deref())?;
+    let target = Target::Transfer(decision.transfer_id);
+    submission.because(&fields)?.run(&context, [target], DecideAlone(decision.clone())).await?;
     Ok((StatusCode::CREATED, Json(decision)))
 }
 

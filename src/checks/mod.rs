@@ -223,6 +223,7 @@ async fn check_one(
         now: now.max(state.present()),
         is_current: *freshness != Freshness::Behind
             && state.is_at_head
+            && state.undoing.is_empty()
             && is_observed
             && (!is_in_contract || state.is_escrow_current()),
         balance_doubt: if let Freshness::Unproven(doubt) = freshness { Some(doubt) } else { None },

@@ -5,9 +5,9 @@ use clap_complete::Shell;
 
 use super::Cli;
 use crate::accounting::export::ExportFormat;
-use crate::accounting::import::ImportKind;
 use crate::accounting::journal::{JournalBy, JournalLayout};
 use crate::store::accounting::Table;
+use crate::store::import_log::ImportKind;
 use crate::store::keys::KeyRole;
 
 /// Lets the help and the shells list the names of these.

@@ -14,7 +14,7 @@ pub struct Conventions {
     /// How to read an amount such as 1,250
     #[arg(long, value_enum)]
     decimal_mark: Option<DecimalMark>,
-    /// The zone of times that name none, such as Europe/Berlin [default: UTC]
+    /// The zone of times that name none, such as Europe/Berlin [default: UTC; for an import, books.time_zone]
     #[arg(long, value_name = "ZONE", value_parser = time_zone)]
     time_zone: Option<TimeZone>,
 }

@@ -132,8 +132,8 @@ impl CheckRefund {
                 _ = watcher.check_refund(CheckRequest { reserve: false, ..request.clone() }, None).await?;
                 watcher.catch_up().await?;
                 watcher.check_refund(request.clone(), None).await?.map_err(|refusal| match refusal {
-                    Refusal::Conflict(_, error) | Refusal::Invalid(_, error) => anyhow!("{error}"),
                     Refusal::NotFound => anyhow!("no order has the id {}", quote(&request.order_id)),
+                    refusal => refusal.into(),
                 })?
             }
         };

@@ -134,7 +134,7 @@ impl Reconcile {
         let (clock, start_block) = (Some(as_of), config.chain.start_block);
         let evidence =
             Evidence { is_complete: true, clock, start_block, receipts: receipts.collect(), ..Evidence::default() };
-        let parties = Parties::new(&config.watch, wallets, &orders);
+        let parties = Parties::new(&config.watch, wallets, &orders, &refunds);
         let facts = AllFacts {
             orders,
             refunds,

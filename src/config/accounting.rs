@@ -19,6 +19,11 @@ impl BooksConfig {
     pub fn name(&self, account: Account) -> &str {
         &self.accounts[account as usize]
     }
+
+    /// Whether it has been given a name that fits Xero's limit for an account's code.
+    pub fn has_code(&self, account: Account) -> bool {
+        self.name(account) != default_name(account) && self.name(account).chars().count() <= 10
+    }
 }
 
 pub fn read(books: &mut Section) -> anyhow::Result<BooksConfig> {
@@ -57,6 +62,7 @@ fn default_name(account: Account) -> &'static str {
         Account::WrittenOff => "Refunds Written Off",
         Account::Guarantor => "Due to Guarantors",
         Account::Credit => "Customer Credit",
+        Account::OpeningBalances => "Opening Balances",
         Account::Clearing => "Clearing",
         Account::Funding => "Wallet Funding",
         Account::OffRamp => "Off-Ramp in Transit",

@@ -19,7 +19,10 @@
  */
 /** @typedef {{name: string, host: string | null, problem: string | null, methods: MethodReport[]}} NodeReport */
 /** @typedef {{nodes: NodeReport[], calls_per_month: number | null, follows_every_payer: boolean}} Nodes */
-/** @typedef {{id: number, type: string, timestamp: string, data: any}} LogEvent */
+/**
+ * @typedef {{id: number, type: string, timestamp: string, actor: string | null, who?: string | null, why?: string | null,
+ *   cause?: string | null, changes?: Record<string, {old: any, new: any}> | null, data: any}} LogEvent
+ */
 /** @typedef {{at: string, who: string | null, why: string | null}} Handling */
 /** @typedef {{amount: string, count: number}} Tally */
 
@@ -34,13 +37,14 @@
  *   created_at: string, expires_at: string | null, tx_hash: string | null, refund_to: string | null,
  *   refund_deadline: string | null, metadata: object | null, status: string, paid: string, refunded: string,
  *   undeclared_loss: string, loss_written_off: string, history: string, matches: Match[],
- *   payer_uncertain?: boolean, escrow?: {payer: string, held: string, refundable: string}}} Order
+ *   adopted?: boolean, payer_uncertain?: boolean, escrow?: {payer: string, held: string, refundable: string}}} Order
  */
 
 /**
  * @typedef {{id: string, order_id: string, amount: string, asset: string, approved_at: string | null, due_at: string | null,
  *   destination: string | null, reason: string | null, tx_hash: string | null, status: string, received: string, loss: string, written_off: string,
- *   loss_written_off: string, settled_elsewhere: string, owed_to: string | null}} Refund
+ *   loss_written_off: string, settled_elsewhere: string, owed_to: string | null, approved_by?: string,
+ *   past_due?: boolean, etag?: string}} Refund
  */
 
 /**
@@ -52,7 +56,7 @@
 
 /**
  * @typedef {{id: string, tx_hash: string, block_number: number | null, timestamp: string, from: string, to: string,
- *   amount: string, asset: string, final: boolean, allocations: Allocation[], class: string | null}} Transfer
+ *   amount: string, asset: string, final: boolean, allocations: Allocation[], class: string | null, etag?: string}} Transfer
  */
 
 /** @typedef {Transfer & {unexplained: string, address: string, direction: string, counterparty: string}} Unexplained */
@@ -73,7 +77,7 @@
  *   refund_id: string | null, transfer_id: string | null, tx_hash: string | null, address: string | null,
  *   counterparty: string | null, amount: string | null, asset: string | null, due_at: string | null, opened_at: string,
  *   owner: string | null, snoozed_until: string | null, acknowledged: Handling | null, resolved: Handling | null,
- *   notes: object[]}} Alert
+ *   notes: object[], etag?: string}} Alert
  */
 
 /**
@@ -88,11 +92,11 @@
 
 /**
  * @typedef {{order: Order, refunds: Refund[], alerts: Alert[], write_offs: WriteOff[], complete: boolean,
- *   entries: {timestamp: string, type: string, refund_id: string | null, data: any}[]}} Timeline
+ *   etag: string, refund_etags: Record<string, string>, entries: (Omit<LogEvent, "id"> & {refund_id: string | null})[]}} Timeline
  */
 
 /**
- * @typedef {{asset: string, assets: string[], outstanding: Tally, overdue: Tally, lost: Tally,
+ * @typedef {{asset: string, assets: string[], outstanding: Tally, overdue: Tally, lost: Tally, at_risk: Tally,
  *   orders: Record<string, number>, refunds: Record<string, number>,
  *   days: {date: string, payments: Tally, refunds: Tally}[],
  *   time_to_refund: {within_seconds: number | null, count: number}[]}} Totals
@@ -106,14 +110,26 @@
 /** @typedef {{purpose: string, address: string, named_by: string | null, confirmed: {by: string} | null}} Nomination */
 
 /**
- * @typedef {Wallet & Standing & {lineage: string[], refund_to: string | null, named: Nomination[],
+ * @typedef {Wallet & Standing & {lineage: string[], refund_to: string | null, named: Nomination[], etag?: string,
  *   stranded: {order_id: string, refund_id: string | null, timestamp: string, amount: string, asset: string,
  *   moved_since: boolean | null}[]}} WalletReport
  */
 
 /**
- * @typedef {{id: number, channel: string, type: string, alert_id: string | null, state: string, attempts: number,
+ * @typedef {{id: number, channel: string, type: string, alert_id: string | null, record_id: string | null, later: number,
+ *   state: string, attempts: number,
  *   created_at: string, next_attempt_at: string | null, error: string | null}} Delivery
+ */
+
+/**
+ * @typedef {Handling & {id: string, kind: string, file: string | null, records: number, state: string, key: string | null,
+ *   undone: Handling | null}} Import
+ */
+
+/**
+ * @typedef {{statuses: {order_id: string, refund_id: string | null, from: string | null, to: string}[],
+ *   alerts_opened: Alert[], alerts_resolved: Alert[], totals: {asset: string, figure: string, from: string, to: string}[],
+ *   addresses: {address: string, ours: boolean}[], warnings: string[], erases: string | null, complete: boolean}} Effect
  */
 
 export {};

@@ -14,6 +14,7 @@ use crate::store::Reader;
 const MAX_LOGGED_AT_ONCE: usize = 50;
 
 /// What the log and the metrics are told after a commit.
+#[derive(Clone)]
 pub struct AlertNews {
     open: BTreeMap<(AlertKind, Severity), i64>,
     told: Vec<(&'static str, Alert)>,
@@ -117,6 +118,7 @@ pub async fn replace(
                 continue;
             }
             earlier.as_ref().inspect(|(_, view)| change.state.alerts.count(view, -1));
+            let was_open = earlier.as_ref().is_some_and(|(_, view)| view.state == AlertState::Open);
             let (seq, view) = match earlier {
                 Some((seq, view)) if !should_reopen(&view, &alert) => (seq, update(change, view, alert)),
                 earlier => {
@@ -125,6 +127,7 @@ pub async fn replace(
                 }
             };
             change.state.alerts.count(&view, 1);
+            change.track(|tracker| tracker.alert(was_open, &view));
             change.writes().alert(seq, Some(&subject), &view);
         }
         for (seq, mut view) in before {
@@ -132,6 +135,7 @@ pub async fn replace(
             if view.state == AlertState::Open {
                 let by_itself = Handling { at: crate::clock::now(), who: None, key: None, why: None };
                 (view.state, view.resolved, view.snoozed_until) = (AlertState::Resolved, Some(by_itself), None);
+                change.track(|tracker| tracker.alert(true, &view));
                 tell(change, "alert.resolved", &view);
             }
             change.writes().alert(seq, None, &view);

@@ -25,8 +25,10 @@ impl Command for CatchUp {
 
 /// A command of any type, with the caller who waits for it.
 trait Job: Send {
-    /// Returns false if it was refused after it had changed something. It is then never run again.
+    /// Returns false if it has changed something that must not be committed. It is then never run again.
     fn run<'j>(&'j mut self, change: &'j mut Change<'_>) -> Pin<Box<dyn Future<Output = Result<bool>> + 'j>>;
+
+    fn is_tentative(&self) -> bool;
 
     fn answer(self: Box<Self>, commit: &Result<()>);
 }
@@ -51,10 +53,14 @@ impl<C: Command> Job for Submitted<C> {
             }
             change.take_has_changed();
             let outcome = Refusal::among(self.command.run(change).await)?;
-            self.is_dropped = change.take_has_changed() && outcome.is_err();
+            self.is_dropped = change.take_has_changed() && (outcome.is_err() || self.command.is_preview());
             self.outcome = Some(outcome.map_err(Into::into));
             Ok(!self.is_dropped)
         })
+    }
+
+    fn is_tentative(&self) -> bool {
+        C::IS_TENTATIVE && !self.is_dropped
     }
 
     fn answer(mut self: Box<Self>, commit: &Result<()>) {
@@ -68,7 +74,7 @@ impl<C: Command> Job for Submitted<C> {
 
 pub struct Core {
     pub writer: Writer,
-    /// `None` after a rollback: memory may then be ahead of the database, and is read from it again.
+    /// `None` after a rollback that has no copy to go back to: memory may then be ahead of the database, and is read from it again.
     pub state: Option<Box<State>>,
     /// How many states there have been, so that work planned on an earlier one is known for it.
     loads: u64,
@@ -88,13 +94,15 @@ impl Core {
         Ok((state, &mut self.writer))
     }
 
-    /// Returns false, and commits nothing, if a refusal has spoilt the transaction.
+    /// Returns false, and commits nothing, if a refusal or a preview has spoilt the transaction.
     async fn try_commit(&mut self, settings: &Arc<Settings>, jobs: &mut [Box<dyn Job>]) -> Result<bool> {
         self.loaded(settings).await?;
         let Some(mut state) = self.state.take() else { return Ok(false) };
+        let saved = jobs.iter().any(|job| job.is_tentative()).then(|| state.clone());
         let mut change = Change::new(&mut state, self.writer.begin().await?);
         for job in jobs {
             if !job.run(&mut change).await? {
+                self.state = saved;
                 return Ok(false);
             }
         }

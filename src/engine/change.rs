@@ -1,14 +1,17 @@
 //! One transaction: what its commands may read and write, and the steps that end it.
 
 use anyhow::Result;
-use settlewatch_core::domain::{Address, Nominator};
+use settlewatch_core::domain::{Address, Nominator, Scope};
+use settlewatch_core::matching::OrderRole;
 use settlewatch_core::matching::reach::{Key, Span};
 
+use super::commands::{imports, roles};
+use super::effect::Tracker;
 use super::rematch::{self, Group};
 use super::{KnownParties, State, observed, watches};
 use crate::store::accounting::PaymentChanges;
 use crate::store::index::{Fact, NeedKind};
-use crate::store::{Reader, Writes};
+use crate::store::{Reader, Remarks, Writes};
 
 /// Work that no command waits for is done this many facts at a time, so that other commands get their turn.
 pub const PAGE: usize = 500;
@@ -30,6 +33,10 @@ pub struct Change<'s> {
     /// What has been read of addresses, with all that this transaction has changed of them.
     parties: KnownParties,
     pub(super) payments: PaymentChanges,
+    /// Roles that an amendment may have taken from an address.
+    pub(super) doubted_roles: Vec<(Address, OrderRole)>,
+    /// Set while someone wants to know what the running command moves.
+    pub(super) tracker: Option<Tracker>,
     has_begun: bool,
     has_changed: bool,
 }
@@ -49,6 +56,8 @@ impl<'s> Change<'s> {
             met_needs,
             parties,
             payments,
+            doubted_roles: Vec::new(),
+            tracker: None,
             has_begun: false,
             has_changed: false,
         }
@@ -88,6 +97,20 @@ impl<'s> Change<'s> {
         (self.state, &mut self.writes)
     }
 
+    /// Unlike `writes`, this counts as no change.
+    pub(super) fn set_remarks(&mut self, remarks: Option<Remarks>) {
+        self.writes.set_remarks(remarks);
+    }
+
+    pub(super) fn track(&mut self, note: impl FnOnce(&mut Tracker)) {
+        self.tracker.as_mut().map(note);
+    }
+
+    /// Adds a sentence to the running command's preview.
+    pub fn warn(&mut self, warning: String) {
+        self.track(|tracker| tracker.warn(warning));
+    }
+
     /// Marks a fact of the group as added or amended by the running command.
     pub(super) fn edit(&mut self, fact: Fact, is_new: bool) {
         self.has_changed = true;
@@ -121,7 +144,12 @@ impl<'s> Change<'s> {
     /// Has the watch list follow the roles that these addresses now have.
     pub(super) async fn note_roles(&mut self, addresses: &[Address]) -> Result<()> {
         self.parties(addresses.iter().copied()).await?;
-        addresses.iter().for_each(|&address| self.state.watches.note_role(address, &self.parties));
+        for &address in addresses {
+            let (was_ours, is_ours) =
+                (self.state.watches.always.get(&address) == Some(&Scope::All), self.parties.is_ours(address));
+            self.track(|tracker| tracker.address(address, was_ours, is_ours));
+            self.state.watches.note_role(address, &self.parties);
+        }
         Ok(())
     }
 
@@ -177,6 +205,7 @@ impl<'s> Change<'s> {
     /// Brings the books up to date with the commands so far. That may change what is watched, and so what counts as scanned.
     pub async fn match_changes(&mut self) -> Result<()> {
         loop {
+            roles::review(self).await?;
             for (kind, subjects, at) in std::mem::take(&mut self.met_needs) {
                 let facts = self.db().await?.needing(kind, subjects, at, usize::MAX).await?;
                 self.rematch_or_queue(facts, kind == NeedKind::Events).await?;
@@ -201,6 +230,9 @@ impl<'s> Change<'s> {
     /// Matches up to a page of the facts and wallets that wait their turn.
     async fn match_due(&mut self) -> Result<()> {
         let mut room = PAGE;
+        if !self.state.is_indexing && imports::undo_next_rows(self).await? {
+            return Ok(());
+        }
         while room > 0 && self.state.has_matching_due() {
             for (kind, by) in Vec::from_iter(self.state.due_needs()) {
                 let due = self.db.needs_until::<()>(kind, by, room).await?;

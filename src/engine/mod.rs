@@ -5,6 +5,8 @@ mod batch;
 mod change;
 pub mod commands;
 mod compare;
+pub mod effect;
+mod intent;
 pub mod observed;
 mod parties;
 mod reindex;
@@ -26,6 +28,7 @@ use crate::store::{Reader, Snapshot, Writer};
 use batch::{Core, Shared};
 pub use change::Change;
 pub use compare::{differences, is_indexed, is_matched_under};
+pub use intent::{Intent, Outcome};
 pub use parties::KnownParties;
 pub use rematch::verify::differences_by_page;
 pub use state::{Settings, State};
@@ -38,6 +41,14 @@ pub trait Command: Send + 'static {
 
     /// Whether it looks at statuses or matches. If not, it shares one matching with the commands before it.
     const READS_BOOKS: bool = false;
+
+    /// Whether it is often rolled back. What is in memory is then copied first, and need not be read again.
+    const IS_TENTATIVE: bool = false;
+
+    /// Whether it is rolled back even though it succeeds.
+    fn is_preview(&self) -> bool {
+        false
+    }
 
     /// It may be run again, if another command spoils the transaction that they share. It refuses with a [`Refusal`].
     async fn run(&self, change: &mut Change<'_>) -> Result<Self::Output>;
@@ -52,6 +63,12 @@ pub enum Refusal {
     Invalid(usize, FieldError),
     #[error("there is no such record")]
     NotFound,
+    /// What the caller saw is no longer so.
+    #[error("{0}")]
+    Stale(String),
+    /// It needs an operator.
+    #[error("{0}")]
+    Forbidden(String),
 }
 
 impl Refusal {

@@ -23,7 +23,7 @@ pub const SNAPSHOTS_AT_ONCE: usize = 25;
 const WALLETS_AT_ONCE: usize = 5_000;
 const SECOND: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Observer {
     /// How far the observed wallets have been followed.
     pub through: Option<Moment>,

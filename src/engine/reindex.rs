@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use settlewatch_core::domain::Order;
+use settlewatch_core::matching::OrderRole;
 use settlewatch_core::matching::reach::index_digest;
 
-use super::commands::records::note_roles;
+use super::commands::roles::note_roles;
 use super::state::settings_digest;
+use super::totals::Totals;
 use super::{Change, Command, observed, rematch};
 use crate::store::FactSeqs;
 use crate::store::accounting::PaymentChanges;
@@ -33,11 +35,26 @@ impl Command for Prepare {
         db.mark_all_dirty().await?;
         let pairs = db.nominated_pairs().await?;
         db.add_kin(&pairs).await?;
+        // Other rules may have given other roles, and summed other figures.
+        let roles = db.all_address_roles().await?.into_iter();
+        let held = roles.flat_map(|(address, roles)| {
+            OrderRole::ALL.into_iter().filter(move |&role| roles.has(role)).map(move |role| (address, role))
+        });
+        change.doubted_roles.extend(held);
+        change.state.totals = Totals::default();
+        for first in (1..=change.state.last_refund).step_by(FACTS_IN_A_PAGE) {
+            let seqs = FactSeqs { refunds: (first..).take(FACTS_IN_A_PAGE).collect(), ..FactSeqs::default() };
+            let found = change.db().await?.facts(&seqs).await?.refunds;
+            found.iter().for_each(|(_, one)| change.state.totals.shift_refund(&one.record, one.book.as_ref(), 1));
+        }
         for first in (1..=change.state.last_order).step_by(FACTS_IN_A_PAGE) {
             let seqs = FactSeqs { orders: (first..).take(FACTS_IN_A_PAGE).collect(), ..FactSeqs::default() };
             let found = change.db().await?.facts(&seqs).await?.orders;
             let mut payments = PaymentChanges::default();
-            found.iter().for_each(|(_, order)| payments.shift(&order.record, order.book.as_ref(), 1));
+            for (_, order) in &found {
+                payments.shift(&order.record, order.book.as_ref(), 1);
+                change.state.totals.shift_order(&order.record, order.book.as_ref(), 1);
+            }
             change.db().await?.add_payments(payments).await?;
             note_roles(change, &Vec::<Order>::from_iter(found.into_iter().map(|(_, order)| order.record))).await?;
         }

@@ -40,6 +40,7 @@ pub fn settings_digest(config: &Config, chosen_start: Option<u64>) -> String {
     keccak256(format!("{release} {RULES_DIGEST} {:?} {:?} {chosen_start:?}", config.policy, config.watch)).to_string()
 }
 
+#[derive(Clone)]
 pub struct State {
     pub settings: Arc<Settings>,
     pub position: Option<Position>,
@@ -59,6 +60,8 @@ pub struct State {
     pub holds_swept_at: Timestamp,
     /// The index is being built again, and until it is whole no book is written.
     pub(super) is_indexing: bool,
+    /// The ids of the imports that are being undone, oldest first.
+    pub undoing: Vec<String>,
     pub totals: Totals,
     pub(super) alerts: AlertNews,
     pub(super) last_order: u64,
@@ -85,6 +88,7 @@ impl State {
             proofs_asked_at: HashMap::default(),
             holds_swept_at: Timestamp::MIN,
             is_indexing: false,
+            undoing: db.setting("undoing").await?.unwrap_or_default(),
             totals: Totals::restore(db.setting("totals").await?.unwrap_or_default(), db.activity().await?),
             alerts: AlertNews::load(db).await?,
             last_order,
@@ -161,7 +165,10 @@ impl State {
     /// Whether any facts or wallets wait their turn to be judged again.
     pub fn has_matching_due(&self) -> bool {
         !self.is_indexing
-            && (self.backlog.has_dirty || self.due_needs().next().is_some() || super::observed::is_review_due(self))
+            && (self.backlog.has_dirty
+                || !self.undoing.is_empty()
+                || self.due_needs().next().is_some()
+                || super::observed::is_review_due(self))
     }
 
     /// Tells the log and the metrics what has just been committed.

@@ -15,7 +15,7 @@ use crate::store::index::NeedKind;
 
 const MOST_PROOFS_AT_ONCE: usize = 10_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Watches {
     pub watched: Arc<Watched>,
     pub coverage: BTreeMap<Address, Coverage>,

@@ -39,7 +39,7 @@ impl Courier {
     pub async fn run(mut self) {
         loop {
             match async { self.resend().await.and(self.deliver().await) }.await {
-                Ok(Some(pause)) => sleep(pause).await,
+                Ok(Some(pause)) => self.rest(pause).await,
                 Ok(None) => drop(timeout(IDLE_PAUSE, self.post.queued.notified()).await),
                 Err(error) => {
                     crate::logging::failure(
@@ -50,6 +50,19 @@ impl Courier {
                 }
             }
         }
+    }
+
+    /// A replay cuts the pause after a failure short.
+    async fn rest(&self, pause: Duration) {
+        let replayed = async {
+            loop {
+                sleep(IDLE_PAUSE).await;
+                if self.failures > 0 && self.post.store.take_replays(&self.post.channel.id).await.unwrap_or(false) {
+                    return;
+                }
+            }
+        };
+        _ = timeout(pause, replayed).await;
     }
 
     /// Sends one message, if one is due, and returns how long to pause after it.

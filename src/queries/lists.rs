@@ -6,9 +6,10 @@ use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
 use settlewatch_core::domain::{
-    Address, AlertFilter, AlertGroup, AlertView, Amount, Asset, Cursor, Direction, Group, Order, OrderBook, Subject,
-    Timestamp, Transfer, TransferId, page_after,
+    Address, AlertFilter, AlertGroup, AlertView, Amount, Asset, Cursor, Direction, Group, Order, OrderBook,
+    RefundStatus, RefundView, Subject, Timestamp, Transfer, TransferId, page_after,
 };
+use settlewatch_core::matching::Policy;
 use settlewatch_core::matching::{Limits, Part, Unexplained};
 use settlewatch_core::x402::limits::{LimitsAnswer, LimitsQuestion};
 use utoipa::ToSchema;
@@ -167,4 +168,27 @@ pub async fn check_limits(
         recent.extend(orders(db, &ids).await?.into_iter().map(|(order, _)| order));
     }
     Ok(question.answer(&sums, &recent, limits, now))
+}
+
+/// The first `count` approved refunds of a status, the earliest due first.
+pub async fn refunds_due_next(
+    db: &mut Reader,
+    policy: &Policy,
+    status: RefundStatus,
+    count: usize,
+) -> Result<Vec<RefundView>> {
+    let mut read = count;
+    loop {
+        // A small refund is due later than its approval suggests, so more may have to be read.
+        let found = db.refunds_by_earliest_due(status, policy.refund_window, read).await?;
+        let (is_all, unread_from) = (found.len() < read, found.iter().map(|(one, _)| policy.due_at(one, None)).max());
+        let mut views = Vec::from_iter(found.into_iter().map(|(refund, book)| policy.refund_view(refund, book)));
+        views.retain(|view| view.refund.due_at.is_some() && (is_all || view.refund.due_at <= unread_from));
+        if is_all || views.len() >= count {
+            views.sort_by_key(|view| view.refund.due_at);
+            views.truncate(count);
+            return Ok(views);
+        }
+        read = read.saturating_mul(4);
+    }
 }

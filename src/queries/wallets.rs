@@ -138,10 +138,14 @@ impl<'s> Wallets<'s> {
 
     fn lineage(&self, address: Address) -> Vec<Address> {
         let mut lineage = self.parties.lineage(address).to_vec();
-        let (mut seen, mut first) = (foldhash::HashSet::from_iter(lineage.iter().copied()), address);
+        let mut seen = foldhash::HashSet::from_iter(lineage.iter().copied());
         lineage.reverse();
-        while let Some(earlier) = self.parties.predecessor(first).filter(|&earlier| seen.insert(earlier)) {
-            first = *lineage.push_mut(earlier);
+        let mut next = lineage.len() - 1;
+        while let Some(&later) = lineage.get(next) {
+            let mut earlier = self.parties.predecessors(later).to_vec();
+            earlier.sort_unstable();
+            lineage.extend(earlier.into_iter().filter(|&wallet| seen.insert(wallet)));
+            next += 1;
         }
         lineage.reverse();
         lineage
@@ -204,7 +208,7 @@ pub async fn wallet_report(
             .await?
             .rows;
         last_paid = newest.iter().filter(|sent| sent.from == address).map(|sent| sent.timestamp).max();
-        let has_record = parties.wallet(address).is_some() || parties.predecessor(address).is_some();
+        let has_record = parties.wallet(address).is_some() || !parties.predecessors(address).is_empty();
         if !has_record && newest.is_empty() && !is_party_to_a_record(db, address).await? {
             return Ok(None);
         }

@@ -50,6 +50,10 @@ pub fn secret() -> Result<String> {
 impl Store {
     /// Returns the token, which cannot be shown again.
     pub async fn create_key(&self, name: &str, role: KeyRole) -> Result<String> {
+        ensure!(
+            !name.eq_ignore_ascii_case(super::SYSTEM),
+            "the event log gives the name {name} to settlewatch itself; choose another"
+        );
         let token = format!("{TOKEN_PREFIX}{}", secret()?);
         let insert = query(
             "INSERT INTO api_keys (name, digest, role, created_ms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",

@@ -6,6 +6,7 @@ use settlewatch_core::domain::{AlertView, Classification, Transfer, Wallet, Writ
 
 use super::format::books::{self, Booked};
 use super::format::{events, transfers};
+use super::import_log::LoggedImport;
 use super::sql::{Connection, Json, Query};
 use super::{Event, Ruling};
 
@@ -49,4 +50,4 @@ macro_rules! listed_as_json {
     )*};
 }
 
-listed_as_json!(AlertView, Classification, Ruling, Wallet, WriteOff);
+listed_as_json!(AlertView, Classification, LoggedImport, Ruling, Wallet, WriteOff);

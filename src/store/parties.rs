@@ -1,10 +1,12 @@
 //! What is stored of addresses: their wallets, the roles that orders give them, and which were named for which.
 
 use anyhow::Result;
-use settlewatch_core::domain::{Address, Nomination, Nominator, Role, Wallet};
-use settlewatch_core::matching::AddressRoles;
+use settlewatch_core::domain::{Address, Nomination, Nominator, Refund, Role, Side, Wallet};
+use settlewatch_core::matching::{AddressRoles, OrderRole};
 
-use super::sql::{Insert, Json, Parsed, query};
+use super::format::books;
+use super::partitions::Walk;
+use super::sql::{Insert, Json, Parsed, query, unindexed};
 use super::{Reader, decode};
 
 #[derive(Default)]
@@ -77,6 +79,43 @@ impl Reader {
     /// Of every address to which an order has given any.
     pub async fn all_address_roles(&mut self) -> Result<Vec<(Address, AddressRoles)>> {
         super::common::keyed(&mut self.0, "SELECT address, record FROM address_roles").await
+    }
+
+    /// The ids of the newest orders that gave the address this role when they were last matched.
+    pub async fn orders_giving(&mut self, address: Address, role: OrderRole, most: usize) -> Result<Vec<String>> {
+        let (column, side) = match role {
+            OrderRole::Till => ("payee", Side::Sale),
+            OrderRole::Buyer => ("payer", Side::Purchase),
+            OrderRole::Seller => ("payee", Side::Purchase),
+        };
+        let mut select = query(format!(
+            "SELECT seq, id FROM orders WHERE {column} = $1 AND side = '{side}' AND {} = 'recorded' AND ({} <> 'cancelled' \
+             OR EXISTS (SELECT 1 FROM refunds WHERE order_id = orders.id \
+             AND {} NOT IN ('cancelled', 'requested', 'denied', 'withdrawn')))",
+            unindexed("origin"),
+            unindexed("status"),
+            unindexed("refunds.status"),
+        ))
+        .bind(address);
+        let walk = Walk {
+            table: "orders",
+            column: Some(column),
+            start: i64::MAX,
+            is_newest_first: true,
+            limit: i64::try_from(most)?,
+        };
+        select = walk.complete(&mut self.0, select).await?;
+        Ok(select.fetch_all::<(i64, String)>(&mut self.0).await?.into_iter().map(|(_, id)| id).collect())
+    }
+
+    /// The `seq` of each refund that names one of these as its sender.
+    pub async fn refunds_sent_by(&mut self, senders: &[Address]) -> Result<Vec<u64>> {
+        let select = query(r#"SELECT * FROM refunds WHERE details LIKE '%"sender":%'"#);
+        let named = books::load::<Refund>(&mut self.0, select).await?.into_iter();
+        Ok(named
+            .filter(|(_, one)| one.record.sender.is_some_and(|from| senders.contains(&from)))
+            .map(|(seq, _)| seq)
+            .collect())
     }
 
     pub async fn wallets_with_role(&mut self, role: Role) -> Result<Vec<Address>> {

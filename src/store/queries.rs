@@ -3,8 +3,9 @@
 use anyhow::Result;
 use settlewatch_core::domain::{Hash, TransferId};
 
+use super::events::EventFilter;
+use super::format::spelled;
 use super::format::transfers::TX_PREFIX;
-use super::format::{events, spelled};
 use super::partitions::{Walk, partition_length};
 use super::sql::{Query, query, unindexed};
 use super::{Listed, Reader};
@@ -20,6 +21,7 @@ pub enum Listing {
     Events,
     WriteOffs,
     Classifications,
+    Imports,
 }
 
 impl Listing {
@@ -34,6 +36,7 @@ impl Listing {
             Self::Events => "events",
             Self::WriteOffs => "write_offs",
             Self::Classifications => "classifications",
+            Self::Imports => "import_log",
         }
     }
 }
@@ -96,7 +99,7 @@ impl Reader {
             .map(|Filter(columns, comparison, value)| (columns[alternative % columns.len()], comparison, value));
         let conditions = Vec::from_iter(conditions);
         if let (Listing::Events, [("subject", _, subject)]) = (listing, &conditions[..]) {
-            return Ok(events::about(subject, after, limit));
+            return Ok(EventFilter::about(subject).select(Some(after), limit));
         }
         let equal = || conditions.iter().filter(|(_, comparison, _)| **comparison == " = ").map(|(column, ..)| *column);
         let narrowest = equal().find(|&column| column == "tx_hash" || partition_length(table, column).is_some());

@@ -48,6 +48,12 @@ fn push_conditions(select: &mut Query, filter: &AlertFilter, state: Option<Alert
 }
 
 impl Reader {
+    pub async fn alert_owners(&mut self) -> Result<Vec<String>> {
+        let select =
+            query("SELECT DISTINCT owner FROM alerts WHERE state = 'open' AND owner IS NOT NULL ORDER BY owner");
+        select.fetch_all(&mut self.0).await
+    }
+
     /// A page of alerts, and where the next starts.
     pub async fn alerts(&mut self, asked: &AlertQuery) -> Result<(Vec<AlertView>, Option<Cursor<String, i64>>)> {
         let rank = asked.sort.map(|sort| if sort == AlertSort::Amount { "amount_rank" } else { "due_rank" });

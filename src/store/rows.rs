@@ -1,5 +1,7 @@
 //! Stored values that are not records of the domain.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use settlewatch_chain::Anchor;
@@ -84,8 +86,46 @@ pub struct Event {
     #[serde(rename = "type")]
     pub kind: String,
     pub timestamp: Timestamp,
-    /// The name of the API key whose request caused it. Null if settlewatch made the change by itself.
+    /// The name of the API key whose request caused it, or `system`. Null on an event from before actors were recorded.
     pub actor: Option<String>,
+    /// The person whom the request named, if that is not the key's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub who: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    /// The type of the event that set this one off, such as `write_off.recorded`, where a request made both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// On an amendment, and on a wallet's new record: each field that changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
     #[schema(value_type = Object)]
     pub data: Box<RawValue>,
+}
+
+/// The actor of whatever settlewatch does by itself, or is told at the command line. No key may have this name.
+pub const SYSTEM: &str = "system";
+
+pub type Changes = BTreeMap<String, FieldChange>;
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FieldChange {
+    #[schema(value_type = Value)]
+    pub old: Box<RawValue>,
+    #[schema(value_type = Value)]
+    pub new: Box<RawValue>,
+}
+
+/// What a request says of itself, and what an amendment changed.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remarks {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub who: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
 }

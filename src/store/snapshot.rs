@@ -34,12 +34,13 @@ impl Snapshot {
     /// The facts alone, without the books that were made of them.
     pub fn into_facts(self, watched: &[Address]) -> AllFacts {
         let orders: Vec<Order> = self.orders.into_iter().map(|order| order.record).collect();
-        let mut parties = Parties::new(watched, self.wallets, &orders);
+        let refunds: Vec<Refund> = self.refunds.into_iter().map(|refund| refund.record).collect();
+        let mut parties = Parties::new(watched, self.wallets, &orders, &refunds);
         self.nominations.into_iter().for_each(|nomination| parties.nominations.insert(nomination));
         AllFacts {
             parties,
             orders,
-            refunds: self.refunds.into_iter().map(|refund| refund.record).collect(),
+            refunds,
             transfers: self.transfers,
             decisions: self.rulings.into_iter().map(|ruling| ruling.decision).collect(),
             write_offs: WriteOffs::new(self.write_offs),

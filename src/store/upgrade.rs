@@ -154,7 +154,8 @@ async fn convert_events(db: &mut Connection, page: Vec<OldEvent>) -> Result<()> 
             seq: *seq,
             timestamp: event.timestamp,
             kind: event.kind.clone(),
-            actor: None,
+            actor: Some(events::UNKNOWN_ACTOR.to_owned()),
+            remarks: None,
             body,
         });
     }

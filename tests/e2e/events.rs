@@ -54,7 +54,7 @@ fn an_event_names_the_key_that_caused_it() {
     let events = shop.daemon.list("/v1/events");
     let actor_of = |kind: &str| events.iter().rfind(|event| event["type"] == kind).unwrap().get("actor").cloned();
     assert_eq!(actor_of("order.recorded"), Some("checkout".into()));
-    assert_eq!([actor_of("transfer.seen"), actor_of("order.changed")], [Some(Value::Null), Some(Value::Null)]);
+    assert_eq!([actor_of("transfer.seen"), actor_of("order.changed")], [Some("system".into()), Some("system".into())]);
 }
 
 #[test]

@@ -61,7 +61,17 @@ fn one_input() -> impl Strategy<Value = Input> {
         1 => index().prop_map(Input::Settle),
         1 => (name(), name()).prop_map(|(wallet, named)| Input::Prove(wallet, named)),
     ];
+    let (orders, refunds, wallets) = (orders.boxed(), refunds.boxed(), wallets.boxed());
+    let rows = |rows| prop::collection::vec(rows, 1..3).prop_map(Input::Import);
+    let corrections = prop_oneof![
+        4 => prop_oneof![orders.clone(), refunds.clone()].prop_map(|input| Input::Correct(input.into())),
+        3 => prop_oneof![rows(orders.clone()), rows(refunds.clone()), rows(wallets.clone())],
+        2 => (1..3u64).prop_map(Input::UndoImport),
+    ];
+    let corrections = (corrections, rarely())
+        .prop_map(|(input, is_preview)| if is_preview { Input::Preview(input.into()) } else { input });
     prop_oneof![
+        5 => corrections,
         5 => queue_work,
         5 => orders,
         4 => refunds,

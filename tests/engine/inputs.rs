@@ -7,11 +7,13 @@ use settlewatch_core::domain::*;
 use settlewatch_core::health::{Control, Nature, StateSnapshot};
 use settlewatch_core::testing::*;
 
+use crate::engine::commands::imports::{self, UndoImport};
 use crate::engine::commands::records::{AddOrders, AddRefunds, AmendOrder, AmendRefund};
 use crate::engine::commands::{cases::*, chain::*, contracts::*, nominations::*, observations::*};
 use crate::engine::commands::{queue::*, transfers::*, wallets::*};
 use crate::engine::{Change, Command, Engine, Refusal};
 use crate::queries::observer;
+use crate::store::import_log::ImportKind;
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -35,6 +37,13 @@ pub enum Input {
     Prove(&'static str, &'static str),
     Remove(usize),
     Amend(usize, Option<Hash>, bool),
+    /// The stored order or refund of this one's id gets its other fields.
+    Correct(Box<Input>),
+    /// Several orders or refunds, or one wallet, as an import.
+    Import(Vec<Input>),
+    UndoImport(u64),
+    /// It is played and rolled back.
+    Preview(Box<Input>),
     Advance(u64),
     Reorg(u64),
     /// The watcher brings what has been asked of it.
@@ -88,8 +97,38 @@ async fn move_head(change: &mut Change<'_>, second: u64, fork: Option<Anchor>) -
     run(change, HeadReading { fork, ..HeadReading::of_nothing(tip, change.state.watches.added) }).await
 }
 
+async fn import(change: &mut Change<'_>, rows: Vec<Input>, now: u64) -> Result<()> {
+    let (mut orders, mut refunds, mut wallets) = (Vec::new(), Vec::new(), Vec::new());
+    for row in rows {
+        match row {
+            Input::Order(order) => orders.push(order),
+            Input::Refund(refund) => refunds.push(refund),
+            Input::Wallet(wallet) => wallets = vec![wallet],
+            _ => {}
+        }
+    }
+    let (kind, rows) = if !orders.is_empty() {
+        (ImportKind::Orders, AddOrders(orders).run(change).await?)
+    } else if !refunds.is_empty() {
+        (ImportKind::Refunds, AddRefunds(refunds).run(change).await?)
+    } else {
+        let before = change.writes().last_event();
+        SetWallets { wallets, now: at(now) }.run(change).await?;
+        (
+            ImportKind::Wallets,
+            Vec::from_iter((change.writes().last_event() > before).then_some(before.unsigned_abs() + 1)),
+        )
+    };
+    imports::log(change, kind, None, by_hand(), rows).await.map(drop)
+}
+
 impl Command for Play {
     type Output = ();
+    const IS_TENTATIVE: bool = true;
+
+    fn is_preview(&self) -> bool {
+        matches!(self.0, Input::Preview(_))
+    }
 
     async fn run(&self, change: &mut Change<'_>) -> Result<()> {
         let (step, now) = (self.1, (change.state.proven_block().unwrap() - START_BLOCK) / 5);
@@ -155,6 +194,26 @@ impl Command for Play {
                     }),
                 )
                 .await
+            }
+            Input::Correct(input) => match *input {
+                Input::Order(new) => {
+                    run(change, AmendOrder(new.id.clone(), move |_: &Order, _: &Network| Ok(new.clone()))).await
+                }
+                Input::Refund(new) => {
+                    let id = new.id.clone();
+                    let correct = move |old: &Refund, _: &Network| {
+                        let amount = new.amount.max(old.settled_elsewhere());
+                        Ok(old.amended(Refund { order_id: old.order_id.clone(), amount, ..new.clone() }))
+                    };
+                    run(change, AmendRefund(id, correct)).await
+                }
+                _ => Ok(()),
+            },
+            Input::Import(rows) => import(change, rows, now).await,
+            Input::UndoImport(number) => run(change, UndoImport(format!("imp_{number}"), by_hand())).await,
+            Input::Preview(input) => {
+                Box::pin(Play(*input, step).run(change)).await?;
+                change.match_changes().await
             }
             Input::Settle(id) => {
                 let (reference, accepted_by) = (step.to_string(), "a".into());

@@ -100,7 +100,7 @@ async fn by_page(config: &Config, engine: &Engine) -> Vec<String> {
 /// The stored totals are those of all the books.
 fn check_totals(stored: &Totals, snapshot: &Snapshot) -> Result<(), TestCaseError> {
     let mut whole = Totals::default();
-    snapshot.orders.iter().for_each(|order| whole.order_changed(None, order.book.as_ref().unwrap()));
+    snapshot.orders.iter().for_each(|order| whole.order_changed(&order.record, None, order.book.as_ref().unwrap()));
     snapshot
         .refunds
         .iter()

@@ -102,7 +102,7 @@ async fn a_stored_record_keeps_its_id() {
     let books = Books::new().await;
     books.twins(0..1).await;
     let post = async |amount| books.engine.run(None, AddOrders(vec![order(0, "ann", "shop", amount, 0)])).await;
-    assert!(matches!(post(1).await.unwrap(), Ok(0)));
+    assert!(matches!(post(1).await.unwrap(), Ok(new) if new.is_empty()));
     assert!(matches!(post(2).await.unwrap(), Err(Refusal::Conflict(..))));
 }
 
@@ -114,7 +114,7 @@ async fn a_command_that_is_refused_halfway_changes_nothing_and_spares_those_in_i
     let engine = &books.engine;
     let (before, refused, after) =
         tokio::join!(engine.run(None, add("before")), engine.run(None, halfway), engine.run(None, add("after")));
-    assert!(matches!((before, refused, after), (Ok(Ok(1)), Ok(Err(Refusal::Invalid(..))), Ok(Ok(1)))));
+    assert!(matches!((before, refused, after), (Ok(Ok(_)), Ok(Err(Refusal::Invalid(..))), Ok(Ok(_)))));
     let stored = engine.snapshot().await.unwrap().orders.into_iter().map(|order| order.record.id);
     assert_eq!(Vec::from_iter(stored), ["before", "after"]);
     books.assert_whole().await;

@@ -38,6 +38,10 @@ pub(super) fn read(text: &str) -> Result<Meaning, String> {
     if number.len() > MAX_AMOUNT_BYTES {
         return Err(unreadable());
     }
+    // A spreadsheet's Accounting format shows zero so.
+    if number == "-" {
+        return Ok(Meaning::One(Amount::ZERO, None));
+    }
     if number.starts_with(['-', '−', '(']) || number.ends_with('-') {
         return Err(format!("{} is negative; write each amount as a positive number", quote(text)));
     }

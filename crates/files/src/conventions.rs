@@ -1,6 +1,7 @@
 //! Settles what `1,250` and `03/04/2026` mean in one file: by its other values, else by a flag, else not at all.
 //!
-//! The file's own evidence comes first because a flag holds for every file of a run, and these often differ.
+//! The file's own evidence comes first where a flag holds for every file of a run, since these often differ. A choice
+//! that was made for one file holds for all of it.
 
 use std::cell::OnceCell;
 
@@ -33,6 +34,32 @@ pub(super) struct Flags {
     pub date_order: Option<DateOrder>,
     pub decimal_mark: Option<DecimalMark>,
     pub time_zone: Option<TimeZone>,
+    pub chooser: Chooser,
+}
+
+/// Where the conventions were chosen, which decides what they cover and how an error asks for one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chooser {
+    FlagsOfARun,
+    FlagsOfOneFile,
+    Form,
+}
+
+impl Flags {
+    fn settle<T: Copy + PartialEq>(&self, evidence: &Evidence<T>, chosen: Option<T>) -> Option<(T, Reason)> {
+        let reason = if self.chooser == Chooser::Form { Reason::Choice } else { Reason::Flag };
+        match evidence.0[..] {
+            [(shown, line)] if chosen.is_none() || self.chooser == Chooser::FlagsOfARun => {
+                Some((shown, Reason::Line(line)))
+            }
+            _ => chosen.map(|chosen| (chosen, reason)),
+        }
+    }
+
+    /// Whether a value that can be read in one way only goes against the choice for its file.
+    fn contradicts<T: PartialEq>(&self, shown: Option<T>, chosen: Option<T>) -> bool {
+        self.chooser != Chooser::FlagsOfARun && shown.zip(chosen).is_some_and(|(shown, chosen)| shown != chosen)
+    }
 }
 
 pub(super) struct Conventions<'a> {
@@ -61,6 +88,9 @@ impl<'a> Conventions<'a> {
 
     pub fn amount(&self, text: &str, cells: Cells) -> Result<Amount, String> {
         let (point, comma) = match amounts::read(text)? {
+            Meaning::One(_, shown) if self.flags.contradicts(shown, self.flags.decimal_mark) => {
+                return Err(format!("{} does not have the decimal mark that was chosen", quote(text)));
+            }
             Meaning::One(amount, _) => return Ok(amount),
             Meaning::ByMark { point, comma } => (point, comma),
         };
@@ -69,13 +99,20 @@ impl<'a> Conventions<'a> {
             return Ok(point);
         }
         let evidence = &self.survey().marks;
-        let settled = evidence.settle(self.flags.decimal_mark);
+        let settled = self.flags.settle(evidence, self.flags.decimal_mark);
         let is_plain = suggests_point && text.contains('.');
         let (amount, reason) = match settled {
             Some((DecimalMark::Point, _)) if is_plain => return Ok(point),
             None if is_plain && evidence.0.is_empty() => return Ok(point),
             Some((DecimalMark::Point, reason)) => (point, reason),
             Some((DecimalMark::Comma, reason)) => (comma, reason),
+            None if self.flags.chooser == Chooser::Form => {
+                let conflict = evidence.conflict();
+                return Err(format!(
+                    "{} is {point} or {comma}{conflict}. Choose Point or Comma as the decimal mark",
+                    quote(text)
+                ));
+            }
             None => {
                 return Err(format!(
                     "{} is {point} with --decimal-mark point and {comma} with --decimal-mark comma{}; pass one of them",
@@ -121,21 +158,24 @@ impl<'a> Conventions<'a> {
 
     fn date(&self, day: Day, text: &str) -> Result<Date, String> {
         let (dmy, mdy) = match day {
+            Day::One(_, shown) if self.flags.contradicts(shown, self.flags.date_order) => {
+                let first = if self.flags.date_order == Some(DateOrder::Dmy) { "day" } else { "month" };
+                return Err(format!("{} is no date with the {first} first, as was chosen", quote(text)));
+            }
             Day::One(date, _) => return Ok(date),
             Day::ByOrder { dmy, mdy } => (dmy, mdy),
         };
         let evidence = &self.survey().orders;
         let is_dotted = text.split(' ').next().is_some_and(|date| date.contains('.'));
         let by_dots = is_dotted && evidence.0.is_empty() && mdy.is_some();
-        let (order, reason) = (evidence.settle(self.flags.date_order))
-            .or(by_dots.then_some((DateOrder::Dmy, Reason::Dots)))
-            .ok_or_else(|| {
-                format!(
-                    "{} can be read in more than one order{}; pass --date-order dmy or --date-order mdy",
-                    quote(text),
-                    evidence.conflict()
-                )
-            })?;
+        let settled = self.flags.settle(evidence, self.flags.date_order);
+        let (order, reason) = settled.or(by_dots.then_some((DateOrder::Dmy, Reason::Dots))).ok_or_else(|| {
+            let ask = match self.flags.chooser {
+                Chooser::Form => ". Choose Day first or Month first",
+                _ => "; pass --date-order dmy or --date-order mdy",
+            };
+            format!("{} can be read in more than one order{}{ask}", quote(text), evidence.conflict())
+        })?;
         let date = if order == DateOrder::Dmy { dmy } else { mdy };
         let date =
             date.ok_or_else(|| format!("{} is no date with the month first; write its year in full", quote(text)))?;
@@ -193,13 +233,6 @@ impl<T: Copy + PartialEq> Evidence<T> {
         }
     }
 
-    fn settle(&self, flag: Option<T>) -> Option<(T, Reason)> {
-        match self.0[..] {
-            [(convention, line)] => Some((convention, Reason::Line(line))),
-            _ => flag.map(|convention| (convention, Reason::Flag)),
-        }
-    }
-
     fn conflict(&self) -> String {
         match self.0[..] {
             [(_, first), (_, second)] => format!(", and lines {first} and {second} disagree"),
@@ -211,6 +244,7 @@ impl<T: Copy + PartialEq> Evidence<T> {
 enum Reason {
     Line(usize),
     Flag,
+    Choice,
     Dots,
 }
 
@@ -219,7 +253,8 @@ impl std::fmt::Display for Reason {
         match self {
             Self::Line(line) => write!(f, "going by line {line}"),
             Self::Flag => f.write_str("going by the flag"),
-            Self::Dots => f.write_str("since dates with dots put the day first; --date-order mdy says otherwise"),
+            Self::Choice => f.write_str("as was chosen"),
+            Self::Dots => f.write_str("since dates with dots put the day first, unless an order is chosen"),
         }
     }
 }

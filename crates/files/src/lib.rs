@@ -33,8 +33,8 @@ use settlewatch_core::domain::{FieldError, Network};
 
 use checksums::Checksums;
 use columns::Contents;
+pub use conventions::{Chooser, DateOrder, DecimalMark};
 use conventions::{Conventions, Flags};
-pub use conventions::{DateOrder, DecimalMark};
 pub use error::{Fault, FileError};
 pub use formulas::guarded;
 pub use reading::{Column, Reading};
@@ -58,7 +58,11 @@ impl Reader {
         decimal_mark: Option<DecimalMark>,
         time_zone: Option<TimeZone>,
     ) -> Self {
-        Self { network, flags: Flags { date_order, decimal_mark, time_zone }, notes: Vec::new() }
+        Self {
+            network,
+            flags: Flags { date_order, decimal_mark, time_zone, chooser: Chooser::FlagsOfARun },
+            notes: Vec::new(),
+        }
     }
 
     pub fn into_notes(self) -> Vec<String> {

@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::path::Path;
 
 use foldhash::{HashMap, HashMapExt};
+use jiff::tz::TimeZone;
 use serde::Serialize;
 use settlewatch_core::domain::{FieldError, quote};
 use utoipa::ToSchema;
@@ -11,7 +12,7 @@ use utoipa::ToSchema;
 use super::columns::{Columns, Contents};
 use super::error::{Fault, FileError};
 use super::scan::{MAX_CELLS, Source};
-use super::{Reader, Row};
+use super::{Chooser, Reader, Row};
 
 const MAX_BAD_ROWS: usize = 100_000;
 
@@ -34,6 +35,14 @@ pub struct Column {
 }
 
 impl Reader {
+    /// For an import, whose conventions are chosen for its one file. Times with no offset are in `zone`, unless another
+    /// was chosen.
+    pub fn of_one_file(mut self, chooser: Chooser, zone: &TimeZone) -> Self {
+        self.flags.time_zone.get_or_insert_with(|| zone.clone());
+        self.flags.chooser = chooser;
+        self
+    }
+
     pub(super) fn read<R>(
         &self,
         source: Result<Source, Fault>,

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
-use settlewatch_core::domain::{Asset, FieldError, Fields, Order, Record, Refund, Wallet, quote};
+use settlewatch_core::domain::{
+    Asset, CaseOutcome, CaseRuling, FieldError, Fields, Handling, Order, Record, Refund, Wallet, quote,
+};
 
 use super::columns::{Contents, Layout, plain_name, same_name};
 use super::error::{Fault, FileError};
@@ -14,11 +16,19 @@ use super::{Reader, Row, bytes_of};
 
 const ORDERS: Contents = Contents {
     plural: "orders",
-    layouts: &[Layout { is_status: |name| is_status_of(&["order", "invoice"], name), ..Layout::of::<Order>() }],
+    layouts: &[Layout {
+        renamed: &[("order_id", "id")],
+        is_status: |name| is_status_of(&["order", "invoice"], name),
+        ..Layout::of::<Order>()
+    }],
 };
 const REFUNDS: Contents = Contents {
     plural: "refunds",
-    layouts: &[Layout { is_status: |name| is_status_of(&["refund"], name), ..Layout::of::<Refund>() }],
+    layouts: &[Layout {
+        renamed: &[("refund_id", "id")],
+        is_status: |name| is_status_of(&["refund"], name),
+        ..Layout::of::<Refund>()
+    }],
 };
 const WALLETS: Contents = Contents {
     plural: "wallets",
@@ -29,6 +39,10 @@ const WALLETS: Contents = Contents {
 };
 
 const CANCELLED_WORDS: &[&str] = &["cancelled", "canceled", "void", "voided"];
+/// An order with one of these was never paid, and never will be.
+const FAILED_WORDS: &[&str] = &["failed", "declined", "rejected", "denied", "abandoned"];
+const DENIED_WORDS: &[&str] = &["denied", "rejected", "declined", "refused"];
+const UNDECIDED_WORDS: &[&str] = &["requested", "draft", "pending approval", "awaiting approval", "under review"];
 const STALE_WORDS: &[&str] = &["rotated", "retired"];
 
 /// A file of refunds, which can be read only once its orders' assets are known.
@@ -68,7 +82,8 @@ impl Reader {
         let (network, mut token_columns) = (self.network, TokenColumns::default());
         let read = |row: &Row| {
             let mut order = Order::read(row, network)?;
-            order.cancelled |= is_cancelled_by_status(row)?;
+            order.cancelled |=
+                is_cancelled_by_status(row, CANCELLED_WORDS)? || is_cancelled_by_status(row, FAILED_WORDS)?;
             if row.text("asset")?.is_none() {
                 token_columns.check(row, order.asset, network, "rename that to asset")?;
             }
@@ -91,7 +106,8 @@ impl Reader {
         let (network, mut token_columns) = (self.network, TokenColumns::default());
         let read = |row: &Row| {
             let mut refund = Refund::read(row, network)?;
-            refund.cancelled |= is_cancelled_by_status(row)?;
+            refund.cancelled |= is_cancelled_by_status(row, CANCELLED_WORDS)?;
+            refund.case.ruling = ruling_by_status(row, &refund)?;
             // A blank cell must not stop a refund's clock unnoticed.
             if refund.approved_at.or(refund.case.requested_at).is_none() {
                 return Err(FieldError::new(
@@ -132,8 +148,22 @@ fn is_status_of(record_names: &[&str], column: &str) -> bool {
     owner.is_some_and(|owner| owner.is_empty() || record_names.contains(&owner))
 }
 
-fn is_cancelled_by_status(row: &Row) -> Result<bool, FieldError> {
-    let Some((name, text)) = row.cells.statuses().flatten().find(|(_, text)| is_one_of(CANCELLED_WORDS, text)) else {
+/// A file may date a refund's decision in `approved_at`, whichever way it went.
+fn ruling_by_status(row: &Row, refund: &Refund) -> Result<Option<Box<CaseRuling>>, FieldError> {
+    let status = |words| row.cells.statuses().flatten().find(|(_, text)| is_one_of(words, text));
+    if let Some((name, text)) = status(UNDECIDED_WORDS).filter(|_| refund.approved_at.is_some()) {
+        let cause = format!("is given, but {name} is {}; leave it empty, and give requested_at", quote(&text));
+        return Err(FieldError::new("approved_at", cause));
+    }
+    let denied = status(DENIED_WORDS).map(|_| CaseOutcome::Denied);
+    Ok(denied.or(status(&["withdrawn"]).map(|_| CaseOutcome::Withdrawn)).map(|outcome| {
+        let handling = Handling { at: refund.dated_at(), who: None, key: None, why: None };
+        Box::new(CaseRuling { outcome, requested_amount: refund.amount, handling })
+    }))
+}
+
+fn is_cancelled_by_status(row: &Row, words: &[&str]) -> Result<bool, FieldError> {
+    let Some((name, text)) = row.cells.statuses().flatten().find(|(_, text)| is_one_of(words, text)) else {
         return Ok(false);
     };
     match row.flag("cancelled")? {

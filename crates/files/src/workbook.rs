@@ -133,6 +133,8 @@ fn text_of(value: &DataRef) -> (String, bool) {
         DataRef::Float(number) if number.abs() >= 10f64.powi(DIGITS as i32) => {
             format!("{number:.5E}").replace('E', "E+")
         }
+        // A difference keeps the noise of its larger terms: 100.1 - 100 is stored as 0.0999999999999943.
+        DataRef::Float(number) if let Some(round) = in_millionths(*number) => return (round.to_string(), true),
         DataRef::Float(number) => {
             return (format!("{number:.*e}", DIGITS - 1).parse().unwrap_or(*number).to_string(), true);
         }
@@ -148,6 +150,12 @@ fn text_of(value: &DataRef) -> (String, bool) {
         DataRef::Empty => String::new(),
     };
     (text, false)
+}
+
+/// The number to six decimals, if it is below a million and within a billionth of that.
+fn in_millionths(number: f64) -> Option<f64> {
+    let round: f64 = format!("{number:.6}").parse().ok()?;
+    (round != 0.0 && round.abs() < 1e6 && (round - number).abs() < 1e-9).then_some(round)
 }
 
 /// The sizes that the archive's directory declares. calamine sets no limit of its own.

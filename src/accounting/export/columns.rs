@@ -1,4 +1,4 @@
-//! Each export's columns. A record's own fields come first, as they are stored, so that `import` reads them back.
+//! Each export's columns. A record's own fields come first, as the screen shows them, so that `import` reads them back.
 
 use std::borrow::Cow;
 
@@ -6,14 +6,18 @@ use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{json, to_string};
+use serde_json::{Value, json, to_string};
 use settlewatch_core::domain::{AlertView, Amount, Order, OrderBook, Record, Refund, RefundBook, Transfer, Wallet};
+use settlewatch_core::matching::Policy;
 
+use super::Selection;
 use crate::store::accounting::{Scan, Table};
-use crate::store::{Allocation, Listed, Reader};
+use crate::store::{Allocation, Event, Listed, Reader};
 
 /// Keeps a cell below the 32,767 characters at which spreadsheets break it.
 const MAX_IDS: usize = 100;
+/// The first of these in an event's data says what it is about.
+const SUBJECT_FIELDS: [&str; 6] = ["id", "transfer_id", "refund_id", "order_id", "wallet", "address"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -34,11 +38,27 @@ pub type Row = Vec<Option<Box<RawValue>>>;
 
 pub fn of(table: Table) -> Vec<Column> {
     let (own, more): (&[&str], &[&str]) = match table {
-        Table::Orders => (Order::FIELDS, &["status", "paid", "refunded", "adopted"]),
+        Table::Orders => (Order::FIELDS, &["status", "paid", "refunded", "adopted", "lost", "at_risk"]),
         Table::Refunds => (
             Refund::FIELDS,
-            &["status", "asset", "received", "settled_elsewhere", "written_off", "owed", "loss", "owed_to"],
+            &[
+                "status",
+                "asset",
+                "received",
+                "settled_elsewhere",
+                "written_off",
+                "owed",
+                "loss",
+                "owed_to",
+                "overdue",
+                "lost",
+                "at_risk",
+                "approved_by",
+            ],
         ),
+        Table::Events => {
+            (&["id", "type", "timestamp", "actor", "who", "why", "cause"], &["subject", "changes", "data"])
+        }
         Table::Wallets => (Wallet::FIELDS, &[]),
         Table::Transfers => (
             &["tx_hash", "log_index", "block_number", "timestamp", "from", "to", "amount", "asset", "nonce"],
@@ -51,7 +71,7 @@ pub fn of(table: Table) -> Vec<Column> {
     };
     let kind = |name: &str| match name {
         "amount" | "tax" | "fees" | "paid" | "refunded" | "received" | "owed" | "loss" | "allocated" => Kind::Amount,
-        "settled_elsewhere" | "written_off" => Kind::Amount,
+        "settled_elsewhere" | "written_off" | "overdue" | "lost" | "at_risk" => Kind::Amount,
         "timestamp" | "refund_deadline" | "snoozed_until" => Kind::Time,
         "metadata" => Kind::Json,
         _ if name.ends_with("_at") => Kind::Time,
@@ -72,19 +92,60 @@ impl Column {
     }
 }
 
+/// A record with the defaults and the findings that the screen shows in its empty fields.
+pub trait Shown<Book> {
+    fn shown(&self, book: &Book, policy: &Policy) -> Self;
+}
+
+impl Shown<OrderBook> for Order {
+    /// An uncertain payer stays out, since an import of this row would take it for certain.
+    fn shown(&self, book: &OrderBook, policy: &Policy) -> Self {
+        let payer = self.payer.or(book.paying_address().filter(|_| !book.payer_uncertain));
+        Self { payer, expires_at: Some(policy.expires_at(self)), ..self.clone() }
+    }
+}
+
+impl Shown<RefundBook> for Refund {
+    fn shown(&self, book: &RefundBook, policy: &Policy) -> Self {
+        Self { due_at: self.approved_at.map(|_| policy.due_at(self, book.batch_ready_at)), ..self.clone() }
+    }
+}
+
 /// Empty once the scan has ended.
-pub async fn next_rows(db: &mut Reader, table: Table, scan: &mut Scan, columns: &[Column]) -> Result<Vec<Row>> {
-    match table {
+pub async fn next_rows(
+    db: &mut Reader,
+    policy: &Policy,
+    selection: &mut Selection,
+    columns: &[Column],
+) -> Result<Vec<Row>> {
+    let scan = &mut selection.scan;
+    match selection.table {
         Table::Orders => {
-            let page = db.next_page::<(Order, OrderBook)>(scan).await?;
-            page.iter().map(|(order, book)| row(columns, &[to_string(book)?, to_string(order)?])).collect()
+            let with_figures = |(order, book): &(Order, OrderBook)| {
+                let at_risk: Amount =
+                    book.undeclared_refunds.iter().filter(|part| part.is_at_risk()).map(|part| part.amount).sum();
+                let figures = json!({"lost": book.undeclared_loss - book.loss_written_off, "at_risk": at_risk});
+                row(columns, &[figures.to_string(), to_string(book)?, to_string(&order.shown(book, policy))?])
+            };
+            db.next_page(scan).await?.iter().map(with_figures).collect()
         }
         Table::Refunds => {
-            let with_owed = |(refund, book): &(Refund, RefundBook)| {
-                let owed = json!({"owed": book.outstanding(refund.amount)});
-                row(columns, &[owed.to_string(), to_string(book)?, to_string(refund)?])
+            let with_figures = |(refund, book): &(Refund, RefundBook)| {
+                let figures = json!({
+                    "owed": book.outstanding(refund.amount), "overdue": book.overdue(refund.amount),
+                    "lost": book.loss - book.loss_written_off, "at_risk": book.at_risk(),
+                });
+                row(columns, &[figures.to_string(), to_string(book)?, to_string(&refund.shown(book, policy))?])
             };
-            db.next_page(scan).await?.iter().map(with_owed).collect()
+            db.next_page(scan).await?.iter().map(with_figures).collect()
+        }
+        Table::Events => {
+            let with_subject = |event: &Event| {
+                let data: Value = serde_json::from_str(event.data.get())?;
+                let subject = SUBJECT_FIELDS.iter().map(|field| &data[field]).find(|id| id.is_string());
+                row(columns, &[json!({"subject": subject}).to_string(), to_string(event)?])
+            };
+            selection.next_events(db).await?.iter().map(with_subject).collect()
         }
         Table::Transfers => transfer_rows(db, scan, columns).await,
         Table::Wallets => plain_rows::<Wallet>(db, scan, columns).await,

@@ -8,9 +8,11 @@ mod workbook;
 use std::io::Write;
 
 use anyhow::Result;
+use settlewatch_core::matching::Policy;
 use settlewatch_core::named_enum;
 
 use crate::store::Reader;
+pub use columns::Shown;
 use columns::{Column, Row};
 pub use selection::Selection;
 
@@ -31,6 +33,7 @@ impl ExportFormat {
 /// Returns how many rows it wrote. `out` is flushed at every page, which tells of a reader who has gone.
 pub async fn write(
     db: &mut Reader,
+    policy: &Policy,
     selection: Selection,
     format: ExportFormat,
     mut out: impl Write + Send,
@@ -39,10 +42,10 @@ pub async fn write(
     match format {
         ExportFormat::Csv => {
             text::csv_header(columns, &mut out)?;
-            each_page(db, selection, columns, |rows| text::csv(columns, rows, &mut out)).await
+            each_page(db, policy, selection, columns, |rows| text::csv(columns, rows, &mut out)).await
         }
         ExportFormat::Jsonl => {
-            each_page(db, selection, columns, |rows| text::json_lines(columns, rows, &mut out)).await
+            each_page(db, policy, selection, columns, |rows| text::json_lines(columns, rows, &mut out)).await
         }
         ExportFormat::Xlsx => {
             let mut workbook = workbook::Writer::new(selection.table, columns, workbook::ROWS_IN_A_SHEET)?;
@@ -50,7 +53,7 @@ pub async fn write(
                 rows.iter().try_for_each(|row| workbook.add(row))?;
                 Ok(out.flush()?)
             };
-            let count = each_page(db, selection, columns, add).await?;
+            let count = each_page(db, policy, selection, columns, add).await?;
             workbook.finish(&mut out)?;
             Ok(out.flush().map(|()| count)?)
         }
@@ -59,13 +62,14 @@ pub async fn write(
 
 async fn each_page(
     db: &mut Reader,
+    policy: &Policy,
     mut selection: Selection,
     columns: &[Column],
     mut write: impl FnMut(&[Row]) -> Result<()>,
 ) -> Result<u64> {
     let mut count = 0;
     loop {
-        let mut rows = columns::next_rows(db, selection.table, &mut selection.scan, columns).await?;
+        let mut rows = columns::next_rows(db, policy, &mut selection, columns).await?;
         let is_end = rows.is_empty();
         rows.retain(|row| selection.admits(columns, row));
         write(&rows)?;

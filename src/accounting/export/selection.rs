@@ -2,16 +2,19 @@
 
 use std::str::FromStr;
 
-use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use settlewatch_core::domain::{
     Address, AlertKind, AlertState, FieldError, Hash, OrderStatus, RefundStatus, Role, Severity, Timestamp,
-    WalletStatus, quote,
+    WalletStatus,
 };
 
 use super::columns::{Column, Row};
-use crate::accounting::start_of_day;
+use crate::accounting::span;
 use crate::store::accounting::{Scan, Table};
+use crate::store::events::EventFilter;
+use crate::store::{Event, Reader};
+
+const EVENTS_IN_A_PAGE: usize = 1_000;
 
 /// A name, the columns that it looks at, and how to spell a value as they do.
 type Filter = (&'static str, &'static [&'static str], fn(&str) -> Result<String, String>);
@@ -37,6 +40,9 @@ fn filters(table: Table) -> &'static [Filter] {
             ("to", &["to_address"], spelled::<Address>),
             ("tx_hash", &["tx_hash"], spelled::<Hash>),
         ],
+        Table::Events => {
+            &[("type", &[], spelled::<String>), ("actor", &[], spelled::<String>), ("subject", &[], spelled::<String>)]
+        }
         Table::Alerts => &[
             ("state", &["state"], spelled::<AlertState>),
             ("kind", &["kind"], spelled::<AlertKind>),
@@ -50,11 +56,14 @@ fn filters(table: Table) -> &'static [Filter] {
 pub struct Selection {
     pub(super) table: Table,
     pub(super) scan: Scan,
+    /// Events are not read by the scan, but for its times.
+    events: EventFilter,
+    last_event: Option<i64>,
 }
 
 impl Selection {
     pub fn all_of(table: Table) -> Self {
-        Self { table, scan: Scan::of(table) }
+        Self { table, scan: Scan::of(table), events: EventFilter::default(), last_event: None }
     }
 
     pub fn filter_names(&self) -> Vec<&'static str> {
@@ -68,12 +77,22 @@ impl Selection {
         match (name, filters(self.table).iter().find(|(known, ..)| *known == name)) {
             // As the list of alerts takes it.
             ("state", Some(_)) if value == "all" => {}
+            ("type", Some(_)) => self.events.kind = Some(value.to_owned()),
+            ("actor", Some(_)) => self.events.actor = Some(value.to_owned()),
+            ("subject", Some(_)) => self.events.subject = Some(value.to_owned()),
             (_, Some((_, columns, spell))) => self.scan.filters.push((columns, spell(value).map_err(refused)?)),
-            ("since", _) if names.contains(&name) => self.scan.since = Some(span(value, zone).map_err(refused)?.0),
-            ("until", _) if names.contains(&name) => self.scan.before = Some(span(value, zone).map_err(refused)?.1),
+            ("since", _) if names.contains(&name) => self.scan.since = Some(span(value, zone).map_err(refused)?.start),
+            ("until", _) if names.contains(&name) => self.scan.before = Some(span(value, zone).map_err(refused)?.end),
             _ => return Err(refused(format!("is no filter of {}; they are {}", self.table, names.join(", ")))),
         }
         Ok(())
+    }
+
+    pub(super) async fn next_events(&mut self, db: &mut Reader) -> anyhow::Result<Vec<Event>> {
+        (self.events.since, self.events.before) = (self.scan.since, self.scan.before);
+        let events = db.events(&self.events, self.last_event, EVENTS_IN_A_PAGE).await?.rows;
+        self.last_event = events.last().map(|event| event.id).or(self.last_event);
+        Ok(events)
     }
 
     /// The database has applied every filter but an alert's time.
@@ -82,15 +101,4 @@ impl Selection {
         let time = opened.and_then(|(column, value)| column.text(value.as_ref()?).parse::<Timestamp>().ok());
         time.is_none_or(|time| self.scan.since <= Some(time) && self.scan.before.is_none_or(|before| time < before))
     }
-}
-
-/// The start of a day or an instant, and the first instant after it.
-fn span(text: &str, zone: &TimeZone) -> Result<(Timestamp, Timestamp), String> {
-    let start_of = |day: Date| start_of_day(day, zone);
-    let day = text.parse::<Date>().ok().filter(|_| text.len() == "2026-11-30".len());
-    let whole_day = day.and_then(|day| start_of(day).zip(start_of(day.tomorrow().ok()?)));
-    let instant = || text.parse::<Timestamp>().ok().map(|time| (time, time + std::time::Duration::from_millis(1)));
-    whole_day
-        .or_else(instant)
-        .ok_or_else(|| format!("{} is neither a date, such as 2026-11-30, nor an RFC 3339 time", quote(text)))
 }

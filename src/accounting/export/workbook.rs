@@ -15,6 +15,10 @@ use crate::store::accounting::Table;
 pub const ROWS_IN_A_SHEET: u32 = 1_048_575;
 /// A spreadsheet's number keeps 15 digits, but LibreOffice may round the last of them when it shows it.
 const EXACT_BELOW: u128 = 10u128.pow(14);
+const MAX_CHARACTERS_IN_A_CELL: usize = 32_767;
+/// A record with one of these statuses is owed nothing, so the totals leave out its own amounts.
+const VOID_STATUSES: [&str; 5] = ["cancelled", "superseded", "requested", "denied", "withdrawn"];
+const OWN_AMOUNTS: [&str; 3] = ["amount", "tax", "fees"];
 const MILLIS_IN_A_DAY: f64 = 86_400_000.0;
 /// 1 January 1970, as spreadsheets count days.
 const EPOCH_DAY: f64 = 25_569.0;
@@ -78,12 +82,13 @@ impl<'c> Writer<'c> {
             cells.filter_map(|((column, value), place)| Some((column, column.text(value.as_ref()?), place)))
         };
         let asset = cells().find(|(column, ..)| column.name == "asset").map(|(_, asset, _)| asset);
+        let is_void = cells().any(|(column, text, _)| column.name == "status" && VOID_STATUSES.contains(&&*text));
         for (column, text, place) in cells() {
             let (at, styles) = ((self.last_row, place), &self.styles);
             match column.kind {
                 Kind::Amount if let Ok(amount) = text.parse() => {
                     write_amount(sheet, at, amount, styles)?;
-                    if let Some(asset) = &asset {
+                    if let Some(asset) = asset.as_ref().filter(|_| !(is_void && OWN_AMOUNTS.contains(&column.name))) {
                         *self.totals.entry((asset.to_string(), place)).or_default() += amount;
                     }
                 }
@@ -91,7 +96,10 @@ impl<'c> Writer<'c> {
                     let day = EPOCH_DAY + time.millis() as f64 / MILLIS_IN_A_DAY;
                     sheet.write_number_with_format(at.0, at.1, day, &styles.time)?;
                 }
-                _ => _ = sheet.write_string_with_format(at.0, at.1, text, &styles.text)?,
+                _ => {
+                    let text = &text[..text.floor_char_boundary(MAX_CHARACTERS_IN_A_CELL)];
+                    sheet.write_string_with_format(at.0, at.1, text, &styles.text)?;
+                }
             }
         }
         Ok(())
@@ -116,7 +124,19 @@ impl<'c> Writer<'c> {
         sheet.set_column_range_width(0, 3, 20)?;
         for (((asset, place), &total), row) in self.totals.iter().zip(1..) {
             let [assets, amounts] = [asset_place, *place].map(column_number_to_name);
-            let sum = |name| format!("SUMIF('{name}'!{assets}:{assets},A{},'{name}'!{amounts}:{amounts})", row + 1);
+            let status = self.columns.iter().position(|column| column.name == "status");
+            let status = status.filter(|_| OWN_AMOUNTS.contains(&self.columns[usize::from(*place)].name));
+            let status = status.map(u16::try_from).transpose()?.map(column_number_to_name);
+            let sum = |name| {
+                let live = status
+                    .iter()
+                    .flat_map(|status| VOID_STATUSES.map(|void| format!(",'{name}'!{status}:{status},\"<>{void}\"")));
+                format!(
+                    "SUMIFS('{name}'!{amounts}:{amounts},'{name}'!{assets}:{assets},A{}{})",
+                    row + 1,
+                    String::from_iter(live)
+                )
+            };
             let formula = self.sheets.iter().map(sum).collect::<Vec<_>>().join("+");
             sheet.write_string(row, 0, asset)?.write_string(row, 1, self.columns[usize::from(*place)].name)?;
             sheet.write_formula_with_format(row, 3, &*formula, &self.styles.amount)?;

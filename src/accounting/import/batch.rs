@@ -2,12 +2,14 @@
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use settlewatch_core::domain::{Order, Refund, Wallet};
+use settlewatch_core::domain::{Handling, Order, Refund, Wallet};
 
+use crate::engine::commands::imports;
 use crate::engine::commands::records::{AddOrders, AddRefunds};
 use crate::engine::commands::wallets::SetWallets;
-use crate::engine::{Change, Command, Engine};
+use crate::engine::{Change, Command, Engine, Intent, Outcome, Refusal};
 use crate::store::Store;
+use crate::store::import_log::ImportKind;
 
 const RECORDS_IN_A_CHUNK: usize = 2_000;
 
@@ -17,6 +19,16 @@ pub struct Batch {
     pub(super) orders: Vec<Order>,
     pub(super) refunds: Vec<Refund>,
     pub(super) wallets: Vec<WalletChange>,
+    #[serde(default)]
+    pub source: Source,
+}
+
+/// What a request says of its file.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Source {
+    pub file: Option<String>,
+    pub who: Option<String>,
+    pub why: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -26,14 +38,26 @@ pub(super) struct WalletChange {
     pub wallet: Wallet,
 }
 
-/// Why nothing was stored, if so.
-type Outcome = Result<(), String>;
-
 impl Batch {
-    /// `key` names the caller, who may then not approve the addresses that the file names.
-    pub async fn store(self, engine: &Engine, key: Option<String>) -> Result<Outcome> {
-        let outcome = engine.run(key, self).await?.map_err(|refusal| refusal.to_string()).flatten();
-        Ok(outcome.map_err(|cause| format!("the records changed while the file was being checked ({cause})")))
+    /// Gives the import's id, if it stored anything. `key` names the caller, who may then not approve the addresses that
+    /// the file names.
+    pub async fn store(
+        self,
+        engine: &Engine,
+        key: Option<String>,
+        is_operator: bool,
+    ) -> Result<Result<Option<String>, Refusal>> {
+        let (Source { who, why, .. }, only_adds) = (self.source.clone(), self.wallets.is_empty());
+        let intent = Intent { command: self, who, why, is_operator, only_adds, is_preview: false };
+        Ok(engine.run(key, intent).await?.map(|outcome| if let Outcome::Done(id) = outcome { id } else { None }))
+    }
+
+    /// Whoever can run a command on the database is an operator. The inner error says why nothing was stored.
+    pub async fn store_for_a_command(self, engine: &Engine) -> Result<Result<Option<String>, String>> {
+        Ok(self.store(engine, None, true).await?.map_err(|refusal| match refusal {
+            Refusal::Invalid(_, error) if error.field == "why" => format!("--why {}", error.cause),
+            refusal => format!("the records changed while the file was being checked ({refusal})"),
+        }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -47,6 +71,7 @@ impl Batch {
             orders: orders.by_ref().take(RECORDS_IN_A_CHUNK).collect(),
             refunds: refunds.by_ref().take(RECORDS_IN_A_CHUNK).collect(),
             wallets: wallets.by_ref().take(RECORDS_IN_A_CHUNK).collect(),
+            source: self.source.clone(),
         });
         chunks.take_while(|chunk| !chunk.is_empty())
     }
@@ -54,22 +79,37 @@ impl Batch {
 
 /// Storing a batch twice is harmless, as it must be if a daemon stops before it has said that it is done.
 impl Command for Batch {
-    type Output = Outcome;
+    type Output = Option<String>;
 
-    async fn run(&self, change: &mut Change<'_>) -> Result<Outcome> {
+    async fn run(&self, change: &mut Change<'_>) -> Result<Option<String>> {
         let parties = change.parties(self.wallets.iter().map(|one| one.wallet.address)).await?;
         let is_overtaken = |one: &&WalletChange| {
             let now = parties.wallet(one.wallet.address);
             now != one.before.as_ref() && now != Some(&one.wallet)
         };
         if let Some(one) = self.wallets.iter().find(is_overtaken) {
-            return Ok(Err(format!("the wallet {} was replaced", one.wallet.address)));
+            return Err(Refusal::conflict(
+                "address",
+                format!("the wallet {} was replaced meanwhile", one.wallet.address),
+            ));
         }
-        let wallets = SetWallets {
-            wallets: self.wallets.iter().map(|one| one.wallet.clone()).collect(),
-            now: crate::clock::now(),
+        let wallets =
+            self.wallets.iter().map(|one| &one.wallet).filter(|&new| parties.wallet(new.address) != Some(new));
+        let (wallets, now) = (Vec::from_iter(wallets.cloned()), crate::clock::now());
+        let (kind, rows) = if !self.orders.is_empty() {
+            (ImportKind::Orders, AddOrders(self.orders.clone()).run(change).await?)
+        } else if !self.refunds.is_empty() {
+            (ImportKind::Refunds, AddRefunds(self.refunds.clone()).run(change).await?)
+        } else {
+            // Each wallet gets one event, before any other is made.
+            let events = (change.writes().last_event().unsigned_abs() + 1..).take(wallets.len()).collect();
+            SetWallets { wallets, now }.run(change).await.map(|_| (ImportKind::Wallets, events))?
         };
-        ((AddOrders(self.orders.clone()), AddRefunds(self.refunds.clone())), wallets).run(change).await.map(|_| Ok(()))
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        let (Source { file, who, why }, key) = (self.source.clone(), change.actor.clone());
+        imports::log(change, kind, file, Handling { at: now, who: who.or(key.clone()), key, why }, rows).await.map(Some)
     }
 }
 
@@ -82,10 +122,11 @@ impl Engine {
             batch.orders.extend(chunk.orders);
             batch.refunds.extend(chunk.refunds);
             batch.wallets.extend(chunk.wallets);
+            batch.source = chunk.source;
         };
         store.reader().await?.each_chunk(&id, gather).await?;
         // A failure is the command's to report: trying again would have it wait without a word.
-        let outcome = batch.store(self, None).await.unwrap_or_else(|error| Err(error.to_string()));
+        let outcome = batch.store_for_a_command(self).await.unwrap_or_else(|error| Err(error.to_string()));
         store.finish_import(&id, &outcome, self.lease()).await.context("an import's outcome was not saved")?;
         Ok(true)
     }

@@ -1,27 +1,30 @@
 //! Reads a file of records and holds it against the stored ones. Only a file with no bad row gives a batch to store.
 
 mod batch;
+mod doubts;
 
 use anyhow::Result;
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
-use settlewatch_core::domain::{FieldError, Order, Record, Wallet, WalletStatus, quote};
+use settlewatch_core::domain::{FieldError, Order, Record, Refund, Wallet, WalletStatus, quote};
+use settlewatch_core::matching::{Parties, Policy, successors};
 use settlewatch_core::named_enum;
 use settlewatch_files::{Column, Fault, Reading, WalletRow};
 use utoipa::ToSchema;
 
+use super::export::Shown;
+use crate::config::Config;
+use crate::engine::commands::records::Posted;
+use crate::store::import_log::ImportKind;
 use crate::store::{Booked, Reader, Stored};
-pub use batch::Batch;
 use batch::WalletChange;
+pub use batch::{Batch, Source};
 
 const FIRST_ROWS: usize = 10;
+const MAX_WARNINGS: usize = 1_000;
 const ROWS_AT_A_TIME: usize = 1_000;
-
-named_enum! {
-    ImportKind { Orders = "orders", Refunds = "refunds", Wallets = "wallets" }
-}
 
 named_enum! {
     /// `known`: stored before, with these values. `changed`: a wallet whose record this replaces.
@@ -33,6 +36,8 @@ named_enum! {
 pub struct Summary {
     /// False for a preview, and for a file with bad rows.
     pub stored: bool,
+    /// The id by which it can be undone, if it stored anything.
+    pub id: Option<String>,
     pub new: usize,
     pub known: usize,
     pub changed: usize,
@@ -43,6 +48,8 @@ pub struct Summary {
     pub first_rows: Vec<GoodRow>,
     /// In the file's order, with the first fault of each.
     pub bad_rows: Vec<Fault>,
+    /// The first 1,000 new rows that are good but unlikely. They are stored all the same.
+    pub warnings: Vec<Fault>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -55,28 +62,35 @@ pub struct GoodRow {
 
 pub async fn check(
     db: &mut Reader,
+    config: &Config,
     files: &settlewatch_files::Reader,
     kind: ImportKind,
     bytes: Vec<u8>,
 ) -> Result<(Summary, Option<Batch>)> {
+    let mut parties = super::posting::parties(db).await?;
+    parties.extend(config.watch.iter().copied(), [], []);
     let (mut summary, batch) = match kind {
         ImportKind::Orders => {
-            let (summary, new) = new_records(db, files.read_orders(bytes), |order| &order.id).await?;
+            let reading = files.read_orders(bytes);
+            let payees = doubts::payees(&reading.records);
+            let doubt = |order: &Order| doubts::of_order(order, &parties, &payees);
+            let (summary, new) = new_records(db, &config.policy, reading, doubt).await?;
             (summary, Batch { orders: new, ..Batch::default() })
         }
         ImportKind::Refunds => {
             let (file, order_ids) = files.open_refunds(bytes);
-            let mut assets = HashMap::default();
+            let mut orders = HashMap::default();
             for ids in Vec::from_iter(order_ids).chunks(ROWS_AT_A_TIME) {
-                let orders = db.records_named::<Order>(ids.to_vec()).await?;
-                assets.extend(orders.into_iter().map(|Stored { record, .. }| (record.id, record.asset)));
+                let found = db.records_named::<Order>(ids.to_vec()).await?;
+                orders.extend(found.into_iter().map(|Stored { record, .. }| (record.id.clone(), record)));
             }
-            let reading = files.read_refunds(file, |id| assets.get(id).copied());
-            let (summary, new) = new_records(db, reading, |refund| &refund.id).await?;
+            let reading = files.read_refunds(file, |id| Some(orders.get(id)?.asset));
+            let doubt = |refund: &Refund| doubts::of_refund(refund, orders.get(&refund.order_id)?);
+            let (summary, new) = new_records(db, &config.policy, reading, doubt).await?;
             (summary, Batch { refunds: new, ..Batch::default() })
         }
         ImportKind::Wallets => {
-            let (summary, wallets) = wallet_changes(db, files.read_wallets(bytes)).await?;
+            let (summary, wallets) = wallet_changes(&parties, files.read_wallets(bytes))?;
             (summary, Batch { wallets, ..Batch::default() })
         }
     };
@@ -91,6 +105,11 @@ impl Summary {
         Reading { records, lines, bad_rows, columns, notes }: Reading<R>,
     ) -> (Self, impl Iterator<Item = (R, usize)>) {
         (Self { bad_rows, columns, notes, ..Self::default() }, records.into_iter().zip(lines))
+    }
+
+    fn warn(&mut self, line: usize, doubt: Option<FieldError>) {
+        let doubt = doubt.filter(|_| self.warnings.len() < MAX_WARNINGS);
+        self.warnings.extend(doubt.map(|doubt| Fault::in_field(line, doubt)));
     }
 
     /// Returns whether the row is to be stored.
@@ -114,27 +133,34 @@ fn next_rows<T>(rows: &mut impl Iterator<Item = T>) -> Option<Vec<T>> {
     Some(rows.take(ROWS_AT_A_TIME).collect::<Vec<_>>()).filter(|rows| !rows.is_empty())
 }
 
-async fn new_records<R: Record + Booked>(
+async fn new_records<R: Record + Booked + Posted + Shown<R::Book>>(
     db: &mut Reader,
+    policy: &Policy,
     reading: Reading<R>,
-    id: fn(&R) -> &String,
+    doubt: impl Fn(&R) -> Option<FieldError>,
 ) -> Result<(Summary, Vec<R>)> {
     let ((mut summary, mut rows), mut new) = (Summary::of(reading), Vec::new());
     while let Some(rows) = next_rows(&mut rows) {
-        let stored = db.records_named::<R>(rows.iter().map(|(record, _)| id(record).clone()).collect()).await?;
-        let stored = HashMap::from_iter(stored.iter().map(|stored| (id(&stored.record), stored)));
+        let stored =
+            db.booked::<R>("id", Vec::from_iter(rows.iter().map(|(record, _)| record.id().to_owned())).into()).await?;
+        let stored = HashMap::from_iter(stored.iter().map(|(_, stored)| (stored.record.id(), stored)));
         for (record, line) in rows {
-            let state = match stored.get(id(&record)) {
+            let state = match stored.get(record.id()).filter(|stored| !stored.record.is_undone()) {
                 None => Ok(RowState::New),
-                Some(Stored { first_record: Some(first), .. }) if difference(&record, first).is_none() => {
+                Some(stored) if difference(&record, stored.first()).is_none() => Ok(RowState::Known),
+                // An export has the values that the screen shows.
+                Some(Stored { record: now, book: Some(book), .. })
+                    if difference(&record, &now.shown(book, policy)).is_none() =>
+                {
                     Ok(RowState::Known)
                 }
                 Some(now) => difference(&record, &now.record).map_or(Ok(RowState::Known), |(field, here, there)| {
-                    let record = quote(id(&record));
+                    let record = quote(record.id());
                     Err(FieldError::new(field, format!("is {here} here, but {record} is on record with {there}")))
                 }),
             };
             if summary.count(line, &record, state)? {
+                summary.warn(line, doubt(&record));
                 new.push(record);
             }
         }
@@ -142,24 +168,26 @@ async fn new_records<R: Record + Booked>(
     Ok((summary, new))
 }
 
-async fn wallet_changes(db: &mut Reader, reading: Reading<WalletRow>) -> Result<(Summary, Vec<WalletChange>)> {
-    let ((mut summary, mut rows), mut changes) = (Summary::of(reading), Vec::new());
-    while let Some(rows) = next_rows(&mut rows) {
-        let mut stored = db.wallets(&Vec::from_iter(rows.iter().map(|(row, _)| row.wallet.address))).await?;
-        for (WalletRow { wallet, states_status }, line) in rows {
-            let before = stored.remove(&wallet.address);
-            let state = match &before {
-                None => Ok(RowState::New),
-                Some(before) if difference(&wallet, before).is_none() => Ok(RowState::Known),
-                // A list of labels must not turn a stranded refund into a settled one.
-                Some(before) if !states_status && revives(before, &wallet) => {
-                    Err(FieldError::new("status", "is required, since this wallet is rotated, retired or expiring"))
-                }
-                Some(_) => Ok(RowState::Changed),
-            };
-            if summary.count(line, &wallet, state)? {
-                changes.push(WalletChange { before, wallet });
+fn wallet_changes(parties: &Parties, reading: Reading<WalletRow>) -> Result<(Summary, Vec<WalletChange>)> {
+    let wallets = Vec::from_iter(reading.records.iter().map(|row| row.wallet.clone()));
+    let mut faults = HashMap::from_iter(successors::faults(parties, &wallets));
+    let ((mut summary, rows), mut changes) = (Summary::of(reading), Vec::new());
+    for (place, (WalletRow { wallet, states_status }, line)) in rows.enumerate() {
+        let before = parties.wallet(wallet.address).cloned();
+        let state = match &before {
+            _ if let Some(fault) = faults.remove(&place) => Err(fault),
+            None => Ok(RowState::New),
+            Some(before) if difference(&wallet, before).is_none() => Ok(RowState::Known),
+            // A list of labels must not turn a stranded refund into a settled one.
+            Some(before) if !states_status && revives(before, &wallet) => {
+                Err(FieldError::new("status", "is required, since this wallet is rotated, retired or expiring"))
             }
+            Some(_) => Ok(RowState::Changed),
+        };
+        if summary.count(line, &wallet, state)? {
+            let lookalike = wallet.successor.and_then(|named| successors::lookalike(named, wallet.address));
+            summary.warn(line, lookalike.map(|cause| FieldError::new("successor", cause)));
+            changes.push(WalletChange { before, wallet });
         }
     }
     Ok((summary, changes))

@@ -3,18 +3,24 @@
 mod cents;
 mod layouts;
 
+use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::Result;
-use settlewatch_core::domain::Asset;
+use serde::Serialize;
+use settlewatch_core::domain::{Account, Asset};
 use settlewatch_core::named_enum;
 use settlewatch_files::report::csv_io_error;
+use utoipa::ToSchema;
 
 use super::entry::{Entry, netted};
 use super::months::MonthEntries;
 use crate::config::accounting::BooksConfig;
 use cents::Rounder;
 use layouts::Posting;
+
+const LINES_THAT_XERO_IMPORTS: usize = 300;
+const LINES_THAT_QUICKBOOKS_IMPORTS: usize = 1_000;
 
 named_enum! {
     /// `exact` has six decimals, and the others two.
@@ -33,10 +39,18 @@ pub struct Journal {
     pub asset: Asset,
 }
 
+#[derive(Serialize, ToSchema)]
+#[schema(as = JournalPreview)]
+pub struct Written {
+    /// Below the header.
+    pub lines: usize,
+    /// Why it may be incomplete, or may not import, in sentences.
+    pub warnings: Vec<String>,
+}
+
 impl Journal {
-    /// Returns how many lines it wrote below the header.
-    pub fn write(self, month: MonthEntries, books: &BooksConfig, out: impl Write) -> Result<usize> {
-        let MonthEntries { month, zone, mut entries, mut brought_forward, .. } = month;
+    pub fn write(self, month: MonthEntries, books: &BooksConfig, out: impl Write) -> Result<Written> {
+        let MonthEntries { month, zone, mut entries, mut brought_forward, doubts } = month;
         entries.retain(|entry| entry.asset == self.asset);
         let day = |entry: &Entry| month.day_of(entry.at, &zone);
         if self.by == JournalBy::Day {
@@ -46,7 +60,7 @@ impl Journal {
         let mut rounder = Rounder::after(brought_forward.remove(&self.asset).unwrap_or_default());
         let mut sheet = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
         sheet.write_record(self.layout.header()).map_err(csv_io_error)?;
-        let (mut journals, mut count) = (0, 0);
+        let (mut journals, mut count, mut accounts) = (0, 0, BTreeSet::new());
         for entry in &entries {
             let lines = match self.layout {
                 JournalLayout::Exact => entry.lines.iter().map(|line| (line.clone(), line.amount)).collect(),
@@ -65,8 +79,35 @@ impl Journal {
                 sheet.write_record(self.layout.row(&posting, books)).map_err(csv_io_error)?;
             }
             count += lines.len();
+            accounts.extend(lines.iter().map(|(line, _)| line.account));
         }
-        Ok(sheet.flush().map(|()| count)?)
+        sheet.flush()?;
+        let doubt =
+            (!doubts.is_empty()).then(|| format!("The journal of {month} may lack entries. {}", doubts.join(" ")));
+        let warnings = [doubt, self.warn_of_length(count), self.warn_of_names(accounts, books)];
+        Ok(Written { lines: count, warnings: warnings.into_iter().flatten().collect() })
+    }
+
+    fn warn_of_length(self, lines: usize) -> Option<String> {
+        let (limit, most) = match self.layout {
+            JournalLayout::Exact => return None,
+            JournalLayout::Xero => ("Xero imports", LINES_THAT_XERO_IMPORTS),
+            JournalLayout::Quickbooks => ("QuickBooks is reported to import", LINES_THAT_QUICKBOOKS_IMPORTS),
+        };
+        let cure = if self.by == JournalBy::Day { "Split" } else { "Sum it by day, or split" };
+        (lines > most).then(|| {
+            format!("{limit} {most} lines at a time, and this has {lines}. {cure} the file between two journals.")
+        })
+    }
+
+    fn warn_of_names(self, used: BTreeSet<Account>, books: &BooksConfig) -> Option<String> {
+        let named = Vec::from_iter(used.into_iter().filter(|&account| !books.has_code(account)).map(Account::name));
+        (self.layout == JournalLayout::Xero && !named.is_empty()).then(|| {
+            format!(
+                "Xero needs account codes, and these accounts have names: {}. Set their codes in [books.accounts].",
+                named.join(", ")
+            )
+        })
     }
 }
 
@@ -81,7 +122,6 @@ fn summed(entries: &[Entry]) -> Entry {
 mod tests {
     use std::io;
 
-    use settlewatch_core::domain::Account;
     use settlewatch_core::testing::{at, tokens};
 
     use super::*;
@@ -99,7 +139,7 @@ mod tests {
             doubts: Vec::new(),
         };
         let journal = Journal { layout: JournalLayout::Exact, by: JournalBy::Entry, asset: Asset::Usdc };
-        let error = journal.write(month, &config("").books, ClosedPipe).unwrap_err();
+        let error = journal.write(month, &config("").books, ClosedPipe).err().unwrap();
         assert_eq!(error.downcast_ref().map(io::Error::kind), Some(io::ErrorKind::BrokenPipe));
     }
 

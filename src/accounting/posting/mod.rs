@@ -10,7 +10,7 @@ mod till;
 use anyhow::Result;
 use foldhash::HashMap;
 use settlewatch_core::domain::{
-    Amount, Asset, Order, OrderBook, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff,
+    Amount, Asset, Match, Order, OrderBook, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff,
 };
 use settlewatch_core::matching::Parties;
 
@@ -28,6 +28,7 @@ pub trait Sink {
     fn entry(&mut self, entry: Entry);
     fn owed(&mut self, owed: Owed);
     fn lost(&mut self, lost: Lost);
+    fn at_risk(&mut self, side: Side, part: &Match);
     /// A final transfer, even one between two addresses of ours, and how much of it is in the running totals.
     fn transfer(&mut self, transfer: &Transfer, summed: Amount);
 }

@@ -9,7 +9,7 @@ use settlewatch_core::domain::{
 use super::parts::Parts;
 use super::till::Till;
 use super::{Lost, Owed, RefundFacts, Sink};
-use crate::accounting::entry::{Entry, Flow, Line, Trade};
+use crate::accounting::entry::{Entry, Flow, Line, Trade, TradeKind};
 
 /// What an order's journal entries are made from.
 pub struct OrderFacts<'a> {
@@ -109,16 +109,10 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         Entry::new(key, at, self.facts.order.asset, memo, lines.collect())
     }
 
-    fn trade(&self, amount: Amount, is_refund: bool, reason: Option<String>) -> Option<Trade> {
+    fn trade(&self, amount: Amount, kind: TradeKind, reason: Option<String>) -> Option<Trade> {
         let OrderFacts { order, book, .. } = self.facts;
         let payer = order.payer.or(book.paying_address());
-        Some(Trade {
-            side: order.side,
-            counterparty: self.by_side(payer, Some(order.payee)),
-            amount,
-            is_refund,
-            reason,
-        })
+        Some(Trade { side: order.side, counterparty: self.by_side(payer, Some(order.payee)), amount, kind, reason })
     }
 
     fn payment(&mut self, part: &Match) {
@@ -128,7 +122,8 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         lines.push(Line::debit(self.till.account_of(part, direction), part.amount));
         let memo = format!("{} {id}, in {}", self.by_side("Payment of order", "Purchase"), part.tx_hash);
         let entry = self.entry(format!("payment {} {id}", part.transfer_id), part.timestamp, memo, lines);
-        let (flow, trade) = (Some(self.by_side(Flow::Payments, Flow::Purchases)), self.trade(part.amount, false, None));
+        let (flow, trade) =
+            (Some(self.by_side(Flow::Payments, Flow::Purchases)), self.trade(part.amount, TradeKind::Payment, None));
         let is_summed = part.is_final && self.facts.book.simple_payment(self.facts.order).is_some();
         if is_summed {
             *self.till.summed.entry(part.transfer_id).or_default() += part.amount;
@@ -143,7 +138,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         lines.push(Line::debit(Account::Clearing, claim.amount));
         let memo = format!("Voucher of order {id}, claimed in {}", claim.tx_hash);
         let entry = self.entry(format!("voucher {id}"), claim.timestamp, memo, lines);
-        self.sink.entry(Entry { trade: self.trade(claim.amount, false, None), ..entry });
+        self.sink.entry(Entry { trade: self.trade(claim.amount, TradeKind::Payment, None), ..entry });
     }
 
     fn approval(&mut self, RefundFacts { refund, .. }: &RefundFacts) {
@@ -151,13 +146,16 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         lines.push(Line::credit(self.owed_account(), refund.amount));
         let memo = format!("Refund {} of order {} approved", refund.id, self.facts.order.id);
         let entry = self.entry(format!("approval {}", refund.id), refund.dated_at(), memo, lines);
-        self.sink.entry(Entry { trade: self.trade(refund.amount, true, refund.reason.clone()), ..entry });
+        self.sink.entry(Entry { trade: self.trade(refund.amount, TradeKind::Approval, None), ..entry });
     }
 
     fn unrecorded(&mut self, part: &Match) {
         let id = &self.facts.order.id;
         let (debits, trade) = match is_received(part) {
-            true => (self.parts.refund(part.amount), self.trade(part.amount, true, Some("no refund on record".into()))),
+            true => (
+                self.parts.refund(part.amount),
+                self.trade(part.amount, TradeKind::Refund, Some("no refund on record".into())),
+            ),
             false => (vec![Line::debit(Account::Stranded, part.amount)], None),
         };
         self.refund_transfer(part, ("unrecorded", id), format!("Unrecorded refund of order {id}"), debits, trade);
@@ -183,7 +181,10 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
         lines.push(Line::credit(money, part.amount));
         let memo = format!("{what}: {}, in {}", part.outcome.map_or("sent", Outcome::name), part.tx_hash);
         let entry = self.entry(format!("{kind} {} {id}", part.transfer_id), part.timestamp, memo, lines);
-        let flow = Some(self.by_side(Flow::Refunds, Flow::PurchaseRefunds));
+        let flow = Some(match is_received(part) {
+            true => self.by_side(Flow::Refunds, Flow::PurchaseRefunds),
+            false => self.by_side(Flow::RefundsLost, Flow::PurchaseRefundsLost),
+        });
         self.sink.entry(Entry { asset: part.asset, flow, trade, ..entry });
     }
 
@@ -210,6 +211,12 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
                 reductions.push((at, part));
                 vec![Line::debit(owed_account, part), Line::debit(excess_account, amount - part)]
             };
+            let refunded = |amount| self.trade(amount, TradeKind::Refund, refund.reason.clone());
+            let trade = match step {
+                Reduction::Transfer(part) if is_received(part) => refunded(part.amount),
+                Reduction::Elsewhere(paid) => refunded(paid.amount),
+                _ => None,
+            };
             let (key, memo, amount, account) = match step {
                 Reduction::Transfer(part) => {
                     let debits = if is_received(part) {
@@ -217,7 +224,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
                     } else {
                         vec![Line::debit(Account::Stranded, part.amount)]
                     };
-                    self.refund_transfer(part, ("refund", id), format!("Refund {id}"), debits, None);
+                    self.refund_transfer(part, ("refund", id), format!("Refund {id}"), debits, trade);
                     continue;
                 }
                 Reduction::Elsewhere(Settlement { channel, amount, reference, .. }) => {
@@ -237,7 +244,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
             };
             let lines = reduce(amount).into_iter().chain([Line::credit(account, amount)]).collect();
             let entry = self.entry(key, at, memo, lines);
-            self.sink.entry(entry);
+            self.sink.entry(Entry { trade, ..entry });
         }
         let (side, outstanding) = (self.facts.order.side, book.outstanding(refund.amount));
         self.sink.owed(Owed { side, asset: book.asset, approved_at: refund.dated_at(), outstanding, reductions });
@@ -247,18 +254,27 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
     /// Lost money is an asset, since it may come back, until `cover` of it is written off.
     fn losses(&mut self, refund_id: Option<&String>, transfers: &[&Match], mut cover: Amount) {
         let Order { id: order_id, side, .. } = self.facts.order;
+        for part in transfers.iter().filter(|part| part.is_at_risk()) {
+            self.sink.at_risk(*side, part);
+        }
         for part in transfers.iter().filter(|part| part.is_lost()) {
             let made =
                 self.write_offs(refund_id, WrittenOff::Loss).find(|made| made.transfer_ids.contains(&part.transfer_id));
             let written_off = made.map(|made| (made, part.amount.min(cover))).filter(|(_, amount)| !amount.is_zero());
             if let Some((made, amount)) = written_off {
                 cover -= amount;
-                // On a purchase the money was never counted as ours to spend, and the seller still owes it.
-                if *side == Side::Sale {
+                let (debit, flow) = match side {
+                    Side::Sale => (Some(Account::Losses), None),
+                    // It leaves our cash, though the chain still shows it. The seller owes the refund all the same.
+                    Side::Purchase => {
+                        (self.till.has_reached_us(part).then_some(Account::cash(part.asset)), Some(Flow::WrittenOff))
+                    }
+                };
+                if let Some(debit) = debit {
                     let memo = format!("Lost refund of order {order_id} written off, approved by {}", made.approver);
-                    let lines = vec![Line::debit(Account::Losses, amount), Line::credit(Account::Stranded, amount)];
+                    let lines = vec![Line::debit(debit, amount), Line::credit(Account::Stranded, amount)];
                     let entry = self.entry(format!("{} {}", made.id, part.transfer_id), made.at, memo, lines);
-                    self.sink.entry(Entry { asset: part.asset, ..entry });
+                    self.sink.entry(Entry { asset: part.asset, flow, ..entry });
                 }
             }
             let written_off = written_off.map(|(made, amount)| (made.at, amount));

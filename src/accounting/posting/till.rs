@@ -35,6 +35,10 @@ impl<'p> Till<'p> {
         }
     }
 
+    pub fn has_reached_us(&self, part: &Match) -> bool {
+        self.crossing(part.legs.first().map_or(part.from, |first| first.from), part.to) == Some(Direction::In)
+    }
+
     /// The account that a match's money moved in. What others sent or received for us is not our cash.
     pub fn account_of(&mut self, part: &Match, expected: Direction) -> Account {
         if self.crossing(part.legs.first().map_or(part.from, |first| first.from), part.to) == Some(expected) {

@@ -4,6 +4,7 @@ mod rates;
 mod text;
 mod totals;
 
+use alloy_primitives::{hex, keccak256};
 use serde::{Deserialize, Serialize};
 use settlewatch_core::domain::{Account, Address, Asset, Month, Net, Side, Timestamp};
 use utoipa::ToSchema;
@@ -26,6 +27,9 @@ pub struct MonthReport {
     /// The first month with entries, if it is before this one and no month is closed. Closing this one leaves it open
     /// for good.
     pub earlier_open: Option<Month>,
+    /// Why it cannot be closed yet, whatever is allowed.
+    #[serde(default)]
+    pub cannot_close: Option<String>,
     pub tie: Tie,
     /// USDC, then any other token that had a balance or an entry.
     pub assets: Vec<AssetReport>,
@@ -43,6 +47,13 @@ pub struct Closed {
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct AssetReport {
     pub asset: Asset,
+    /// The month before's `closing_balance`, if that month is closed. With `adjustments.flows` and `opening_difference` it
+    /// comes to `opening_balance`.
+    #[serde(default)]
+    pub previous_closing_balance: Option<Net>,
+    /// What nothing explains, as when the month before was closed untied.
+    #[serde(default)]
+    pub opening_difference: Option<Net>,
     /// Of all our addresses. The four balances are null where no node gave them.
     pub opening_balance: Option<Net>,
     /// Payments, refunds and the two unexplained ones always; the others if there were any.
@@ -51,7 +62,10 @@ pub struct AssetReport {
     pub closing_balance: Option<Net>,
     /// By `balanceOf`.
     pub chain_balance: Option<Net>,
-    /// `chain_balance` less `closing_balance`.
+    /// Refunds that were stranded at our own wallets and are written off. They are no longer cash.
+    #[serde(default)]
+    pub written_off_on_chain: Net,
+    /// `chain_balance` less `closing_balance` and `written_off_on_chain`.
     pub difference: Option<Net>,
     /// Refunds that a guarantor sent for us. They are in no flow.
     pub paid_by_guarantors: Net,
@@ -94,6 +108,9 @@ pub struct Losses {
     pub written_off: Net,
     /// Sent by the month's end, and not written off by then.
     pub open: Net,
+    /// Sent by the month's end and counted as refunded, though it may not have reached the payer.
+    #[serde(default)]
+    pub at_risk: Net,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -101,7 +118,12 @@ pub struct RefundRate {
     pub side: Side,
     pub payments: u64,
     pub paid: Net,
-    /// Those approved, and those sent with no record.
+    /// The refunds that were approved, whether or not they have been sent.
+    #[serde(default)]
+    pub approvals: u64,
+    #[serde(default)]
+    pub approved: Net,
+    /// The transfers that refunds received, declared or not, and the settlements by credit, processor or card.
     pub refunds: u64,
     pub refunded: Net,
     /// `refunded` as a percentage of `paid`, such as `"2.50"`. Null if nothing was paid.
@@ -159,4 +181,26 @@ pub struct Adjustment {
     pub description: String,
     /// The sum of its debits.
     pub amount: Net,
+    /// What it adds to our cash.
+    #[serde(default)]
+    pub cash: Net,
+    #[serde(default)]
+    pub lines: Vec<AdjustedAccount>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct AdjustedAccount {
+    pub account: Account,
+    pub name: String,
+    /// A debit is positive.
+    pub amount: Net,
+}
+
+impl MonthReport {
+    /// It changes with every figure that a close would freeze, and not with the time.
+    pub fn version(&self) -> String {
+        let figures = (self.month, &self.closed, self.earlier_open, self.tie.status, &self.assets);
+        let json = serde_json::to_vec(&figures).expect("a report has string keys");
+        format!("\"{}\"", hex::encode(&keccak256(json)[..10]))
+    }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use settlewatch_core::domain::{Amount, Net, Side};
 
 use super::{ReasonTotal, RefundRate};
-use crate::accounting::entry::Trade;
+use crate::accounting::entry::{Trade, TradeKind};
 
 const MAX_REASONS: usize = 10;
 
@@ -27,6 +27,7 @@ impl Sum {
 #[derive(Default)]
 struct Group {
     paid: Sum,
+    approved: Sum,
     refunded: Sum,
     reasons: BTreeMap<Option<String>, Sum>,
 }
@@ -42,11 +43,13 @@ impl<K> Default for Rates<K> {
 impl<K: Copy + Ord> Rates<K> {
     pub fn add(&mut self, key: K, trade: &Trade) {
         let group = self.0.entry((trade.side, key)).or_default();
-        if trade.is_refund {
-            group.refunded.add(trade.amount);
-            group.reasons.entry(trade.reason.clone()).or_default().add(trade.amount);
-        } else {
-            group.paid.add(trade.amount);
+        match trade.kind {
+            TradeKind::Payment => group.paid.add(trade.amount),
+            TradeKind::Approval => group.approved.add(trade.amount),
+            TradeKind::Refund => {
+                group.refunded.add(trade.amount);
+                group.reasons.entry(trade.reason.clone()).or_default().add(trade.amount);
+            }
         }
     }
 
@@ -55,15 +58,23 @@ impl<K: Copy + Ord> Rates<K> {
     }
 
     pub fn most_refunded(&self, most: usize) -> Vec<K> {
-        let mut refunded = Vec::from_iter(self.0.iter().filter(|(_, group)| group.refunded.0 > 0));
-        refunded.sort_by_key(|(_, group)| Reverse(group.refunded.1));
+        let mut refunded = Vec::from_iter(self.0.iter().filter(|(_, group)| group.refunded.0 + group.approved.0 > 0));
+        refunded.sort_by_key(|(_, group)| Reverse((group.refunded.1, group.approved.1)));
         refunded.into_iter().take(most).map(|(&(_, key), _)| key).collect()
     }
 
     /// Sales first, then by key.
     pub fn into_rates(self) -> impl Iterator<Item = (K, RefundRate)> {
         self.0.into_iter().map(
-            |((side, key), Group { paid: Sum(payments, paid), refunded: Sum(refunds, refunded), reasons })| {
+            |(
+                (side, key),
+                Group {
+                    paid: Sum(payments, paid),
+                    approved: Sum(approvals, approved),
+                    refunded: Sum(refunds, refunded),
+                    reasons,
+                },
+            )| {
                 let mut reasons: Vec<_> = reasons
                     .into_iter()
                     .map(|(reason, Sum(count, amount))| ReasonTotal { reason, count, amount })
@@ -73,7 +84,7 @@ impl<K: Copy + Ord> Rates<K> {
                 let hundredths = (refunded.units().saturating_mul(10_000).saturating_add(paid.units() / 2))
                     .checked_div(paid.units());
                 let percent = hundredths.map(|hundredths| format!("{}.{:02}", hundredths / 100, hundredths % 100));
-                (key, RefundRate { side, payments, paid, refunds, refunded, percent, reasons })
+                (key, RefundRate { side, payments, paid, approvals, approved, refunds, refunded, percent, reasons })
             },
         )
     }

@@ -38,6 +38,10 @@ fn flows(f: &mut Formatter, totals: &[FlowTotal]) -> fmt::Result {
         let label = match flow {
             Flow::Payments => "Payments",
             Flow::Refunds => "Refunds",
+            Flow::RefundsLost => "Refunds stranded or misdirected",
+            Flow::PurchaseRefundsLost => "Refunds stranded at our wallets",
+            Flow::WrittenOff => "Stranded at our wallets, written off",
+            Flow::Addresses => "Addresses that joined or left",
             Flow::Returned => "Stranded refunds returned",
             Flow::Purchases => "Purchases",
             Flow::PurchaseRefunds => "Refunds of purchases",
@@ -69,8 +73,12 @@ fn rate(f: &mut Formatter, group: &str, rate: &RefundRate) -> fmt::Result {
     let (paid, refunded) = (rate.paid.grouped(), rate.refunded.grouped());
     writeln!(
         f,
-        "  {group}, {}s: {percent}; paid {paid} ({}), refunded {refunded} ({})",
-        rate.side, rate.payments, rate.refunds
+        "  {group}, {}s: {percent}; paid {paid} ({}), refunded {refunded} ({}), approved {} ({})",
+        rate.side,
+        rate.payments,
+        rate.refunds,
+        rate.approved.grouped(),
+        rate.approvals
     )?;
     rate.reasons.iter().try_for_each(|total| {
         let reason = total.reason.as_deref().map_or("no reason given".to_owned(), quote);
@@ -97,9 +105,19 @@ impl Display for MonthReport {
 impl Display for AssetReport {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         writeln!(f, "\n{}", self.asset)?;
+        if let Some(previous) = self.previous_closing_balance {
+            row(f, "Closing balance of the month before", &[previous])?;
+            flows(f, &self.adjustments.flows)?;
+            self.opening_difference
+                .filter(|rest| !rest.is_zero())
+                .map_or(Ok(()), |rest| row(f, "Not explained", &[rest]))?;
+        }
         balance(f, "Opening balance", self.opening_balance)?;
         flows(f, &self.flows)?;
         balance(f, "Closing balance", self.closing_balance)?;
+        if !self.written_off_on_chain.is_zero() {
+            row(f, "Written off, and still on the chain", &[self.written_off_on_chain])?;
+        }
         balance(f, "On the chain", self.chain_balance)?;
         balance(f, "Difference", self.difference)?;
         if !self.paid_by_guarantors.is_zero() {
@@ -112,7 +130,8 @@ impl Display for AssetReport {
         section(f, "Losses", &self.losses, |f, losses| {
             row(f, &format!("Stranded or misdirected, on {}s", losses.side), &[losses.lost])?;
             row(f, "Written off", &[losses.written_off])?;
-            row(f, "Open at the end", &[losses.open])
+            row(f, "Open at the end", &[losses.open])?;
+            row(f, "At risk at the end", &[losses.at_risk])
         })?;
         section(f, "Refund rate by week", &self.by_week, |f, week| rate(f, &week.week, &week.rate))?;
         section(f, "Refund rate by counterparty", &self.by_counterparty, |f, party| {
@@ -124,14 +143,16 @@ impl Display for AssetReport {
             &format!("Adjustments to closed months ({})", adjustments.count),
             &adjustments.entries,
             |f, entry| {
-                paragraph(
-                    f,
-                    "  ",
-                    &format!("{}: {}: {}", entry.corrects.minute(), entry.amount.grouped(), entry.description),
-                )
+                paragraph(f, "  ", &format!("{}: {}", entry.corrects.minute(), entry.description))?;
+                entry.lines.iter().try_for_each(|line| {
+                    let side = if line.amount > Net::ZERO { "Debit" } else { "Credit" };
+                    row(f, &format!("  {side} {}", line.name), &[line.amount])
+                })
             },
         )?;
-        flows(f, &adjustments.flows)?;
+        if self.previous_closing_balance.is_none() {
+            flows(f, &adjustments.flows)?;
+        }
         section(f, &format!("{:<46}{:>21}{:>25}", "Accounts", "Debit", "Credit"), &self.accounts, account)
     }
 }

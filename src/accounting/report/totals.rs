@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
 use jiff::civil::Date;
-use settlewatch_core::domain::{Account, Address, Amount, Asset, Month, Net, Side, Timestamp};
+use settlewatch_core::domain::{Account, Address, Amount, Asset, Match, Month, Net, Side, Timestamp};
 
 use super::rates::{Rates, Sum};
 use super::{
-    AccountTotal, Adjustment, Adjustments, AssetReport, CounterpartyRate, FlowTotal, Losses, MonthReport, OwedByAge,
-    WeekRate,
+    AccountTotal, AdjustedAccount, Adjustment, Adjustments, AssetReport, CounterpartyRate, FlowTotal, Losses,
+    MonthReport, OwedByAge, WeekRate,
 };
 use crate::accounting::entry::{Entry, Flow, Line};
 use crate::accounting::posting::{Lost, Owed};
@@ -24,7 +24,7 @@ const AGES: [(u64, &str); 5] = [(2, "0-2"), (7, "3-7"), (30, "8-30"), (90, "31-9
 const USUAL_FLOWS: [Flow; 4] = [Flow::Payments, Flow::Refunds, Flow::UnexplainedIn, Flow::UnexplainedOut];
 
 pub struct MonthTotals {
-    month: Month,
+    pub month: Month,
     pub period: Range<Timestamp>,
     as_of: Option<Timestamp>,
     books: BooksConfig,
@@ -36,6 +36,8 @@ struct AssetTotals {
     flows: BTreeMap<Flow, Sum>,
     accounts: Accounts,
     paid_by_guarantors: Net,
+    /// What earlier months wrote off of the cash that the chain shows.
+    written_off_before: Net,
     owed: BTreeMap<(Side, (u64, &'static str)), Sum>,
     losses: BTreeMap<Side, Losses>,
     weeks: Rates<Date>,
@@ -88,7 +90,13 @@ impl MonthTotals {
             totals.adjusted_accounts.add(entry);
             totals.adjustments += 1;
             let amount = amounts().filter(|amount| *amount > Net::ZERO).sum();
-            totals.oldest_adjustments.push(Adjustment { corrects, description: entry.memo.clone(), amount });
+            let line = |&Line { account, amount, .. }| AdjustedAccount {
+                account,
+                name: self.books.name(account).to_owned(),
+                amount,
+            };
+            let (description, cash, lines) = (entry.memo.clone(), entry.cash(), entry.lines.iter().map(line).collect());
+            totals.oldest_adjustments.push(Adjustment { corrects, description, amount, cash, lines });
             if totals.oldest_adjustments.len() > MAX_LISTED {
                 totals.oldest_adjustments.pop();
             }
@@ -156,16 +164,50 @@ impl MonthTotals {
         let lost = if period.contains(&at) { amount } else { none };
         let (now, open) = (written_off_in(period.clone()), amount - written_off_in(Timestamp::MIN..period.end));
         if at < period.end && [lost, now, open] != [none; 3] {
-            let empty = Losses { side, lost: Net::ZERO, written_off: Net::ZERO, open: Net::ZERO };
-            let losses = self.assets.entry(asset).or_default().losses.entry(side).or_insert(empty);
+            let losses = self.losses(asset, side);
             losses.lost += lost.into();
             losses.written_off += now.into();
             losses.open += open.into();
         }
     }
 
-    pub fn net_cash(&self) -> BTreeMap<Asset, Net> {
-        self.assets.iter().map(|(&asset, totals)| (asset, totals.net_cash())).collect()
+    pub fn add_at_risk(&mut self, side: Side, part: &Match) {
+        if part.timestamp < self.period.end {
+            self.losses(part.asset, side).at_risk += part.amount.into();
+        }
+    }
+
+    fn losses(&mut self, asset: Asset, side: Side) -> &mut Losses {
+        let [lost, written_off, open, at_risk] = [Net::ZERO; 4];
+        self.assets.entry(asset).or_default().losses.entry(side).or_insert(Losses {
+            side,
+            lost,
+            written_off,
+            open,
+            at_risk,
+        })
+    }
+
+    /// Takes an entry that is dated before the month.
+    pub fn add_earlier(&mut self, entry: &Entry) {
+        if entry.flow == Some(Flow::WrittenOff) {
+            self.assets.entry(entry.asset).or_default().written_off_before += -entry.cash();
+        }
+    }
+
+    /// What the month's transfers have added to cash.
+    pub fn moved_on_chain(&self) -> BTreeMap<Asset, Net> {
+        self.assets.iter().map(|(&asset, totals)| (asset, totals.net_cash() + totals.written_off())).collect()
+    }
+
+    /// What the adjustments so far leave between the last closing balance and this month's opening one.
+    pub fn unbridged(&self, asset: Asset, previous_closing: Net, chain: ChainBalances) -> Net {
+        let none = AssetTotals::default();
+        let totals = self.assets.get(&asset).unwrap_or(&none);
+        chain.opening
+            - totals.written_off_before
+            - previous_closing
+            - totals.adjusted_flows.values().map(|sum| sum.1).sum()
     }
 
     pub fn into_report(
@@ -189,6 +231,7 @@ impl MonthTotals {
             as_of: self.as_of,
             closed: None,
             earlier_open,
+            cannot_close: None,
             tie,
             assets: self.assets.into_iter().map(report).collect(),
         }
@@ -200,16 +243,22 @@ impl AssetTotals {
         self.flows.values().map(|sum| sum.1).sum()
     }
 
+    fn written_off(&self) -> Net {
+        self.flows.get(&Flow::WrittenOff).map_or(Net::ZERO, |sum| -sum.1)
+    }
+
     fn into_report(mut self, asset: Asset, chain: Option<ChainBalances>, books: &BooksConfig) -> AssetReport {
-        let closing_balance = chain.map(|chain| chain.opening + self.net_cash());
+        let opening_balance = chain.map(|chain| chain.opening - self.written_off_before);
+        let closing_balance = opening_balance.map(|opening| opening + self.net_cash());
+        let written_off_on_chain = self.written_off_before + self.written_off();
         USUAL_FLOWS.into_iter().for_each(|flow| _ = self.flows.entry(flow).or_default());
         let totals = |flows: BTreeMap<Flow, Sum>| {
             flows.into_iter().map(|(flow, Sum(count, amount))| FlowTotal { flow, count, amount }).collect()
         };
-        let refunded = self.counterparties.into_rates().filter(|(_, rate)| rate.refunds > 0);
+        let refunded = self.counterparties.into_rates().filter(|(_, rate)| rate.refunds + rate.approvals > 0);
         let mut by_counterparty: Vec<_> =
             refunded.map(|(counterparty, rate)| CounterpartyRate { counterparty, rate }).collect();
-        by_counterparty.sort_by_key(|row| Reverse(row.rate.refunded));
+        by_counterparty.sort_by_key(|row| Reverse((row.rate.refunded, row.rate.approved)));
         by_counterparty.truncate(MAX_LISTED);
         let owed = |((side, (_, days)), Sum(count, amount)): ((Side, (u64, &str)), Sum)| OwedByAge {
             side,
@@ -219,11 +268,16 @@ impl AssetTotals {
         };
         AssetReport {
             asset,
-            opening_balance: chain.map(|chain| chain.opening),
+            previous_closing_balance: None,
+            opening_difference: None,
+            opening_balance,
+            written_off_on_chain,
             flows: totals(self.flows),
             closing_balance,
             chain_balance: chain.map(|chain| chain.closing),
-            difference: chain.zip(closing_balance).map(|(chain, in_books)| chain.closing - in_books),
+            difference: chain
+                .zip(closing_balance)
+                .map(|(chain, in_books)| chain.closing - in_books - written_off_on_chain),
             paid_by_guarantors: self.paid_by_guarantors,
             refunds_owed: self.owed.into_iter().map(owed).collect(),
             losses: self.losses.into_values().collect(),

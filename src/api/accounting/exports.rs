@@ -19,8 +19,7 @@ pub async fn export(State(context): Shared, Id(kind): Id, params: Params) -> Ans
     let table: Table = named(&kind)?;
     let mut selection = Selection::all_of(table);
     let filters = selection.filter_names();
-    params.allow(&[&filters[..], &["format"]].concat())?;
-    super::refuse_paging(&params)?;
+    params.allow_only(&[&filters[..], &["format"]].concat())?;
     for name in filters {
         if let Some(value) = params.text(name)? {
             let narrowed = selection.narrow(name, &value, &context.config.books.time_zone);
@@ -28,9 +27,9 @@ pub async fn export(State(context): Shared, Id(kind): Id, params: Params) -> Ans
         }
     }
     let format = params.read("format", str::parse)?.unwrap_or(ExportFormat::Csv);
-    let (job, mut db) = (start_job().await?, context.store.reader().await?);
+    let (job, mut db, policy) = (start_job().await?, context.store.reader().await?, context.config.policy);
     Ok(download((format!("{table}.{format}"), format.media_type()), &context.stopping, async move |out| {
         let _job = job;
-        export::write(&mut db, selection, format, out).await.map(drop)
+        export::write(&mut db, &policy, selection, format, out).await.map(drop)
     }))
 }

@@ -11,12 +11,11 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::lists::Params;
 use super::{Answer, Problem, Routes};
 use crate::accounting::export::ExportFormat;
-use crate::accounting::import::ImportKind;
 use crate::accounting::journal::{JournalBy, JournalLayout};
 use crate::store::accounting::Table;
+use crate::store::import_log::ImportKind;
 
 /// Each of these jobs holds a thread, and one of the store's few connections.
 const MAX_JOBS: usize = 4;
@@ -24,7 +23,15 @@ static JOBS: Semaphore = Semaphore::const_new(MAX_JOBS);
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
-    paths(imports::import, exports::export, months::get_month, months::close_month, months::get_journal),
+    paths(
+        imports::import,
+        imports::list,
+        imports::undo,
+        exports::export,
+        months::get_month,
+        months::close_month,
+        months::get_journal
+    ),
     components(schemas(ImportKind, ExportFormat, Table, JournalLayout, JournalBy))
 )]
 pub struct Api;
@@ -32,6 +39,8 @@ pub struct Api;
 pub fn routes() -> Routes {
     Routes::new()
         .route("/v1/imports/{kind}", post(imports::import))
+        .route("/v1/imports", get(imports::list))
+        .route("/v1/imports/{id}/undo", post(imports::undo))
         .route("/v1/exports/{kind}", get(exports::export))
         .route("/v1/months/{month}", get(months::get_month))
         .route("/v1/months/{month}/close", post(months::close_month))
@@ -50,9 +59,4 @@ async fn start_job() -> Answer<SemaphorePermit<'static>> {
 /// The part of a path that names a kind or a month.
 fn named<T: FromStr<Err = String>>(text: &str) -> Answer<T> {
     text.parse().map_err(|cause: String| Problem::new(StatusCode::NOT_FOUND, cause))
-}
-
-fn refuse_paging(params: &Params) -> Answer<()> {
-    let refuse = |name| params.read::<()>(name, |_| Err("is not taken by this request, which has no pages".into()));
-    refuse("limit").and(refuse("cursor")).map(drop)
 }

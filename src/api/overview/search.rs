@@ -42,7 +42,7 @@ fn sought(params: &Params, kind: Searchable) -> Answer<Sought> {
 }
 
 /// Records of one type, the newest on record first: all, those with a status, or those that a text finds
-#[utoipa::path(get, path = "/v1/search", operation_id = "list_search_results", params(("type" = Searchable, Query), ("q" = Option<String>, Query, description = "An id or its start, an address, a transaction hash or an amount. For wallets, up to 100 addresses with commas between them"), ("status" = Option<String>, Query, description = "Not with `q`")), responses((status = 200, body = List<Found>)))]
+#[utoipa::path(get, path = "/v1/search", operation_id = "list_search_results", params(("type" = Searchable, Query), ("q" = Option<String>, Query, description = "An id or its start, an address, a transaction hash, an amount, or part of a label or of metadata. For wallets, up to 100 addresses with commas between them"), ("status" = Option<String>, Query, description = "Not with `q`")), responses((status = 200, body = List<Found>)))]
 pub async fn search(State(context): Shared, params: Params) -> Answer<Json<List<Found>>> {
     params.allow(&["type", "q", "status"])?;
     let kind = params.require("type", str::parse)?;

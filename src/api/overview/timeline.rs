@@ -1,20 +1,25 @@
 //! An order's story: its records and transfers as the books now stand, and what people and alerts did on the way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
 use serde_json::{Value, json};
-use settlewatch_core::domain::{AlertView, Match, OrderView, RefundView, Timestamp, WriteOff};
+use settlewatch_core::domain::{AlertView, Match, OrderView, Refund, RefundBook, RefundView, Timestamp, WriteOff};
+use settlewatch_core::matching::reach::{Span, Topic};
 use utoipa::ToSchema;
 
 use crate::api::lists::Params;
+use crate::api::versions::{order_tag, tag};
 use crate::api::{Answer, Problem, Shared};
-use crate::store::{Event, Filter, Listing, Reader};
+use crate::queries::{facts_under, members};
+use crate::store::events::EventFilter;
+use crate::store::{Changes, Event, Filter, Listing, Reader};
 
-/// Of refunds, of alerts, of transfers, and of the events of each.
+/// Of refunds, of alerts and of transfers.
 const MAX_OF_EACH: usize = 100;
+const MAX_EVENTS_OF_EACH: usize = 1_000;
 
 #[derive(Serialize, ToSchema)]
 pub struct Timeline {
@@ -26,31 +31,43 @@ pub struct Timeline {
     write_offs: Vec<WriteOff>,
     /// Oldest first.
     entries: Vec<TimelineEntry>,
-    /// False if it has over 100 of any of these, or one of them over 100 events, so that some are left out.
+    /// False if it has over 100 of any of these, or one of them over 1,000 events, so that some are left out.
     complete: bool,
+    /// The order's `ETag`.
+    etag: String,
+    /// Each refund's, by its id.
+    refund_etags: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct TimelineEntry {
     timestamp: Timestamp,
-    /// `order.created`, `payment.matched`, `refund.requested`, `refund.approved`, `refund.matched`, or an event's type.
-    /// The list may grow.
+    /// `order.created`, `payment.matched`, `refund.requested`, `refund.approved`, `refund.matched`, `refund.settled`, or an
+    /// event's type. The list may grow.
     #[serde(rename = "type")]
     kind: String,
     refund_id: Option<String>,
-    /// The match, or the event's data.
+    /// This and the next four are the event's. A record's own entry has the actor of the event that recorded it.
+    actor: Option<String>,
+    who: Option<String>,
+    why: Option<String>,
+    cause: Option<String>,
+    changes: Option<Changes>,
+    /// The match, the settlement, or the event's data.
     #[schema(value_type = Object)]
     data: Value,
 }
 
 impl Timeline {
-    fn add(&mut self, timestamp: Timestamp, kind: &str, refund_id: Option<&String>, data: Value) {
-        self.entries.push(TimelineEntry { timestamp, kind: kind.to_owned(), refund_id: refund_id.cloned(), data });
+    fn add(&mut self, timestamp: Timestamp, kind: &str, refund_id: Option<&String>, data: Value) -> &mut TimelineEntry {
+        let (kind, refund_id, (actor, who, why, cause, changes)) =
+            (kind.to_owned(), refund_id.cloned(), Default::default());
+        self.entries.push_mut(TimelineEntry { timestamp, kind, refund_id, actor, who, why, cause, changes, data })
     }
 
     fn add_matches(&mut self, kind: &str, refund_id: Option<&String>, matches: &[Match]) {
         self.complete &= matches.len() <= MAX_OF_EACH;
-        matches.iter().take(MAX_OF_EACH).for_each(|part| self.add(part.timestamp, kind, refund_id, json!(part)));
+        matches.iter().take(MAX_OF_EACH).for_each(|part| _ = self.add(part.timestamp, kind, refund_id, json!(part)));
     }
 
     fn add_books(&mut self) {
@@ -61,9 +78,12 @@ impl Timeline {
         for RefundView { refund, book } in self.refunds.clone() {
             for (at, kind) in [(refund.case.requested_at, "refund.requested"), (refund.approved_at, "refund.approved")]
             {
-                at.inspect(|&at| self.add(at, kind, Some(&refund.id), json!({})));
+                at.inspect(|&at| _ = self.add(at, kind, Some(&refund.id), json!({})));
             }
             self.add_matches("refund.matched", Some(&refund.id), &book.matches);
+            for paid in &refund.settlements {
+                self.add(paid.settled_at, "refund.settled", Some(&refund.id), json!(paid)).actor.clone_from(&paid.key);
+            }
         }
     }
 
@@ -76,30 +96,59 @@ impl Timeline {
 
     async fn add_events(&mut self, reader: &mut Reader) -> anyhow::Result<()> {
         let transfers = self.entries.iter().filter_map(|entry| entry.data["transfer_id"].as_str().map(str::to_owned));
+        // A transfer that was forbidden, or whose match was undone, is in no book.
+        let family =
+            facts_under(reader, [members(Topic::Family(&self.order.order.id))], Span::TIMELESS, MAX_EVENTS_OF_EACH)
+                .await?;
         let subjects: BTreeSet<String> = (transfers.take(MAX_OF_EACH))
+            .chain(family.rulings.iter().map(|(_, ruling)| ruling.decision.transfer_id.to_string()))
             .chain(self.refunds.iter().map(|view| view.refund.id.clone()))
             .chain(self.alerts.iter().map(|view| view.alert.id.clone()))
             .chain([self.order.order.id.clone()])
             .collect();
         for subject in subjects {
-            let filter = [Filter::on(&["subject"], Some(subject))];
-            let page = reader.page::<Event>(Listing::Events, &filter, 0, MAX_OF_EACH).await?;
+            let page = reader.events(&EventFilter::about(subject), None, MAX_EVENTS_OF_EACH).await?;
             self.complete &= page.next.is_none();
             for event in page.rows.into_iter().filter(|event| !repeats_the_books(&event.kind)) {
-                let data: Value = serde_json::from_str(event.data.get())?;
-                if self.is_about_order(&event.kind, &data) {
-                    let refund_id = if event.kind.starts_with("refund.") { &data["id"] } else { &data["refund_id"] };
-                    let refund_id = refund_id.as_str().map(str::to_owned);
-                    self.add(event.timestamp, &event.kind, refund_id.as_ref(), data);
-                }
+                self.add_event(event)?;
             }
+        }
+        Ok(())
+    }
+
+    fn add_event(
+        &mut self,
+        Event { kind, timestamp, actor, who, why, cause, changes, data, .. }: Event,
+    ) -> anyhow::Result<()> {
+        let data: Value = serde_json::from_str(data.get())?;
+        if !self.is_about_order(&kind, &data) {
+            return Ok(());
+        }
+        let is_record = kind.starts_with("refund.") && kind != "refund.reserved";
+        let refund_id = data[if is_record { "id" } else { "refund_id" }].as_str().map(str::to_owned);
+        let own_entry = match &*kind {
+            "order.recorded" => "order.created",
+            "refund.recorded" if data["approved_at"].is_null() => "refund.requested",
+            "refund.recorded" => "refund.approved",
+            _ => {
+                let entry = self.add(timestamp, &kind, refund_id.as_ref(), data);
+                (entry.actor, entry.who, entry.why, entry.cause, entry.changes) = (actor, who, why, cause, changes);
+                return Ok(());
+            }
+        };
+        if let Some(entry) =
+            self.entries.iter_mut().find(|entry| entry.kind == own_entry && entry.refund_id == refund_id)
+        {
+            (entry.actor, entry.who, entry.data) =
+                (actor, who, json!({"amount": data["amount"], "asset": data["asset"]}));
         }
         Ok(())
     }
 }
 
+/// The two `status_changed` types are copies of the two `changed` ones, for webhooks.
 fn repeats_the_books(kind: &str) -> bool {
-    ["order.recorded", "order.changed", "refund.recorded", "refund.changed", "alert.updated"].contains(&kind)
+    kind.ends_with(".changed") || kind.ends_with(".status_changed") || kind == "alert.updated"
 }
 
 /// An order with its refunds and alerts, and all that happened to them in order of time
@@ -109,10 +158,13 @@ pub async fn timeline(State(context): Shared, params: Params) -> Answer<Json<Tim
     let id = params.require("order_id", |id| Ok(id.to_owned()))?;
     let (mut reader, of_order) = (context.store.reader().await?, [Filter::on(&["order_id"], Some(&id))]);
     let (order, book) = reader.one(Listing::Orders, &id).await?.ok_or_else(|| Problem::not_found("order", &id))?;
-    let refunds = reader.page(Listing::Refunds, &of_order, 0, MAX_OF_EACH).await?;
+    let etag = order_tag(&mut reader, (&order, &book)).await?;
+    let refunds = reader.page::<(Refund, RefundBook)>(Listing::Refunds, &of_order, 0, MAX_OF_EACH).await?;
     let alerts = reader.page(Listing::Alerts, &of_order, 0, MAX_OF_EACH).await?;
     let write_offs = reader.page(Listing::WriteOffs, &of_order, 0, MAX_OF_EACH).await?;
     let mut timeline = Timeline {
+        etag,
+        refund_etags: refunds.rows.iter().map(|found| (found.0.id.clone(), tag(found))).collect(),
         order: context.config.policy.order_view(order, book),
         refunds: refunds
             .rows

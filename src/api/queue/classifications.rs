@@ -1,16 +1,16 @@
 //! What transfers that belong to no record were for.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use settlewatch_core::domain::{Address, ClassRule, Classification, FieldError, TransferId};
 use utoipa::ToSchema;
 
-use super::Reason;
-use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, List, Params};
+use crate::api::submission::{Changed, Reason, Submission};
 use crate::api::transfers::views;
+use crate::api::versions::Target;
 use crate::api::{Answer, Problem, Shared};
 use crate::engine::commands::queue::{Classify, UndoClassification};
 use crate::store::Listing;
@@ -28,21 +28,21 @@ struct ClassificationRequest {
 #[utoipa::path(post, path = "/v1/classifications", operation_id = "classify", request_body = ClassificationRequest, responses((status = 201, body = Classification)))]
 pub async fn create(
     State(context): Shared,
-    Extension(caller): Extension<Caller>,
+    submission: Submission,
     body: Body,
-) -> Answer<(StatusCode, Json<Classification>)> {
+) -> Changed<(StatusCode, Json<Classification>)> {
     let fields = body.object(&[ClassRule::FIELDS, Reason::FIELDS].concat())?;
-    let (rule, by) = (ClassRule::read(&fields)?, Reason::read(&fields, caller)?);
+    let (rule, submission) = (ClassRule::read(&fields)?, submission.because(&fields)?);
     if let Some(id) = rule.transfer_id {
         let mut reader = context.store.reader().await?;
         let transfer = reader.one(Listing::Transfers, id).await?;
         if views(&mut reader, Vec::from_iter(transfer)).await?.iter().any(|view| view.is_all_matched()) {
             let cause = "is all matched to records; forbid that match first";
-            return Err(Problem::field(StatusCode::CONFLICT, FieldError::new("transfer_id", cause), None));
+            return Err(Problem::field(StatusCode::CONFLICT, FieldError::new("transfer_id", cause), None).into());
         }
     }
-    let made = context.engine()?.run(by.key.clone(), Classify(rule, by)).await?;
-    Ok((StatusCode::CREATED, Json(made.map_err(|refusal| Problem::refused(refusal, false))?)))
+    let (target, by) = (rule.transfer_id.map(Target::Transfer), submission.handling());
+    Ok((StatusCode::CREATED, Json(submission.run(&context, target, Classify(rule, by)).await?)))
 }
 
 /// List classifications, undone ones too, oldest first
@@ -60,11 +60,12 @@ pub async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Cl
 #[utoipa::path(post, path = "/v1/classifications/{id}/undo", operation_id = "undo_classification", params(("id" = String, Path)), request_body = Option<Reason>, responses((status = 200, body = Classification)))]
 pub async fn undo(
     State(context): Shared,
-    Extension(caller): Extension<Caller>,
+    submission: Submission,
     Id(id): Id,
     body: Body,
-) -> Answer<Json<Classification>> {
-    let by = Reason::read(&body.object(Reason::FIELDS)?, caller)?;
-    let unknown = Problem::not_found("classification", &id);
-    context.engine()?.run(by.key.clone(), UndoClassification(id, by)).await?.map(Json).or(Err(unknown))
+) -> Changed<Json<Classification>> {
+    let submission = submission.because(&body.object(Reason::FIELDS)?)?;
+    let made: Classification = context.find(Listing::Classifications, "classification", &id).await?;
+    let (target, by) = (made.rule.transfer_id.map(Target::Transfer), submission.handling());
+    submission.run(&context, target, UndoClassification(id, by)).await.map(Json)
 }

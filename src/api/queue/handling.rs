@@ -2,35 +2,19 @@
 
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
-use settlewatch_core::domain::{AlertVerb, AlertView, FieldError, Fields, Handling, Timestamp, required};
+use settlewatch_core::domain::{AlertVerb, AlertView, FieldError, Fields, Timestamp, required};
 use utoipa::ToSchema;
 
-use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, List, MAX_LIMIT};
+use crate::api::submission::{Changed, Reason, Submission};
+use crate::api::versions::{Tagged, Target, tag};
 use crate::api::{Answer, Context, Problem, Shared};
 use crate::engine::commands::alerts::{AlertAction, HandleAlerts};
 
 const LONGEST_SNOOZE_DAYS: u64 = 366;
-
-#[derive(ToSchema)]
-pub struct Reason {
-    /// By default the name of the key.
-    who: Option<String>,
-    why: Option<String>,
-}
-
-impl Reason {
-    pub const FIELDS: &[&str] = &["who", "why"];
-
-    pub fn read(fields: &impl Fields, caller: Caller) -> Result<Handling, FieldError> {
-        let (Self { who, why }, key) = (Self { who: fields.id("who")?, why: fields.free_text("why")? }, caller.0);
-        let who = who.or_else(|| key.clone()).unwrap_or_else(|| "api".to_owned());
-        Ok(Handling { at: crate::clock::now(), who: Some(who), key, why })
-    }
-}
 
 #[derive(ToSchema)]
 struct Assignment {
@@ -68,7 +52,7 @@ struct Bulk {
 /// The fields that go with a verb.
 fn fields_of(verb: AlertVerb) -> Vec<&'static str> {
     let own: &[&str] = match verb {
-        AlertVerb::Ack | AlertVerb::Resolve => &[],
+        AlertVerb::Ack | AlertVerb::Resolve | AlertVerb::Reopen => &[],
         AlertVerb::Assign => &["owner"],
         AlertVerb::Note => &["text"],
         AlertVerb::Snooze => &["until"],
@@ -80,6 +64,7 @@ fn read_action(verb: AlertVerb, fields: &impl Fields) -> Result<AlertAction, Fie
     Ok(match verb {
         AlertVerb::Ack => AlertAction::Acknowledge,
         AlertVerb::Resolve => AlertAction::Resolve,
+        AlertVerb::Reopen => AlertAction::Reopen,
         AlertVerb::Assign => AlertAction::Assign(Assignment { owner: fields.id("owner")? }.owner),
         AlertVerb::Note => AlertAction::Note(NewNote { text: required("text", |name| fields.free_text(name))? }.text),
         AlertVerb::Snooze => {
@@ -94,59 +79,61 @@ fn read_action(verb: AlertVerb, fields: &impl Fields) -> Result<AlertAction, Fie
 }
 
 /// In one commit. Returns the alerts as they then are.
-async fn handle(context: &Context, ids: &[String], action: AlertAction, by: Handling) -> Answer<Vec<AlertView>> {
+async fn handle(
+    context: &Context,
+    ids: &[String],
+    action: AlertAction,
+    submission: Submission,
+) -> Changed<Vec<AlertView>> {
     let read = async || -> Answer<Vec<(i64, AlertView)>> {
         let mut found = context.store.reader().await?.alerts_by_id(ids).await?;
         ids.iter().map(|id| found.remove(id).ok_or_else(|| Problem::not_found("alert", id))).collect()
     };
     read().await?;
-    let outcome = context.engine()?.run(by.key.clone(), HandleAlerts { ids: ids.to_vec(), action, by }).await?;
-    outcome.map_err(|refusal| Problem::refused(refusal, false))?;
+    let command = HandleAlerts { ids: ids.to_vec(), action, by: submission.handling() };
+    submission.run(context, ids.iter().cloned().map(Target::Alert), command).await?;
     Ok(read().await?.into_iter().map(|(_, view)| view).collect())
 }
 
 pub async fn handle_one(
     State(context): Shared,
-    Extension(caller): Extension<Caller>,
+    submission: Submission,
     Id(id): Id,
     body: Body,
     verb: AlertVerb,
-) -> Answer<Json<AlertView>> {
+) -> Changed<Tagged<AlertView>> {
     let fields = body.object(&fields_of(verb))?;
-    let (action, by) = (read_action(verb, &fields)?, Reason::read(&fields, caller)?);
-    Ok(Json(handle(&context, &[id], action, by).await?.remove(0)))
+    let (action, submission) = (read_action(verb, &fields)?, submission.because(&fields)?);
+    let view = handle(&context, &[id], action, submission).await?.remove(0);
+    Ok(Tagged(tag(&view), view))
 }
 
 /// Say who is to deal with it
 #[utoipa::path(post, path = "/v1/alerts/{id}/assign", params(("id" = String, Path)), request_body = Assignment, responses((status = 200, body = AlertView)))]
-pub async fn assign(context: Shared, caller: Extension<Caller>, id: Id, body: Body) -> Answer<Json<AlertView>> {
-    handle_one(context, caller, id, body, AlertVerb::Assign).await
+pub async fn assign(context: Shared, submission: Submission, id: Id, body: Body) -> Changed<Tagged<AlertView>> {
+    handle_one(context, submission, id, body, AlertVerb::Assign).await
 }
 
 /// Add a note. An alert shows its newest 20, and the event log keeps them all
 #[utoipa::path(post, path = "/v1/alerts/{id}/note", params(("id" = String, Path)), request_body = NewNote, responses((status = 200, body = AlertView)))]
-pub async fn note(context: Shared, caller: Extension<Caller>, id: Id, body: Body) -> Answer<Json<AlertView>> {
-    handle_one(context, caller, id, body, AlertVerb::Note).await
+pub async fn note(context: Shared, submission: Submission, id: Id, body: Body) -> Changed<Tagged<AlertView>> {
+    handle_one(context, submission, id, body, AlertVerb::Note).await
 }
 
 /// Leave it out of the queue until a time, or until its amount or severity grows
 #[utoipa::path(post, path = "/v1/alerts/{id}/snooze", params(("id" = String, Path)), request_body = Snooze, responses((status = 200, body = AlertView)))]
-pub async fn snooze(context: Shared, caller: Extension<Caller>, id: Id, body: Body) -> Answer<Json<AlertView>> {
-    handle_one(context, caller, id, body, AlertVerb::Snooze).await
+pub async fn snooze(context: Shared, submission: Submission, id: Id, body: Body) -> Changed<Tagged<AlertView>> {
+    handle_one(context, submission, id, body, AlertVerb::Snooze).await
 }
 
-/// Do one thing to many alerts, all or nothing
+/// Do one thing to many alerts, all or nothing. `If-Match` lists the tag of each
 #[utoipa::path(post, path = "/v1/alerts/bulk", operation_id = "handle_alerts", request_body = Bulk, responses((status = 200, body = List<AlertView>)))]
-pub async fn bulk(
-    State(context): Shared,
-    Extension(caller): Extension<Caller>,
-    body: Body,
-) -> Answer<Json<List<AlertView>>> {
+pub async fn bulk(State(context): Shared, submission: Submission, body: Body) -> Changed<Json<List<AlertView>>> {
     let fields = body.object(&["ids", "action", "owner", "text", "until", "who", "why"])?;
     let verb = required("action", |name| fields.parsed(name))?;
     fields.allow_only(&[&["ids", "action"], &fields_of(verb)[..]].concat())?;
-    let (action, by) = (read_action(verb, &fields)?, Reason::read(&fields, caller)?);
-    Ok(Json(List { data: handle(&context, &read_ids(&fields)?, action, by).await?, next: None }))
+    let (action, submission) = (read_action(verb, &fields)?, submission.because(&fields)?);
+    Ok(Json(List { data: handle(&context, &read_ids(&fields)?, action, submission).await?, next: None }))
 }
 
 /// In the order given, each once.

@@ -36,6 +36,13 @@ pub async fn groups(State(context): Shared, params: Params) -> Answer<Json<List<
     Ok(Json(List { data, next: next.map(|cursor| cursor.to_string()) }))
 }
 
+/// The owners of open alerts, by name
+#[utoipa::path(get, path = "/v1/queue/owners", operation_id = "list_owners", responses((status = 200, body = List<String>)))]
+pub async fn owners(State(context): Shared, params: Params) -> Answer<Json<List<String>>> {
+    params.allow(&[])?;
+    params.page_of(context.store.reader().await?.alert_owners().await?.into_iter())
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct UnexplainedTransfer {
     #[serde(flatten)]

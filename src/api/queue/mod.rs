@@ -8,7 +8,7 @@ mod write_offs;
 use axum::routing::{get, post};
 
 use super::Routes;
-pub(super) use handling::{Reason, handle_one};
+pub(super) use handling::handle_one;
 pub(super) use lists::{FILTERS, alert_filter};
 
 #[derive(utoipa::OpenApi)]
@@ -18,6 +18,7 @@ pub(super) use lists::{FILTERS, alert_filter};
     handling::snooze,
     handling::bulk,
     lists::groups,
+    lists::owners,
     lists::unexplained,
     lists::candidates,
     write_offs::create,
@@ -36,6 +37,7 @@ pub fn routes() -> Routes {
         .route("/v1/alerts/{id}/snooze", post(handling::snooze))
         .route("/v1/alerts/bulk", post(handling::bulk))
         .route("/v1/queue", get(lists::groups))
+        .route("/v1/queue/owners", get(lists::owners))
         .route("/v1/unexplained", get(lists::unexplained))
         .route("/v1/transfers/{id}/candidates", get(lists::candidates))
         .route("/v1/write-offs", post(write_offs::create).get(write_offs::list))

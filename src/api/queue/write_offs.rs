@@ -1,15 +1,15 @@
 //! Money that nobody waits for any longer.
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use settlewatch_core::domain::{WriteOff, WriteOffRequest};
 
-use super::Reason;
-use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, List, Params};
-use crate::api::{Answer, Problem, Shared};
+use crate::api::submission::{Changed, Reason, Submission};
+use crate::api::versions::Target;
+use crate::api::{Answer, Shared};
 use crate::engine::commands::queue::{UndoWriteOff, WriteMoneyOff};
 use crate::store::Listing;
 
@@ -17,12 +17,15 @@ use crate::store::Listing;
 #[utoipa::path(post, path = "/v1/write-offs", operation_id = "write_off", request_body = WriteOffRequest, responses((status = 201, body = WriteOff)))]
 pub async fn create(
     State(context): Shared,
-    Extension(caller): Extension<Caller>,
+    submission: Submission,
     body: Body,
-) -> Answer<(StatusCode, Json<WriteOff>)> {
-    let request = WriteOffRequest::read(&body.object(WriteOffRequest::FIELDS)?, caller.0.as_deref())?;
-    let made = context.engine()?.run(caller.0, WriteMoneyOff(request, crate::clock::now())).await?;
-    Ok((StatusCode::CREATED, Json(made.map_err(|refusal| Problem::refused(refusal, false))?)))
+) -> Changed<(StatusCode, Json<WriteOff>)> {
+    let fields = body.object(WriteOffRequest::FIELDS)?;
+    let (request, submission) =
+        (WriteOffRequest::read(&fields, submission.key.as_deref())?, submission.because(&fields)?);
+    let target = request.refund_id.clone().map(Target::Refund).or(request.order_id.clone().map(Target::Order));
+    let made = submission.run(&context, target, WriteMoneyOff(request, crate::clock::now())).await?;
+    Ok((StatusCode::CREATED, Json(made)))
 }
 
 /// List write-offs, undone ones too, oldest first
@@ -35,12 +38,9 @@ pub async fn list(State(context): Shared, params: Params) -> Answer<Json<List<Wr
 
 /// Take a write-off back. It stays on record
 #[utoipa::path(post, path = "/v1/write-offs/{id}/undo", operation_id = "undo_write_off", params(("id" = String, Path)), request_body = Option<Reason>, responses((status = 200, body = WriteOff)))]
-pub async fn undo(
-    State(context): Shared,
-    Extension(caller): Extension<Caller>,
-    Id(id): Id,
-    body: Body,
-) -> Answer<Json<WriteOff>> {
-    let (by, unknown) = (Reason::read(&body.object(Reason::FIELDS)?, caller)?, Problem::not_found("write-off", &id));
-    context.engine()?.run(by.key.clone(), UndoWriteOff(id, by)).await?.map(Json).or(Err(unknown))
+pub async fn undo(State(context): Shared, submission: Submission, Id(id): Id, body: Body) -> Changed<Json<WriteOff>> {
+    let submission = submission.because(&body.object(Reason::FIELDS)?)?;
+    let made: WriteOff = context.find(Listing::WriteOffs, "write-off", &id).await?;
+    let (target, by) = (made.refund_id.map_or(Target::Order(made.order_id), Target::Refund), submission.handling());
+    submission.run(&context, [target], UndoWriteOff(id, by)).await.map(Json)
 }

@@ -2,32 +2,39 @@
 
 use anyhow::Result;
 use settlewatch_core::domain::{Address, FieldError, Fields, Network, Record, Wallet, WalletStatus};
-use settlewatch_core::matching::Parties;
+use settlewatch_core::matching::{Parties, successors};
 
 use crate::api::body::Object;
+use crate::api::submission::Reason;
 use crate::engine::commands::wallets::SetWallets;
 use crate::engine::{Change, Command, Refusal};
 use crate::queries::wallets::{Outlook, wallet_report};
 
 #[derive(Clone)]
 pub struct PostedWallet {
-    wallet: Wallet,
+    pub wallet: Wallet,
+    pub reason: Reason,
     states_status: bool,
 }
 
 impl Record for PostedWallet {
-    const FIELDS: &[&str] = Wallet::FIELDS;
+    const FIELDS: &[&str] =
+        &["address", "label", "status", "effective_at", "successor", "expires_at", "role", "who", "why"];
     const REQUIRED: &[&str] = Wallet::REQUIRED;
 
     fn read(fields: &impl Fields, network: &Network) -> Result<Self, FieldError> {
-        Ok(Self { wallet: Wallet::read(fields, network)?, states_status: fields.text("status")?.is_some() })
+        Ok(Self {
+            wallet: Wallet::read(fields, network)?,
+            reason: Reason::read(fields)?,
+            states_status: fields.text("status")?.is_some(),
+        })
     }
 }
 
 impl PostedWallet {
     /// A stated `active` gets a date, which sets it apart from a record that says nothing of the status.
     fn dated(self, parties: &Parties) -> Wallet {
-        let Self { mut wallet, states_status } = self;
+        let Self { mut wallet, states_status, .. } = self;
         if states_status && wallet.status == WalletStatus::Active {
             let before = parties.wallet(wallet.address).filter(|before| before.status == WalletStatus::Active);
             wallet.effective_at =
@@ -45,20 +52,41 @@ impl PostedWallet {
     }
 }
 
-pub struct PostWallets(pub Vec<PostedWallet>);
+/// Refuses a successor that makes no sense, and warns of one that only looks right.
+async fn store(change: &mut Change<'_>, wallets: Vec<Wallet>) -> Result<Vec<Wallet>> {
+    let parties = change.parties(wallets.iter().flat_map(|one| one.successor.into_iter().chain([one.address]))).await?;
+    if let Some((place, fault)) = successors::faults(parties, &wallets).into_iter().next() {
+        return Err(Refusal::Invalid(place, fault).into());
+    }
+    wallets
+        .iter()
+        .filter_map(|one| successors::lookalike(one.successor?, one.address))
+        .for_each(|one| change.warn(one));
+    SetWallets { wallets, now: crate::clock::now() }.run(change).await
+}
+
+pub struct PostWallets {
+    pub posted: Vec<PostedWallet>,
+    pub must_be_new: bool,
+}
 
 impl Command for PostWallets {
     type Output = Vec<Wallet>;
 
     async fn run(&self, change: &mut Change<'_>) -> Result<Vec<Wallet>> {
-        let parties = change.parties(self.0.iter().map(|new| new.wallet.address)).await?;
-        if let Some(index) = self.0.iter().position(|new| new.revives_by_omission(parties)) {
+        let parties = change.parties(self.posted.iter().map(|new| new.wallet.address)).await?;
+        if let Some(known) =
+            self.posted.iter().find_map(|new| parties.wallet(new.wallet.address)).filter(|_| self.must_be_new)
+        {
+            return Err(Refusal::Stale(format!("the wallet {} is on record already", known.address)).into());
+        }
+        if let Some(index) = self.posted.iter().position(|new| new.revives_by_omission(parties)) {
             let cause =
                 "is required, since this wallet is rotated, retired or expiring; PATCH changes other fields alone";
             return Err(Refusal::Conflict(index, FieldError::new("status", cause)).into());
         }
-        let wallets = self.0.iter().map(|new| new.clone().dated(parties)).collect();
-        SetWallets { wallets, now: crate::clock::now() }.run(change).await
+        let wallets = self.posted.iter().map(|new| new.clone().dated(parties)).collect();
+        store(change, wallets).await
     }
 }
 
@@ -77,7 +105,9 @@ impl Command for AmendWallet {
         // The date on which it became active is not the date on which it stops being so.
         wallet.effective_at.take_if(|_| states_status && wallet.status == WalletStatus::Active);
         let wallet = changes.clone().amend(&wallet, network).map_err(invalid)?;
-        let wallets = vec![PostedWallet { wallet, states_status }.dated(change.parties([*address]).await?)];
-        SetWallets { wallets, now: crate::clock::now() }.run(change).await
+        let wallets = vec![
+            PostedWallet { wallet, reason: Reason::default(), states_status }.dated(change.parties([*address]).await?),
+        ];
+        store(change, wallets).await
     }
 }

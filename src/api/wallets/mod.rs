@@ -3,20 +3,21 @@
 mod changes;
 mod proofs;
 
+use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
 use axum::routing::{get, post};
-use axum::{Extension, Json};
 use serde::Serialize;
 use settlewatch_core::domain::{Address, Record, Role, Wallet, WalletStatus};
 use settlewatch_core::health::WalletVerdict;
 use utoipa::ToSchema;
 
-use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, MAX_LIMIT, Params};
 use super::records::stored;
+use super::submission::{Changed, Reason, Submission};
+use super::versions::{Tagged, Target, wallet_tag};
 use super::{Answer, Context, Problem, Routes, Shared};
 use crate::queries::wallets::{Outlook, Payer, WalletReport, payers};
 use crate::store::{Event, Filter, Listing};
@@ -44,16 +45,21 @@ pub fn routes() -> Routes {
         .route("/v1/payers", get(list_payers))
 }
 
-/// Store or replace one wallet, or an array of them
+/// Store or replace one wallet, or an array of them. With `If-None-Match: *` it replaces none
 #[utoipa::path(post, path = "/v1/wallets", request_body = Wallet, responses((status = 200, body = Wallet)))]
 async fn post_wallets(
     State(context): Shared,
-    Extension(Caller(key)): Extension<Caller>,
+    mut submission: Submission,
+    headers: HeaderMap,
     body: Body,
-) -> Answer<Response> {
+) -> Changed<Response> {
     let (posted, is_array) = body.records::<PostedWallet>(context.config.chain.network)?;
-    let stored_now = context.engine()?.run(key, PostWallets(posted));
-    let wallets = stored_now.await?.map_err(|refusal| Problem::refused(refusal, is_array))?;
+    let targets = Vec::from_iter(posted.iter().map(|one| Target::Wallet(one.wallet.address)));
+    submission.reason =
+        posted.iter().map(|one| &one.reason).max_by_key(|reason| reason.why.is_some()).cloned().unwrap_or_default();
+    submission.is_array = is_array;
+    let must_be_new = headers.get(header::IF_NONE_MATCH).is_some_and(|tags| tags == "*");
+    let wallets = submission.run(&context, targets, PostWallets { posted, must_be_new }).await?;
     Ok(stored(StatusCode::OK, wallets, is_array))
 }
 
@@ -82,24 +88,24 @@ pub async fn wallet_history(context: &Context, address: Address) -> Answer<Vec<E
 
 /// A wallet's record, verdict, signals, lineage and stranded money
 #[utoipa::path(get, path = "/v1/wallets/{id}", params(("id" = Address, Path)), responses((status = 200, body = WalletView)))]
-async fn get_wallet(State(context): Shared, id: Id) -> Answer<Json<WalletView>> {
+async fn get_wallet(State(context): Shared, id: Id) -> Answer<Tagged<WalletView>> {
     let address = id.address()?;
     let unknown = || Problem::new(StatusCode::NOT_FOUND, format!("no record or transfer names {address}"));
     let report = context.watcher()?.wallet_report(address).await?.ok_or_else(unknown)?;
-    Ok(Json(WalletView { report, history: wallet_history(&context, address).await? }))
+    Ok(Tagged(wallet_tag(&report), WalletView { report, history: wallet_history(&context, address).await? }))
 }
 
 /// Amend any field but `address`
 #[utoipa::path(patch, path = "/v1/wallets/{id}", params(("id" = Address, Path)), request_body = Object, responses((status = 200, body = WalletView)))]
 async fn patch_wallet(
     State(context): Shared,
-    Extension(Caller(key)): Extension<Caller>,
+    submission: Submission,
     id: Id,
     body: Body,
-) -> Answer<Json<WalletView>> {
-    let amended = context.engine()?.run(key, AmendWallet(id.address()?, body.object(&Wallet::FIELDS[1..])?));
-    amended.await?.map_err(|refusal| Problem::refused(refusal, false))?;
-    get_wallet(State(context), id).await
+) -> Changed<Tagged<WalletView>> {
+    let (address, changes) = (id.address()?, body.object(&[&Wallet::FIELDS[1..], Reason::FIELDS].concat())?);
+    submission.because(&changes)?.run(&context, [Target::Wallet(address)], AmendWallet(address, changes)).await?;
+    Ok(get_wallet(State(context), id).await?)
 }
 
 /// List the payers under observation, by address. A filtered page may be empty and still have a `next`

@@ -17,6 +17,8 @@ use utoipa::ToSchema;
 use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
+use crate::api::submission::{Changed, Submission};
+use crate::api::versions::Target;
 use crate::api::{Answer, Context, Problem, Shared};
 use crate::engine::commands::nominations::{AcceptProof, Approve};
 
@@ -188,9 +190,10 @@ pub struct Approval {
 #[utoipa::path(post, path = "/v1/approvals", operation_id = "approve_address", request_body = Approval, responses((status = 201, body = Nomination)))]
 pub async fn approve(
     State(context): Shared,
-    Extension(Caller(key)): Extension<Caller>,
+    submission: Submission,
     body: Body,
-) -> Answer<(StatusCode, Json<Nomination>)> {
+) -> Changed<(StatusCode, Json<Nomination>)> {
+    let key = submission.key.clone();
     let fields = body.object(&["wallet", "order_id", "refund_id", "address", "why"])?;
     let of = match (fields.parsed("wallet")?, fields.id("order_id")?, fields.id("refund_id")?) {
         (Some(wallet), None, None) => Nominator::Wallet(wallet),
@@ -203,7 +206,8 @@ pub async fn approve(
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "an approval needs a key of its own; make one with `settlewatch keys create NAME`",
-        ));
+        )
+        .into());
     }
     let approval = Confirmation {
         by: ConfirmedBy::Approval,
@@ -214,6 +218,11 @@ pub async fn approve(
         expires_at: None,
         signature: None,
     };
-    let approved = context.engine()?.run(approval.key.clone(), Approve { of, address, approval });
-    Ok((StatusCode::CREATED, Json(approved.await?.map_err(|refusal| Problem::refused(refusal, false))?)))
+    let target = match &of {
+        &Nominator::Wallet(wallet) => Target::Wallet(wallet),
+        Nominator::Order(id) => Target::Order(id.clone()),
+        Nominator::Refund(id) => Target::Refund(id.clone()),
+    };
+    let approved = submission.because(&fields)?.run(&context, [target], Approve { of, address, approval }).await?;
+    Ok((StatusCode::CREATED, Json(approved)))
 }

@@ -13,6 +13,7 @@ use settlewatch_core::x402::limits::{LimitsAnswer, LimitsQuestion};
 use super::access::Caller;
 use super::body::Body;
 use super::lists::{Id, List, Params};
+use super::versions::Tagged;
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::accounting::apart;
 use crate::accounting::sellers::{Seller, sellers};
@@ -40,7 +41,7 @@ async fn report_payment(
     context: Shared,
     Extension(Caller(key)): Extension<Caller>,
     body: Body,
-) -> Answer<(StatusCode, Json<OrderView>)> {
+) -> Answer<(StatusCode, Tagged<OrderView>)> {
     let report: PaymentReport = body.record(context.config.chain.network)?;
     let stored = context.engine()?.run(key, ReportPayment(report));
     let (id, is_new) = stored.await?.map_err(|refusal| Problem::refused(refusal, false))?;

@@ -42,7 +42,7 @@ impl Export {
         }
         let mut db = Store::open_existing(&config).await?.reader().await?;
         let written = self.output.write(async |out| {
-            let count = export::write(&mut db, selection, format, out).await?;
+            let count = export::write(&mut db, &config.policy, selection, format, out).await?;
             eprintln!("Exported {}: {count}.", self.kind);
             Ok(())
         });

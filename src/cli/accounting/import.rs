@@ -4,14 +4,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use clap::Args;
 use settlewatch_core::domain::quote;
-use settlewatch_files::Fault;
+use settlewatch_files::{Chooser, Fault};
 
-use crate::accounting::import::{self, Batch, ImportKind, Summary};
+use crate::accounting::import::{self, Batch, Source, Summary};
 use crate::cli::Settings;
 use crate::cli::conventions::Conventions;
 use crate::cli::installation::take_over_books;
 use crate::config::Config;
 use crate::store::Store;
+use crate::store::import_log::ImportKind;
 
 #[derive(Args)]
 pub struct Import {
@@ -23,24 +24,36 @@ pub struct Import {
     /// Say how the file is understood, and store nothing
     #[arg(long)]
     preview: bool,
+    /// Who imports it, for the record [default: $USER]
+    #[arg(long, value_name = "NAME", value_parser = short_text)]
+    who: Option<String>,
+    /// Why. A file of wallets needs it if it turns stranded money into received
+    #[arg(long, value_name = "TEXT", value_parser = short_text)]
+    why: Option<String>,
     #[command(flatten)]
     conventions: Conventions,
     #[command(flatten)]
     settings: Settings,
 }
 
+fn short_text(text: &str) -> Result<String, &'static str> {
+    let is_fit = (1..=256).contains(&text.trim().len()) && !text.contains(char::is_control);
+    is_fit.then(|| text.trim().to_owned()).ok_or("must be one line of at most 256 bytes")
+}
+
 impl Import {
     pub async fn run(self) -> Result<()> {
         let mut config = self.settings.load()?;
         let bytes = settlewatch_files::load(&self.file).map_err(|cause| Fault::in_file(cause).of(&self.file))?;
-        let files = self.conventions.reader(&config);
+        let files = self.conventions.reader(&config).of_one_file(Chooser::FlagsOfOneFile, &config.books.time_zone);
         let store = Store::open_or_announce(&config).await?;
-        let (mut summary, batch) = import::check(&mut store.reader().await?, &files, self.kind, bytes).await?;
+        let (mut summary, batch) = import::check(&mut store.reader().await?, &config, &files, self.kind, bytes).await?;
         summary.notes.iter().for_each(|note| eprintln!("note: {note}"));
+        summary.warnings.drain(..).for_each(|doubt| eprintln!("warning: {}", doubt.of(&self.file)));
         if self.preview {
             show(&summary);
         }
-        let Some(batch) = batch else {
+        let Some(mut batch) = batch else {
             let count = summary.bad_rows.len();
             summary.bad_rows.drain(..).for_each(|fault| eprintln!("{}", fault.of(&self.file)));
             bail!("nothing was stored; bad rows: {count}");
@@ -51,25 +64,29 @@ impl Import {
             if !watched.is_empty() {
                 config.watch = watched;
             }
-            store_or_hand_over(batch, &config, &store)
+            let file = self.file.file_name().and_then(|name| short_text(&name.to_string_lossy()).ok());
+            batch.source =
+                Source { file, who: self.who.or_else(|| short_text(&std::env::var("USER").ok()?).ok()), why: self.why };
+            summary.id = store_or_hand_over(batch, &config, &store)
                 .await?
                 .map_err(|cause| anyhow!("nothing was stored: {cause}"))?;
         }
-        let Summary { new, known, changed, .. } = summary;
+        let Summary { new, known, changed, id, .. } = summary;
         let changed = if self.kind == ImportKind::Wallets { format!(", {changed} changed") } else { String::new() };
         let done = if self.preview { "Would import" } else { "Imported" };
         say!("{done} {}: {new} new{changed}, {known} already known.", self.kind);
+        id.inspect(|id| eprintln!("The console's Import page lists it as {id}, and can undo it."));
         Ok(())
     }
 }
 
 /// A running daemon stores the batch. With none, this process does. The inner error says why nothing was stored.
-async fn store_or_hand_over(batch: Batch, config: &Config, store: &Store) -> Result<Result<(), String>> {
+async fn store_or_hand_over(batch: Batch, config: &Config, store: &Store) -> Result<Result<Option<String>, String>> {
     if batch.is_empty() {
-        return Ok(Ok(()));
+        return Ok(Ok(None));
     }
     if let Some(engine) = take_over_books(config).await? {
-        return batch.store(&engine, None).await;
+        return batch.store_for_a_command(&engine).await;
     }
     let id = store.request_import(batch.into_chunks()).await?;
     eprintln!("Handed to the running daemon, which stores it even if this command is stopped.");

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use settlewatch_chain::Pool;
 use settlewatch_core::domain::{Asset, Month};
@@ -8,14 +8,13 @@ use settlewatch_core::domain::{Asset, Month};
 use super::output::Output;
 use crate::accounting::export::ExportFormat;
 use crate::accounting::journal::{self, JournalBy, JournalLayout};
-use crate::accounting::months::{self, Bookkeeper, Waived};
+use crate::accounting::months::{Bookkeeper, Waived};
 use crate::accounting::report::MonthReport;
 use crate::accounting::tie::TieStatus;
 use crate::cli::Settings;
 use crate::store::Store;
 
 const PATIENCE: Duration = Duration::from_secs(30 * 60);
-const LINES_THAT_XERO_IMPORTS: usize = 300;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -73,8 +72,9 @@ impl Close {
         let waived = Waived { tie: allow_untied, earlier_months: skip_earlier };
         let is_name = (1..=256).contains(&who.trim().len()) && !who.contains(char::is_control);
         ensure!(is_name, "--who must be a name of at most 256 bytes");
-        let close =
-            async |books: Bookkeeper| books.close(report.month, who, None, waived).await?.map_err(|why| anyhow!(why));
+        let close = async |books: Bookkeeper| {
+            books.close(report.month, who, None, waived, |_| true).await?.map_err(anyhow::Error::from)
+        };
         report.print(close).await.map(drop)
     }
 }
@@ -103,11 +103,9 @@ impl Journal {
     pub async fn run(self) -> Result<()> {
         self.output.refuse_other_ending(ExportFormat::Csv)?;
         let config = self.settings.load()?;
+        let (store, pool) = (Store::open_existing(&config).await?, Pool::new(&config.chain)?);
         let month =
-            months::entries(&mut Store::open_existing(&config).await?.reader().await?, &config, self.month).await?;
-        if !month.doubts.is_empty() {
-            eprintln!("warning: the journal of {} may lack entries. {}", self.month, month.doubts.join(" "));
-        }
+            Bookkeeper { config: &config, store: &store, pool: &pool, patience: PATIENCE }.entries(self.month).await?;
         let has_entries =
             |asset: &&Asset| **asset != self.asset && month.entries.iter().any(|entry| entry.asset == **asset);
         for other in Asset::ALL.iter().filter(has_entries) {
@@ -115,10 +113,11 @@ impl Journal {
         }
         let journal = journal::Journal { layout: self.layout, by: self.by, asset: self.asset };
         let written = self.output.write(async |out| {
-            let lines = journal.write(month, &config.books, out)?;
-            if self.layout == JournalLayout::Xero && lines > LINES_THAT_XERO_IMPORTS {
-                eprintln!("note: Xero imports {LINES_THAT_XERO_IMPORTS} lines at a time, and this has {lines}; split it between journals, or sum it --by day");
-            }
+            journal
+                .write(month, &config.books, out)?
+                .warnings
+                .iter()
+                .for_each(|warning| eprintln!("warning: {warning}"));
             Ok(())
         });
         written.await

@@ -2,8 +2,10 @@
 
 import { send } from "../lib/api.js";
 import { grouped } from "../lib/money.js";
+import { seenTransfer } from "../lib/seen.js";
 import { title } from "../lib/words.js";
-import { menu, myName, openForm, paragraph, signature, tick } from "../ui/dialog.js";
+import { openChange } from "../ui/change.js";
+import { menu, myName, tick } from "../ui/dialog.js";
 import { attempt, toast } from "../ui/toast.js";
 import { shortened } from "../ui/values.js";
 
@@ -21,7 +23,9 @@ export const undoClassification = (made) => attempt(() => takeBack(made), "Class
 export function classify(transfer) {
   const rule =
     "counterparty" in transfer ? { counterparty: transfer.counterparty, direction: transfer.direction } : null;
-  openForm({
+  let isRule = false;
+  const seen = seenTransfer(transfer);
+  openChange({
     title: `Classify ${grouped(transfer.amount)} ${transfer.asset}`,
     fields: [
       menu(
@@ -35,14 +39,16 @@ export function classify(transfer) {
           `Make it a rule for all transfers ${rule.direction === "in" ? "from" : "to"} ${shortened(rule.counterparty)}, past and future`,
           "always",
         ),
-      paragraph("Reason (optional)", "why", false),
-      signature(),
     ],
     verb: "Classify",
-    submit: async ({ always, ...values }) => {
-      /** @type {Classification} */
-      const made = await send("classifications", { ...values, ...(always ? rule : { transfer_id: transfer.id }) });
-      toast(`Classified as ${title(made.class).toLowerCase()}`, { undo: () => takeBack(made) });
+    reason: "optional",
+    // A standing rule is about no one transfer.
+    seen: () => (isRule ? undefined : seen),
+    previewOf: ["class", "always"],
+    request: ({ always, ...values }) => {
+      isRule = Boolean(always);
+      return { path: "classifications", body: { ...values, ...(always ? rule : { transfer_id: transfer.id }) } };
     },
+    done: (made) => toast(`Classified as ${title(made.class).toLowerCase()}`, { undo: () => takeBack(made) }),
   });
 }

@@ -1,6 +1,6 @@
 // Downloading a table.
 
-import { withQuery } from "../lib/api.js";
+import { request, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { title } from "../lib/words.js";
 import { field, menu, openForm, pair } from "../ui/dialog.js";
@@ -8,11 +8,23 @@ import { button } from "../ui/layout.js";
 
 /** @import { Query } from "../lib/api.js" */
 
-/** The browser streams it to disk, so its size does not matter. @type {(path: string, query: Query) => void} */
-export const download = (path, query) => h("a", { href: withQuery(`v1/${path}`, query), download: true }).click();
+const TIME_TO_SAVE_MS = 60_000;
 
-/** @type {(table: string, status?: string) => HTMLElement} */
-export function exportButton(table, status) {
+/** The whole file arrives before it is saved, so one that fails or breaks off is an error. @type {(path: string, query: Query) => Promise<void>} */
+export async function download(path, query) {
+  const response = await request("GET", withQuery(path, query));
+  const name = /filename="(.*)"/.exec(response.headers.get("Content-Disposition") ?? "")?.[1];
+  const file = await response
+    .blob()
+    .catch(() => Promise.reject(new Error("The download broke off, and nothing was saved. Try again.")));
+  const href = URL.createObjectURL(file);
+  h("a", { href, download: name ?? true }).click();
+  setTimeout(() => URL.revokeObjectURL(href), TIME_TO_SAVE_MS);
+}
+
+/** @type {(table: string, filters?: Record<string, string | undefined>) => HTMLElement} */
+export function exportButton(table, filters = {}) {
+  const { status, since: from, until: to } = filters;
   const open = () =>
     openForm({
       title: `Export ${status ? `${title(status).toLowerCase()} ` : ""}${table}`,
@@ -22,10 +34,13 @@ export function exportButton(table, status) {
           ["csv", "CSV"],
           ["jsonl", "JSON Lines"],
         ]),
-        pair(field("From (optional)", "since", { type: "date" }), field("To (optional)", "until", { type: "date" })),
+        pair(
+          field("From (optional)", "since", { type: "date", value: from }),
+          field("To (optional)", "until", { type: "date", value: to }),
+        ),
       ],
       verb: "Download",
-      submit: async ({ format, since, until }) => download(`exports/${table}`, { format, since, until, status }),
+      submit: async ({ format, since, until }) => download(`exports/${table}`, { ...filters, format, since, until }),
     });
   return button("Export", open, { picture: "download" });
 }

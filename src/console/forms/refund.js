@@ -4,11 +4,14 @@ import { send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { isZero, ungrouped } from "../lib/money.js";
 import { go, href } from "../lib/route.js";
+import { readOrder } from "../lib/seen.js";
 import { fromLocal } from "../lib/time.js";
 import { title, toneOf } from "../lib/words.js";
-import { field, openForm, pair, tick } from "../ui/dialog.js";
+import { openChange } from "../ui/change.js";
+import { field, pair, tick } from "../ui/dialog.js";
 import { notice } from "../ui/layout.js";
 
+/** @import { Seen } from "../lib/seen.js" */
 /** @import { Values } from "../ui/dialog.js" */
 /** @typedef {{verdict: string, destination: string | null, reasons: {code: string, message: string}[]}} Check */
 
@@ -18,34 +21,40 @@ const VERDICTS = new Map([
   ["stop", "Do not send it"],
 ]);
 
-/** @param {Values} values */
+/** It stands above the fields, where a phone shows it first. @param {Values} values */
 async function check({ order_id, amount, destination }) {
-  if (!order_id) return null;
   /** @type {Check} */
   const {
     verdict,
     destination: to,
     reasons,
   } = await send("refunds/check", { order_id, amount: amount && ungrouped(amount), destination });
-  return [
+  const overruled = h("input", { type: "hidden", name: "verdict", value: verdict });
+  return h(
+    "div",
+    "stack first",
     notice(
       toneOf(verdict),
       VERDICTS.get(verdict) ?? title(verdict),
       to && h("p", {}, "To ", h("code", {}, to)),
       reasons.map(({ message }) => h("p", {}, message)),
     ),
-    verdict === "stop" && tick("Record it all the same", "overruled", true),
-  ];
+    verdict !== "send" && [
+      overruled,
+      tick(verdict === "stop" ? "Record it all the same" : "I have reviewed it", "overruled", true),
+    ],
+  );
 }
 
-/** @type {(order?: string, amount?: string) => void} */
-export function addRefund(order, amount) {
+/** @type {(order?: string, amount?: string, seen?: Seen) => void} */
+export function addRefund(order, amount, seen) {
+  let seenId = order;
   // Fixed now, so that sending the form twice records one refund.
   const [approved_at, suggestedId] = [
     new Date(),
     `rf_${crypto.getRandomValues(new Uint32Array(2)).reduce((id, part) => id + part.toString(36), "")}`,
   ];
-  openForm({
+  openChange({
     title: "Add a refund",
     lead: "This records a refund that has been approved. settlewatch sends no money: it watches for it.",
     fields: [
@@ -71,10 +80,14 @@ export function addRefund(order, amount) {
       ),
     ],
     verb: "Add refund",
-    preview: check,
+    reason: "none",
+    seen: () => seen,
+    advice: check,
     previewOf: ["order_id", "amount", "destination"],
-    submit: async ({ id, order_id, amount: typed = "", destination, reason, due_at }) => {
-      await send("refunds", {
+    request: async ({ id, order_id, amount: typed, destination, reason, due_at, verdict = "send" }) => {
+      if (!order_id || !typed) return null;
+      if (order_id !== seenId) [seen, seenId] = [await readOrder(order_id), order_id];
+      const body = {
         id,
         order_id,
         amount: ungrouped(typed),
@@ -82,7 +95,11 @@ export function addRefund(order, amount) {
         reason,
         approved_at,
         due_at: fromLocal(due_at),
-      });
+      };
+      // The daemon checks again, and takes nothing worse than the verdict that the person has overruled.
+      return { path: "refunds", query: { check: verdict }, body };
+    },
+    done: ({ order_id }) => {
       go(href("orders", order_id));
       return "Refund added";
     },

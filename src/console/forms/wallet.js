@@ -1,135 +1,110 @@
-// Naming a wallet, and declaring that it is no longer in use.
+// Naming a wallet, and declaring whether it is still in use.
 
-import { get, send } from "../lib/api.js";
-import { h } from "../lib/dom.js";
-import { grouped } from "../lib/money.js";
+import { absent, get } from "../lib/api.js";
 import { go, href } from "../lib/route.js";
-import { fromLocal, localValue, minute } from "../lib/time.js";
-import { counted, title } from "../lib/words.js";
-import { field, menu, openForm, pair } from "../ui/dialog.js";
-import { notice } from "../ui/layout.js";
+import { seenWallet } from "../lib/seen.js";
+import { fromLocal, localValue } from "../lib/time.js";
+import { title } from "../lib/words.js";
+import { openChange } from "../ui/change.js";
+import { field, menu, pair } from "../ui/dialog.js";
 
+/** @import { Request } from "../lib/seen.js" */
+/** @import { Wallet, WalletReport } from "../types.js" */
 /** @import { Values } from "../ui/dialog.js" */
-/** @import { List, Tally, Wallet } from "../types.js" */
 
-/**
- * @typedef {{totals: Record<string, Tally>, complete: boolean,
- *   refunds: {order_id: string, refund_id: string | null, amount: string, asset: string, timestamp: string}[]}} Stranding
- */
-
-const MOST_NAMED = 5;
 const ROLES = ["counterparty", "ours", "guarantor", "other"];
 
-/** Changes these fields and no others, whether or not the wallet is on record. @type {(address: string | undefined, fields: object) => Promise<void>} */
-async function amend(address, fields) {
-  /** @type {List<Wallet>} */
-  const {
-    data: [known],
-  } = await get("search", { type: "wallets", q: address, limit: 1 });
-  /** @type {Wallet} */
-  const stored = await (known && known.address.toLowerCase() === address?.toLowerCase()
-    ? send(`wallets/${address}`, fields, "PATCH")
-    : send("wallets", { address, ...fields }));
+/** Changes these fields of a known wallet and no others. A new one must not replace a record. @type {(known: WalletReport | null | undefined, fields: object, values: Values) => Request} */
+const storing = (known, fields, { address, who, why }) =>
+  known
+    ? { path: `wallets/${known.address}`, method: "PATCH", body: { ...fields, who, why } }
+    : { path: "wallets", body: { address, ...fields, who, why }, headers: { "If-None-Match": "*" } };
+
+/** @type {(words: string) => (stored: Wallet) => string} */
+const shown = (words) => (stored) => {
   go(href("wallets", stored.address));
-}
+  return words;
+};
 
 /** @param {string | undefined} address */
 const addressField = (address) =>
   field("Wallet", "address", { required: true, value: address, readonly: Boolean(address), placeholder: "0x…" });
 
-/** @param {Values} values */
-async function wouldStrand({ address, effective_at }) {
-  if (!address || !effective_at) return null;
-  /** @type {Stranding} */
-  const { totals, refunds, complete } = await get(`wallets/${encodeURIComponent(address)}/would-strand`, {
-    effective_at: fromLocal(effective_at),
-  });
-  if (!refunds.length && complete)
-    return notice("good", "This date strands nothing", h("p", {}, "No refund has reached the wallet since then."));
-  const sums = Object.entries(totals).map(
-    ([asset, { amount, count }]) => `${grouped(amount)} ${asset} in ${counted(count, "refund")}`,
-  );
-  const named = refunds
-    .slice(0, MOST_NAMED)
-    .map(({ order_id, refund_id, amount, asset, timestamp }) =>
-      h(
-        "div",
-        "row spread",
-        h("span", {}, h("bdi", {}, refund_id ?? order_id), ` · ${minute(timestamp)}`),
-        `${grouped(amount)} ${asset}`,
-      ),
-    );
-  return notice(
-    "warn",
-    `This date would strand ${complete ? "" : "at least "}${sums.join(" and ") || "nothing"}`,
-    named,
-    h("p", {}, "Money that the wallet has since passed on to its successor will count as received."),
-  );
-}
+/** A wallet that is stale already keeps its date, or the refunds that it has stranded would count as received. @param {WalletReport | null | undefined} wallet */
+const staleFrom = (wallet) => (wallet && wallet.status !== "active" ? wallet.effective_at : null);
 
-/** @type {(wallet?: Partial<Wallet>, successor?: string | null) => void} */
-export const rotateWallet = (wallet = {}, successor = wallet.successor) =>
-  openForm({
+/** With no wallet, the form asks for one. @type {(wallet?: WalletReport | null, successor?: string | null) => void} */
+export function rotateWallet(wallet = null, successor = wallet?.successor) {
+  let seen = wallet ? seenWallet(wallet) : undefined;
+  const first = localValue(new Date(staleFrom(wallet) ?? Date.now()));
+  openChange({
     title: "Rotate a wallet",
     lead: "From this time on, a refund that reaches the wallet is stranded, and one that reaches its successor is received.",
     fields: [
-      addressField(wallet.address),
+      addressField(wallet?.address),
       field(
         "Successor",
         "successor",
         { value: successor, placeholder: "0x…" },
         "Leave it empty to retire the wallet with none.",
       ),
-      field("Stale from", "effective_at", {
-        type: "datetime-local",
-        step: 1,
-        required: true,
-        value: localValue(new Date((wallet.status !== "active" && wallet.effective_at) || Date.now())),
-      }),
+      field("Stale from", "effective_at", { type: "datetime-local", step: 1, required: true, value: first }),
     ],
     verb: "Rotate",
-    preview: wouldStrand,
-    previewOf: ["address", "effective_at"],
-    submit: async ({ address, successor: next = null, effective_at }) => {
-      await amend(address, {
-        status: next ? "rotated" : "retired",
-        successor: next,
-        effective_at: fromLocal(effective_at),
-      });
-      return next ? "Wallet rotated" : "Wallet retired";
+    reason: "optional",
+    seen: () => seen,
+    previewOf: ["address", "successor", "effective_at"],
+    request: async (values) => {
+      const { address, successor: next = null, effective_at } = values;
+      if (!address || !effective_at) return null;
+      if (address.toLowerCase() !== wallet?.address.toLowerCase()) {
+        wallet = await get(`wallets/${encodeURIComponent(address)}`).catch(absent);
+        seen = wallet ? seenWallet(wallet) : undefined;
+      }
+      return storing(
+        wallet,
+        { status: next ? "rotated" : "retired", successor: next, effective_at: fromLocal(effective_at) },
+        values,
+      );
     },
+    done: (stored) => shown(stored.successor ? "Wallet rotated" : "Wallet retired")(stored),
   });
+}
 
-/** @param {Partial<Wallet>} wallet */
-export const editWallet = (wallet) =>
-  openForm({
-    title: wallet.address ? "Edit the wallet" : "Add a wallet",
+/** With no wallet, it adds one, at `address` if that is given. @type {(wallet: WalletReport | null, address?: string) => void} */
+export const editWallet = (wallet, address = wallet?.address) =>
+  openChange({
+    title: wallet ? "Edit the wallet" : "Add a wallet",
     fields: [
-      addressField(wallet.address),
+      addressField(address),
       pair(
-        field("Label", "label", { value: wallet.label }),
+        field("Label", "label", { value: wallet?.label }),
         menu(
           "Role",
           "role",
-          [...new Set([...ROLES, wallet.role ?? "other"])].map((role) => [role, title(role)]),
-          wallet.role,
+          [...new Set([...ROLES, wallet?.role ?? "other"])].map((role) => [role, title(role)]),
+          wallet?.role,
         ),
       ),
     ],
     verb: "Save",
-    submit: ({ address, label = null, role }) => amend(address, { label, role }).then(() => "Wallet saved"),
+    reason: "optional",
+    seen: wallet ? seenWallet(wallet) : undefined,
+    previewOf: ["address", "role"],
+    request: ({ label = null, role, ...values }) => (values.address ? storing(wallet, { label, role }, values) : null),
+    done: shown("Wallet saved"),
   });
 
-/** @param {string} address */
-export const vouchForWallet = (address) =>
-  openForm({
+/** @param {WalletReport} wallet */
+export const vouchForWallet = (wallet) =>
+  openChange({
     title: "Declare the wallet active",
     lead: "Do this only if you know that its owner still holds it. Refunds that reached it will count as received.",
     fields: null,
     verb: "Declare active",
     isGrave: true,
-    submit: () =>
-      amend(address, { status: "active", effective_at: new Date(), successor: null, expires_at: null }).then(
-        () => "Declared active",
-      ),
+    seen: seenWallet(wallet),
+    request: (values) =>
+      storing(wallet, { status: "active", effective_at: new Date(), successor: null, expires_at: null }, values),
+    done: shown("Declared active"),
   });

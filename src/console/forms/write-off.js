@@ -1,38 +1,59 @@
 // Writing off what a refund still owes, or what was lost.
 
-import { may, send } from "../lib/api.js";
+import { may } from "../lib/api.js";
 import { grouped, isZero, left } from "../lib/money.js";
-import { field, openForm, paragraph, signature } from "../ui/dialog.js";
+import { openChange } from "../ui/change.js";
+import { field } from "../ui/dialog.js";
 import { button } from "../ui/layout.js";
 import { outstanding } from "../ui/records.js";
 
-/** @import { Order, Refund } from "../types.js" */
+/** @import { Seen } from "../lib/seen.js" */
+/** @import { Order, Refund, WriteOff } from "../types.js" */
 
 const EFFECTS = {
   refund: "It will no longer count as owed. Money that still arrives is matched all the same.",
   loss: "It is given up as lost, and its alerts resolve. A refund that has not been received stays owed.",
 };
 
-/** @type {(what: keyof typeof EFFECTS, amount: string, target: object) => void} */
-const writeOff = (what, amount, target) =>
-  openForm({
-    title: `Write off a ${what} of ${amount}`,
+/** The effect does not depend on these, which are asked for after it. */
+const UNSIGNED = { approver: "(not yet named)", why: "(not yet given)" };
+
+/** @type {(what: keyof typeof EFFECTS, target: object, seen: Seen) => void} */
+const writeOff = (what, target, seen) =>
+  openChange({
+    title: `Write off the ${what}`,
     lead: EFFECTS[what],
-    fields: [
-      paragraph("Reason", "why"),
-      field("Approver", "approver", { required: true }, "Someone other than you. Their name goes on the record."),
-      signature(),
-    ],
+    fields: null,
+    closing: field(
+      "Approver",
+      "approver",
+      { required: true },
+      "Someone other than you. Their name goes on the record.",
+    ),
     verb: "Write off",
     isGrave: true,
-    submit: async (values) => {
-      const made = await send("write-offs", { what, ...target, ...values });
-      return `Wrote off ${grouped(made.amount)} ${made.asset}`;
-    },
+    seen,
+    request: (values, isPreview) => ({
+      path: "write-offs",
+      body: { what, ...target, ...values, ...(isPreview && UNSIGNED) },
+    }),
+    done: (made) => `Wrote off ${grouped(made.amount)} ${made.asset}`,
   });
 
-/** A button for each thing that is open to be written off. @param {Order | Refund} record */
-export function writeOffButtons(record) {
+/** @type {(made: WriteOff, seen: Seen) => void} */
+export const undoWriteOff = ({ id, amount, asset }, seen) =>
+  openChange({
+    title: `Undo the write-off of ${grouped(amount)} ${asset}`,
+    lead: "The money counts as owed or lost again. The write-off stays in the history.",
+    fields: null,
+    verb: "Undo the write-off",
+    seen,
+    request: ({ who, why }) => ({ path: `write-offs/${id}/undo`, body: { who, why } }),
+    done: () => "Write-off undone",
+  });
+
+/** A button for each thing that is open to be written off. @type {(record: Order | Refund, seen: Seen) => HTMLElement[]} */
+export function writeOffButtons(record, seen) {
   const isRefund = "order_id" in record;
   const owed = isRefund && record.status !== "confirming" ? outstanding(record) : "0";
   const lost = left(isRefund ? record.loss : record.undeclared_loss, record.loss_written_off);
@@ -44,7 +65,5 @@ export function writeOffButtons(record) {
   ];
   return open
     .filter(([, amount]) => may("operator") && !isZero(amount))
-    .map(([what, amount]) =>
-      button(`Write off the ${what}`, () => writeOff(what, `${grouped(amount)} ${record.asset}`, target)),
-    );
+    .map(([what]) => button(`Write off the ${what}`, () => writeOff(what, target, seen)));
 }

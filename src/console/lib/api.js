@@ -1,5 +1,7 @@
 // Talks to the daemon. Paths are relative, so the console also works under a proxy's prefix.
 
+import { fieldName, withFieldNames } from "./fields.js";
+
 /** @import { Session } from "../types.js" */
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
@@ -41,12 +43,16 @@ export async function request(method, path, body, headers = {}) {
   throw new Problem(response.status, await response.json().catch(() => ({})));
 }
 
-/** @type {(path: string, query?: Query) => Promise<any>} */
-export const get = async (path, query) => (await request("GET", withQuery(path, query))).json();
+/** What has an ETag gets it as `etag`. @type {(path: string, query?: Query) => Promise<any>} */
+export async function get(path, query) {
+  const response = await request("GET", withQuery(path, query));
+  const etag = response.headers.get("ETag");
+  return { ...(await response.json()), ...(etag && { etag }) };
+}
 
-/** @type {(path: string, body?: object, method?: string) => Promise<any>} */
-export const send = async (path, body = {}, method = "POST") =>
-  (await request(method, path, JSON.stringify(body), { "Content-Type": "application/json" })).json();
+/** @type {(path: string, body?: object, method?: string, headers?: Record<string, string>) => Promise<any>} */
+export const send = async (path, body = {}, method = "POST", headers = {}) =>
+  (await request(method, path, JSON.stringify(body), { "Content-Type": "application/json", ...headers })).json();
 
 /**
  * For `catch`: what is not found is null.
@@ -57,8 +63,16 @@ export function absent(error) {
   throw error;
 }
 
-/** @param {unknown} error */
-export function explain(error) {
-  const message = error instanceof Error ? error.message : String(error);
-  return error instanceof Problem && error.body.field ? message : message.charAt(0).toUpperCase() + message.slice(1);
+/**
+ * An error in the screen's words. `label` is what a form calls the field at fault.
+ * @type {(error: unknown, label?: string) => string}
+ */
+export function explain(error, label) {
+  let message = error instanceof Error ? error.message : String(error);
+  const field = error instanceof Problem ? error.body.field : undefined;
+  if (field && message.startsWith(`${field}: `)) {
+    const cause = withFieldNames(message.slice(field.length + 2));
+    message = cause.startsWith("the ") ? cause : `${label ?? fieldName(field)}: ${cause}`;
+  }
+  return message.charAt(0).toUpperCase() + message.slice(1);
 }

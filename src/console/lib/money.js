@@ -39,5 +39,8 @@ export function brief(value) {
   return decimal(value / 1000n ** BigInt(power)) + ["", "k", "M", "B"][power];
 }
 
-/** Drops the commas of "1,250.00". Any other comma is left for the daemon to refuse. @param {string} typed */
-export const ungrouped = (typed) => (/^[1-9]\d{0,2}(,\d{3})+\.\d+$/.test(typed) ? typed.replaceAll(",", "") : typed);
+/** Reads "$1,250" and "1,250.00 USDC" as the console writes them. Anything else is left for the daemon to refuse. @param {string} typed */
+export function ungrouped(typed) {
+  const number = typed.replace(/^[$€]\s*|\s*(USDC|USDbC|EURC)$/gi, "");
+  return /^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/.test(number) ? number.replaceAll(",", "") : number;
+}

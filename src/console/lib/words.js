@@ -44,7 +44,17 @@ const ALERT_TITLES = glossary({
 
 export const ALERT_KINDS = [...ALERT_TITLES.keys()];
 
-const TITLES = new Map([...ALERT_TITLES, ...glossary({ off_ramp: "Off-ramp", tx_hash: "Transaction" })]);
+const TITLES = new Map([
+  ...ALERT_TITLES,
+  ...glossary({
+    off_ramp: "Off-ramp",
+    tx_hash: "Transaction",
+    refunds_lost: "Refunds stranded or misdirected",
+    purchase_refunds_lost: "Refunds stranded at our wallets",
+    addresses: "Addresses that joined or left",
+    audit: "Audit trail",
+  }),
+]);
 
 const RULES = glossary({
   manual: "A person matched it.",

@@ -3,14 +3,16 @@
 import { absent, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
+import { seenRefund } from "../lib/seen.js";
 import { title, toneOf } from "../lib/words.js";
 import { alertButtons } from "../forms/alerts.js";
 import { approveButton } from "../forms/approval.js";
 import { writeOffButtons } from "../forms/write-off.js";
 import { candidatesCard } from "../ui/candidates.js";
+import { eventStep } from "../ui/events.js";
 import { card, columns, facts, linkButton, notice, page } from "../ui/layout.js";
 import { handlingBadge, isSnoozed } from "../ui/records.js";
-import { eventStep, timeline } from "../ui/timeline.js";
+import { timeline } from "../ui/timeline.js";
 import { address, badge, deadline, explorer, money, record, sentence, when } from "../ui/values.js";
 import { refundFacts } from "./order.js";
 
@@ -56,23 +58,23 @@ export async function alertPage({ id }) {
     alert.refund_id ? get(`refunds/${encodeURIComponent(alert.refund_id)}`) : null,
     alert.transfer_id && !alert.order_id ? get(`transfers/${alert.transfer_id}`).catch(absent) : null,
   ]);
-  const steps = events.data
-    .filter(({ type }) => type !== "alert.updated")
-    .map(({ type, timestamp, data }) => ({
-      ...eventStep(type, data),
-      ...(type === "alert.opened" && { name: "Opened", lines: [] }),
-      aside: type === "alert.opened" && money(data.amount, data.asset),
-      at: timestamp,
-    }));
+  const steps = events.data.flatMap((event) => {
+    const [step, isOpening] = [eventStep(event), event.type === "alert.opened"];
+    const aside = isOpening && money(event.data.amount, event.data.asset);
+    return step ? [{ ...step, ...(isOpening && { name: "Opened", lines: [] }), aside }] : [];
+  });
   const strays =
     alert.kind === "payment_unmatched" &&
     transfer &&
     href("unexplained", null, { address: alert.address, day: transfer.timestamp.slice(0, 10) });
   const next = [
     alert.order_id && linkButton("See the order’s timeline", href("orders", alert.order_id), "orders"),
+    alert.order_id &&
+      alert.transfer_id &&
+      linkButton("See the transfer", href("transfers", alert.transfer_id), "transfers"),
     strays && linkButton("Explain these transfers", strays, "unexplained"),
     isOpen && alert.kind === "refund_unverified_destination" && refund && verifyButton(alert, refund),
-    ...(refund ? writeOffButtons(refund) : []),
+    ...(refund ? writeOffButtons(refund, seenRefund(refund)) : []),
   ].filter(Boolean);
 
   return page(

@@ -29,15 +29,20 @@ const monthOf = (year, month) => new Date(Date.UTC(year, month)).toISOString().s
 /** @type {(report: MonthReport, asset: string) => import("../lib/dom.js").Child} */
 function body({ tie, assets }, asset) {
   const [tone, verdict] = TIES.get(tie.status) ?? ["plain", title(tie.status)];
-  const shown = assets.find((one) => one.asset === asset) ?? assets[0];
+  const shown = assets.find((one) => one.asset === asset);
+  const names = [...new Set([...assets.map((one) => one.asset), asset])];
   const tokens =
-    assets.length > 1 &&
+    names.length > 1 &&
     tabs(
       "asset",
-      assets.map((one) => [one.asset === "USDC" ? "" : one.asset, one.asset]),
+      names.map((name) => [name === "USDC" ? "" : name, name]),
       "segments",
     );
-  return [notice(tone, verdict, sentence(tie.message)), tokens && h("div", "row", tokens), shown && statement(shown)];
+  return [
+    notice(tone, verdict, sentence(tie.message)),
+    tokens && h("div", "row", tokens),
+    shown ? statement(shown) : h("div", "card", empty("books", `This month has no ${asset}`)),
+  ];
 }
 
 /** @type {import("./index.js").Page} */
@@ -51,7 +56,9 @@ export async function booksPage({ id, query: { asset = "USDC" } }) {
       {
         class: "button",
         "aria-label": name,
-        href: href("books", monthOf(Number(month.slice(0, 4)), Number(month.slice(5)) - 1 + step)),
+        href: href("books", monthOf(Number(month.slice(0, 4)), Number(month.slice(5)) - 1 + step), {
+          asset: asset === "USDC" ? null : asset,
+        }),
       },
       icon(picture),
     );
@@ -63,13 +70,9 @@ export async function booksPage({ id, query: { asset = "USDC" } }) {
     h("div", "card", empty("books", "Working out the month…")),
   );
 
-  /** @type {MonthReport["tie"] | undefined} */
-  let tie;
-
   /** @param {MonthReport} report */
   function show(report) {
-    tie = report.tie;
-    const { closed, time_zone, as_of, end } = report;
+    const { closed, time_zone, as_of, end, cannot_close } = report;
     fill(state, badge(closed ? "closed" : "open"));
     fill(
       lead,
@@ -79,12 +82,13 @@ export async function booksPage({ id, query: { asset = "USDC" } }) {
           ? ["As of ", when(as_of)]
           : "No block is final yet",
       ` · days in ${time_zone}`,
+      !closed && cannot_close && secondsSince(end) > 0 && ` · It cannot be closed yet: ${cannot_close}`,
     );
     fill(
       closing,
       button("Close the month", () => closeMonth(report), { kind: "primary", picture: "lock" }),
     );
-    closing.hidden = Boolean(closed) || !may("admin") || secondsSince(end) < 0;
+    closing.hidden = Boolean(closed) || !may("admin") || cannot_close !== null;
     return addLabels(fill(content, body(report, asset)));
   }
 
@@ -100,7 +104,7 @@ export async function booksPage({ id, query: { asset = "USDC" } }) {
   const actions = [
     neighbour("The month before", "back", -1),
     neighbour("The next month", "next", 1),
-    button("Journal", () => downloadJournal(month, asset, tie), { picture: "download" }),
+    button("Journal", () => downloadJournal(month, asset), { picture: "download" }),
     closing,
   ];
   return page({ title: `Books for ${monthName(month)}`, badges: state, lead, actions }, content);

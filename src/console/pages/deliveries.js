@@ -4,6 +4,7 @@ import { get, may, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
 import { counted, title } from "../lib/words.js";
+import { openForm } from "../ui/dialog.js";
 import { button, empty, notice, page, tabs } from "../ui/layout.js";
 import { pager, table, twoLines } from "../ui/table.js";
 import { attempt } from "../ui/toast.js";
@@ -13,19 +14,29 @@ import { PAGE_SIZE } from "./lists.js";
 /** @import { Delivery, List } from "../types.js" */
 
 /** @param {Delivery} delivery */
-const replay = ({ id, state }) =>
-  button(
-    state === "waiting" ? "Try now" : "Send again",
-    () => attempt(() => send(`deliveries/${id}/replay`), "It will be sent again"),
-    { kind: "small" },
-  );
+function replay({ id, state, later, channel }) {
+  const [verb, resend] = [state === "waiting" ? "Try now" : "Send again", () => send(`deliveries/${id}/replay`)];
+  const ask = () =>
+    openForm({
+      title: `Send ${counted(later + 1, "delivery", "deliveries")} again`,
+      lead: `${channel} will get this one, and then the ${counted(later, "later one")} about the same thing, so that old news does not have the last word.`,
+      fields: null,
+      verb,
+      submit: () => resend().then(() => "They will be sent again"),
+    });
+  return button(verb, later > 0 && state !== "waiting" ? ask : () => attempt(resend, "It will be sent again"), {
+    kind: "small",
+  });
+}
 
 /** @param {Delivery} delivery */
-const news = ({ type, alert_id, error, state }) =>
-  twoLines(alert_id ? h("a", { class: "name", href: href("alerts", alert_id) }, title(type)) : title(type), [
-    alert_id && h("code", {}, alert_id),
+function news({ type, alert_id, record_id, error, state }) {
+  const [section, id] = record_id ? [`${type.split(".")[0]}s`, record_id] : ["alerts", alert_id];
+  return twoLines(id ? h("a", { class: "name", href: href(section, id) }, title(type)) : title(type), [
+    id && h("code", {}, id),
     state !== "delivered" && error,
   ]);
+}
 
 /** @param {Delivery[]} deliveries */
 const deliveryTable = (deliveries) =>
@@ -52,8 +63,8 @@ const deliveryTable = (deliveries) =>
 export async function deliveriesPage({ query: { state = "waiting", cursor } }) {
   /** @type {[List<Delivery>, List<Delivery>]} */
   const [{ data, next }, failed] = await Promise.all([
-    get("deliveries", { state, cursor, limit: PAGE_SIZE }),
-    get("deliveries", { state: "failed", limit: 1 }),
+    get("deliveries", { ...(state === "failed" ? { failing: true } : { state }), cursor, limit: PAGE_SIZE }),
+    get("deliveries", { failing: true, limit: 1 }),
   ]);
   const none = empty(
     "deliveries",
@@ -71,7 +82,7 @@ export async function deliveriesPage({ query: { state = "waiting", cursor } }) {
         h(
           "a",
           { class: "underlined", href: href("deliveries", null, { state: "failed" }) },
-          "A channel has refused some deliveries",
+          "Some deliveries are failing",
         ),
       ),
     h(

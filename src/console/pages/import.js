@@ -3,9 +3,11 @@
 import { explain, may, Problem, request, withQuery } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
+import { fieldName } from "../lib/fields.js";
 import { ZONE } from "../lib/time.js";
-import { counted, figure, title } from "../lib/words.js";
-import { menu } from "../ui/dialog.js";
+import { counted, figure } from "../lib/words.js";
+import { field, menu, myName } from "../ui/dialog.js";
+import { pastImports } from "../ui/imports.js";
 import { button, card, empty, linkButton, notice, page, tabs, tiles } from "../ui/layout.js";
 import { table } from "../ui/table.js";
 import { badge, money, nothing, shortened, when } from "../ui/values.js";
@@ -15,7 +17,8 @@ import { badge, money, nothing, shortened, when } from "../ui/values.js";
 /**
  * @typedef {{line: number, state: string, record: Record<string, any>}} GoodRow
  * @typedef {{stored: boolean, new: number, known: number, changed: number, notes: string[], first_rows: GoodRow[],
- *   columns: {name: string, field: string | null}[], bad_rows: {line: number | null, field: string | null, cause: string}[]}} Summary
+ *   columns: {name: string, field: string | null}[], bad_rows: Fault[], warnings: Fault[]}} Summary
+ * @typedef {{line: number | null, field: string | null, cause: string}} Fault
  */
 
 const MAX_BYTES = 16 * 2 ** 20;
@@ -33,6 +36,9 @@ const KINDS = new Map([
   ["wallets", { needed: "address", shown: ["address", "label", "status", "effective_at", "successor"] }],
 ]);
 
+/** What was chosen in the menus. It outlives the page. @type {Record<string, string>} */
+const choices = {};
+
 /** @type {(name: string, record: GoodRow["record"]) => import("../lib/dom.js").Child} */
 function understood(name, { [name]: value, asset }) {
   if (value == null) return nothing();
@@ -45,7 +51,7 @@ function understood(name, { [name]: value, asset }) {
 function firstRows({ first_rows }, shown) {
   /** @type {Column<GoodRow>[]} */
   const fields = shown.map((name, place) => [
-    title(name),
+    fieldName(name),
     ({ record }) => understood(name, record),
     place === 0 ? "main" : name === "amount" ? "figure" : "named wraps",
   ]);
@@ -56,31 +62,27 @@ function firstRows({ first_rows }, shown) {
   );
 }
 
-/** @param {Summary} summary */
-const badRows = ({ bad_rows }) =>
+/** @type {(name: string, rows: Fault[]) => HTMLElement | false} */
+const faults = (name, rows) =>
+  rows.length > 0 &&
   card(
-    "Bad rows",
-    bad_rows.length > MOST_BAD_ROWS_SHOWN &&
+    name,
+    rows.length > MOST_BAD_ROWS_SHOWN &&
       `The first ${figure(MOST_BAD_ROWS_SHOWN)}; \`settlewatch import\` lists them all`,
     table(
       [
         ["Where", ({ line }) => (line === null ? "The file" : `Line ${figure(line)}`), "main"],
-        ["Field", ({ field }) => (field ? h("code", {}, field) : nothing())],
+        ["Field", (row) => (row.field ? h("code", {}, row.field) : nothing())],
         ["Fault", ({ cause }) => cause, "prose"],
       ],
-      bad_rows.slice(0, MOST_BAD_ROWS_SHOWN),
+      rows.slice(0, MOST_BAD_ROWS_SHOWN),
     ),
   );
 
 /** @param {Summary} summary */
 function reading({ columns, notes }) {
-  const column = (/** @type {Summary["columns"][0]} */ { name, field }) =>
-    h(
-      "span",
-      field ? "tag" : "tag warn",
-      h("bdi", {}, name),
-      field !== name && (field ? ` → ${field}` : " is ignored"),
-    );
+  const column = (/** @type {Summary["columns"][0]} */ { name, field: read }) =>
+    h("span", read ? "tag" : "tag warn", h("bdi", {}, name), read !== name && (read ? ` → ${read}` : " is ignored"));
   return card(
     "How it was read",
     null,
@@ -104,8 +106,10 @@ function decision(summary, file, store) {
     );
   if (fresh === 0) return notice("info", `${file.name} holds nothing new`);
   return notice(
-    "good",
-    `${file.name} is ready`,
+    summary.warnings.length > 0 ? "warn" : "good",
+    summary.warnings.length > 0
+      ? `${file.name} has ${counted(summary.warnings.length, "doubtful row")}`
+      : `${file.name} is ready`,
     h("p", {}, "Nothing has been stored yet."),
     h("div", "row next-steps", button(`Import ${counted(fresh, "record")}`, store, { kind: "primary" })),
   );
@@ -122,46 +126,70 @@ export async function importPage({ query }) {
   const kind = query.kind && KINDS.has(query.kind) ? query.kind : "orders";
   const { needed = "", shown = [] } = KINDS.get(kind) ?? {};
   const outcome = h("div", { class: "stack", "aria-live": "polite" });
+  const past = h("div", "stack", await pastImports(query.cursor));
   const picker = h("input", { type: "file", "aria-label": `A file of ${kind}`, onchange: choose });
   const options = h(
     "form",
-    { class: "pair options", onchange: () => upload(true) },
-    menu("Dates", "date_order", [
-      ["", "As the file shows"],
-      ["dmy", "Day first"],
-      ["mdy", "Month first"],
-    ]),
-    menu("Decimal mark", "decimal_mark", [
-      ["", "As the file shows"],
-      ["point", "Point: 1,234.50"],
-      ["comma", "Comma: 1.234,50"],
-    ]),
+    { class: "pair options", onchange: chosen, onsubmit: (/** @type {Event} */ event) => event.preventDefault() },
+    menu(
+      "Dates",
+      "date_order",
+      [
+        ["", "As the file shows"],
+        ["dmy", "Day first"],
+        ["mdy", "Month first"],
+      ],
+      choices.date_order,
+    ),
+    menu(
+      "Decimal mark",
+      "decimal_mark",
+      [
+        ["", "As the file shows"],
+        ["point", "Point: 1,234.50"],
+        ["comma", "Comma: 1.234,50"],
+      ],
+      choices.decimal_mark,
+    ),
     menu(
       "Times with no zone are in",
       "time_zone",
-      [...new Set(["UTC", ZONE, ...Intl.supportedValuesOf("timeZone")])].map((zone) => [zone, zone]),
+      [...new Set(["", "UTC", ZONE, ...Intl.supportedValuesOf("timeZone")])].map((zone) => [
+        zone,
+        zone || "The books’ time zone",
+      ]),
+      choices.time_zone,
     ),
+    kind === "wallets" &&
+      field("Reason (optional)", "why", {}, "A file that turns stranded money into received needs one."),
   );
   /** @type {File | undefined} */
   let file;
   let uploads = 0;
 
+  /** @param {Event} event */
+  function chosen({ target }) {
+    if (!(target instanceof HTMLSelectElement)) return;
+    choices[target.name] = target.value;
+    upload(true);
+  }
+
   async function choose() {
-    const chosen = picker.files?.[0];
-    if (!chosen) return;
+    const picked = picker.files?.[0];
+    if (!picked) return;
     file = undefined;
-    if (chosen.size > MAX_BYTES) {
+    if (picked.size > MAX_BYTES) {
       fill(
         outcome,
         notice(
           "bad",
-          `${chosen.name} is over the limit of 16 MiB`,
+          `${picked.name} is over the limit of 16 MiB`,
           h("p", {}, "Split it, or use the command settlewatch import."),
         ),
       );
     } else {
       // A copy, so that what is stored is what was previewed.
-      file = new File([await chosen.arrayBuffer()], chosen.name);
+      file = new File([await picked.arrayBuffer()], picked.name);
     }
     // Else the same file, once mended, could not be chosen again.
     picker.value = "";
@@ -174,14 +202,29 @@ export async function importPage({ query }) {
     if (!sent) return;
     fill(outcome, h("p", "muted", `${preview ? "Reading" : "Storing"} ${sent.name}…`));
     const settings = Object.fromEntries([...new FormData(options)].map(([name, value]) => [name, String(value)]));
-    const drawn = await request("POST", withQuery(`imports/${kind}`, { preview, ...settings }), sent)
+    const drawn = await request(
+      "POST",
+      withQuery(`imports/${kind}`, { preview, file: sent.name.slice(0, 60), who: myName(), ...settings }),
+      sent,
+    )
       .then((response) => response.json())
       .catch((error) => (error instanceof Problem && error.body.bad_rows ? error.body : Promise.reject(error)))
       .then(
         (summary) => report(summary, sent),
-        (error) => notice("bad", explain(error)),
+        (error) =>
+          notice(
+            "bad",
+            explain(error),
+            !preview &&
+              h(
+                "div",
+                "row next-steps",
+                button("Try again", () => upload(false)),
+              ),
+          ),
       );
     if (turn === uploads) fill(outcome, drawn);
+    if (!preview) fill(past, await pastImports());
   }
 
   /** @type {(summary: Summary, sent: File) => import("../lib/dom.js").Child} */
@@ -209,7 +252,8 @@ export async function importPage({ query }) {
           tone: name === "Bad" && count > 0 && "bad",
         })),
       ),
-      summary.bad_rows.length > 0 && badRows(summary),
+      faults("Bad rows", summary.bad_rows),
+      faults("Doubtful rows", summary.warnings),
       summary.first_rows.length > 0 && firstRows(summary, shown),
       summary.columns.length > 0 && reading(summary),
     ];
@@ -230,5 +274,5 @@ export async function importPage({ query }) {
     ["refunds", "Refunds"],
     ["wallets", "Wallets"],
   ]);
-  return page(heading, h("div", { class: "card", "data-still": true }, kinds, drop, options), outcome);
+  return page(heading, h("div", { class: "card", "data-still": true }, kinds, drop, options), outcome, past);
 }

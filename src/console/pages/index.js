@@ -2,6 +2,7 @@
 
 import { Problem } from "../lib/api.js";
 import { alertPage } from "./alert.js";
+import { auditPage } from "./audit.js";
 import { booksPage } from "./books.js";
 import { deliveriesPage } from "./deliveries.js";
 import { importPage } from "./import.js";
@@ -31,6 +32,7 @@ const PAGES = new Map([
   ["search", [searchPage]],
   ["books", [booksPage, booksPage]],
   ["import", [importPage]],
+  ["audit", [auditPage]],
   ["deliveries", [deliveriesPage]],
   ["nodes", [nodesPage]],
 ]);

@@ -46,7 +46,7 @@ async function listPage(type, { query: { q, status, cursor } }, { draw, lead, fi
       title: title(type),
       lead: q ? ["Found by ", h("bdi", {}, q)] : lead,
       back: q ? [`All ${type}`, href(type)] : undefined,
-      actions: [!q && exportButton(type, status), action],
+      actions: [!q && exportButton(type, { status }), action],
     },
     h(
       "div",

@@ -1,41 +1,54 @@
 // An order: one timeline from its making to its last alert, and its refunds.
 
-import { get, may, send } from "../lib/api.js";
+import { get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { isZero, left, sum } from "../lib/money.js";
 import { href } from "../lib/route.js";
+import { seenOrder, seenRefund } from "../lib/seen.js";
 import { title, toneOf } from "../lib/words.js";
 import { amendButtons } from "../forms/amend.js";
 import { addRefund } from "../forms/refund.js";
-import { writeOffButtons } from "../forms/write-off.js";
-import { myName } from "../ui/dialog.js";
+import { undoWriteOff, writeOffButtons } from "../forms/write-off.js";
+import { by, eventStep } from "../ui/events.js";
 import { button, card, columns, facts, notice, page, tiles } from "../ui/layout.js";
 import { isAwaited, outstanding, payerOf } from "../ui/records.js";
-import { eventStep, matchStep, quoted, timeline } from "../ui/timeline.js";
-import { attempt } from "../ui/toast.js";
+import { matchStep, quoted, timeline } from "../ui/timeline.js";
 import { address, badge, copy, deadline, explorer, money, sentence, when } from "../ui/values.js";
 
+/** @import { Seen } from "../lib/seen.js" */
 /** @import { Order, Refund, Timeline, WriteOff } from "../types.js" */
 
-/** @type {(story: Timeline, entry: Timeline["entries"][0]) => import("../ui/timeline.js").Step} */
-function step({ order, refunds, alerts }, { type, refund_id, data }) {
+/** @type {(story: Timeline, entry: Timeline["entries"][0]) => import("../ui/timeline.js").Step | null} */
+function step({ order, refunds, alerts }, entry) {
+  const { type, refund_id, data } = entry;
   const refund = refunds.find(({ id }) => id === refund_id);
   const named = (/** @type {string} */ what) => ["Refund ", h("bdi", {}, refund_id), ` ${what}`];
   if (type === "order.created")
-    return { picture: "orders", name: "Order created", aside: money(order.amount, order.asset) };
+    return {
+      picture: "orders",
+      name: `Order created${by(entry).replace(" by", ", and recorded by")}`,
+      aside: money(data.amount ?? order.amount, data.asset ?? order.asset),
+    };
   if (type === "payment.matched") return matchStep("Payment", data);
   if (type === "refund.matched") return matchStep(refund_id ? named("sent") : "Refund with no record", data);
   if (type === "refund.approved" && refund) {
     return {
       picture: "check",
-      name: named("approved"),
-      aside: money(refund.amount, refund.asset),
+      name: named(`approved${by(entry) || (refund.approved_by ? ` by ${refund.approved_by}` : "")}`),
+      aside: money(data.amount ?? refund.amount, refund.asset),
       lines: [quoted(refund.reason)],
     };
   }
+  if (type === "refund.requested")
+    return {
+      picture: "note",
+      name: named(`requested${by(entry).replace(" by", ", and recorded by")}`),
+      aside: money(data.amount, data.asset),
+    };
   // An open alert's message stands at the top of the page.
   const isAbove = type === "alert.opened" && alerts.some(({ id, state }) => id === data.id && state === "open");
-  return { ...eventStep(type, data), ...(isAbove && { lines: [] }) };
+  const told = eventStep(entry);
+  return told && { ...told, ...(isAbove && { lines: [] }) };
 }
 
 /** @param {Order} order */
@@ -65,8 +78,9 @@ export const refundFacts = (refund) =>
     ["Paid another way", !isZero(refund.settled_elsewhere) && money(refund.settled_elsewhere, refund.asset)],
     ["Lost", !isZero(refund.loss) && money(refund.loss, refund.asset)],
     ["Written off", !isZero(refund.written_off) && money(refund.written_off, refund.asset)],
+    ["Approved by", refund.approved_by && h("bdi", {}, refund.approved_by)],
     ["Owed to", address(refund.owed_to)],
-    ["Due", isAwaited(refund) && deadline(refund.due_at)],
+    ["Due", (isAwaited(refund) || refund.past_due) && deadline(refund.due_at)],
     ["Claimed transaction", refund.tx_hash && explorer("tx", refund.tx_hash)],
   ]);
 
@@ -79,12 +93,13 @@ const refundCard = (refund) =>
     `Refund ${refund.id}`,
     badge(refund.status),
     refundFacts(refund),
-    footer([...amendButtons(refund), ...writeOffButtons(refund)]),
+    footer([...amendButtons(refund, seenRefund(refund)), ...writeOffButtons(refund, seenRefund(refund))]),
   );
 
-/** @param {WriteOff} writeOff */
-function writeOffLine({ id, what, amount, asset, who, approver }) {
-  const undo = () => attempt(() => send(`write-offs/${id}/undo`, { who: myName() }), "Write-off undone");
+/** @type {(made: WriteOff, seen: Seen) => HTMLElement} */
+function writeOffLine(made, seen) {
+  const { what, amount, asset, who, approver } = made;
+  const undo = () => undoWriteOff(made, seen);
   return h(
     "li",
     {},
@@ -102,7 +117,15 @@ function writeOffLine({ id, what, amount, asset, who, approver }) {
 async function draw(id) {
   /** @type {Timeline} */
   const story = await get("timeline", { order_id: id });
-  const { order, refunds, alerts } = story;
+  const { order, alerts } = story;
+  const refunds = story.refunds.map((refund) => ({ ...refund, etag: story.refund_etags[refund.id] }));
+  const seen = seenOrder(order, refunds, story.etag);
+  const seenFor = (/** @type {WriteOff} */ made) =>
+    refunds.filter(({ id: one }) => one === made.refund_id).map(seenRefund)[0] ?? seen;
+  const steps = story.entries.flatMap((entry) => {
+    const told = step(story, entry);
+    return told ? [{ ...told, at: entry.timestamp }] : [];
+  });
   const owed = sum(refunds.map(outstanding));
   const writeOffs = story.write_offs.filter(({ undone }) => !undone);
   const open = alerts.filter(({ state }) => state === "open");
@@ -112,10 +135,10 @@ async function draw(id) {
       badges: [badge(order.status), copy(order.id)],
       back: ["Orders", href("orders")],
       actions: [
-        ...amendButtons(order),
-        ...writeOffButtons(order),
+        ...amendButtons(order, seen),
+        ...writeOffButtons(order, seen),
         may("ingest") &&
-          button("Refund this order", () => addRefund(order.id, left(order.paid, sum([order.refunded, owed]))), {
+          button("Refund this order", () => addRefund(order.id, left(order.paid, sum([order.refunded, owed])), seen), {
             picture: "refunds",
           }),
       ],
@@ -127,6 +150,9 @@ async function draw(id) {
         toneOf(alert.severity),
         h("a", { class: "underlined", href: href("alerts", alert.id) }, title(alert.kind)),
         sentence(alert.message),
+        alert.kind === "claim_mismatch" &&
+          alert.transfer_id &&
+          h("p", {}, h("a", { href: href("transfers", alert.transfer_id) }, "See the transfer")),
       ),
     ),
     tiles([
@@ -135,19 +161,21 @@ async function draw(id) {
       { name: "Refunded", value: money(order.refunded, order.asset) },
       { name: "Owed back", value: money(owed, order.asset) },
     ]),
-    columns(
-      card(
-        "Timeline",
-        !story.complete && "It is too long to show whole",
-        timeline(story.entries.map((entry) => ({ at: entry.timestamp, ...step(story, entry) }))),
-      ),
-      [
-        ...refunds.map(refundCard),
-        writeOffs.length > 0 && card("Written off", null, h("ul", "items", writeOffs.map(writeOffLine))),
-        details(order),
-        order.metadata && card("Metadata", null, h("pre", "padded", JSON.stringify(order.metadata, null, 2))),
-      ],
-    ),
+    columns(card("Timeline", !story.complete && "It is too long to show whole", timeline(steps)), [
+      ...refunds.map(refundCard),
+      writeOffs.length > 0 &&
+        card(
+          "Written off",
+          null,
+          h(
+            "ul",
+            "items",
+            writeOffs.map((made) => writeOffLine(made, seenFor(made))),
+          ),
+        ),
+      details(order),
+      order.metadata && card("Metadata", null, h("pre", "padded", JSON.stringify(order.metadata, null, 2))),
+    ]),
   );
 }
 

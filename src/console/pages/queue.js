@@ -16,6 +16,7 @@ import { address, ago, deadline, money, nothing } from "../ui/values.js";
 /** @import { Alert, AlertGroup, List } from "../types.js" */
 
 const PAGE_SIZE = 100;
+const MOST_OWNERS = 1000;
 
 /** The ids that are ticked. They outlive a redrawing, but not a move to another page. @type {Set<string>} */
 const selected = new Set();
@@ -63,13 +64,17 @@ function selectable(alerts, canAct) {
     );
   }
 
-  const tick = (/** @type {Alert} */ alert) =>
+  // The bar comes after every row, so a ticked row has a way straight to it.
+  const toBar = () => all("button", bar)[0]?.focus();
+  const tick = (/** @type {Alert} */ alert) => [
     h("input", {
       type: "checkbox",
       value: alert.id,
       "aria-label": `Select ${alert.id}`,
       onchange: () => pick([alert], !selected.has(alert.id)),
-    });
+    }),
+    h("button", { class: "button small to-actions", type: "button", onclick: toBar }, "Go to the actions"),
+  ];
   /** @type {Column<Alert>[]} */
   const columns = [
     ["Alert", alertCell, "main"],
@@ -95,20 +100,19 @@ function selectable(alerts, canAct) {
   return [drawn, bar];
 }
 
-/** @type {(query: Record<string, string>, rows: (Alert | AlertGroup)[]) => HTMLElement} */
-function toolbar({ view, counterparty }, rows) {
+/** @type {(query: Record<string, string>, rows: (Alert | AlertGroup)[], owners: string[]) => HTMLElement} */
+function toolbar({ view, counterparty }, rows, owners) {
   /** @type {(any: string, values: Iterable<string>, name?: (value: string) => string) => Choice[]} */
   const choices = (any, values, name = title) => [
     ["", any],
     ...[...new Set(values)].map((value) => /** @type {Choice} */ ([value, name(value)])),
   ];
-  const owners = [myName(), ...rows.flatMap((row) => ("owner" in row && row.owner ? [row.owner] : []))];
   return h(
     "div",
     "toolbar",
     filter("severity", "Severity", choices("Any severity", ["critical", "warning", "info"])),
     filter("kind", "Kind", choices("Any kind", [...ALERT_KINDS, ...rows.map(({ kind }) => kind)])),
-    filter("owner", "Owner", choices("Any owner", owners, String)),
+    filter("owner", "Owner", choices("Any owner", [myName(), ...owners], String)),
     view &&
       filter("sort", "Order", [
         ["", "Largest first"],
@@ -130,12 +134,17 @@ export async function queuePage({ query }) {
   const { view, kind, severity, owner, counterparty, cursor, sort = "amount" } = query;
   const filters = { kind, severity, owner, counterparty, cursor, limit: PAGE_SIZE };
   const state = view === "resolved" ? { state: view } : { snoozed: view === "snoozed" };
-  /** @type {List<any>} */
-  const list = await (view
-    ? get("alerts", { ...filters, ...state, sort: sort === "opened" ? null : sort })
-    : get("queue", filters));
-  const none =
-    kind || severity || owner || counterparty
+  /** @type {[List<any> & {etags?: Record<string, string>}, List<string>]} */
+  const [list, owners] = await Promise.all([
+    view ? get("alerts", { ...filters, ...state, sort: sort === "opened" ? null : sort }) : get("queue", filters),
+    get("queue/owners", { limit: MOST_OWNERS }),
+  ]);
+  // A later page that has been worked off says nothing of the earlier ones.
+  if (cursor && !list.data.length) location.replace(varied({}));
+  list.data.forEach((row) => (row.etag = list.etags?.[row.id]));
+  const none = cursor
+    ? empty("queue", "Going back to the first page")
+    : kind || severity || owner || counterparty
       ? empty(
           "search",
           "No alert fits these filters",
@@ -158,7 +167,7 @@ export async function queuePage({ query }) {
   ]);
   return page(
     { title: "Queue", lead: "Exceptions that wait for a person." },
-    h("div", "card", views, toolbar(query, list.data), body, pager(list.next)),
+    h("div", "card", views, toolbar(query, list.data, owners.data), body, pager(list.next)),
     bar,
   );
 }

@@ -30,7 +30,8 @@ export async function searchPage({ query: { q = "" } }) {
   const found = (await Promise.all([alert, ...searches])).filter(Boolean);
   const wallet =
     /^0x[0-9a-f]{40}$/i.test(q) && linkButton("Open this wallet", href("wallets", q.toLowerCase()), "wallets");
-  const hint = "Search finds an id or its start, a whole address or transaction hash, or an exact amount.";
+  const hint =
+    "Search finds an id or its start, a whole address or transaction hash, an exact amount, or part of a label or of metadata.";
   return page(
     { title: "Search", lead: ["Results for ", h("bdi", {}, q)], actions: wallet },
     found.length ? found : h("div", "card", empty("search", "Nothing was found", hint)),

@@ -17,7 +17,7 @@ const ROWS = 6;
 
 /** @type {(totals: Totals, unexplained: UnexplainedList) => HTMLElement} */
 function standing(totals, unexplained) {
-  const { asset, outstanding, overdue, lost } = totals;
+  const { asset, outstanding, overdue, lost, at_risk } = totals;
   const parts = unexplained.totals.filter((part) => part.asset === asset);
   const strays = parts.reduce((count, part) => count + part.count, 0);
   const ways = parts.map((part) => `${grouped(part.total)} ${part.direction}`).join(", ");
@@ -33,12 +33,16 @@ function standing(totals, unexplained) {
       value: money(overdue.amount, asset),
       note: `${counted(overdue.count, "refund")} past due`,
       tone: overdue.count > 0 && "bad",
-      href: href("refunds", null, { status: "overdue" }),
+      // A refund that is short or stranded can be past due too, and then no one status lists them all.
+      href:
+        overdue.count > (totals.refunds.overdue ?? 0)
+          ? href("queue", null, { view: "open", sort: "due" })
+          : href("refunds", null, { status: "overdue" }),
     },
     {
       name: "Stranded",
       value: money(lost.amount, asset),
-      note: `${counted(lost.count, "refund")} reached nobody`,
+      note: `${counted(lost.count, "refund")} reached nobody${at_risk.count > 0 ? `; ${grouped(at_risk.amount)} more is at risk` : ""}`,
       tone: lost.count > 0 && "bad",
       href: href("refunds", null, {
         status: totals.refunds.stranded ? "stranded" : totals.refunds.misdirected ? "misdirected" : null,
@@ -86,8 +90,8 @@ function timeChart({ time_to_refund: classes }) {
   );
 }
 
-/** @type {(pending: Refund[], count: number) => HTMLElement} */
-function nextDue(pending, count) {
+/** @type {(soonest: Refund[], count: number) => HTMLElement} */
+function nextDue(soonest, count) {
   const line = (/** @type {Refund} */ refund) =>
     h(
       "li",
@@ -95,7 +99,6 @@ function nextDue(pending, count) {
       h("div", "row spread", record("refunds", refund.id), money(refund.amount, refund.asset)),
       h("div", "row spread muted small-print", address(refund.owed_to), deadline(refund.due_at)),
     );
-  const soonest = pending.toSorted((a, b) => Date.parse(a.due_at ?? "") - Date.parse(b.due_at ?? "")).slice(0, ROWS);
   const body = soonest.length ? h("ul", "items", soonest.map(line)) : empty("refunds", "No refund is waiting");
   return card(
     "Refunds due next",
@@ -133,7 +136,7 @@ export async function todayPage({ query }) {
     get("totals", { ...period, time_zone: ZONE }).catch(inUtc),
     get("unexplained", { limit: 1 }),
     get("alerts", { snoozed: false, sort: query.sort ?? "amount", limit: ROWS }),
-    get("refunds", { status: "pending" }),
+    get("refunds", { status: "pending", sort: "due", limit: ROWS }),
     get("status"),
   ]);
   const assets = [...new Set(["USDC", ...totals.assets, ...unexplained.totals.map((part) => part.asset)])];
@@ -187,7 +190,7 @@ export async function todayPage({ query }) {
       "div",
       "abreast",
       dailyChart("Payments", totals, "payments", ""),
-      dailyChart("Refunds", totals, "refunds", "teal"),
+      dailyChart("Refunded", totals, "refunds", "teal"),
       timeChart(totals),
     ),
   );

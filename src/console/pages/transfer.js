@@ -4,12 +4,14 @@ import { get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { grouped, isZero, left, sum } from "../lib/money.js";
 import { href } from "../lib/route.js";
+import { seenTransfer } from "../lib/seen.js";
 import { figure, ruleInWords } from "../lib/words.js";
 import { classify } from "../forms/classify.js";
 import { candidatesCard, decide } from "../ui/candidates.js";
 import { button, card, columns, facts, page } from "../ui/layout.js";
 import { recordOf } from "../ui/records.js";
-import { eventStep, timeline } from "../ui/timeline.js";
+import { eventSteps } from "../ui/events.js";
+import { timeline } from "../ui/timeline.js";
 import { address, badge, explorer, money, when } from "../ui/values.js";
 
 /** @import { Allocation, List, LogEvent, Transfer } from "../types.js" */
@@ -19,7 +21,7 @@ function allocationLine(transfer, part) {
   const forbid =
     may("operator") &&
     part.rule !== "manual" &&
-    button("Forbid this match", () => decide(transfer, part, "forbid"), { kind: "small" });
+    button("Forbid this match", () => decide(transfer, seenTransfer(transfer), part, "forbid"), { kind: "small" });
   return h(
     "li",
     {},
@@ -42,7 +44,7 @@ export async function transferPage({ id }) {
   ]);
   const { amount, asset, allocations } = transfer;
   const free = left(amount, sum(allocations.map((part) => part.amount)));
-  const steps = events.data.map(({ type, timestamp, data }) => ({ at: timestamp, ...eventStep(type, data) }));
+  const steps = eventSteps(events.data);
   return page(
     {
       title: `Transfer of ${grouped(amount)} ${asset}`,

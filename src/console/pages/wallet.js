@@ -3,17 +3,21 @@
 import { absent, get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
+import { seenWallet } from "../lib/seen.js";
 import { title, toneOf } from "../lib/words.js";
 import { approveAddress } from "../forms/approval.js";
 import { editWallet, rotateWallet, vouchForWallet } from "../forms/wallet.js";
+import { eventSteps } from "../ui/events.js";
 import { button, card, columns, empty, facts, more, notice, page } from "../ui/layout.js";
 import { alertTable, orderTable, recordOf, transferTable } from "../ui/records.js";
 import { table } from "../ui/table.js";
+import { timeline } from "../ui/timeline.js";
 import { address, ago, badge, copy, explorer, money, sentence, shortened, when } from "../ui/values.js";
 
-/** @import { Alert, List, Nomination, Order, Transfer, WalletReport } from "../types.js" */
+/** @import { Alert, List, LogEvent, Nomination, Order, Transfer, WalletReport } from "../types.js" */
 
 const ROWS = 5;
+const MOST_EVENTS = 1000;
 const MEANINGS = new Map([
   ["active", "It is in use, as far as can be told."],
   ["at_risk", "It may have been abandoned. Ask its owner before you refund it."],
@@ -86,9 +90,11 @@ function lineage({ address: own, lineage: kin }) {
   );
 }
 
-/** @type {(wallet: string, named: Nomination) => HTMLElement} */
+/** @type {(wallet: WalletReport, named: Nomination) => HTMLElement} */
 function namedLine(wallet, { address: nominee, purpose, named_by, confirmed }) {
-  const approve = may("operator") && button("Approve", () => approveAddress({ wallet }, nominee), { kind: "small" });
+  const approve =
+    may("operator") &&
+    button("Approve", () => approveAddress({ wallet: wallet.address }, nominee, seenWallet(wallet)), { kind: "small" });
   const state = confirmed
     ? badge("active", confirmed.by === "proof" ? "Signed for" : "Approved")
     : badge("review", "Not verified");
@@ -111,7 +117,7 @@ const details = (wallet) =>
       ["Key lapses", wallet.expires_at && when(wallet.expires_at)],
       ["Refunds go to", wallet.refund_to && address(wallet.refund_to)],
       ["Last sent", wallet.last_sent_at && ago(wallet.last_sent_at)],
-      ["History", title(wallet.scan)],
+      ["Its transfers", title(wallet.scan)],
     ]),
   );
 
@@ -127,12 +133,14 @@ export async function walletPage({ id }) {
     get("alerts", { counterparty: id, sort: "amount", limit: ROWS }),
   ]);
   if (!wallet) {
-    const add = may("ingest") && button("Add this wallet", () => editWallet({ address: id }));
+    const add = may("ingest") && button("Add this wallet", () => editWallet(null, id));
     return page(
       { title: shortened(id), back },
       h("div", "card", empty("wallets", "No record or transfer names this address", null, add)),
     );
   }
+  /** @type {List<LogEvent>} */
+  const events = await get("events", { subject: wallet.address, limit: MOST_EVENTS });
   const seeAll = (/** @type {string} */ type) => more("See all", href(type, null, { q: id }));
   return page(
     {
@@ -142,7 +150,7 @@ export async function walletPage({ id }) {
       back,
       actions: may("ingest") && [
         button("Edit", () => editWallet(wallet), { picture: "note" }),
-        wallet.verdict !== "active" && button("Declare active", () => vouchForWallet(wallet.address)),
+        wallet.verdict !== "active" && button("Declare active", () => vouchForWallet(wallet)),
         button("Rotate", () => rotateWallet(wallet), { picture: "transfers" }),
       ],
     },
@@ -157,6 +165,8 @@ export async function walletPage({ id }) {
             alerts.next && more("See all", href("queue", null, { view: "open", counterparty: id })),
             alertTable(alerts.data),
           ),
+        events.data.length > 0 &&
+          card("History", events.next && "The first 1,000 events", timeline(eventSteps(events.data))),
       ],
       [
         details(wallet),
@@ -168,7 +178,7 @@ export async function walletPage({ id }) {
             h(
               "ul",
               "items",
-              wallet.named.map((named) => namedLine(wallet.address, named)),
+              wallet.named.map((named) => namedLine(wallet, named)),
             ),
           ),
       ],

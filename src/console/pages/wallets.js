@@ -55,7 +55,7 @@ export async function walletsPage({ query: { view, cursor } }) {
       title: "Wallets",
       lead: "Whether a refund to each would reach its owner.",
       actions: may("ingest") && [
-        button("Add a wallet", () => editWallet({}), { picture: "plus" }),
+        button("Add a wallet", () => editWallet(null), { picture: "plus" }),
         button("Rotate a wallet", () => rotateWallet(), { picture: "transfers" }),
       ],
     },

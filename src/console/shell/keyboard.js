@@ -15,6 +15,7 @@ export function showKeys() {
     ["Row before", "k"],
     ["Open the row", "Enter"],
     ["Select the row", "x"],
+    ["The selection’s actions", "a"],
     ["These shortcuts", "?"],
     ...PLACES.map(([section, key]) => [title(section), "g", key]),
   ];
@@ -56,6 +57,7 @@ export function onKey(event) {
   else if (key === "?") showKeys();
   else if (key === "j" || key === "k") moveAmongRows(key === "j" ? 1 : -1);
   else if (key === "x") all("input[type=checkbox]", target.closest("tr") ?? h("tr"))[0]?.click();
+  else if (key === "a") all(".selection button")[0]?.focus();
   else if (key === "Enter" && target.dataset.href) go(target.dataset.href);
   else return;
   event.preventDefault();

@@ -75,8 +75,8 @@ export async function startPulse(redraw) {
       /** @type {Status} */
       const status = await get("status");
       show(status);
-      // The nodes' figures move with no event.
-      const isOld = Date.now() - drawnAt > REDRAW_ANYWAY_MS || current().section === "nodes";
+      // The figures of nodes and deliveries move with no event.
+      const isOld = Date.now() - drawnAt > REDRAW_ANYWAY_MS || ["nodes", "deliveries"].includes(current().section);
       if (isOld || status.last_event !== countedEvent) await countQueue();
       countedEvent = status.last_event;
       if ((isOld || status.last_event !== drawnEvent) && (await redraw()))

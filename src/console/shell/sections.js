@@ -23,6 +23,7 @@ export const MENU = [
     sections: [
       ["books", "b"],
       ["import", "i"],
+      ["audit", "h"],
       ["deliveries", "d"],
       ["nodes", "n"],
     ],

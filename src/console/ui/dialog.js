@@ -4,6 +4,8 @@ import { explain, Problem, session } from "../lib/api.js";
 import { all, fill, h } from "../lib/dom.js";
 import { recall, remember } from "../lib/preferences.js";
 import { refresh } from "../lib/route.js";
+import { Stale } from "../lib/seen.js";
+import { move } from "./effect.js";
 import { icon } from "./icons.js";
 import { button, notice } from "./layout.js";
 import { toast } from "./toast.js";
@@ -70,27 +72,33 @@ export const signature = () =>
  * @property {Child} [lead]
  * @property {Child} fields
  * @property {string} verb
+ * @property {Child} [closing] Fields that come after the preview, such as the reason.
  * @property {boolean} [isGrave] It is hard to take back.
- * @property {(values: Values) => Promise<Child>} [preview] Shown as the fields change, and always before it is sent.
+ * @property {(values: Values) => Promise<Child>} [preview] Shown as the fields change. The form cannot be sent until it
+ *   is. What has the class `first` stands above the fields.
  * @property {string[]} [previewOf] The fields that the preview reads.
  * @property {(values: Values) => Promise<string | void>} submit Gives the words that say it is done.
  */
 
-/** A field that is half typed is no cause for alarm. @param {unknown} error */
-const unchecked = (error) =>
-  error instanceof Problem && [400, 404, 422].includes(error.status)
-    ? h("p", "muted", explain(error))
-    : notice("warn", "It could not be checked", h("p", {}, explain(error)));
-
 /** @param {Form} form */
-export function openForm({ title, lead, fields, verb, isGrave, preview, previewOf, submit }) {
-  const [inputs, outlook, fault] = [
+export function openForm({ title, lead, fields, closing, verb, isGrave, preview, previewOf, submit }) {
+  const [inputs, above, outlook, fault] = [
     h("div", "stack", fields),
+    h("div", { class: "outlook", "aria-live": "polite" }),
     h("div", { class: "outlook", "aria-live": "polite" }),
     h("div", { role: "alert" }),
   ];
   const confirm = h("button", isGrave ? "button danger" : "button primary", verb);
-  const body = h("div", "dialog-body", lead && h("p", "lead", lead), inputs, outlook, fault);
+  const body = h(
+    "div",
+    "dialog-body",
+    lead && h("p", "lead", lead),
+    above,
+    inputs,
+    outlook,
+    h("div", "stack", closing),
+    fault,
+  );
   const form = h(
     "form",
     {},
@@ -107,40 +115,60 @@ export function openForm({ title, lead, fields, verb, isGrave, preview, previewO
   /** @returns {Values} */
   const values = () =>
     Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value).trim() || undefined]));
-  let [edits, previewed, timer] = [0, preview ? -1 : 0, 0];
+  let [edits, timer] = [0, 0];
 
-  async function look() {
-    const edit = edits;
+  /** @param {unknown} error */
+  const culprit = (error) =>
+    all("[name]", form).find((input) => error instanceof Problem && input.getAttribute("name") === error.body.field);
+  /** @param {unknown} error */
+  const inWords = (error) =>
+    explain(error, culprit(error)?.closest("label")?.querySelector("span")?.textContent?.replace(" (optional)", ""));
+
+  /** A field that is half typed is no cause for alarm. @param {unknown} error */
+  const unchecked = (error) =>
+    error instanceof Problem && [400, 404, 422].includes(error.status)
+      ? h("p", "muted", inWords(error))
+      : notice(
+          "warn",
+          error instanceof Problem && error.status < 500 && error.status > 0
+            ? "This would be refused"
+            : "It could not be checked",
+          h("p", {}, inWords(error)),
+        );
+
+  /** What was said of the old values must not be read as said of the new. */
+  function forget() {
+    confirm.disabled = true;
+    for (const place of [above, outlook].filter((shown) => shown === outlook || shown.firstChild)) {
+      place.style.minHeight = `${place.offsetHeight}px`;
+      fill(place, h("p", "muted", "Checking…"));
+    }
+    clearTimeout(timer);
+    return ++edits;
+  }
+
+  /** @param {number} edit */
+  async function look(edit) {
     const shown = await preview?.(values()).catch(unchecked);
     if (edit !== edits) return;
-    outlook.style.minHeight = "";
-    fill(outlook, shown);
-    previewed = edit;
+    outlook.style.minHeight = above.style.minHeight = "";
+    fill(above, all(".first", fill(outlook, shown)));
+    confirm.disabled = false;
   }
 
   if (preview) {
     inputs.oninput = ({ target }) => {
-      if (!(target instanceof HTMLInputElement && previewOf?.includes(target.name))) return;
-      edits += 1;
-      // What was said of the old values must not be read as said of the new.
-      outlook.style.minHeight = `${outlook.offsetHeight}px`;
-      fill(outlook, h("p", "muted", "Checking…"));
-      clearTimeout(timer);
-      timer = setTimeout(look, PAUSE_IN_TYPING);
+      if (!(target instanceof HTMLElement && previewOf?.includes(target.getAttribute("name") ?? ""))) return;
+      const edit = forget();
+      timer = setTimeout(() => look(edit), PAUSE_IN_TYPING);
     };
-    look();
+    look(forget());
   }
 
   form.onsubmit = async (event) => {
     event.preventDefault();
     confirm.disabled = true;
     try {
-      if (previewed !== edits) {
-        clearTimeout(timer);
-        await look();
-        // A warning that has only now appeared has not been read.
-        if (outlook.querySelector(".notice:not(.good)")) return outlook.scrollIntoView({ block: "center" });
-      }
       const filled = values();
       if (filled.who) remember("name", filled.who);
       const done = await submit({ ...filled, who: myName() });
@@ -148,12 +176,27 @@ export function openForm({ title, lead, fields, verb, isGrave, preview, previewO
       if (done) toast(done);
       refresh();
     } catch (error) {
-      fill(fault, notice("bad", explain(error))).scrollIntoView({ block: "center" });
-      all("[name]", form)
-        .find((input) => error instanceof Problem && input.getAttribute("name") === error.body.field)
-        ?.focus();
-    } finally {
+      // The books have moved, so what was shown of the change may no longer hold.
+      if (preview && (error instanceof Stale || (error instanceof Problem && error.status === 409)))
+        await look(forget());
+      culprit(error)?.focus();
+      fill(fault, error instanceof Stale ? whatChanged(error) : notice("bad", inWords(error))).scrollIntoView({
+        block: "center",
+      });
       confirm.disabled = false;
     }
   };
 }
+
+/** @param {Stale} stale */
+const whatChanged = ({ moves }) =>
+  notice(
+    "bad",
+    "Nothing was done, since this changed after you saw it",
+    h(
+      "ul",
+      "moves",
+      moves.map(([name, before, after]) => move(name, before, h("strong", {}, after))),
+    ),
+    h("p", {}, "Go on only if it is still right."),
+  );

@@ -5,24 +5,27 @@ import { isZero, sum } from "../lib/money.js";
 import { day } from "../lib/time.js";
 import { counted, figure, title } from "../lib/words.js";
 import { card, empty, facts } from "./layout.js";
-import { table } from "./table.js";
-import { address, money, nothing, when } from "./values.js";
+import { table, twoLines } from "./table.js";
+import { address, money, nothing, sentence, when } from "./values.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Column } from "./table.js" */
 
 /**
  * @typedef {{flow: string, count: number, amount: string}} Flow
- * @typedef {{side: string, paid: string, refunded: string, percent: string | null, reasons: {reason: string | null}[]}} Rate
+ * @typedef {{side: string, paid: string, approved: string, refunded: string, percent: string | null, reasons: {reason: string | null}[]}} Rate
  * @typedef {{month: string, time_zone: string, end: string, as_of: string | null, closed: {at: string, who: string} | null,
- *   earlier_open: string | null, tie: {status: string, message: string}, assets: AssetReport[]}} MonthReport
+ *   earlier_open: string | null, cannot_close: string | null, etag: string,
+ *   tie: {status: string, message: string}, assets: AssetReport[]}} MonthReport
  * @typedef {{asset: string, opening_balance: string | null, closing_balance: string | null, chain_balance: string | null,
+ *   previous_closing_balance: string | null, opening_difference: string | null, written_off_on_chain: string,
  *   difference: string | null, paid_by_guarantors: string, flows: Flow[],
  *   refunds_owed: {side: string, days: string, count: number, amount: string}[],
- *   losses: {side: string, lost: string, written_off: string, open: string}[],
+ *   losses: {side: string, lost: string, written_off: string, open: string, at_risk: string}[],
  *   by_week: (Rate & {week: string})[], by_counterparty: (Rate & {counterparty: string | null})[],
  *   accounts: {name: string, debit: string, credit: string}[],
- *   adjustments: {count: number, entries: {corrects: string, description: string, amount: string}[]}}} AssetReport
+ *   adjustments: {count: number, flows: Flow[],
+ *   entries: {corrects: string, description: string, cash: string, lines: {name: string, amount: string}[]}[]}}} AssetReport
  */
 
 const MOST_COUNTERPARTIES = 20;
@@ -34,17 +37,32 @@ const ofPurchases = (side) => side === "purchase" && h("span", "muted", " · pur
 const total = (name) => h("span", "total", name);
 
 /** @param {AssetReport} report */
-function cash({ asset, flows, opening_balance, closing_balance, chain_balance, difference, paid_by_guarantors }) {
+function cash(report) {
+  const { asset, flows, opening_balance, closing_balance, chain_balance, difference, paid_by_guarantors } = report;
+  /** @type {(name: string, amount: string | null) => {name: string, amount: string | null}[]} */
+  const ifAny = (name, amount) => (isZero(amount) ? [] : [{ name, amount }]);
+  const bridge =
+    report.previous_closing_balance === null
+      ? []
+      : [
+          { name: "Closing balance of the month before", amount: report.previous_closing_balance },
+          ...report.adjustments.flows.map(({ flow, count, amount }) => ({
+            name: `Adjusted: ${title(flow).toLowerCase()}`,
+            count,
+            amount,
+          })),
+          ...ifAny("Not explained", report.opening_difference),
+        ];
   /** @type {{name: Child, count?: number, amount: string | null}[]} */
   const lines = [
+    ...bridge,
     { name: total("Opening balance"), amount: opening_balance },
     ...flows.map(({ flow, count, amount }) => ({ name: title(flow), count, amount })),
     { name: total("Closing balance"), amount: closing_balance },
+    ...ifAny("Written off, and still on the chain", report.written_off_on_chain),
     { name: "Balance on the chain", amount: chain_balance },
     { name: "Difference", amount: difference },
-    ...(isZero(paid_by_guarantors)
-      ? []
-      : [{ name: "Paid by guarantors, which is not our cash", amount: paid_by_guarantors }]),
+    ...ifAny("Paid by guarantors, which is not our cash", paid_by_guarantors),
   ];
   return card(
     "Cash",
@@ -80,7 +98,7 @@ function owed({ asset, refunds_owed: ages }) {
 
 /** @param {AssetReport} report */
 const losses = ({ asset, losses: sides }) =>
-  sides.map(({ side, lost, written_off, open }) =>
+  sides.map(({ side, lost, written_off, open, at_risk }) =>
     card(
       side === "sale" ? "Losses" : "Losses on purchases",
       "Stranded or misdirected",
@@ -88,6 +106,7 @@ const losses = ({ asset, losses: sides }) =>
         ["Lost in the month", money(lost, asset)],
         ["Written off in the month", money(written_off, asset)],
         ["Open at its end", money(open, asset)],
+        ["At risk, and counted as refunded", money(at_risk, asset)],
       ]),
     ),
   );
@@ -112,6 +131,7 @@ function rates(name, label, rows) {
       "prose",
     ],
     ["Paid", ({ paid }) => money(paid), "number"],
+    ["Approved", ({ approved }) => money(approved), "number extra"],
     ["Refunded", ({ refunded }) => money(refunded), "number"],
     ["Rate", ({ percent }) => (percent === null ? nothing() : h("span", "money", `${percent}%`)), "figure"],
   ];
@@ -146,6 +166,10 @@ function accounts({ accounts: totals }) {
   );
 }
 
+/** @param {{name: string, amount: string}} line */
+const posting = ({ name, amount }) =>
+  h("div", "posting", `${amount.startsWith("-") ? "Credit" : "Debit"} ${name} `, money(amount.replace("-", "")));
+
 /** @param {AssetReport} report */
 const adjustments = ({ asset, adjustments: { count, entries } }) =>
   count > 0 &&
@@ -154,9 +178,9 @@ const adjustments = ({ asset, adjustments: { count, entries } }) =>
     counted(count, "entry", "entries"),
     table(
       [
-        ["Change", ({ description }) => description, "main"],
+        ["Change", ({ description, lines }) => twoLines(sentence(description), lines.map(posting)), "main"],
         ["Corrects", ({ corrects }) => when(corrects), "named"],
-        [asset, ({ amount }) => money(amount), "figure"],
+        [`Cash, ${asset}`, ({ cash: moved }) => money(moved), "figure"],
       ],
       entries,
     ),

@@ -1,11 +1,10 @@
-// What happened, in order: transfers, and the event log's entries in plain words.
+// What happened, in order.
 
 import { h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
-import { minute } from "../lib/time.js";
-import { ruleInWords, title, toneOf } from "../lib/words.js";
+import { ruleInWords, toneOf } from "../lib/words.js";
 import { icon } from "./icons.js";
-import { address, badge, explorer, money, record, sentence, when } from "./values.js";
+import { address, badge, explorer, money, when } from "./values.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Tone } from "../lib/words.js" */
@@ -63,79 +62,3 @@ export const matchStep = (name, match) => ({
     ],
   ],
 });
-
-/** @param {string | null | undefined} who */
-const by = (who) => (who ? ` by ${who}` : "");
-
-const DECISIONS = new Map([
-  ["match", "Matched"],
-  ["forbid", "Match forbidden"],
-  ["clear", "Decision undone"],
-]);
-
-/** @type {(type: string, data: any) => Step} */
-export function eventStep(type, data) {
-  const alert = type.startsWith("alert.") && data.kind && h("a", { href: href("alerts", data.id) }, title(data.kind));
-  const { who, why } = data.by ?? data.undone ?? data;
-  switch (type) {
-    case "alert.opened":
-      return {
-        picture: "alert",
-        tone: toneOf(data.severity),
-        name: ["Alert: ", alert],
-        aside: badge(data.severity),
-        lines: [sentence(data.message)],
-      };
-    case "alert.acknowledged":
-      return {
-        picture: "check",
-        name: `Acknowledged${by(data.acknowledged.who)}`,
-        aside: alert,
-        lines: [quoted(data.acknowledged.why)],
-      };
-    case "alert.resolved": {
-      const name = data.resolved.who ? `Resolved${by(data.resolved.who)}` : "Resolved, since its cause has ended";
-      return { picture: "check", tone: "good", name, aside: alert, lines: [quoted(data.resolved.why)] };
-    }
-    case "alert.assigned":
-      return {
-        picture: "person",
-        name: `${data.owner ? `Assigned to ${data.owner}` : "Unassigned"}${by(who)}`,
-        aside: alert,
-        lines: [quoted(why)],
-      };
-    case "alert.snoozed": {
-      const name = data.snoozed_until ? `Snoozed until ${minute(data.snoozed_until)}` : "Woken";
-      return { picture: "clock", name: name + by(who), aside: alert, lines: [quoted(why)] };
-    }
-    case "alert.noted":
-      return { picture: "note", name: `Note${by(who)}`, aside: alert, lines: [quoted(data.notes.at(-1).text)] };
-    case "decision.recorded": {
-      const target = data.refund_id ? record("refunds", data.refund_id) : record("orders", data.order_id);
-      return {
-        picture: "person",
-        name: (DECISIONS.get(data.action) ?? title(data.action)) + by(who),
-        aside: target,
-        lines: [quoted(why)],
-      };
-    }
-    case "write_off.recorded": {
-      const name = `${title(data.what)} written off${by(who)}`;
-      return {
-        picture: "books",
-        name,
-        aside: money(data.amount, data.asset),
-        lines: [`Approved by ${data.approver}.`, quoted(why)],
-      };
-    }
-    case "write_off.undone":
-      return {
-        picture: "books",
-        name: `Write-off undone${by(who)}`,
-        aside: money(data.amount, data.asset),
-        lines: [quoted(why)],
-      };
-    default:
-      return { picture: "note", name: title(type) + by(who ?? data.key), aside: alert, lines: [quoted(why)] };
-  }
-}

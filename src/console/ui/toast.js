@@ -20,13 +20,14 @@ export function toast(text, { undo, isError } = {}) {
 }
 
 /**
- * Makes a change that needs no form, and says how it went.
- * @type {(change: () => Promise<unknown>, done: string, undo?: () => Promise<unknown>) => Promise<void>}
+ * Makes a change that needs no form, and says how it went. With no `done`, it says what the change gives, if anything.
+ * @type {(change: () => Promise<unknown>, done: string | null, undo?: () => Promise<unknown>) => Promise<void>}
  */
 export async function attempt(change, done, undo) {
   try {
-    await change();
-    toast(done, { undo });
+    const given = await change();
+    const words = done ?? given;
+    if (typeof words === "string") toast(words, { undo });
   } catch (error) {
     toast(explain(error), { isError: true });
   }

@@ -49,6 +49,7 @@ impl Command for RuleOnCase {
         if outcome == CaseOutcome::Approved {
             (refund.amount, refund.approved_at, refund.due_at) =
                 (amount.unwrap_or(requested_amount), Some(handling.at), None);
+            refund.approved_by.clone_from(&handling.key);
         }
         refund.case.ruling = Some(Box::new(CaseRuling { outcome, requested_amount, handling: handling.clone() }));
         amend_refund(change, stored, refund).await

@@ -4,11 +4,13 @@ pub mod alerts;
 pub mod cases;
 pub mod chain;
 pub mod contracts;
+pub mod imports;
 pub mod nominations;
 pub mod observations;
 pub mod queue;
 pub mod records;
 mod reorgs;
+pub mod roles;
 pub mod transfers;
 pub mod wallets;
 

@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use settlewatch_core::domain::{Address, Confirmation, Nomination, Nominator, Purpose, Wallet, WalletStatus};
+use settlewatch_core::matching::successors;
 
 use super::records;
 use super::wallets::{SetWallets, family_changed};
 use crate::engine::{Change, Command, Refusal, observed};
+use crate::store::Stored;
 use crate::store::index::Fact;
 
 /// A wallet can sign without end, and each proof is kept.
@@ -99,6 +101,22 @@ impl Command for AcceptProof {
     }
 }
 
+async fn warn_of_lookalike(change: &mut Change<'_>, of: &Nominator, named: Address) -> Result<()> {
+    let order_id = match of {
+        Nominator::Wallet(wallet) => {
+            successors::lookalike(named, *wallet).into_iter().for_each(|one| change.warn(one));
+            return Ok(());
+        }
+        Nominator::Order(id) => Some(id.clone()),
+        Nominator::Refund(id) => records::refund(change, id).await?.map(|(_, refund)| refund.record.order_id),
+    };
+    if let Some((_, Stored { record, book, .. })) = records::order(change, &order_id.unwrap_or_default()).await? {
+        let known = [book.and_then(|book| book.paying_address()).or(record.payer), record.refund_to];
+        known.into_iter().filter_map(|known| successors::lookalike(named, known?)).for_each(|one| change.warn(one));
+    }
+    Ok(())
+}
+
 /// A second key vouches for an address that a record has named.
 pub struct Approve {
     pub of: Nominator,
@@ -122,6 +140,7 @@ impl Command for Approve {
             }
             Some(named) => named,
         };
+        warn_of_lookalike(change, &self.of, self.address).await?;
         match &self.of {
             &Nominator::Wallet(wallet) => _ = family_changed(change, &[wallet]).await?,
             Nominator::Order(id) => {

@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 use settlewatch_core::domain::{
-    Action, AlertKind, ClassRule, Classification, Decision, Handling, History, RefundStatus, Subject, Timestamp,
-    WriteOff, WriteOffRequest, WrittenOff,
+    Action, AlertKind, ClassRule, Classification, Decision, Handling, History, RefundStatus, Rule, Subject, Timestamp,
+    TransferId, WriteOff, WriteOffRequest, WrittenOff, quote,
 };
 use settlewatch_core::matching::reach::{Role, Topic};
 
 use super::records;
 use crate::engine::{Change, Command, Refusal};
-use crate::store::Ruling;
 use crate::store::index::Fact;
+use crate::store::{Allocation, Ruling};
 
 const NO_TRANSFER: &str = "names no transfer on record";
 
@@ -60,6 +60,44 @@ impl Command for Decide {
         [Fact::Order(order_seq), Fact::Transfer(transfer_seq)].into_iter().for_each(|fact| change.edit(fact, false));
         Ok(())
     }
+}
+
+/// As [`Decide`], but refused if the transfer is then too small for every record that people have matched it to.
+pub struct DecideAlone(pub Decision);
+
+impl Command for DecideAlone {
+    type Output = ();
+    const READS_BOOKS: bool = true;
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<()> {
+        let decision = &self.0;
+        let mut holders = matched_by_hand(change, decision.transfer_id).await?;
+        Decide(decision.clone()).run(change).await?;
+        let Some(earlier) = holders.first().cloned().filter(|_| decision.action == Action::Match) else {
+            return Ok(());
+        };
+        change.match_changes().await?;
+        holders.extend(decision.refund_id.iter().map(|id| format!("refund {}", quote(id))));
+        holders.extend(decision.order_id.iter().map(|id| format!("order {}", quote(id))));
+        let now = matched_by_hand(change, decision.transfer_id).await?;
+        if holders.iter().all(|holder| now.contains(holder)) {
+            return Ok(());
+        }
+        let cause = format!("has been matched by hand to {earlier}, and is not enough for both; undo that match first");
+        Err(Refusal::conflict("transfer_id", cause))
+    }
+}
+
+/// The records that a decision has given some of the transfer, in words.
+async fn matched_by_hand(change: &mut Change<'_>, id: TransferId) -> Result<Vec<String>> {
+    let db = change.db().await?;
+    let found = db.transfers_named(&[id]).await?.into_iter().map(|(_, transfer)| transfer).collect();
+    let parts = db.transfer_facts(found).await?.transfers.into_iter().flat_map(|(_, parts)| parts);
+    let name = |part: Allocation| match part.refund_id {
+        Some(id) => format!("refund {}", quote(&id)),
+        None => format!("order {}", quote(&part.order_id)),
+    };
+    Ok(parts.filter(|part| part.rule == Rule::Manual).map(name).collect())
 }
 
 /// Says what a transfer, or all those with a counterparty, were for.

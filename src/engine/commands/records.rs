@@ -3,11 +3,12 @@
 use anyhow::Result;
 use foldhash::HashMap;
 use settlewatch_core::domain::{FieldError, Network, Nominator, Order, OrderBook, Purpose, Refund, RefundBook, quote};
+use settlewatch_core::matching::OrderRole;
 use settlewatch_core::matching::reach::{order_claims, refund_claims};
 use settlewatch_core::x402::{self, PaymentReport};
 
 use super::nominations::{Named, nominate};
-use super::wallets::roles_changed;
+use super::roles::note_roles;
 use crate::engine::{Change, Command, Refusal};
 use crate::store::Stored;
 use crate::store::index::Fact;
@@ -36,17 +37,50 @@ pub async fn refund(change: &mut Change<'_>, id: &str) -> Result<Option<StoredRe
     Ok(refunds(change, &[id]).await?.remove(id))
 }
 
-/// The records that are new, once none is found to contradict another.
-fn unseen<R: PartialEq + Clone, B>(
-    stored: &HashMap<String, (u64, Stored<R, B>)>,
-    records: &[R],
-    id: fn(&R) -> &str,
-) -> Result<Vec<R>> {
+/// What posting needs to know of an order or a refund.
+pub trait Posted: Clone {
+    fn id(&self) -> &str;
+    fn is_undone(&self) -> bool;
+    /// Whether posting this one again would be no change.
+    fn repeats(&self, stored: &Self) -> bool;
+}
+
+impl Posted for Order {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn is_undone(&self) -> bool {
+        self.undone
+    }
+
+    fn repeats(&self, stored: &Self) -> bool {
+        self == stored
+    }
+}
+
+impl Posted for Refund {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn is_undone(&self) -> bool {
+        self.undone
+    }
+
+    fn repeats(&self, stored: &Self) -> bool {
+        Self { approved_by: stored.approved_by.clone(), ..self.clone() } == *stored
+    }
+}
+
+/// The records that are new, once none is found to contradict another. One that an undone import left is replaced.
+fn unseen<R: Posted, B>(stored: &HashMap<String, (u64, Stored<R, B>)>, records: &[R]) -> Result<Vec<R>> {
     let (mut in_request, mut new) = (HashMap::default(), Vec::new());
     for (place, record) in records.iter().enumerate() {
-        let is_same = match (stored.get(id(record)), in_request.insert(id(record), record)) {
-            (Some((_, stored)), _) => stored.record == *record || stored.first_record.as_deref() == Some(record),
-            (None, Some(earlier)) => earlier == record,
+        let known = stored.get(record.id()).filter(|(_, stored)| !stored.record.is_undone());
+        let is_same = match (known, in_request.insert(record.id(), record)) {
+            (Some((_, stored)), _) => record.repeats(&stored.record) || record.repeats(stored.first()),
+            (None, Some(earlier)) => record.repeats(earlier),
             (None, None) => {
                 new.push(record.clone());
                 true
@@ -54,29 +88,11 @@ fn unseen<R: PartialEq + Clone, B>(
         };
         if !is_same {
             let cause =
-                format!("{} is taken by a record with other fields; amend that one with PATCH", quote(id(record)));
+                format!("{} is taken by a record with other fields; change that record instead", quote(record.id()));
             return Err(Refusal::Conflict(place, FieldError::new("id", cause)).into());
         }
     }
     Ok(new)
-}
-
-/// Stores what these orders say of their parties.
-pub async fn note_roles(change: &mut Change<'_>, orders: &[Order]) -> Result<()> {
-    // A sale's payer gets no role, unless it pays by vouchers.
-    let with_roles = |order: &Order| {
-        [order.payee, order.our_address()].into_iter().chain(order.voucher().map(|voucher| voucher.payer))
-    };
-    let parties = change.parties(orders.iter().flat_map(with_roles)).await?;
-    let before =
-        HashMap::from_iter(orders.iter().flat_map(with_roles).map(|party| (party, parties.address_roles(party))));
-    let mut changed = Vec::from_iter(orders.iter().flat_map(|order| parties.add_order(order)));
-    let now = before.into_iter().map(|(party, before)| (party, before, parties.address_roles(party)));
-    for (party, _, roles) in Vec::from_iter(now.filter(|(_, before, now)| before != now)) {
-        change.writes().address_roles(party, &roles);
-        changed.push(party);
-    }
-    roles_changed(change, &changed).await
 }
 
 /// Their ids must be new.
@@ -90,21 +106,31 @@ pub async fn store_orders(change: &mut Change<'_>, orders: &[Order]) -> Result<(
     Ok(())
 }
 
-/// Gives how many were new.
+/// Gives the `seq` of each that was new.
 pub struct AddOrders(pub Vec<Order>);
 
 impl Command for AddOrders {
-    type Output = usize;
+    type Output = Vec<u64>;
 
-    async fn run(&self, change: &mut Change<'_>) -> Result<usize> {
-        let stored = orders(change, &Vec::from_iter(self.0.iter().map(|order| &*order.id))).await?;
-        let new = unseen(&stored, &self.0, |order| &order.id)?;
+    async fn run(&self, change: &mut Change<'_>) -> Result<Vec<u64>> {
+        let mut stored = orders(change, &Vec::from_iter(self.0.iter().map(|order| &*order.id))).await?;
+        let (mut new, mut seqs) = (Vec::new(), Vec::new());
+        for order in unseen(&stored, &self.0)? {
+            match stored.remove(&order.id) {
+                Some(undone) => {
+                    seqs.push(undone.0);
+                    amend_order(change, undone, order).await?;
+                }
+                None => new.push(order),
+            }
+        }
+        seqs.extend((change.state.last_order + 1..).take(new.len()));
         store_orders(change, &new).await?;
         // An address that comes with an order of long ago may have been thought of since.
         let late = new.iter().filter(|order| change.state.present() > order.created_at + change.state.policy().grace);
         let named = late
             .filter_map(|order| Some(Named(Nominator::Order(order.id.clone()), Purpose::RefundTo, order.refund_to?)));
-        nominate(change, Vec::from_iter(named)).await.map(|()| new.len())
+        nominate(change, Vec::from_iter(named)).await.map(|()| seqs)
     }
 }
 
@@ -112,32 +138,43 @@ fn destination(refund: &Refund) -> Option<Named> {
     Some(Named(Nominator::Refund(refund.id.clone()), Purpose::Destination, refund.destination?))
 }
 
-/// Gives how many were new.
+/// Gives the `seq` of each that was new.
 pub struct AddRefunds(pub Vec<Refund>);
 
 impl Command for AddRefunds {
-    type Output = usize;
+    type Output = Vec<u64>;
 
-    async fn run(&self, change: &mut Change<'_>) -> Result<usize> {
+    async fn run(&self, change: &mut Change<'_>) -> Result<Vec<u64>> {
         let known = orders(change, &Vec::from_iter(self.0.iter().map(|refund| &*refund.order_id))).await?;
         if let Some(place) = self.0.iter().position(|refund| !known.contains_key(&refund.order_id)) {
             let cause = format!("no order has the id {}; post the order first", quote(&self.0[place].order_id));
             return Err(Refusal::Invalid(place, FieldError::new("order_id", cause)).into());
         }
-        let stored = refunds(change, &Vec::from_iter(self.0.iter().map(|refund| &*refund.id))).await?;
-        let new = unseen(&stored, &self.0, |refund| &refund.id)?;
-        for record in new.iter().cloned() {
+        let mut stored = refunds(change, &Vec::from_iter(self.0.iter().map(|refund| &*refund.id))).await?;
+        let (mut seqs, mut named) = (Vec::new(), Vec::new());
+        for mut record in unseen(&stored, &self.0)? {
+            record.approved_by = change.actor.clone().filter(|_| record.is_owed());
+            if let Some(undone) = stored.remove(&record.id) {
+                seqs.push(undone.0);
+                Box::pin(amend_refund(change, undone, record)).await?;
+                continue;
+            }
+            named.extend(destination(&record));
             change.state.last_refund += 1;
             change.group.put_refund(change.state.last_refund, Stored { record, first_record: None, book: None });
-            change.edit(Fact::Refund(change.state.last_refund), true);
+            change.edit(Fact::Refund(*seqs.push_mut(change.state.last_refund)), true);
         }
-        nominate(change, new.iter().filter_map(destination).collect()).await.map(|()| new.len())
+        let cancelled = known.into_values().map(|(_, order)| order.record).filter(|order| order.cancelled);
+        note_roles(change, &Vec::from_iter(cancelled)).await?;
+        nominate(change, named).await.map(|()| seqs)
     }
 }
 
-fn replace<R, B>(stored: &mut Stored<R, B>, amended: R) {
+/// Returns the record as it was.
+fn replace<R: Clone, B>(stored: &mut Stored<R, B>, amended: R) -> R {
     let before = std::mem::replace(&mut stored.record, amended);
-    stored.first_record.get_or_insert(Box::new(before));
+    stored.first_record.get_or_insert_with(|| Box::new(before.clone()));
+    before
 }
 
 pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder, amended: Order) -> Result<()> {
@@ -158,8 +195,20 @@ pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder
     change.group.released.push(order_claims(&stored.record));
     change.payments.shift(&stored.record, stored.book.as_ref(), -1);
     change.payments.shift(&amended, stored.book.as_ref(), 1);
-    replace(&mut stored, amended);
-    change.writes().amend_order(seq, &stored);
+    change.state.totals.shift_order(&stored.record, stored.book.as_ref(), -1);
+    change.state.totals.shift_order(&amended, stored.book.as_ref(), 1);
+    let before = replace(&mut stored, amended);
+    change.writes().amend_order(seq, &before, &stored);
+    let order = &stored.record;
+    let is_kept = |role: &_| !order.cancelled && OrderRole::given_by(order).any(|kept| kept == *role);
+    change.doubted_roles.extend(OrderRole::given_by(&before).filter(|role| !is_kept(role)));
+    // Its refunds' second proofs were of a transfer between other parties, or over another time.
+    let terms = |order: &Order| (order.side, order.payer, order.payee, order.asset, order.created_at, order.amount);
+    if terms(&before) != terms(order) {
+        for (_, refund) in change.db().await?.booked::<Refund>("order_id", vec![order.id.clone()].into()).await? {
+            change.writes().proof(&refund.record.id, None);
+        }
+    }
     // What came with the order has been weighed already.
     let named = stored.record.refund_to.filter(|&address| Some(address) != stored.first().refund_to);
     let named = named.map(|address| Named(Nominator::Order(stored.record.id.clone()), Purpose::RefundTo, address));
@@ -168,7 +217,7 @@ pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder
     nominate(change, Vec::from_iter(named)).await
 }
 
-pub async fn amend_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefund, amended: Refund) -> Result<()> {
+pub async fn amend_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefund, mut amended: Refund) -> Result<()> {
     if amended == stored.record {
         return Ok(());
     }
@@ -176,16 +225,31 @@ pub async fn amend_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefu
         change.match_changes().await?;
         stored = refund(change, &amended.id).await?.ok_or(Refusal::NotFound)?.1;
     }
-    // The second proof was of a transfer between other parties.
-    if (stored.record.destination, stored.record.sender) != (amended.destination, amended.sender) {
+    // The second proof was of a transfer between other parties, or over another time.
+    let terms = |refund: &Refund| (refund.order_id.clone(), refund.destination, refund.sender, refund.approved_at);
+    if terms(&stored.record) != terms(&amended) {
         change.writes().proof(&amended.id, None);
+    }
+    if amended.is_owed() && (amended.amount > stored.record.amount || stored.record.approved_at.is_none()) {
+        amended.approved_by.clone_from(&change.actor);
     }
     let named = destination(&amended);
     change.group.released.push(refund_claims(&stored.record));
-    replace(&mut stored, amended);
-    change.writes().amend_refund(seq, &stored);
+    change.state.totals.shift_refund(&stored.record, stored.book.as_ref(), -1);
+    change.state.totals.shift_refund(&amended, stored.book.as_ref(), 1);
+    let before = replace(&mut stored, amended);
+    change.writes().amend_refund(seq, &before, &stored);
+    let has_turned = (before.is_owed(), &before.order_id) != (stored.record.is_owed(), &stored.record.order_id);
+    let order_ids = [before.order_id, stored.record.order_id.clone()];
     change.group.put_refund(seq, stored);
     change.edit(Fact::Refund(seq), false);
+    if has_turned {
+        // A cancelled order gives its roles just while it is owed a refund.
+        let found = orders(change, &order_ids.each_ref().map(String::as_str)).await?.into_values();
+        let cancelled = Vec::from_iter(found.map(|(_, order)| order.record).filter(|order| order.cancelled));
+        change.doubted_roles.extend(cancelled.iter().flat_map(OrderRole::given_by));
+        note_roles(change, &cancelled).await?;
+    }
     nominate(change, Vec::from_iter(named)).await
 }
 

@@ -7,8 +7,8 @@ use settlewatch_core::domain::{Address, Nominator, Purpose, Timestamp, Wallet, W
 use settlewatch_core::matching::Parties;
 use settlewatch_core::matching::reach::{Key, Role, Span, Topic};
 
-use super::RematchAll;
 use super::nominations::{Named, nominate};
+use super::roles::disowned;
 use crate::engine::{Change, Command};
 
 /// Stores or replaces wallets, and gives them as stored. One that goes stale with no date does so `now`.
@@ -79,7 +79,7 @@ impl Command for SetWallets {
                 wallet.effective_at = first.and_then(|before| before.effective_at).or(Some(self.now));
             }
             if before.as_ref() != Some(&wallet) {
-                change.writes().wallet(&wallet);
+                change.writes().wallet(before.as_ref(), &wallet);
                 named.extend(
                     wallet.successor.map(|next| Named(Nominator::Wallet(wallet.address), Purpose::Successor, next)),
                 );
@@ -91,34 +91,40 @@ impl Command for SetWallets {
             stored.push(wallet);
         }
         nominate(change, named).await?;
-        let family = if changed.is_empty() { BTreeSet::new() } else { family_changed(change, &changed).await? };
-
-        let parties = change.parties([]).await?;
-        let role = |parties: &Parties, address| {
-            (parties.is_ours(address), parties.is_guarantor(address), parties.needs_no_order(address))
-        };
-        let before = Vec::from_iter(family.iter().map(|&address| (address, role(parties, address))));
-        let successors = |parties: &Parties| {
-            Vec::from_iter(changed.iter().map(|&address| parties.wallet(address).and_then(|wallet| wallet.successor)))
-        };
-        let successors_before = successors(parties);
-        parties.extend([], [], latest.into_values());
-        let has_lost_one = before.iter().any(|&(address, (was_ours, ..))| was_ours && !parties.is_ours(address));
-        let with_new_roles = Vec::from_iter(
-            before.into_iter().filter(|&(address, old)| role(parties, address) != old).map(|(address, _)| address),
-        );
-        // A purchase needs the history of every successor of the wallet that pays it.
-        let has_rotated = successors(parties) != successors_before;
-        let buyers = family.into_iter().filter(|&address| has_rotated && parties.is_ours(address));
-        let purchases = Vec::from_iter(buyers.flat_map(|buyer| {
-            [Topic::Orders(buyer, None), Topic::Adopted(buyer, None)].map(|topic| topic.key(Role::Member))
-        }));
-        roles_changed(change, &with_new_roles).await?;
-        change.rematch_topics(purchases).await?;
-        // Refunds that name it as their sender are not linked to it, yet must now ask to keep it watched.
-        if has_lost_one {
-            RematchAll.run(change).await?;
-        }
-        Ok(stored)
+        replace_known(change, &changed, |parties| parties.extend([], [], latest.into_values())).await.map(|()| stored)
     }
+}
+
+/// Takes these wallets off the record.
+pub(super) async fn remove_wallets(change: &mut Change<'_>, wallets: Vec<Wallet>) -> Result<()> {
+    let addresses = Vec::from_iter(wallets.iter().map(|wallet| wallet.address));
+    change.parties(addresses.iter().copied()).await?;
+    wallets.iter().for_each(|wallet| change.writes().remove_wallet(wallet));
+    replace_known(change, &addresses, |parties| parties.remove_wallets(addresses.iter().copied())).await
+}
+
+/// Has `edit` change what is known of these wallets, and matches again whatever that bears on.
+async fn replace_known(change: &mut Change<'_>, changed: &[Address], edit: impl FnOnce(&mut Parties)) -> Result<()> {
+    let family = if changed.is_empty() { BTreeSet::new() } else { family_changed(change, changed).await? };
+    let parties = change.parties([]).await?;
+    let role = |parties: &Parties, address| {
+        (parties.is_ours(address), parties.is_guarantor(address), parties.needs_no_order(address))
+    };
+    let before = Vec::from_iter(family.iter().map(|&address| (address, role(parties, address))));
+    let successors = |parties: &Parties| Vec::from_iter(changed.iter().map(|&address| parties.successor(address)));
+    let successors_before = successors(parties);
+    edit(parties);
+    let were_ours = Vec::from_iter(before.iter().filter(|(_, (was_ours, ..))| *was_ours).map(|&(address, _)| address));
+    let with_new_roles = Vec::from_iter(
+        before.into_iter().filter(|&(address, old)| role(parties, address) != old).map(|(address, _)| address),
+    );
+    // A purchase needs the history of every successor of the wallet that pays it.
+    let has_rotated = successors(parties) != successors_before;
+    let buyers = family.into_iter().filter(|&address| has_rotated && parties.is_ours(address));
+    let purchases = Vec::from_iter(buyers.flat_map(|buyer| {
+        [Topic::Orders(buyer, None), Topic::Adopted(buyer, None)].map(|topic| topic.key(Role::Member))
+    }));
+    roles_changed(change, &with_new_roles).await?;
+    change.rematch_topics(purchases).await?;
+    disowned(change, were_ours).await
 }

@@ -62,9 +62,10 @@ pub async fn write(change: &mut Change<'_>, group: &Group, books: &Books) -> Res
 fn write_order(change: &mut Change<'_>, seq: u64, stored: &Stored<Order, OrderBook>, book: &OrderBook) {
     change.payments.shift(&stored.record, stored.book.as_ref(), -1);
     change.payments.shift(&stored.record, Some(book), 1);
+    change.track(|tracker| tracker.order(&stored.record, stored.book.as_ref(), book));
     let (state, writes) = change.state_and_writes();
     writes.book_order(seq, stored, book, Some(state.policy().expires_at(&stored.record)));
-    state.totals.order_changed(stored.book.as_ref(), book);
+    state.totals.order_changed(&stored.record, stored.book.as_ref(), book);
     if let previous_status @ Some(_) = stored.book.as_ref().map(|old| old.status).filter(|&old| old != book.status) {
         let news = |state: &State| StatusChange {
             view: state.policy().order_view(stored.record.clone(), book.clone()),
@@ -76,6 +77,7 @@ fn write_order(change: &mut Change<'_>, seq: u64, stored: &Stored<Order, OrderBo
 }
 
 fn write_refund(change: &mut Change<'_>, seq: u64, stored: &Stored<Refund, RefundBook>, book: &RefundBook) {
+    change.track(|tracker| tracker.refund(&stored.record, stored.book.as_ref(), book));
     let (state, writes) = change.state_and_writes();
     let view = state.policy().refund_view(stored.record.clone(), book.clone());
     writes.book_refund(seq, stored, book, view.refund.due_at);

@@ -23,7 +23,7 @@ pub struct Period {
     pub refund_times: [i64; REFUND_TIME_CLASSES.len() + 1],
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Activity {
     slots: BTreeMap<(Asset, i64), Period>,
     unsaved: BTreeSet<(Asset, i64)>,
@@ -42,16 +42,15 @@ impl Activity {
         }
     }
 
-    /// The quarter hour of a match.
-    pub(super) fn at(&mut self, part: &Match) -> &mut Period {
-        let slot = (part.asset, part.timestamp.seconds() / SLOT_SECONDS);
+    pub(super) fn at(&mut self, asset: Asset, time: Timestamp) -> &mut Period {
+        let slot = (asset, time.seconds() / SLOT_SECONDS);
         self.unsaved.insert(slot);
         self.slots.entry(slot).or_default()
     }
 
     pub(super) fn refund_settled(&mut self, last: &Match, took: Duration, step: i64) {
         let class = REFUND_TIME_CLASSES.partition_point(|&end| end < took.as_secs());
-        self.at(last).refund_times[class] += step;
+        self.at(last.asset, last.timestamp).refund_times[class] += step;
     }
 
     pub fn during(&self, asset: Asset, time: Range<Timestamp>) -> Period {

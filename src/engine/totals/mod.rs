@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use settlewatch_core::domain::{
-    Amount, Asset, Match, OrderBook, OrderStatus, Outcome, Refund, RefundBook, RefundStatus,
+    Amount, Asset, Match, Order, OrderBook, OrderStatus, Refund, RefundBook, RefundStatus, Timestamp,
 };
 use utoipa::ToSchema;
 
@@ -37,26 +37,41 @@ impl Tally {
     }
 }
 
-/// Where refunds stand, in one token.
+/// Where the money stands in one token, for sales and purchases together. `docs/books.md` defines each figure.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
 pub struct Standing {
+    /// What orders have been paid.
+    pub paid: Tally,
+    /// What refunds, declared or not, have received, with what was paid by credit, processor or card.
+    pub refunded: Tally,
     /// Approved, and not yet received.
     pub outstanding: Tally,
-    /// The part of `outstanding` whose refunds are `overdue`.
+    /// The part of `outstanding` that is past its due date.
     pub overdue: Tally,
     /// Stranded or misdirected, and not written off.
     pub lost: Tally,
     pub loss_written_off: Tally,
+    /// The part of `refunded` that may not have reached the payer.
+    pub at_risk: Tally,
 }
 
 impl Standing {
-    fn shift_loss(&mut self, loss: Amount, written_off: Amount, step: i64) {
-        self.lost.shift(loss - written_off, step);
-        self.loss_written_off.shift(written_off, step);
+    pub fn figures(&self) -> [(&'static str, Amount); 7] {
+        let Self { paid, refunded, outstanding, overdue, lost, loss_written_off, at_risk } = self;
+        [
+            ("paid", paid.amount),
+            ("refunded", refunded.amount),
+            ("outstanding", outstanding.amount),
+            ("overdue", overdue.amount),
+            ("lost", lost.amount),
+            ("loss_written_off", loss_written_off.amount),
+            ("at_risk", at_risk.amount),
+        ]
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub orders: BTreeMap<OrderStatus, i64>,
     pub refunds: BTreeMap<RefundStatus, i64>,
@@ -70,13 +85,9 @@ pub struct Totals {
     is_unsaved: bool,
 }
 
-fn is_received(part: &&Match) -> bool {
-    part.is_final && part.outcome == Some(Outcome::Received)
-}
-
 /// The transfer that settled a refund, and how long after its approval.
 fn settlement<'b>(refund: &Refund, book: &'b RefundBook) -> Option<(&'b Match, Duration)> {
-    let last = book.matches.iter().rfind(is_received).filter(|_| book.status == RefundStatus::Settled)?;
+    let last = book.matches.iter().rfind(|part| part.is_received()).filter(|_| book.status == RefundStatus::Settled)?;
     Some((last, last.timestamp.since(refund.dated_at())))
 }
 
@@ -92,47 +103,67 @@ impl Totals {
         }
     }
 
-    pub fn order_changed(&mut self, before: Option<&OrderBook>, after: &OrderBook) {
-        self.is_unsaved = true;
-        for (book, step) in [(before, -1), (Some(after), 1)] {
-            let Some(book) = book else { continue };
-            *self.orders.entry(book.status).or_default() += step;
-            for payment in book.matches.iter().filter(|part| part.is_final) {
-                self.standing.entry(payment.asset).or_default();
-                self.activity.at(payment).payments.shift(payment.amount, step);
-            }
-            self.count_refunded(&book.undeclared_refunds, step);
-            if let Some(refund) = book.undeclared_refunds.first() {
-                self.standing.entry(refund.asset).or_default().shift_loss(
-                    book.undeclared_loss,
-                    book.loss_written_off,
-                    step,
-                );
-            }
-        }
+    pub fn order_changed(&mut self, order: &Order, before: Option<&OrderBook>, after: &OrderBook) {
+        self.shift_order(order, before, -1);
+        self.shift_order(order, Some(after), 1);
     }
 
     pub fn refund_changed(&mut self, refund: &Refund, before: Option<&RefundBook>, after: &RefundBook) {
+        self.shift_refund(refund, before, -1);
+        self.shift_refund(refund, Some(after), 1);
+    }
+
+    /// Puts a record in with a `step` of 1, and takes it out with -1.
+    pub fn shift_order(&mut self, order: &Order, book: Option<&OrderBook>, step: i64) {
+        let Some(book) = book else { return };
         self.is_unsaved = true;
-        for (book, step) in [(before, -1), (Some(after), 1)] {
-            let Some(book) = book else { continue };
-            *self.refunds.entry(book.status).or_default() += step;
-            let (standing, outstanding) =
-                (self.standing.entry(book.asset).or_default(), book.outstanding(refund.amount));
-            standing.outstanding.shift(outstanding, step);
-            standing.shift_loss(book.loss, book.loss_written_off, step);
-            if book.status == RefundStatus::Overdue {
-                standing.overdue.shift(outstanding, step);
-            }
-            self.count_refunded(&book.matches, step);
-            if let Some((last, took)) = settlement(refund, book) {
-                self.activity.refund_settled(last, took, step);
-            }
+        *self.orders.entry(book.status).or_default() += step;
+        if !book.paid.is_zero() {
+            self.standing.entry(order.asset).or_default().paid.shift(book.paid, step);
+        }
+        for payment in book.matches.iter().filter(|part| part.is_final) {
+            self.activity.at(payment.asset, payment.timestamp).payments.shift(payment.amount, step);
+        }
+        self.shift_sent(&book.undeclared_refunds, book.loss_written_off, step);
+    }
+
+    pub fn shift_refund(&mut self, refund: &Refund, book: Option<&RefundBook>, step: i64) {
+        let Some(book) = book else { return };
+        self.is_unsaved = true;
+        *self.refunds.entry(book.status).or_default() += step;
+        let standing = self.standing.entry(book.asset).or_default();
+        standing.outstanding.shift(book.outstanding(refund.amount), step);
+        standing.overdue.shift(book.overdue(refund.amount), step);
+        refund.settlements.iter().for_each(|paid| self.shift_refunded(book.asset, paid.settled_at, paid.amount, step));
+        self.shift_sent(&book.matches, book.loss_written_off, step);
+        if let Some((last, took)) = settlement(refund, book) {
+            self.activity.refund_settled(last, took, step);
         }
     }
 
-    fn count_refunded(&mut self, parts: &[Match], step: i64) {
-        parts.iter().filter(is_received).for_each(|part| self.activity.at(part).refunds.shift(part.amount, step));
+    fn shift_refunded(&mut self, asset: Asset, at: Timestamp, amount: Amount, step: i64) {
+        self.standing.entry(asset).or_default().refunded.shift(amount, step);
+        self.activity.at(asset, at).refunds.shift(amount, step);
+    }
+
+    /// Money that was lost in another token than its order's counts in that token.
+    fn shift_sent(&mut self, parts: &[Match], mut written_off: Amount, step: i64) {
+        let mut doubtful = BTreeMap::<Asset, [Amount; 2]>::new();
+        for part in parts.iter().filter(|part| part.is_final) {
+            if part.is_received() {
+                self.shift_refunded(part.asset, part.timestamp, part.amount, step);
+            }
+            if part.is_stuck() {
+                doubtful.entry(part.asset).or_default()[usize::from(part.is_lost())] += part.amount;
+            }
+        }
+        for (asset, [at_risk, loss]) in doubtful {
+            let (standing, covered) = (self.standing.entry(asset).or_default(), loss.min(written_off));
+            written_off -= covered;
+            standing.at_risk.shift(at_risk, step);
+            standing.lost.shift(loss - covered, step);
+            standing.loss_written_off.shift(covered, step);
+        }
     }
 
     pub fn time_refund(&mut self, refund: &Refund, before: Option<&RefundBook>, after: &RefundBook) {
@@ -151,11 +182,16 @@ impl Totals {
         }
         for asset in Asset::ALL {
             let standing = self.standing.get(asset).copied().unwrap_or_default();
-            METRICS.outstanding.with_label_values(&[asset.name()]).set(whole_tokens(standing.outstanding.amount));
-            METRICS
-                .lost
-                .with_label_values(&[asset.name()])
-                .set(whole_tokens(standing.lost.amount + standing.loss_written_off.amount));
+            for (metric, tally) in [
+                (&METRICS.refunded, standing.refunded),
+                (&METRICS.outstanding, standing.outstanding),
+                (&METRICS.overdue, standing.overdue),
+                (&METRICS.lost, standing.lost),
+                (&METRICS.loss_written_off, standing.loss_written_off),
+                (&METRICS.at_risk, standing.at_risk),
+            ] {
+                metric.with_label_values(&[asset.name()]).set(whole_tokens(tally.amount));
+            }
         }
         self.times_to_refund.drain(..).for_each(|time| METRICS.time_to_refund.observe(time.as_secs_f64()));
         METRICS.history_unknown.set(gauge(history_unknown as u64));

@@ -16,7 +16,7 @@ const PROTECTED: &str =
 const PAGE_ROWS: usize = 1_000;
 
 named_enum! {
-    Table { Orders = "orders", Refunds = "refunds", Wallets = "wallets", Transfers = "transfers", Alerts = "alerts" }
+    Table { Orders = "orders", Refunds = "refunds", Wallets = "wallets", Transfers = "transfers", Alerts = "alerts", Events = "events" }
 }
 
 /// A pass over a table, oldest row first.
@@ -51,7 +51,7 @@ impl Reader {
         let time = match scan.table {
             Table::Orders => Some("created_ms"),
             Table::Refunds => Some("approved_ms"),
-            Table::Transfers => Some("time_ms"),
+            Table::Transfers | Table::Events => Some("time_ms"),
             Table::Wallets | Table::Alerts => None,
         };
         let mut select = query(format!("SELECT * FROM {} WHERE seq", scan.table));

@@ -22,8 +22,11 @@ use super::allocations::Identity;
 use super::books::{self, Booked};
 use super::patch::{self, Patch};
 use super::transfers::{self, ById};
-use crate::store::sql::{Connection, Query, Row, query};
-use crate::store::{Event, decode};
+use crate::store::sql::{Connection, Query, Row};
+use crate::store::{Event, Remarks, SYSTEM, decode};
+
+/// Format 1 did not record who made a change.
+pub const UNKNOWN_ACTOR: &str = "";
 
 const DAMAGED: &str = "the database holds a damaged event";
 
@@ -36,6 +39,7 @@ row! {
         subject: Option<String>,
         actor: Option<String>,
         data: Option<String>,
+        remarks: Option<String>,
     }
 }
 
@@ -91,6 +95,11 @@ pub struct BookDraft {
 }
 
 impl Body {
+    pub fn whole(subject: impl ToString, data: &impl Serialize) -> Self {
+        let data = serde_json::to_string(data).expect("stored types have string keys");
+        Self::Whole { subject: subject.to_string(), data }
+    }
+
     pub fn amendment<R: Booked>(seq: u64, first: &R, record: &R) -> Self {
         Self::Amendment { owner: books::owner::<R>(seq), changes: patch::between(first, record) }
     }
@@ -125,6 +134,7 @@ pub struct NewEvent {
     pub timestamp: Timestamp,
     pub kind: String,
     pub actor: Option<String>,
+    pub remarks: Option<Box<Remarks>>,
     pub body: Body,
 }
 
@@ -153,6 +163,7 @@ impl NewEvent {
             subject,
             actor: self.actor,
             data,
+            remarks: self.remarks.map(|remarks| serde_json::to_string(&remarks)).transpose()?,
         })
     }
 }
@@ -245,26 +256,9 @@ pub async fn load(db: &mut Connection, rows: Query) -> Result<Vec<Event>> {
     let sources = Sources::read(db, &events).await?;
     let whole = |(mut row, version)| {
         let data = sources.body(&mut row, version)?;
-        Ok(Event { id: row.seq, kind: row.kind, timestamp: row.time_ms, actor: row.actor, data })
+        let Remarks { who, why, cause, changes } = row.remarks.as_deref().map(decode).transpose()?.unwrap_or_default();
+        let actor = Some(row.actor.unwrap_or_else(|| SYSTEM.to_owned())).filter(|actor| actor != UNKNOWN_ACTOR);
+        Ok(Event { id: row.seq, kind: row.kind, timestamp: row.time_ms, actor, who, why, cause, changes, data })
     };
     events.into_iter().map(whole).collect()
-}
-
-/// The first events after a number whose subject has this id, whether it is a record, a transfer or anything else.
-pub fn about(subject: &str, after: i64, limit: i64) -> Query {
-    // The sum in `seq + 0` keeps PostgreSQL from walking the whole log in the order of its key.
-    let first = |condition: &str, seq: &str| {
-        format!(
-            "SELECT seq FROM (SELECT seq FROM events WHERE {condition} AND {seq} > $2 ORDER BY {seq} LIMIT $3) AS first"
-        )
-    };
-    let select = query(format!(
-        "SELECT * FROM events WHERE seq IN ({} UNION ALL {} UNION ALL {} \
-         UNION ALL SELECT seq FROM transfers WHERE id = $4 UNION ALL SELECT seq FROM past_transfers WHERE id = $4) \
-         AND seq + 0 > $2 ORDER BY seq + 0 LIMIT $3",
-        first("subject = $1", "seq"),
-        first("owner = (SELECT seq FROM orders WHERE id = $1)", "seq + 0"),
-        first("owner = (SELECT -seq FROM refunds WHERE id = $1)", "seq + 0"),
-    ));
-    select.bind(subject).bind(after).bind(limit).bind(super::spelled("transfers", "id", subject))
 }

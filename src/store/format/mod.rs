@@ -34,7 +34,7 @@ pub mod books;
 mod columns;
 pub mod events;
 pub mod orders;
-mod patch;
+pub mod patch;
 pub mod refunds;
 #[cfg(test)]
 mod tests;

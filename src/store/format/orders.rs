@@ -115,6 +115,7 @@ impl OrderRow {
             call: None,
             x402: None,
             adopted: self.origin != Origin::Recorded,
+            undone: false,
         }
     }
 

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::store::decode;
+use crate::store::rows::{Changes, FieldChange};
 
 pub type Patch = Box<RawValue>;
 
@@ -26,6 +27,15 @@ pub fn between<T: Serialize>(base: &T, value: &T) -> Patch {
         to_raw_value(&fields)
     };
     differing().expect("stored types are objects with plain keys")
+}
+
+/// The old and the new value of each field that differs.
+pub fn changes<T: Serialize>(old: &T, new: &T) -> Changes {
+    let fields = |patch: Patch| {
+        serde_json::from_str::<BTreeMap<String, Box<RawValue>>>(patch.get()).expect("a patch is an object")
+    };
+    let pairs = fields(between(new, old)).into_iter().zip(fields(between(old, new)).into_values());
+    pairs.map(|((name, old), new)| (name, FieldChange { old, new })).collect()
 }
 
 /// `None` if the value is the usual one, which is found without writing any JSON.

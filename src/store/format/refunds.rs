@@ -46,6 +46,7 @@ fn blank_book(status: RefundStatus) -> RefundBook {
         loss: Amount::ZERO,
         written_off: Amount::ZERO,
         loss_written_off: Amount::ZERO,
+        past_due: false,
         owed_to: None,
         history: History::Scanned,
         awaits_decision: false,
@@ -90,6 +91,7 @@ impl RefundRow {
             order_id: self.order_id.clone(),
             amount,
             approved_at: Some(self.approved_ms),
+            approved_by: None,
             due_at: self.due_ms,
             destination,
             sender: None,
@@ -98,6 +100,7 @@ impl RefundRow {
             reason: None,
             metadata: None,
             cancelled: false,
+            undone: false,
             settlements: Vec::new(),
             case: RefundCase { case_id: self.case_id.clone(), ..RefundCase::default() },
         }

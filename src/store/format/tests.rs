@@ -72,7 +72,7 @@ async fn events_say_the_same_after_amendments_and_reorgs_however_often_they_are_
                 5 | 9 => {
                     stored.first_record = Some(stored.first().clone().into());
                     (stored.record.metadata, stored.record.amount) = (None, tokens(step));
-                    writes.amend_order(1, &stored);
+                    writes.amend_order(1, stored.first(), &stored);
                     bodies.push(text(&stored.record));
                 }
                 8 => {
@@ -141,7 +141,7 @@ async fn odd_matches_and_rare_fields_read_back_whole_with_their_actor() {
     let refund_body = text(&RefundView { refund: requested, book: refund_book });
     assert_eq!(Vec::from_iter(read.iter().map(|event| event.data.get())), [order_body, refund_body]);
     let actors = Vec::from_iter(events(&mut reader, None).await.into_iter().map(|event| event.actor));
-    assert_eq!(json!(actors), json!([null, "finance", "finance"]));
+    assert_eq!(json!(actors), json!(["system", "finance", "finance"]));
 }
 
 /// If this fails, a change to the records or to their usual values has changed what stored events say.

@@ -16,6 +16,8 @@ const DELIVERED_KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 const FAILED_KEPT_FOR: Duration = Duration::from_secs(90 * 86_400);
 /// A delivered one also goes once this many newer ones have been made.
 const DELIVERED_KEPT_AT_MOST: i64 = 100_000;
+/// The `next_attempt_ms` of a delivery that a person has asked for, until its courier has heard of that.
+const REPLAYED: i64 = 1;
 
 named_enum! {
     /// The list may grow.
@@ -30,8 +32,12 @@ pub struct Delivery {
     /// Such as `alert.opened` or `alerts.digest`. The list may grow.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Null on a digest or a summary.
+    /// Null on a digest, a summary or a change of status.
     pub alert_id: Option<String>,
+    /// On a change of status: the id of the order or the refund, as `type` says.
+    pub record_id: Option<String>,
+    /// How much later news of the same subject a replay would send with it.
+    pub later: i64,
     pub state: DeliveryState,
     pub attempts: i64,
     pub created_at: Timestamp,
@@ -43,11 +49,15 @@ pub struct Delivery {
     pub error: Option<String>,
     #[serde(skip)]
     pub endpoint: String,
+    #[serde(skip)]
+    subject: String,
 }
 
 #[derive(Default)]
 pub struct DeliveryFilter {
     pub state: Option<DeliveryState>,
+    /// Only those that have failed, or wait after a failed attempt.
+    pub is_failing: bool,
     pub channel: Option<String>,
     pub alert_id: Option<String>,
 }
@@ -80,16 +90,20 @@ fn time(millis: i64) -> Timestamp {
 
 fn delivery(row: &Row) -> Result<Delivery> {
     let (subject, kind, next_attempt): (String, String, i64) = (row.get(3)?, row.get(4)?, row.get(8)?);
+    let record_id = subject.strip_prefix(&kind).and_then(|rest| rest.strip_prefix(' ')).map(str::to_owned);
     Ok(Delivery {
         id: row.get(0)?,
         endpoint: row.get(1)?,
         channel: row.get(2)?,
-        alert_id: (subject != kind).then_some(subject),
+        alert_id: (subject != kind && record_id.is_none()).then(|| subject.clone()),
+        record_id,
+        later: row.get(11)?,
+        subject,
         kind,
         state: row.get::<String>(5)?.parse().map_err(anyhow::Error::msg)?,
         attempts: row.get(6)?,
         created_at: time(row.get(7)?),
-        next_attempt_at: (next_attempt > 0).then(|| time(next_attempt)),
+        next_attempt_at: (next_attempt > REPLAYED).then(|| time(next_attempt)),
         finished_at: row.integer(9)?.map(time),
         error: row.get(10)?,
     })
@@ -140,7 +154,9 @@ impl Store {
 
     pub async fn deliveries(&self, filter: &DeliveryFilter, after: i64, limit: usize) -> Result<Page<Delivery>> {
         let mut select = query(
-            "SELECT seq, endpoint, channel, subject, type, state, attempts, created_ms, next_attempt_ms, finished_ms, error
+            "SELECT seq, endpoint, channel, subject, type, state, attempts, created_ms, next_attempt_ms, finished_ms, error,
+             (SELECT COUNT(*) FROM deliveries later WHERE later.subject = deliveries.subject
+              AND later.subject <> later.type AND later.endpoint = deliveries.endpoint AND later.seq > deliveries.seq)
              FROM deliveries WHERE seq > ",
         );
         select.push_bind(after);
@@ -153,6 +169,9 @@ impl Store {
             if let Some(value) = value {
                 select.push(condition).push_bind(value);
             }
+        }
+        if filter.is_failing {
+            select.push(" AND state IN ('failed', 'waiting') AND error IS NOT NULL");
         }
         select.push(" ORDER BY seq LIMIT ").push_bind(i64::try_from(limit)? + 1);
         let rows: Vec<Row> = select.fetch_all(&self.pool).await?;
@@ -168,11 +187,30 @@ impl Store {
     /// Queues it again with all later news of its alert, lest an old "opened" have the last word.
     pub async fn replay(&self, delivery: &Delivery) -> Result<()> {
         let update = query(
-            "UPDATE deliveries SET state = 'waiting', next_attempt_ms = 0, finished_ms = NULL
-             WHERE seq = $1 OR (subject = $2 AND endpoint = $3 AND seq > $1)",
+            "UPDATE deliveries SET state = 'waiting', next_attempt_ms = $4, finished_ms = NULL
+             WHERE seq = $1 OR (subject = $2 AND subject <> type AND endpoint = $3 AND seq > $1)",
         );
-        update.bind(delivery.id).bind(&delivery.alert_id).bind(&delivery.endpoint).execute(&self.pool).await?;
+        update
+            .bind(delivery.id)
+            .bind(&delivery.subject)
+            .bind(&delivery.endpoint)
+            .bind(REPLAYED)
+            .execute(&self.pool)
+            .await?;
         Ok(())
+    }
+
+    /// Whether a person has asked for any of a channel's deliveries since this was last called.
+    pub async fn take_replays(&self, endpoint: &str) -> Result<bool> {
+        let asked = |start| {
+            query(format!("{start} WHERE state = 'waiting' AND endpoint = $1 AND next_attempt_ms = $2"))
+                .bind(endpoint)
+                .bind(REPLAYED)
+        };
+        if !asked("SELECT 1 FROM deliveries").exists(&self.pool).await? {
+            return Ok(false);
+        }
+        asked("UPDATE deliveries SET next_attempt_ms = 0").execute(&self.pool).await.map(|_| true)
     }
 
     /// The bodies of the resolutions that a channel has taken since then.

@@ -1,11 +1,13 @@
-//! What the console reads. Each query walks one index and stops at a limit, so none grows with the books.
+//! What the console reads. Each query stops at a limit.
 
 mod search;
 
-use anyhow::Result;
-use settlewatch_core::domain::{Address, Outcome, Timestamp, Transfer};
+use std::time::Duration;
 
-use super::{Allocation, Reader};
+use anyhow::Result;
+use settlewatch_core::domain::{Address, Outcome, Refund, RefundBook, RefundStatus, Timestamp, Transfer};
+
+use super::{Allocation, Listed, Reader};
 use crate::store::sql::query;
 pub use search::{Searchable, Sought};
 
@@ -16,6 +18,24 @@ const WITH_REFUNDS: &str = "SELECT * FROM \
 const HAS_MORE: &str = "SELECT 1 FROM transfers WHERE to_address = $1 AND time_ms >= $2 LIMIT 1 OFFSET $3";
 
 impl Reader {
+    /// The refunds of a status that would be due first if none waited for a batch, in the order of their `seq`.
+    pub async fn refunds_by_earliest_due(
+        &mut self,
+        status: RefundStatus,
+        window: Duration,
+        most: usize,
+    ) -> Result<Vec<(Refund, RefundBook)>> {
+        let select =
+            query("SELECT * FROM refunds WHERE status = $1 ORDER BY COALESCE(due_ms, approved_ms + $2), seq LIMIT $3");
+        let select = select
+            .bind(status.name())
+            .bind(i64::try_from(window.as_millis())?)
+            .bind(i64::try_from(most).unwrap_or(i64::MAX));
+        let mut found = <(Refund, RefundBook)>::load(&mut self.0, select).await?;
+        found.sort_unstable_by_key(|(seq, _)| *seq);
+        Ok(found.into_iter().map(|(_, refund)| refund).collect())
+    }
+
     /// The refunds received among an address's newest `most` transfers since a time, and whether those were all.
     pub async fn refunds_received(
         &mut self,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use settlewatch_core::domain::{Address, Amount, Hash, TransferId};
+use settlewatch_core::matching::reach::{Role, Topic};
 use settlewatch_core::named_enum;
 
 use crate::store::format::spelled;
@@ -18,16 +19,28 @@ named_enum! {
 pub enum Sought {
     All,
     Status(String),
-    /// An id or its start, a hash, an amount, or addresses with commas between them.
+    /// An id or its start, a hash, an amount, part of a label or of metadata, or addresses with commas between them.
     Text(String),
 }
 
 /// A condition, and the value of each `?` in it.
 type Probe = (&'static str, Value);
 
+/// Is answered by one of the next three, after a count of the ids that start so.
+const ID_STARTS: &str = "its id's start";
 // The planner would rather walk `seq` than sort, which is slow for a rare value; `IN` leaves it no choice.
-const ORDER_ID_STARTS: &str = "seq IN (SELECT seq FROM (SELECT seq, id FROM orders WHERE id >= ? ORDER BY id LIMIT 200) AS near WHERE substr(id, 1, length(?)) = ?)";
-const REFUND_ID_STARTS: &str = "seq IN (SELECT seq FROM (SELECT seq, id FROM refunds WHERE id >= ? ORDER BY id LIMIT 200) AS near WHERE substr(id, 1, length(?)) = ?)";
+const RARE_ORDER_ID: &str = "seq IN (SELECT seq FROM orders WHERE id >= ? AND id < ? || '\u{10FFFF}')";
+const RARE_REFUND_ID: &str = "seq IN (SELECT seq FROM refunds WHERE id >= ? AND id < ? || '\u{10FFFF}')";
+/// It walks the table. That soon fills a page with a common start, and is the last resort for one in other letters.
+const ID_IN_ANY_CASE: &str = r"lower(id) LIKE ? ESCAPE '\'";
+const MOST_FOR_A_RARE_ID: i64 = 2_000;
+/// The first condition of each is that of an index, so they read only the rows that have such a field.
+const REFUND_TO: &str = r#"details LIKE '%"refund_to":%' AND lower(details) LIKE ? ESCAPE '\'"#;
+const METADATA: &str = r#"details LIKE '%"metadata":%' AND lower(details) LIKE ? ESCAPE '\'"#;
+const LABEL: &str = r"lower(record) LIKE ? ESCAPE '\'";
+/// A record whose claim has found nothing stands under the claim's topic.
+const ORDER_CLAIMS: &str = "seq IN (SELECT fact / 4 FROM links WHERE topic = ? AND fact % 4 = 0)";
+const REFUND_CLAIMS: &str = "seq IN (SELECT fact / 4 FROM links WHERE topic = ? AND fact % 4 = 1)";
 const IN_TRANSACTION: &str = "substr(tx_hash, 1, 7) = substr(?, 1, 7) AND tx_hash = ?";
 const ORDER_IN_TRANSACTION: &str = "seq IN (SELECT owner FROM allocations WHERE transfer_seq IN (SELECT seq FROM transfers WHERE substr(tx_hash, 1, 7) = substr(?, 1, 7) AND tx_hash = ?))";
 const REFUND_IN_TRANSACTION: &str = "seq IN (SELECT -owner FROM allocations WHERE transfer_seq IN (SELECT seq FROM transfers WHERE substr(tx_hash, 1, 7) = substr(?, 1, 7) AND tx_hash = ?))";
@@ -42,33 +55,56 @@ fn probes(kind: Searchable, sought: &Sought) -> Vec<Probe> {
         Sought::Text(text) => text,
     };
     let (by_id, by_address, by_hash): (&[_], &[_], &[_]) = match kind {
-        Searchable::Orders => (&["id = ?", ORDER_ID_STARTS], &["payer = ?", "payee = ?"], &[ORDER_IN_TRANSACTION]),
-        Searchable::Refunds => {
-            (&["id = ?", REFUND_ID_STARTS, "order_id = ?"], &[REFUND_OF_PAYER], &[REFUND_IN_TRANSACTION])
-        }
+        Searchable::Orders => (&[ID_STARTS], &["payer = ?", "payee = ?"], &[ORDER_IN_TRANSACTION]),
+        Searchable::Refunds => (&[ID_STARTS, "order_id = ?"], &[REFUND_OF_PAYER], &[REFUND_IN_TRANSACTION]),
         Searchable::Transfers if text.parse::<TransferId>().is_ok() => (&["id = ?"], &[], &[]),
         Searchable::Transfers => (&[], &["from_address = ?", "to_address = ?"], &[IN_TRANSACTION]),
         Searchable::Wallets => (&[], &["address = ?"], &[]),
     };
+    let by_claim: &[_] = match kind {
+        Searchable::Orders => &[ORDER_CLAIMS],
+        Searchable::Refunds => &[REFUND_CLAIMS],
+        _ => &[],
+    };
     // A wrong checksum is no reason to find nothing.
     let lower = text.to_lowercase();
     let most_addresses = if kind == Searchable::Wallets { 100 } else { 1 };
-    let addresses = lower.split(',').take(most_addresses).filter_map(|part| part.trim().parse::<Address>().ok());
+    let addresses =
+        Vec::from_iter(lower.split(',').take(most_addresses).filter_map(|part| part.trim().parse::<Address>().ok()));
 
     let mut probes = Vec::new();
     let mut add = |conditions: &[&'static str], value: Value| {
         probes.extend(conditions.iter().map(|&condition| (condition, value.clone())));
     };
     add(by_id, spelled(kind.name(), "id", text));
-    for address in addresses {
+    for &address in &addresses {
         add(by_address, if kind == Searchable::Wallets { address.to_string().into() } else { address.into() });
+        if kind == Searchable::Orders {
+            add(&[REFUND_TO], format!(r#"%"refund_to":"{}"%"#, literal(&address.to_string())).into());
+        }
     }
-    lower.parse::<Hash>().into_iter().for_each(|hash| add(by_hash, hash.into()));
+    if let Ok(hash) = lower.parse::<Hash>() {
+        add(by_hash, hash.into());
+        add(by_claim, Topic::Claim(hash).key(Role::Member).0.into());
+    }
+    let in_json = serde_json::to_string(text).unwrap_or_default();
+    let in_json = literal(&in_json[1..in_json.len() - 1]);
+    match kind {
+        _ if !addresses.is_empty() => {}
+        Searchable::Orders | Searchable::Refunds => add(&[METADATA], format!(r#"%"metadata":%{in_json}%"#).into()),
+        Searchable::Wallets => add(&[LABEL], format!(r#"%"label":"%{in_json}%","status":%"#).into()),
+        Searchable::Transfers => {}
+    }
     amount(text)
         .filter(|_| kind != Searchable::Wallets)
         .into_iter()
         .for_each(|amount| add(&["amount = ?"], amount.into()));
     probes
+}
+
+/// The text as a `LIKE` pattern that matches only itself. Both databases fold only the case of ASCII letters here.
+fn literal(text: &str) -> String {
+    text.to_ascii_lowercase().replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_")
 }
 
 /// An amount as people copy it: `$1,250.00`, `19.99 USDC`, or `19,99`.
@@ -81,6 +117,10 @@ fn amount(text: &str) -> Option<Amount> {
 
 impl Reader {
     async fn select(&mut self, kind: Searchable, probe: &Probe, before: i64, limit: i64) -> Result<Query> {
+        if let (ID_STARTS, Value::Text(Some(start))) = probe {
+            let probe = self.id_probe(kind, start).await?;
+            return self.select_directly(kind, &probe, before, limit).await;
+        }
         if probe.0 != REFUND_OF_PAYER {
             return self.select_directly(kind, probe, before, limit).await;
         }
@@ -90,6 +130,20 @@ impl Reader {
         select.push_among(orders.fetch_all::<i64>(&mut self.0).await?);
         select.push(") AND seq < ").push_bind(before).push(" ORDER BY seq DESC LIMIT ").push_bind(limit);
         Ok(select)
+    }
+
+    async fn id_probe(&mut self, kind: Searchable, start: &str) -> Result<Probe> {
+        let count = format!("SELECT COUNT(*) FROM (SELECT 1 FROM {kind} WHERE id >= $1 AND id < $2 LIMIT $3) AS some");
+        let count = query(count).bind(start).bind(format!("{start}{}", char::MAX)).bind(MOST_FOR_A_RARE_ID);
+        let count: i64 = count.fetch_one(&mut self.0).await?;
+        let has_case = start.contains(|mark: char| mark.is_ascii_alphabetic()) && !start.starts_with("0x");
+        Ok(match kind {
+            _ if count == MOST_FOR_A_RARE_ID || (count == 0 && has_case) => {
+                (ID_IN_ANY_CASE, (literal(start) + "%").into())
+            }
+            Searchable::Orders => (RARE_ORDER_ID, start.into()),
+            _ => (RARE_REFUND_ID, start.into()),
+        })
     }
 
     async fn select_directly(&mut self, kind: Searchable, probe: &Probe, before: i64, limit: i64) -> Result<Query> {
@@ -237,8 +291,12 @@ mod tests {
         for &kind in Searchable::ALL {
             let status = (kind != Searchable::Transfers).then(|| Sought::Status("paid".to_owned()));
             for probe in texts.clone().map(Sought::Text).iter().chain(&status).flat_map(|sought| probes(kind, sought)) {
+                // Wallets on record are few.
+                if probe.0 == LABEL {
+                    continue;
+                }
                 let plan = reader.select(kind, &probe, i64::MAX, 10).await.unwrap().plan(&mut reader.0).await;
-                let is_small = |step: &str| step == "SCAN near" || step.starts_with("SCAN json_each");
+                let is_small = |step: &str| step.starts_with("SCAN json_each");
                 let walks =
                     |step: &String| (step.starts_with("SCAN") && !is_small(step)) || step.ends_with("(rowid<?)");
                 assert!(!plan.iter().any(walks), "{kind} {}: {plan:?}", probe.0);

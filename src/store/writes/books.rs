@@ -4,11 +4,11 @@ use settlewatch_core::domain::{Match, Order, OrderBook, Refund, RefundBook, Time
 
 use super::{Table, Writes};
 use crate::store::Stored;
-use crate::store::format::TypedRow;
 use crate::store::format::books::{self, Booked};
 use crate::store::format::events::Body;
 use crate::store::format::orders::OrderRow;
 use crate::store::format::refunds::RefundRow;
+use crate::store::format::{TypedRow, patch};
 
 /// A record's new matches, which wait for the flush to find the rows of their transfers.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Writes {
         expires_at: Option<Timestamp>,
     ) {
         let kind = if stored.book.is_none() { "order.recorded" } else { "order.changed" };
-        self.append(kind, Body::book(seq, stored.first_record.as_deref(), &stored.record, book, expires_at));
+        self.append(kind, Body::book(seq, stored.first_record.as_deref(), &stored.record, book, expires_at), None);
         self.order(seq, stored, book);
     }
 
@@ -54,19 +54,21 @@ impl Writes {
         due_at: Option<Timestamp>,
     ) {
         let kind = if stored.book.is_none() { "refund.recorded" } else { "refund.changed" };
-        self.append(kind, Body::book(seq, stored.first_record.as_deref(), &stored.record, book, due_at));
+        self.append(kind, Body::book(seq, stored.first_record.as_deref(), &stored.record, book, due_at), None);
         self.refund(seq, stored, book);
     }
 
     /// Writes an order's amended record, and its `order.amended` event. One with no book yet must get one before the
     /// commit.
-    pub fn amend_order(&mut self, seq: u64, stored: &Stored<Order, OrderBook>) {
-        self.append("order.amended", Body::amendment(seq, stored.first(), &stored.record));
+    pub fn amend_order(&mut self, seq: u64, before: &Order, stored: &Stored<Order, OrderBook>) {
+        let changes = patch::changes(before, &stored.record);
+        self.append("order.amended", Body::amendment(seq, stored.first(), &stored.record), Some(changes));
         stored.book.as_ref().inspect(|book| self.order(seq, stored, book));
     }
 
-    pub fn amend_refund(&mut self, seq: u64, stored: &Stored<Refund, RefundBook>) {
-        self.append("refund.amended", Body::amendment(seq, stored.first(), &stored.record));
+    pub fn amend_refund(&mut self, seq: u64, before: &Refund, stored: &Stored<Refund, RefundBook>) {
+        let changes = patch::changes(before, &stored.record);
+        self.append("refund.amended", Body::amendment(seq, stored.first(), &stored.record), Some(changes));
         stored.book.as_ref().inspect(|book| self.refund(seq, stored, book));
     }
 

@@ -16,7 +16,8 @@ impl Writes {
         if self.is_empty() {
             return Ok(());
         }
-        let next = Self { actor: self.actor.take(), ..Self::after_event(self.last_event) };
+        let next =
+            Self { actor: self.actor.take(), remarks: self.remarks.take(), ..Self::after_event(self.last_event) };
         let mut gathered = std::mem::replace(self, next);
         gathered.link_to_transfers(db).await?;
         let Self { tables, anchors_above, thin_anchors_below, placed, .. } = gathered;

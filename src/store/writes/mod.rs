@@ -18,6 +18,7 @@ use settlewatch_core::matching::AddressRoles;
 use super::format::events::{Body, NewEvent};
 use super::format::transfers::ById;
 use super::sql::Value;
+use super::{Changes, Remarks};
 use books::Rematch;
 use tables::Table;
 use transfers::TransferChange;
@@ -63,6 +64,8 @@ pub struct Writes {
     rematches: BTreeMap<i64, Rematch>,
     events: Vec<NewEvent>,
     actor: Option<String>,
+    /// Set while a request that has a reason or a preview runs.
+    remarks: Option<Remarks>,
     anchors_above: Option<u64>,
     thin_anchors_below: Option<i64>,
     last_event: i64,
@@ -106,15 +109,34 @@ impl Writes {
         self.actor = actor;
     }
 
-    /// Appends an event with its whole body to the log, and returns the event's number.
-    pub fn event(&mut self, kind: &str, subject: impl ToString, data: &impl Serialize) -> i64 {
-        let data = serde_json::to_string(data).expect("stored types have string keys");
-        self.append(kind, Body::Whole { subject: subject.to_string(), data })
+    /// The events that follow bear these remarks, and have the first of them as their cause.
+    pub fn set_remarks(&mut self, remarks: Option<Remarks>) {
+        self.remarks = remarks;
     }
 
-    fn append(&mut self, kind: &str, body: Body) -> i64 {
-        let (seq, actor) = (self.last_event + 1, self.actor.clone());
-        self.numbered_event(NewEvent { seq, timestamp: crate::clock::now(), kind: kind.to_owned(), actor, body });
+    /// Appends an event with its whole body to the log, and returns the event's number.
+    pub fn event(&mut self, kind: &str, subject: impl ToString, data: &impl Serialize) -> i64 {
+        self.append(kind, Body::whole(subject, data), None)
+    }
+
+    fn append(&mut self, kind: &str, body: Body, changes: Option<Changes>) -> i64 {
+        let (seq, actor, mut remarks) = (self.last_event + 1, self.actor.clone(), Remarks::default());
+        // A new book always follows an event that has the remarks, and new books are many.
+        if let Some(request) = self.remarks.as_mut().filter(|_| !matches!(body, Body::Book(_))) {
+            let cause =
+                Some(request.cause.get_or_insert_with(|| kind.to_owned()).clone()).filter(|cause| cause != kind);
+            remarks = Remarks { cause, ..request.clone() };
+        }
+        let is_said = remarks.who.is_some() || remarks.why.is_some() || remarks.cause.is_some() || changes.is_some();
+        let remarks = is_said.then(|| Box::new(Remarks { changes, ..remarks }));
+        self.numbered_event(NewEvent {
+            seq,
+            timestamp: crate::clock::now(),
+            kind: kind.to_owned(),
+            actor,
+            remarks,
+            body,
+        });
         seq
     }
 

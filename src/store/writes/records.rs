@@ -5,14 +5,29 @@ use settlewatch_core::matching::check::Reservation;
 
 use super::{Table, Writes, json, number, text};
 use crate::store::Ruling;
+use crate::store::format::events::Body;
+use crate::store::format::patch;
+use crate::store::import_log::LoggedImport;
 
 impl Writes {
-    pub fn wallet(&mut self, wallet: &Wallet) {
-        let seq = self.event("wallet.recorded", wallet.address, wallet);
+    pub fn wallet(&mut self, before: Option<&Wallet>, wallet: &Wallet) {
+        let changes = before.map(|before| patch::changes(before, wallet));
+        let seq = self.append("wallet.recorded", Body::whole(wallet.address, wallet), changes);
         self.put(
             Table::Wallets,
             vec![text(wallet.address), number(seq), text(wallet.status), text(wallet.role), json(wallet)],
         );
+    }
+
+    pub fn remove_wallet(&mut self, wallet: &Wallet) {
+        self.event("wallet.removed", wallet.address, wallet);
+        self.delete(Table::Wallets, text(wallet.address));
+    }
+
+    /// `event` is `None` for a step of its undoing.
+    pub fn import(&mut self, event: Option<&str>, logged: &LoggedImport) {
+        event.inspect(|kind| _ = self.event(kind, &logged.import.id, &logged.import));
+        self.put(Table::ImportLog, vec![text(&logged.import.id), number(logged.seq), json(logged)]);
     }
 
     /// Returns its `seq`.

@@ -46,6 +46,7 @@ tables! {
     Decisions = "decisions" ("seq") "record" log,
     WriteOffs = "write_offs" ("id") "seq, order_id, refund_id, record",
     Classifications = "classifications" ("id") "seq, subject, record",
+    ImportLog = "import_log" ("id") "seq, record",
     Transfers = "transfers" ("seq") TRANSFER,
     PastTransfers = "past_transfers" ("seq") TRANSFER log,
     Allocations = "allocations" ("owner") ALLOCATION log,

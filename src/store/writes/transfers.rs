@@ -21,7 +21,7 @@ pub(super) struct TransferChange {
 impl Writes {
     /// Returns its `seq`. It replaces any transfer of the same id.
     pub fn transfer(&mut self, transfer: &Transfer) -> u64 {
-        let seq = self.append("transfer.seen", Body::Transfer(transfer.leg)).unsigned_abs();
+        let seq = self.append("transfer.seen", Body::Transfer(transfer.leg), None).unsigned_abs();
         self.transfer_row(seq, transfer);
         seq
     }

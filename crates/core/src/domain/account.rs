@@ -28,6 +28,7 @@ named_enum! {
         FeesPaid = "fees_paid",
         Other = "other",
         Unexplained = "unexplained",
+        OpeningBalances = "opening_balances",
         Rounding = "rounding",
     }
 }

@@ -48,6 +48,12 @@ named_enum! {
 }
 
 impl AlertKind {
+    /// Whether refund fraud looks like this. Nobody silences such an alert without a reason.
+    pub fn may_be_fraud(self) -> bool {
+        use AlertKind::{RefundExcess, RefundUnverifiedDestination, RefundWrongDestination};
+        matches!(self, RefundExcess | RefundUnverifiedDestination | RefundWrongDestination)
+    }
+
     /// Whether it says that too little has come, which a transfer through a contract may yet disprove.
     pub fn rests_on_absence(self) -> bool {
         use AlertKind::{PaymentMissing, PaymentUnderpaid, RefundExceedsPayment, RefundExcess, RefundShort};

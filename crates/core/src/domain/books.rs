@@ -114,6 +114,15 @@ impl Match {
         matches!(self.outcome, Some(Outcome::Stranded | Outcome::Misdirected))
     }
 
+    /// It is refunded money, and counts as such in every total.
+    pub fn is_received(&self) -> bool {
+        self.is_final && self.outcome == Some(Outcome::Received)
+    }
+
+    pub fn is_at_risk(&self) -> bool {
+        self.is_received() && self.at_risk
+    }
+
     /// It reached nobody, or may not have.
     pub fn is_stuck(&self) -> bool {
         self.at_risk || self.is_lost()
@@ -124,7 +133,7 @@ impl Match {
 pub struct OrderBook {
     pub status: OrderStatus,
     pub paid: Amount,
-    /// All that its refunds, declared or not, received.
+    /// All that its refunds, declared or not, received, with what was paid by credit, processor or card.
     pub refunded: Amount,
     /// What its undeclared refunds left stranded.
     pub undeclared_loss: Amount,
@@ -173,7 +182,10 @@ pub struct RefundBook {
     /// The part of `loss` that is written off.
     #[serde(default)]
     pub loss_written_off: Amount,
-    /// Where it is owed: its `destination`, or the default for one.
+    /// Some of it is still owed, and the chain has been read past its `due_at`. Its status may say something graver.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub past_due: bool,
+    /// Where it is owed: its `destination` or the default for one, or the verified successor of that wallet.
     pub owed_to: Option<Address>,
     pub history: History,
     /// It is a candidate of an `ambiguous_match`.
@@ -247,6 +259,16 @@ impl RefundBook {
         } else {
             amount - self.received - self.settled_elsewhere - self.written_off
         }
+    }
+
+    /// The part of `outstanding` that is past its due date.
+    pub fn overdue(&self, amount: Amount) -> Amount {
+        if self.past_due || self.status == RefundStatus::Overdue { self.outstanding(amount) } else { Amount::ZERO }
+    }
+
+    /// The part of `received` that may not have reached the payer.
+    pub fn at_risk(&self) -> Amount {
+        self.matches.iter().filter(|part| part.is_at_risk()).map(|part| part.amount).sum()
     }
 }
 

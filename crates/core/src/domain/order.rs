@@ -76,6 +76,10 @@ pub struct Order {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[schema(read_only)]
     pub adopted: bool,
+    /// It was cancelled with the import that made it, so a new order may take its id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(read_only)]
+    pub undone: bool,
 }
 
 impl Order {
@@ -180,6 +184,7 @@ impl Record for Order {
             call: Call::read(fields)?,
             x402: X402::read(fields)?,
             adopted: false,
+            undone: false,
         };
         order.invoice = Invoice::read(fields, order.amount)?;
         if order.side == Side::Purchase && order.payer.is_none() {

@@ -12,7 +12,14 @@ named_enum! {
 
 named_enum! {
     /// What a person can do to an alert.
-    AlertVerb { Ack = "ack", Resolve = "resolve", Assign = "assign", Note = "note", Snooze = "snooze" }
+    AlertVerb {
+        Ack = "ack",
+        Resolve = "resolve",
+        Reopen = "reopen",
+        Assign = "assign",
+        Note = "note",
+        Snooze = "snooze",
+    }
 }
 
 impl AlertSort {

@@ -20,6 +20,10 @@ pub struct Refund {
     pub amount: Amount,
     /// Without it the refund is only `requested`: it is owed nothing, and has no clock.
     pub approved_at: Option<Timestamp>,
+    /// The name of the key that approved it, or that last raised its amount.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(read_only)]
+    pub approved_by: Option<String>,
     /// By default `matching.refund_window` after `approved_at`.
     pub due_at: Option<Timestamp>,
     /// By default the order's `refund_to`, else the address that paid it, else its `payer`.
@@ -34,6 +38,10 @@ pub struct Refund {
     pub metadata: Option<Metadata>,
     #[serde(default)]
     pub cancelled: bool,
+    /// It was cancelled with the import that made it, so a new refund may take its id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schema(read_only)]
+    pub undone: bool,
     /// What was paid by other means than a transfer. Only `/settlements` adds to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(read_only)]
@@ -70,6 +78,7 @@ impl Refund {
     /// An amendment, with what only other routes may change put back.
     pub fn amended(&self, mut to: Self) -> Self {
         (to.settlements, to.case.ruling) = (self.settlements.clone(), self.case.ruling.clone());
+        (to.approved_by, to.undone) = (self.approved_by.clone(), self.undone && to.cancelled);
         to
     }
 
@@ -148,6 +157,7 @@ impl Record for Refund {
             order_id: required("order_id", |name| fields.id(name))?,
             amount: positive_amount(fields)?,
             approved_at: fields.time("approved_at")?,
+            approved_by: None,
             due_at: fields.time("due_at")?,
             destination: fields.parsed("destination")?,
             sender: fields.parsed("sender")?,
@@ -156,6 +166,7 @@ impl Record for Refund {
             reason: fields.free_text("reason")?,
             metadata: fields.metadata()?,
             cancelled: fields.flag("cancelled")?.unwrap_or_default(),
+            undone: false,
             settlements: Vec::new(),
             case: RefundCase::read(fields)?,
         };

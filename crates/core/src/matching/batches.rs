@@ -23,7 +23,7 @@ pub fn gather(work: &mut WorkingSet<'_>) {
     for slot in work.open_slots(Kind::Refund).filter(|&slot| work.is_small(slot)) {
         let obligation = &work.obligations[slot];
         let is_waiting = obligation.allocations.is_empty() && work.rest_written_off(slot, Amount::ZERO).is_zero();
-        if let (Some(refund), Some(to), true) = (obligation.refund, work.owed_to(slot), is_waiting) {
+        if let (Some(refund), Some(to), true) = (obligation.refund, work.payable_to(slot), is_waiting) {
             let seller = (obligation.order.side == Side::Purchase).then_some(obligation.order.payee);
             by_counterparty.entry((to, seller, obligation.order.asset)).or_default().push((slot, refund.dated_at()));
         }

@@ -15,6 +15,7 @@ mod rails;
 pub mod reach;
 mod rules;
 mod strangers;
+pub mod successors;
 mod sums;
 mod sweep;
 mod trust;
@@ -31,7 +32,7 @@ use crate::domain::{
 pub use evidence::{Coverage, Evidence, Need, Proof, ProofRequest};
 pub use group_totals::Share;
 pub use hops::origins;
-pub use parties::{AddressRoles, Parties};
+pub use parties::{AddressRoles, OrderRole, Parties};
 pub use policy::{DeliveryPolicy, Limits, Policy, RefundPolicy, WalletPolicy};
 pub use rules::{near_amounts, twins::TOGETHER};
 pub use strangers::Arrival;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::nominations::Nominations;
-use crate::domain::{Address, Direction, Order, Role, Scheme, Side, Timestamp, Transfer, Wallet, WalletStatus};
+use crate::domain::{Address, Direction, Order, Refund, Role, Scheme, Side, Timestamp, Transfer, Wallet, WalletStatus};
 
 pub type Lineage = SmallVec<[Address; 2]>;
 
@@ -29,6 +29,46 @@ pub struct AddressRoles {
     escrowed_since: Option<Timestamp>,
 }
 
+/// A role that an address has only while some order gives it. A cancelled order gives none, unless it is owed a refund.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OrderRole {
+    Till,
+    Buyer,
+    Seller,
+}
+
+impl OrderRole {
+    pub const ALL: [Self; 3] = [Self::Till, Self::Buyer, Self::Seller];
+
+    pub fn given_by(order: &Order) -> impl Iterator<Item = (Address, Self)> + use<> {
+        let roles = match order.side {
+            _ if order.adopted => [None, None],
+            Side::Sale => [Some((order.payee, Self::Till)), None],
+            Side::Purchase => [Some((order.our_address(), Self::Buyer)), Some((order.payee, Self::Seller))],
+        };
+        roles.into_iter().flatten()
+    }
+}
+
+impl AddressRoles {
+    fn flag(&mut self, role: OrderRole) -> &mut bool {
+        match role {
+            OrderRole::Till => &mut self.is_till,
+            OrderRole::Buyer => &mut self.is_buyer,
+            OrderRole::Seller => &mut self.is_seller,
+        }
+    }
+
+    pub fn has(mut self, role: OrderRole) -> bool {
+        *self.flag(role)
+    }
+
+    pub fn without(mut self, role: OrderRole) -> Self {
+        *self.flag(role) = false;
+        self
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Parties {
     wallets: HashMap<Address, Wallet>,
@@ -47,11 +87,13 @@ impl Parties {
         watched: &[Address],
         wallets: impl IntoIterator<Item = Wallet>,
         orders: impl IntoIterator<Item = &'a Order>,
+        refunds: impl IntoIterator<Item = &'a Refund>,
     ) -> Self {
+        let refunded = HashSet::from_iter(refunds.into_iter().filter(|one| one.is_owed()).map(|one| &one.order_id));
         let mut parties = Self::default();
         parties.extend(watched.iter().copied(), [], wallets);
         for order in orders {
-            parties.add_order(order);
+            parties.add_order(order, !order.cancelled || refunded.contains(&order.id));
         }
         parties
     }
@@ -80,8 +122,8 @@ impl Parties {
         self.address_roles.get(&address).copied().unwrap_or_default()
     }
 
-    /// Returns the addresses whose roles changed.
-    pub fn add_order(&mut self, order: &Order) -> Vec<Address> {
+    /// Returns the addresses whose roles changed. Only a live order gives an [`OrderRole`].
+    pub fn add_order(&mut self, order: &Order, is_live: bool) -> Vec<Address> {
         let mut changed = Vec::new();
         // What is derived from the parties must not change them.
         if order.adopted {
@@ -96,6 +138,7 @@ impl Parties {
             ours.escrowed_since = ours.escrowed_since.into_iter().chain([order.created_at]).min();
         }
         let was_known = match order.side {
+            _ if !is_live => true,
             Side::Sale => std::mem::replace(&mut ours.is_till, true) || self.watched.contains(&us),
             Side::Purchase => std::mem::replace(&mut ours.is_buyer, true),
         };
@@ -114,10 +157,15 @@ impl Parties {
         if order.payer.is_none() {
             note(order.payee, |address_roles| &mut address_roles.takes_any_payer);
         }
-        if order.side == Side::Purchase {
+        if order.side == Side::Purchase && is_live {
             note(order.payee, |address_roles| &mut address_roles.is_seller);
         }
         changed
+    }
+
+    pub fn remove_wallets(&mut self, addresses: impl IntoIterator<Item = Address>) {
+        addresses.into_iter().for_each(|address| _ = self.take_wallet(address));
+        self.derive_roles();
     }
 
     fn take_wallet(&mut self, address: Address) -> Option<Wallet> {
@@ -188,11 +236,6 @@ impl Parties {
         self.lineage(address).into_iter().rev().find_map(|member| self.nominations.refund_addresses(member).last())
     }
 
-    /// Where to send in place of a stale wallet, in words.
-    pub fn instead_of(&self, address: Address) -> String {
-        self.live_successor(address).map_or("a new address from its owner".to_owned(), |live| live.to_string())
-    }
-
     /// A record that only gives a label or a role declares nothing.
     pub fn is_declared_active(&self, address: Address) -> bool {
         self.wallet(address)
@@ -212,11 +255,12 @@ impl Parties {
         self.lineage(address).into_iter().find(|&kin| self.wallet(kin).and_then(Wallet::stale_from).is_none())
     }
 
-    pub fn predecessor(&self, address: Address) -> Option<Address> {
-        self.predecessors.get(&address)?.iter().copied().min()
+    /// The wallets that name this one as their successor.
+    pub fn predecessors(&self, address: Address) -> &[Address] {
+        self.predecessors.get(&address).map_or(&[], |earlier| earlier)
     }
 
-    fn successor(&self, address: Address) -> Option<Address> {
+    pub fn successor(&self, address: Address) -> Option<Address> {
         self.wallets.get(&address)?.successor
     }
 

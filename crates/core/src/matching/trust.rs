@@ -61,6 +61,17 @@ impl Trust<'_> {
             || self.addresses().any(|trusted| trusted == address)
     }
 
+    /// What to do in place of sending to a stale wallet, as a clause.
+    pub fn instead_of(&self, stale: Address) -> String {
+        match self.parties.live_successor(stale) {
+            Some(live) if self.allows(live) => format!("use {live}"),
+            Some(live) => {
+                format!("wait until the payer has signed for its successor {live}, or a second key has approved it")
+            }
+            None => "use a new address from its owner".to_owned(),
+        }
+    }
+
     /// Whether the payer has signed for the address, or a second key has approved it.
     pub fn is_confirmed(&self, address: Address) -> bool {
         self.trusted().contains(&(address, true))

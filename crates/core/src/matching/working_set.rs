@@ -111,6 +111,7 @@ pub struct WorkingSet<'a> {
     pub adoptable: Vec<Order>,
     pub trail: trail::Trail,
     refunded_orders: OnceCell<HashSet<Slot>>,
+    claimed_transfers: OnceCell<HashMap<Hash, Vec<Position>>>,
     has_nonces: bool,
 }
 
@@ -165,6 +166,7 @@ impl<'a> WorkingSet<'a> {
             batch_ready_at: HashMap::default(),
             adoptable: Vec::new(),
             refunded_orders: OnceCell::new(),
+            claimed_transfers: OnceCell::new(),
         }
     }
 
@@ -293,6 +295,31 @@ impl<'a> WorkingSet<'a> {
         let parts = &self.obligations[slot].allocations;
         let is_used = |&signed: &Address| parts.last().is_none_or(|last| self.transfers[last.position].to == signed);
         self.parties.refund_address(destination).filter(is_used).or(Some(destination))
+    }
+
+    /// Where to send the money: the live successor of `owed_to`, if that is known to be the payer's.
+    pub fn payable_to(&self, slot: Slot) -> Option<Address> {
+        let owed_to = self.owed_to(slot)?;
+        let last = self.obligations[slot].allocations.last().filter(|_| self.owed(slot).is_zero());
+        let reached = last.filter(|part| part.outcome == Some(Outcome::Received));
+        let heir = match reached.map(|part| self.transfers[part.position].to) {
+            Some(to) => Some(to).filter(|to| *to != owed_to && self.parties.lineage(owed_to).contains(to)),
+            None => self.parties.live_successor(owed_to).filter(|&live| live != owed_to),
+        };
+        heir.filter(|&heir| self.trust(slot).allows(heir)).or(Some(owed_to))
+    }
+
+    /// The transfers of a transaction that some record claims.
+    pub fn in_transaction(&self, tx_hash: Hash) -> &[Position] {
+        let claimed = self.claimed_transfers.get_or_init(|| {
+            let claims = self.obligations.iter().filter_map(Obligation::claimed_tx);
+            let mut claimed = HashMap::from_iter(claims.map(|claim| (claim, Vec::new())));
+            for (position, transfer) in self.transfers.iter().enumerate() {
+                claimed.entry(transfer.tx_hash).and_modify(|all| all.push(position));
+            }
+            claimed
+        });
+        claimed.get(&tx_hash).map_or(&[], Vec::as_slice)
     }
 
     pub fn trust(&self, slot: Slot) -> Trust<'a> {

@@ -135,6 +135,7 @@ pub fn order(payment: &Node, terms: &Node, seen_at: Timestamp, network: &Network
         call: None,
         x402: Some(Box::new(x402)),
         adopted: false,
+        undone: false,
     })
 }
 

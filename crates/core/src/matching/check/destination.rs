@@ -146,7 +146,7 @@ impl Payment<'_> {
             .filter(|(since, _)| *since <= self.sent_by)
         {
             let message =
-                format!("{address} counts as {why} from {}. Use {}.", since.minute(), self.parties.instead_of(address));
+                format!("{address} counts as {why} from {}: {}.", since.minute(), self.trust.instead_of(address));
             reasons.add(Stop, "destination_stale", message);
             return Vec::new();
         }

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use smallvec::smallvec;
+
 use super::verdict::{ONE_SECOND, Verdict};
 use crate::domain::{AlertKind, Receipt, Severity, Timestamp, money};
 use crate::matching::Need;
-use crate::matching::working_set::Slot;
+use crate::matching::working_set::{Position, Slot, WorkingSet};
 
 const LONGEST_RECEIPT_PAUSE: Duration = Duration::from_secs(86_400);
 
@@ -53,18 +55,47 @@ impl Verdict<'_> {
             Some(refund) => ("Refund", &refund.id, "refund"),
             None => ("Order", &obligation.order.id, "payment"),
         };
-        let cause = if reverted {
-            "failed and moved no money"
-        } else {
-            "holds no such transfer, or only one that another record has used"
+        let (near, cause) = match reverted {
+            true => None,
+            false => self.work.near_claim(slot),
+        }
+        .unzip();
+        let (hash, amount) =
+            (obligation.claimed_tx().unwrap_or_default(), money(obligation.amount, obligation.order.asset));
+        let ask = format!("Treat the {what} as not made, and ask for the right transaction.");
+        let finding = match cause {
+            Some(cause) => format!("{cause}. If that is the {what}, correct the record or match it by hand."),
+            None if reverted => format!("that transaction failed and moved no money. {ask}"),
+            None => format!("that transaction holds no such transfer, or only one that another record has used. {ask}"),
         };
-        let message = format!(
-            "{record} {id} names transaction {} as its {what} of {}, but that transaction {cause}. Treat the {what} \
-             as not made, and ask for the right transaction.",
-            obligation.claimed_tx().unwrap_or_default(),
-            money(obligation.amount, obligation.order.asset),
-        );
-        self.alert((AlertKind::ClaimMismatch, Severity::Warning), obligation.amount, None, message).occurred_at =
-            Some(obligation.dated_at());
+        let message = format!("{record} {id} names transaction {hash} as its {what} of {amount}, but {finding}");
+        let (owed, asset) = (obligation.amount, obligation.order.asset);
+        let alert = self.alert((AlertKind::ClaimMismatch, Severity::Warning), owed, near, message);
+        (alert.occurred_at, alert.asset) = (Some(obligation.dated_at()), Some(asset));
+    }
+}
+
+impl WorkingSet<'_> {
+    /// The transfer in the claimed transaction that reached the right address, and why the claim does not take it.
+    fn near_claim(&self, slot: Slot) -> Option<(Position, String)> {
+        let obligation = &self.obligations[slot];
+        let (order, is_payment) = (obligation.order, obligation.refund.is_none());
+        let receivers = if is_payment { smallvec![order.payee] } else { self.accepted_destinations(slot) };
+        let mut near = Vec::from_iter(self.in_transaction(obligation.claimed_tx()?).iter().copied());
+        near.retain(|&position| receivers.contains(&self.transfers[position].to));
+        near.sort_by_key(|&position| self.transfers[position].amount != obligation.amount);
+        let (position, transfer) = near.first().map(|&position| (position, self.transfers[position]))?;
+        let sent = format!("its transfer of {}", money(transfer.amount, transfer.asset));
+        let cause = match order.payer.filter(|&payer| is_payment && payer != transfer.from) {
+            Some(payer) => format!("{sent} came from {}, and the order's payer is {payer}", transfer.from),
+            None if position < self.claim_window(slot).start => format!(
+                "{sent} was made on {}, before the order was {}",
+                transfer.timestamp.minute(),
+                if is_payment { format!("created on {}", order.created_at.minute()) } else { "paid".to_owned() },
+            ),
+            None if transfer.asset != order.asset => format!("{sent} is in another token"),
+            None => return None,
+        };
+        Some((position, cause))
     }
 }

@@ -145,8 +145,12 @@ impl Verdict<'_> {
         let obligation = &work.obligations[slot];
         let (Some(refund), Some(address)) = (obligation.refund, work.owed_to(slot)) else { return };
         let (order, trust) = (obligation.order, work.trust(slot));
-        let name =
-            format!("Refund {} of {} for order {} is owed to {address}", refund.id, money(owed, order.asset), order.id);
+        let name = format!(
+            "Refund {} of {} for order {} would go to {address}",
+            refund.id,
+            money(owed, order.asset),
+            order.id
+        );
         let act =
             if order.side == Side::Sale { "Do not send it there" } else { "Tell the seller not to send it there" };
 
@@ -155,9 +159,9 @@ impl Verdict<'_> {
             // `refund_missing` says so.
             Some(_) if is_overdue => None,
             Some((since, why)) => Some(format!(
-                "{name}, which counts as {why} from {}. {act}: use {}.",
+                "{name}, which counts as {why} from {}. {act}: {}.",
                 since.minute(),
-                work.parties.instead_of(address)
+                trust.instead_of(address)
             )),
             None => {
                 let examiner = work.examiner().confirmed(trust.is_confirmed(address));

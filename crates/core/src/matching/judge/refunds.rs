@@ -33,7 +33,8 @@ pub fn judge(
         loss: sum(stranded.iter().chain(&misdirected).copied()),
         written_off: Amount::ZERO,
         loss_written_off: cover.amount,
-        owed_to: work.owed_to(slot),
+        past_due: false,
+        owed_to: work.payable_to(slot),
         settled_elsewhere: refund.settled_elsewhere(),
         batch_ready_at: work.batch_ready_at.get(&slot).copied(),
         taken_over_by: (obligation.order.id != refund.order_id).then(|| obligation.order.id.clone()),
@@ -82,6 +83,14 @@ pub fn judge(
             RefundStatus::Overdue
         }
         _ => RefundStatus::Pending,
+    };
+
+    book.past_due = match book.status {
+        RefundStatus::Overdue => true,
+        RefundStatus::Short | RefundStatus::Stranded | RefundStatus::Misdirected => {
+            may_judge_absence && case.verdict.is_past(due_at)
+        }
+        _ => false,
     };
 
     let [stranded, misdirected] =

@@ -16,7 +16,7 @@ const DAY: u64 = 86_400;
 fn facts(orders: Vec<Order>, refunds: Vec<Refund>, wallets: Vec<Wallet>, transfers: Vec<Transfer>) -> AllFacts {
     let evidence = Evidence { is_complete: true, clock: Some(at(30 * DAY)), ..Evidence::default() };
     AllFacts {
-        parties: Parties::new(&[], wallets, &orders),
+        parties: Parties::new(&[], wallets, &orders, &refunds),
         orders,
         refunds,
         transfers,
@@ -159,7 +159,7 @@ fn the_latest_decision_settles_an_ambiguity() {
 fn a_payment_rule_leaves_a_refund_between_mutual_traders_alone() {
     let purchase = Order { side: Side::Purchase, ..order("p", "shop", "ann", 99, 150) };
     let mut all = refunded(vec![], &[transfer("shop", "ann", 10, 200)]);
-    all.parties.add_order(&purchase);
+    all.parties.add_order(&purchase, true);
     all.orders.push(purchase);
     let report = books(all);
     assert_eq!((report.refunds[0].book.status, report.orders[1].book.paid), (RefundStatus::Settled, Amount::ZERO));

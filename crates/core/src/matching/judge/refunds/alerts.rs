@@ -214,8 +214,8 @@ impl JudgedRefund<'_> {
         if let Some(wallet) = destination.and_then(|address| work.parties.wallet(address))
             && let Some((since, why)) = wallet.stale_from()
         {
-            let instead = work.parties.instead_of(wallet.address);
-            message += &format!(" That wallet counts as {why} from {}: from then on, use {instead}.", since.minute());
+            let instead = work.trust(self.slot).instead_of(wallet.address);
+            message += &format!(" That wallet counts as {why} from {}: from then on, {instead}.", since.minute());
         }
         message.extend(order.call.as_ref().filter(|_| order.side == Side::Purchase).map(|call| call.where_to_ask()));
         if !book.written_off.is_zero() {
