@@ -4,18 +4,25 @@ use std::hash::BuildHasher;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::Timestamp;
+use settlewatch_core::domain::{Asset, Timestamp};
 
 use super::entry::{Entry, Flow, Line, netted};
 use crate::store::Reader;
+
+/// A record whose token was corrected has its entry reversed in the one, and posted in the other.
+type Key = (Asset, String);
+
+fn key(entry: &Entry) -> Key {
+    (entry.asset, entry.key.clone())
+}
 
 /// Holds one number for each entry that has not been met again, and whole entries only where they differ.
 pub struct Comparison {
     /// The frozen journals, by name.
     lists: Vec<String>,
-    /// By key. Digests add up as amounts do, so an entry and its earlier adjustments come to what it is now.
-    frozen: HashMap<String, u128>,
-    changed: HashMap<String, Entry>,
+    /// Digests add up as amounts do, so an entry and its earlier adjustments come to what it is now.
+    frozen: HashMap<Key, u128>,
+    changed: HashMap<Key, Entry>,
     /// The frozen balances of addresses that joined or left. No record is behind them, so they stand for good.
     pub standing: Vec<Entry>,
 }
@@ -31,14 +38,14 @@ pub fn digest(entry: &Entry) -> u128 {
 
 impl Comparison {
     pub async fn with(db: &mut Reader, lists: Vec<String>) -> Result<Self> {
-        let mut frozen: HashMap<String, u128> = HashMap::default();
+        let mut frozen: HashMap<Key, u128> = HashMap::default();
         let mut standing = Vec::new();
         each_frozen(db, &lists, |entry| {
             if entry.flow == Some(Flow::Addresses) {
                 return standing.push(entry);
             }
             let more = digest(&entry);
-            let sum = frozen.entry(entry.key).or_default();
+            let sum = frozen.entry((entry.asset, entry.key)).or_default();
             *sum = sum.wrapping_add(more);
         })
         .await?;
@@ -47,8 +54,9 @@ impl Comparison {
 
     /// Takes an entry that is dated in a closed month.
     pub fn add(&mut self, entry: Entry) {
-        if self.frozen.remove(&entry.key).unwrap_or(0) != digest(&entry) {
-            self.changed.insert(entry.key.clone(), entry);
+        let key = key(&entry);
+        if self.frozen.remove(&key).unwrap_or(0) != digest(&entry) {
+            self.changed.insert(key, entry);
         }
     }
 
@@ -59,12 +67,12 @@ impl Comparison {
             return Ok(Vec::new());
         }
         each_frozen(db, &lists, |old| {
-            let reversal = old.lines.iter().cloned().map(Line::reversed);
-            if let Some(entry) = changed.get_mut(&old.key) {
+            let (key, reversal) = (key(&old), old.lines.iter().cloned().map(Line::reversed));
+            if let Some(entry) = changed.get_mut(&key) {
                 entry.lines.extend(reversal);
-            } else if gone.contains_key(&old.key) {
+            } else if gone.contains_key(&key) {
                 let (at, memo) = (old.corrects.unwrap_or(old.at), format!("Reversed: {}", old.memo));
-                changed.insert(old.key.clone(), Entry { at, memo, lines: reversal.collect(), ..old });
+                changed.insert(key, Entry { at, memo, lines: reversal.collect(), ..old });
             }
         })
         .await?;

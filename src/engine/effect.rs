@@ -125,8 +125,11 @@ impl Tracker {
             let sums = Vec::from_iter(revived.into_iter().map(|(asset, amount)| money(amount, asset)));
             return Some(format!("This takes {} of stranded or misdirected money off the losses.", sums.join(" and ")));
         }
-        let has_moved =
-            |old: &Alert| opened.iter().any(|new| new.kind.may_be_fraud() && new.transfer_id == old.transfer_id);
+        // Money that now counts as lost, or has another such alert, is no less in sight.
+        let has_moved = |old: &Alert| {
+            opened.iter().any(|new| new.kind.may_be_fraud() && new.transfer_id == old.transfer_id)
+                || self.losses.iter().any(|(&(_, id), growth)| Some(id) == old.transfer_id && *growth > Net::ZERO)
+        };
         let ended = resolved.iter().find(|old| old.kind.may_be_fraud() && old.transfer_id.is_some() && !has_moved(old));
         self.silenced.clone().or(ended.map(silences))
     }

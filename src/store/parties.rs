@@ -1,7 +1,7 @@
 //! What is stored of addresses: their wallets, the roles that orders give them, and which were named for which.
 
 use anyhow::Result;
-use settlewatch_core::domain::{Address, Nomination, Nominator, Refund, Role, Side, Wallet};
+use settlewatch_core::domain::{Address, Nomination, Nominator, Refund, Role, Side, Timestamp, Wallet};
 use settlewatch_core::matching::{AddressRoles, OrderRole};
 
 use super::format::books;
@@ -106,6 +106,14 @@ impl Reader {
         };
         select = walk.complete(&mut self.0, select).await?;
         Ok(select.fetch_all::<(i64, String)>(&mut self.0).await?.into_iter().map(|(_, id)| id).collect())
+    }
+
+    /// When the first `auth-capture` order of this address of ours was made. It reads every order.
+    pub async fn first_escrow_order(&mut self, ours: Address) -> Result<Option<Timestamp>> {
+        let select = "SELECT MIN(created_ms) FROM orders WHERE scheme = 'auth-capture' \
+                      AND CASE side WHEN 'sale' THEN payee ELSE payer END = $1";
+        let first: Option<i64> = query(select).bind(ours).fetch_one(&mut self.0).await?;
+        Ok(first.and_then(Timestamp::from_millis))
     }
 
     /// The `seq` of each refund that names one of these as its sender.

@@ -19,7 +19,7 @@ async function writeOffAStrandedRefund(page) {
   await press(page, "Write off the loss");
   await fillIn(page, { Reason: "It cannot be recovered.", Approver: "operator" });
   await press(page, "Write off");
-  await see(page.getByRole("dialog").getByRole("alert"), "approver");
+  await see(page.getByRole("dialog").getByRole("alert"), "Approver: must name");
   await submit(page, "Write off", { Approver: "controller" });
   await see(page.locator(".page-head"), "Resolved");
 

@@ -27,7 +27,7 @@ async function addARefund(page) {
   await see(page, "Claimed transaction");
 
   await press(page, "Cancel this refund");
-  await submit(page, "Cancel the refund");
+  await submit(page, "Cancel the refund", { Reason: "A mistake." });
   assert.equal((await api("refunds/by-hand")).status, "cancelled");
 }
 
@@ -36,9 +36,9 @@ async function rotateAWallet(page) {
   await visit(page, `wallets/${refund.owed_to.toLowerCase()}`);
   const label = await page.locator("h1").innerText();
   await press(page, "Rotate");
-  await see(page, "This date strands nothing");
+  await see(page, "No status, alert or total moves");
   await fillIn(page, { "Stale from": "2020-01-01T00:00", Successor: `0x${"12".repeat(20)}` });
-  assert.equal(await page.getByText("This date strands nothing").count(), 0);
+  assert.equal(await page.getByText("No status, alert or total moves").count(), 0);
   await see(page.getByRole("dialog"), refund.id);
   await submit(page, "Rotate");
   const wallet = await api(`wallets/${refund.owed_to}`);

@@ -6,15 +6,16 @@ import { createRequire } from "node:module";
 export const tools = createRequire(new URL("../tools/", import.meta.url));
 const { CHROMIUM, CONSOLE_URL, KEY_OWNER } = process.env;
 
-/** Runs a script in a page. Any error, breach of the policy, pop-up or request to another host fails it. */
+/** Runs a script in a page, and gives it a way to open another person's. Any error, breach of the policy, pop-up or request to another host fails it. */
 export async function inBrowser(script) {
   const browser = await tools("playwright-core").chromium.launch({
     executablePath: CHROMIUM,
     args: ["--no-proxy-server"],
   });
-  try {
+  const [faults, pages] = [[], []];
+  async function open() {
     const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, timezoneId: "Europe/Paris" });
-    const faults = [];
+    pages.push(page);
     page.setDefaultTimeout(60_000);
     page.on("pageerror", (error) => faults.push(error.stack));
     page.on("dialog", (dialog) => faults.push(`a pop-up: ${dialog.message()}`));
@@ -29,8 +30,12 @@ export async function inBrowser(script) {
     );
     await page.goto(CONSOLE_URL);
     if (KEY_OWNER) await signIn(page, KEY_OWNER);
-    await script(page).catch(async (error) => {
-      console.error(faults, (await page.locator("body").innerText()).slice(-2000));
+    return page;
+  }
+  try {
+    await script(await open(), open).catch(async (error) => {
+      for (const page of pages.filter((one) => !one.isClosed()))
+        console.error(faults, (await page.locator("body").innerText()).slice(-2000));
       throw error;
     });
     assert.deepEqual(faults, []);
@@ -79,15 +84,51 @@ export async function submit(page, verb, fields = {}) {
 }
 
 /** Asks the daemon itself, so that a test does not take the page's word for what was stored. */
-export async function api(path, body) {
-  const key = process.env.KEY_ADMIN ?? process.env.KEY_OPERATOR ?? KEY_OWNER;
-  const request = {
-    headers: { Authorization: `Bearer ${key}` },
-    ...(body && { method: "POST", body: JSON.stringify(body) }),
-  };
+export async function api(
+  path,
+  body,
+  method = "POST",
+  key = process.env.KEY_ADMIN ?? process.env.KEY_OPERATOR ?? KEY_OWNER,
+) {
+  const request = { headers: { Authorization: `Bearer ${key}` }, ...(body && { method, body: JSON.stringify(body) }) };
   const response = await fetch(`${CONSOLE_URL}/v1/${path}`, request);
   assert.ok(response.ok, `${path}: ${await response.clone().text()}`);
   return response.json();
 }
 
 export const first = async (path) => (await api(path)).data[0];
+
+export const [SHOP, ANN] = ["0x70997970C51812dc3A010C7d01b50e0d17dc79C8", "0x3C44CdDdB6a900fa2b585dd299e03d12FA4293BC"];
+export const wallet = (digits) => `0x${digits.repeat(20)}`;
+
+/** The test that runs the script reads this line, and makes the transfer. */
+export const transfer = (from, to, amount) => console.log(`transfer ${JSON.stringify([from, to, amount])};`);
+
+/** Waits until the daemon's answer passes a test, and gives it. */
+export async function until(path, holds) {
+  for (const deadline = Date.now() + 60_000; ; await new Promise((resume) => setTimeout(resume, 100))) {
+    const answer = await api(path);
+    if (holds(answer)) return answer;
+    assert.ok(Date.now() < deadline, `${path} stays ${JSON.stringify(answer)}`);
+  }
+}
+
+/** Records an order, and has it paid if `paid` is given. */
+export async function sell(id, payer, amount, paid) {
+  await api("orders", { id, payer, payee: SHOP, amount, created_at: new Date(Date.now() - 5000) });
+  if (!paid) return;
+  transfer(payer, SHOP, paid);
+  await until(`orders/${id}`, (order) => order.paid === paid);
+}
+
+/** Submits a form that must be refused with these words, and stay open. */
+export async function refused(page, verb, words, fields = {}) {
+  await fillIn(page, fields);
+  await press(page.getByRole("dialog"), verb);
+  await see(page.getByRole("dialog").getByRole("alert"), words);
+}
+
+export async function dismiss(page) {
+  await page.keyboard.press("Escape");
+  await page.getByRole("dialog").waitFor({ state: "detached" });
+}

@@ -3,7 +3,7 @@
 
 import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
-import { fillIn, first, inBrowser, press, signIn, tools, visit } from "./support.mjs";
+import { api, dismiss, fillIn, first, inBrowser, press, refused, signIn, tools, visit } from "./support.mjs";
 
 const { KEY_ADMIN, SETTLEWATCH_SCREENSHOTS: folder } = process.env;
 const LOOKS = [
@@ -48,7 +48,7 @@ async function inspect(page, name) {
 async function inspectForm(page, opener, name, fields) {
   await press(page, opener);
   if (fields) await fillIn(page, fields);
-  if (fields) await page.locator("dialog .notice").waitFor();
+  await page.locator("dialog .effect").waitFor();
   await inspect(page, name);
   await page.keyboard.press("Escape");
 }
@@ -67,9 +67,11 @@ async function tourOfRecords(page) {
   await inspectForm(page, "Write off the loss", "form-write-off");
   await visit(page, `orders/${stranded.order_id}`);
   await inspect(page, "order");
+  await inspectForm(page, "Correct this order", "form-correct", { Amount: "245" });
   await inspectForm(page, "Refund this order", "form-refund", { Amount: "10", Destination: stranded.counterparty });
   await visit(page, `wallets/${stranded.counterparty}`);
   await inspect(page, "wallet");
+  await inspectForm(page, "Declare active", "form-declare-active");
   await visit(page, `wallets/${settled.owed_to}`);
   await inspectForm(page, "Rotate", "form-rotate", { "Stale from": "2020-01-01T00:00" });
   await visit(page, `transfers/${ambiguous.transfer_id}`);
@@ -82,6 +84,31 @@ async function tourOfRecords(page) {
     .setInputFiles(fileURLToPath(new URL("../../examples/files/orders.csv", import.meta.url)));
   await page.locator("main .notice").waitFor();
   await inspect(page, "import-preview");
+  await page.getByRole("button", { name: /^Import \d/ }).click();
+  await page.getByRole("button", { name: "Undo" }).waitFor();
+  await inspect(page, "import-done");
+  await inspectForm(page, "Undo", "form-undo-import");
+}
+
+async function tourOfCorrections(page) {
+  const { id, order_id, approved_at } = await first("refunds");
+  const month = approved_at.slice(0, 7);
+  await api(`months/${month}/close`, { allow_untied: true, skip_earlier: true });
+  await visit(page, `orders/${order_id}`);
+  await press(page, "Correct this refund");
+  await api(`refunds/${id}`, { amount: "1.25", who: "Sam", why: "The customer kept half." }, "PATCH");
+  await refused(page, "Correct it", "Nothing was done", { Amount: "2", Reason: "A slip." });
+  await inspect(page, "form-stale");
+  await dismiss(page);
+  await visit(page, `orders/${order_id}`);
+  await inspect(page, "order-corrected");
+  await visit(page, `books/${new Date(Date.parse(`${month}-01`) + 32 * 86_400_000).toISOString().slice(0, 7)}`);
+  await inspect(page, "books-adjusted");
+  await press(page, "Journal");
+  await page.getByLabel("Layout").selectOption("xero");
+  await page.getByText("account codes").waitFor();
+  await inspect(page, "form-journal");
+  await dismiss(page);
 }
 
 await inBrowser(async (page) => {
@@ -106,5 +133,6 @@ await inBrowser(async (page) => {
     await inspect(page, place.replace(/\W/g, "-"));
   }
   if (KEY_ADMIN) await tourOfRecords(page);
+  if (KEY_ADMIN) await tourOfCorrections(page);
   assert.deepEqual(faults, []);
 });

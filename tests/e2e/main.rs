@@ -13,6 +13,7 @@ mod channels;
 mod check;
 mod console;
 mod copies;
+mod corrections;
 mod crashes;
 mod decisions;
 mod demo;

@@ -197,7 +197,13 @@ impl Command for Play {
             }
             Input::Correct(input) => match *input {
                 Input::Order(new) => {
-                    run(change, AmendOrder(new.id.clone(), move |_: &Order, _: &Network| Ok(new.clone()))).await
+                    let id = new.id.clone();
+                    // An x402 payment's signature fixes its parties.
+                    let correct = move |old: &Order, _: &Network| match old.x402 {
+                        Some(_) => Ok(Order { created_at: new.created_at, ..old.clone() }),
+                        None => Ok(new.clone()),
+                    };
+                    run(change, AmendOrder(id, correct)).await
                 }
                 Input::Refund(new) => {
                     let id = new.id.clone();

@@ -229,6 +229,35 @@ async fn a_last_leg_that_is_matched_by_hand_makes_its_origin_the_payer() {
     assert!(play(inputs).await.unwrap().contains(&"undeclared"));
 }
 
+#[tokio::test]
+async fn the_rest_of_a_claimed_transfer_goes_to_an_older_order_of_its_amount() {
+    use settlewatch_core::testing::{order, transfer};
+    let inputs = vec![
+        Input::Advance(30),
+        Input::Order(Order { nonce: Some(hash(0)), ..order("0", "ann", "shop", 1, 30) }),
+        Input::Transfer(Transfer { nonce: Some(hash(0)), ..transfer("ann", "shop", 1, 32) }),
+        Input::Serve,
+        Input::Serve,
+        Input::Advance(69),
+        Input::Order(Order { nonce: Some(hash(1)), ..order("1", "ann", "shop", 2, 99) }),
+        Input::Transfer(Transfer { nonce: Some(hash(1)), ..transfer("ann", "shop", 3, 101) }),
+    ];
+    assert!(play(inputs).await.unwrap().contains(&"surplus"));
+}
+
+#[tokio::test]
+async fn an_escrow_order_that_has_moved_to_another_address_holds_up_no_alert_at_the_old_one() {
+    use settlewatch_core::testing::{order, transfer};
+    let in_escrow = |payee| Order { scheme: Scheme::AuthCapture, ..order("0", "ann", payee, 2, 0) };
+    let inputs = vec![
+        Input::Order(in_escrow("shop")),
+        Input::Order(order("1", "ann", "shop", 2, 0)),
+        Input::Correct(Box::new(Input::Order(in_escrow("till")))),
+        Input::Transfer(transfer("bob", "shop", 1, 0)),
+    ];
+    play(inputs).await.unwrap();
+}
+
 #[test]
 fn the_engine_equals_the_pure_function_for_streams_of_equal_orders() {
     let reached = run(streams::inputs());

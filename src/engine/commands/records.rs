@@ -8,7 +8,7 @@ use settlewatch_core::matching::reach::{order_claims, refund_claims};
 use settlewatch_core::x402::{self, PaymentReport};
 
 use super::nominations::{Named, nominate};
-use super::roles::note_roles;
+use super::roles::{note_roles, review_first_escrow};
 use crate::engine::{Change, Command, Refusal};
 use crate::store::Stored;
 use crate::store::index::Fact;
@@ -212,8 +212,10 @@ pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder
     // What came with the order has been weighed already.
     let named = stored.record.refund_to.filter(|&address| Some(address) != stored.first().refund_to);
     let named = named.map(|address| Named(Nominator::Order(stored.record.id.clone()), Purpose::RefundTo, address));
+    let now = stored.record.clone();
     change.group.put_order(seq, stored);
     change.edit(Fact::Order(seq), false);
+    review_first_escrow(change, &before, &now).await?;
     nominate(change, Vec::from_iter(named)).await
 }
 

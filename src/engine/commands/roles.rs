@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use settlewatch_core::domain::{Address, Order, Refund};
+use settlewatch_core::domain::{Address, Order, Refund, Scheme};
 use settlewatch_core::matching::OrderRole;
 
 use super::RematchAll;
@@ -46,6 +46,27 @@ pub async fn note_roles(change: &mut Change<'_>, orders: &[Order]) -> Result<()>
         changed.push(party);
     }
     roles_changed(change, &changed).await
+}
+
+/// Finds an address's first escrow order again, once a correction has moved it. Otherwise unexplained money would wait
+/// for events that no order asks for.
+pub(super) async fn review_first_escrow(change: &mut Change<'_>, before: &Order, now: &Order) -> Result<()> {
+    let in_escrow = |order: &Order, us| order.scheme == Scheme::AuthCapture && order.our_address() == us;
+    let (us, made_at) = (before.our_address(), before.created_at);
+    if !in_escrow(before, us)
+        || (in_escrow(now, us) && now.created_at <= made_at)
+        || change.parties([us]).await?.escrowed_since(us) != Some(made_at)
+    {
+        return Ok(());
+    }
+    let stored = change.db().await?.first_escrow_order(us).await?;
+    let unmatched = change.group.orders.by_seq.values().map(|order| &order.record);
+    let first = unmatched.filter(|order| in_escrow(order, us)).map(|order| order.created_at).chain(stored).min();
+    let parties = change.parties([us]).await?;
+    let roles = parties.address_roles(us).with_first_escrow(first);
+    parties.extend([], [(us, roles)], []);
+    change.writes().address_roles(us, &roles);
+    roles_changed(change, &[us]).await
 }
 
 /// Takes away each doubted role that no live order gives. It runs before the matching, so no alert comes and goes.

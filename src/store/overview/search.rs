@@ -26,14 +26,15 @@ pub enum Sought {
 /// A condition, and the value of each `?` in it.
 type Probe = (&'static str, Value);
 
-/// Is answered by one of the next three, after a count of the ids that start so.
+/// Is answered by one of the next three for each spelling, after a count of the ids that start so.
 const ID_STARTS: &str = "its id's start";
 // The planner would rather walk `seq` than sort, which is slow for a rare value; `IN` leaves it no choice.
 const RARE_ORDER_ID: &str = "seq IN (SELECT seq FROM orders WHERE id >= ? AND id < ? || '\u{10FFFF}')";
 const RARE_REFUND_ID: &str = "seq IN (SELECT seq FROM refunds WHERE id >= ? AND id < ? || '\u{10FFFF}')";
-/// It walks the table. That soon fills a page with a common start, and is the last resort for one in other letters.
-const ID_IN_ANY_CASE: &str = r"lower(id) LIKE ? ESCAPE '\'";
+/// It walks the table, which soon fills a page.
+const COMMON_ID: &str = r"lower(id) LIKE ? ESCAPE '\'";
 const MOST_FOR_A_RARE_ID: i64 = 2_000;
+const MOST_SPELLINGS: usize = 8;
 /// The first condition of each is that of an index, so they read only the rows that have such a field.
 const REFUND_TO: &str = r#"details LIKE '%"refund_to":%' AND lower(details) LIKE ? ESCAPE '\'"#;
 const METADATA: &str = r#"details LIKE '%"metadata":%' AND lower(details) LIKE ? ESCAPE '\'"#;
@@ -117,10 +118,6 @@ fn amount(text: &str) -> Option<Amount> {
 
 impl Reader {
     async fn select(&mut self, kind: Searchable, probe: &Probe, before: i64, limit: i64) -> Result<Query> {
-        if let (ID_STARTS, Value::Text(Some(start))) = probe {
-            let probe = self.id_probe(kind, start).await?;
-            return self.select_directly(kind, &probe, before, limit).await;
-        }
         if probe.0 != REFUND_OF_PAYER {
             return self.select_directly(kind, probe, before, limit).await;
         }
@@ -132,18 +129,42 @@ impl Reader {
         Ok(select)
     }
 
-    async fn id_probe(&mut self, kind: Searchable, start: &str) -> Result<Probe> {
-        let count = format!("SELECT COUNT(*) FROM (SELECT 1 FROM {kind} WHERE id >= $1 AND id < $2 LIMIT $3) AS some");
-        let count = query(count).bind(start).bind(format!("{start}{}", char::MAX)).bind(MOST_FOR_A_RARE_ID);
-        let count: i64 = count.fetch_one(&mut self.0).await?;
-        let has_case = start.contains(|mark: char| mark.is_ascii_alphabetic()) && !start.starts_with("0x");
-        Ok(match kind {
-            _ if count == MOST_FOR_A_RARE_ID || (count == 0 && has_case) => {
-                (ID_IN_ANY_CASE, (literal(start) + "%").into())
+    async fn count_ids(&mut self, kind: Searchable, start: &str, most: i64) -> Result<i64> {
+        let count = format!("SELECT COUNT(*) FROM (SELECT 1 FROM {kind} WHERE id >= $1 AND id < $2 LIMIT $3) AS ids");
+        query(count).bind(start).bind(format!("{start}{}", char::MAX)).bind(most).fetch_one(&mut self.0).await
+    }
+
+    /// The ways in which stored ids write this start in capital and small letters. The index knows only one case, so it
+    /// is followed a letter at a time.
+    async fn spellings(&mut self, kind: Searchable, start: &str) -> Result<BTreeSet<String>> {
+        let mut found = vec![String::new()];
+        for mark in start.chars() {
+            let cases = BTreeSet::from([mark.to_ascii_lowercase(), mark.to_ascii_uppercase()]);
+            for so_far in std::mem::take(&mut found).into_iter().take(MOST_SPELLINGS) {
+                for longer in cases.iter().map(|mark| format!("{so_far}{mark}")) {
+                    if cases.len() == 1 || self.count_ids(kind, &longer, 1).await? > 0 {
+                        found.push(longer);
+                    }
+                }
             }
-            Searchable::Orders => (RARE_ORDER_ID, start.into()),
-            _ => (RARE_REFUND_ID, start.into()),
-        })
+        }
+        Ok(found.into_iter().chain([start.to_owned()]).collect())
+    }
+
+    /// The probes that the database can answer in place of this one.
+    async fn plain_probes(&mut self, kind: Searchable, probe: Probe) -> Result<Vec<Probe>> {
+        let (ID_STARTS, Value::Text(Some(start))) = &probe else { return Ok(vec![probe]) };
+        let mut probes = Vec::new();
+        for start in self.spellings(kind, start).await? {
+            probes.push(match kind {
+                _ if self.count_ids(kind, &start, MOST_FOR_A_RARE_ID).await? == MOST_FOR_A_RARE_ID => {
+                    (COMMON_ID, (literal(&start) + "%").into())
+                }
+                Searchable::Orders => (RARE_ORDER_ID, start.into()),
+                _ => (RARE_REFUND_ID, start.into()),
+            });
+        }
+        Ok(probes)
     }
 
     async fn select_directly(&mut self, kind: Searchable, probe: &Probe, before: i64, limit: i64) -> Result<Query> {
@@ -171,8 +192,10 @@ impl Reader {
     ) -> Result<Page<T>> {
         let mut found = BTreeSet::<i64>::new();
         for probe in probes(kind, sought) {
-            let select = self.select(kind, &probe, before.unwrap_or(i64::MAX), i64::try_from(limit)? + 1).await?;
-            found.extend(select.fetch_all::<i64>(&mut self.0).await?);
+            for probe in self.plain_probes(kind, probe).await? {
+                let select = self.select(kind, &probe, before.unwrap_or(i64::MAX), i64::try_from(limit)? + 1).await?;
+                found.extend(select.fetch_all::<i64>(&mut self.0).await?);
+            }
         }
         let page: Vec<i64> = found.iter().rev().take(limit).copied().collect();
         let next = page.last().copied().filter(|_| found.len() > limit);
@@ -295,11 +318,13 @@ mod tests {
                 if probe.0 == LABEL {
                     continue;
                 }
-                let plan = reader.select(kind, &probe, i64::MAX, 10).await.unwrap().plan(&mut reader.0).await;
-                let is_small = |step: &str| step.starts_with("SCAN json_each");
-                let walks =
-                    |step: &String| (step.starts_with("SCAN") && !is_small(step)) || step.ends_with("(rowid<?)");
-                assert!(!plan.iter().any(walks), "{kind} {}: {plan:?}", probe.0);
+                for probe in reader.plain_probes(kind, probe).await.unwrap() {
+                    let plan = reader.select(kind, &probe, i64::MAX, 10).await.unwrap().plan(&mut reader.0).await;
+                    let is_small = |step: &str| step.starts_with("SCAN json_each");
+                    let walks =
+                        |step: &String| (step.starts_with("SCAN") && !is_small(step)) || step.ends_with("(rowid<?)");
+                    assert!(!plan.iter().any(walks), "{kind} {}: {plan:?}", probe.0);
+                }
             }
         }
     }

@@ -87,16 +87,16 @@ fn a_month_ties_to_the_chain_and_accounts_for_every_unit() {
     let report = shop.daemon.get("/v1/months/2026-12");
     let usdc = &report["assets"][0];
     assert_eq!(report["tie"]["status"], "tied", "{report}");
-    let expected = json!({"payments": "20", "refunds": "-5.333333", "off_ramp": "-100", "unexplained_in": "0.000001", "unexplained_out": "0"});
+    let expected = json!({"payments": "20", "refunds": "-3.333333", "refunds_lost": "-2", "off_ramp": "-100", "unexplained_in": "0.000001", "unexplained_out": "0"});
     assert_eq!(flows(usdc), expected);
     assert_eq!(units(&usdc["opening_balance"]) - units(&usdc["chain_balance"]), 85_333_332);
     assert_eq!((&usdc["closing_balance"], &usdc["paid_by_guarantors"]), (&usdc["chain_balance"], &json!("4")));
     assert_eq!(usdc["refunds_owed"], json!([{"side": "sale", "days": "8-30", "count": 1, "amount": "2"}]));
-    assert_eq!(usdc["losses"], json!([{"side": "sale", "lost": "2", "written_off": "0", "open": "2"}]));
+    assert_eq!(usdc["losses"], json!([{"side": "sale", "lost": "2", "written_off": "0", "open": "2", "at_risk": "0"}]));
     let weeks: Value =
         usdc["by_week"].as_array().unwrap().iter().map(|week| json!([week["week"], week["percent"]])).collect();
     assert_eq!(weeks, json!([["2026-12-07", "36.67"], ["2026-12-14", null]]));
-    assert_eq!(usdc["by_counterparty"][0]["reasons"][0], json!({"reason": "late", "count": 2, "amount": "6"}));
+    assert_eq!(usdc["by_counterparty"][0]["reasons"][0], json!({"reason": "late", "count": 1, "amount": "4"}));
 
     let journal = shop.journal("month=2026-12");
     let spread = [

@@ -10,6 +10,7 @@ use settlewatch_testkit::providers::profiles::BASE_PUBLIC;
 
 use super::busy_month;
 use crate::providers::server::Providers;
+use crate::support::install::Install;
 use crate::support::node::Node;
 use crate::support::process::Process;
 use crate::support::receiver::Receiver;
@@ -52,7 +53,16 @@ fn drive(script: &str, roles: &[&str], open: impl FnOnce() -> Shop) {
     node.envs(output.split_whitespace().find(|word| word.contains("#sign-in=")).map(|link| ("SIGN_IN_LINK", link)));
 
     let (mut process, started) = (Process::spawn(&mut node), Instant::now());
+    let mut sent = 0;
     while process.is_running() && started.elapsed() < TIME_FOR_A_SCRIPT {
+        // A script moves money by printing a line.
+        for line in
+            process.output().lines().filter_map(|line| line.strip_prefix("transfer ")?.strip_suffix(';')).skip(sent)
+        {
+            let [from, to, amount] = serde_json::from_str(line).unwrap();
+            shop.node.transfer(bytes(&from), bytes(&to), units(&amount));
+            sent += 1;
+        }
         let behind = jiff::Timestamp::now().as_second().unsigned_abs().saturating_sub(shop.node.now());
         shop.node.pass(behind);
         std::thread::sleep(BLOCK_TIME);
@@ -72,6 +82,36 @@ fn exceptions_are_worked_from_alert_to_resolution() {
 #[test]
 fn refunds_and_rotations_are_checked_before_they_are_stored() {
     drive("forms", &[], busy_month::shop);
+}
+
+/// Over a month old, with a stranded refund, and with no grace before an alert.
+fn shop_with_a_stranded_refund(configure: impl FnOnce(Install) -> Install) -> Shop {
+    let shop = busy_month::shop_since(33 * DAY, |install| configure(install.set("matching.grace", "1s")));
+    let Shop { daemon, node, .. } = &shop;
+    daemon.post("/v1/orders", &order("stranded", 50 * DOLLAR, node.now()));
+    node.transfer(ANN, SHOP, 50 * DOLLAR);
+    shop.wait(HOUR);
+    daemon.post("/v1/wallets", &with(rotation(node.now()), "label", "Ann"));
+    daemon.post("/v1/refunds", &refund("r-stranded", "stranded", 20 * DOLLAR, node.now()));
+    shop.wait(60);
+    node.transfer(SHOP, ANN, 10 * DOLLAR);
+    shop.wait(33 * DAY - 2 * HOUR);
+    shop
+}
+
+#[test]
+fn no_action_goes_ahead_on_what_another_browser_or_the_chain_has_changed() {
+    drive("races", &["admin", "operator"], || shop_with_a_stranded_refund(|install| install));
+}
+
+#[test]
+fn mistakes_are_previewed_put_right_and_told_in_sentences() {
+    let receiver = Receiver::start();
+    receiver.set_failing(true);
+    let table = format!("{}, statuses = 'refunds'", receiver.address_and_secret());
+    drive("corrections", &["ingest", "operator"], || {
+        shop_with_a_stranded_refund(|install| install.with_webhook(&table))
+    });
 }
 
 #[test]

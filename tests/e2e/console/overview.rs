@@ -27,7 +27,9 @@ fn assert_totals_add_up(daemon: &Daemon) {
     assert_eq!(by_day("refunds"), sum(&orders, "refunded"));
     let owed = refunds.iter().map(|refund| units(&refund["amount"]).saturating_sub(units(&refund["received"])));
     assert_eq!(units(&totals["outstanding"]["amount"]), owed.sum::<u128>() - sum(&refunds, "written_off"));
-    assert_eq!(units(&totals["overdue"]["amount"]), sum(&with_status("overdue"), "amount"));
+    let late = Vec::from_iter(refunds.iter().filter(|refund| refund["past_due"] == true).cloned());
+    assert!(with_status("overdue").iter().all(|refund| late.contains(refund)));
+    assert_eq!(units(&totals["overdue"]["amount"]), sum(&late, "amount") - sum(&late, "received"));
     assert_eq!(units(&totals["lost"]["amount"]), sum(&refunds, "loss") - sum(&refunds, "loss_written_off"));
     let timed: u64 = items(&totals["time_to_refund"]).iter().map(|class| class["count"].as_u64().unwrap()).sum();
     assert_eq!(timed, with_status("settled").len() as u64);

@@ -67,6 +67,10 @@ impl AddressRoles {
         *self.flag(role) = false;
         self
     }
+
+    pub fn with_first_escrow(self, escrowed_since: Option<Timestamp>) -> Self {
+        Self { escrowed_since, ..self }
+    }
 }
 
 #[derive(Clone, Default)]

@@ -138,8 +138,8 @@ pub fn reach_of_payment(
 ) {
     let mut span = made_for(work, transfer);
     let taker = used.taker.map(|(slot, rule)| (slot < work.order_count, rule, &work.obligations[slot]));
-    let is_equal = taker.is_some_and(|(.., taker)| {
-        taker.allocations.iter().any(|part| part.position == position && part.amount == taker.amount)
+    let is_equal = taker.is_some_and(|(_, rule, taker)| {
+        taker.allocations.iter().any(|part| (part.position, part.rule, part.amount) == (position, rule, taker.amount))
     });
     match taker.filter(|_| is_equal) {
         // Its own refund keeps it from the rules that would take any amount.
