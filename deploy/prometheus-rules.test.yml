@@ -137,7 +137,9 @@ tests:
   - interval: 1m
     input_series:
       - series: 'settlewatch_refunds_lost_tokens{job="settlewatch",instance="a",asset="USDC"}'
-        values: 250x69 300x10
+        values: 250x59 0x9 50x10
+      - series: 'settlewatch_refunds_loss_written_off_tokens{job="settlewatch",instance="a",asset="USDC"}'
+        values: 0x59 250x20
     alert_rule_test:
       - {alertname: SettlewatchRefundsLost, eval_time: 69m, exp_alerts: []}
       - alertname: SettlewatchRefundsLost
@@ -236,6 +238,10 @@ tests:
         values: 250x239 stale
       - series: 'settlewatch_refunds_lost_tokens{job="settlewatch",instance="b",asset="USDC"}'
         values: _x241 250x19 300x40
+      - series: 'settlewatch_refunds_loss_written_off_tokens{job="settlewatch",instance="a",asset="USDC"}'
+        values: 0x239 stale
+      - series: 'settlewatch_refunds_loss_written_off_tokens{job="settlewatch",instance="b",asset="USDC"}'
+        values: _x241 0x60
     alert_rule_test:
       - alertname: SettlewatchHistoryUnknown
         eval_time: 70m

@@ -82,9 +82,15 @@ groups:
           runbook: docs/runbook.md#settlewatchcriticalalertsopen
 
       - alert: SettlewatchRefundsLost
+        # What is written off still counts, so that a write-off hides no new loss.
         expr: |
-          max without (instance, pod) (last_over_time(settlewatch_refunds_lost_tokens[1m]))
-          > max without (instance, pod) (last_over_time(settlewatch_refunds_lost_tokens[1m] offset 1h))
+          max without (instance, pod) (
+            last_over_time(settlewatch_refunds_lost_tokens[1m])
+            + last_over_time(settlewatch_refunds_loss_written_off_tokens[1m])
+          ) > max without (instance, pod) (
+            last_over_time(settlewatch_refunds_lost_tokens[1m] offset 1h)
+            + last_over_time(settlewatch_refunds_loss_written_off_tokens[1m] offset 1h)
+          )
         labels: {severity: warning}
         annotations:
           summary: "More refunded {{ $labels.asset }} is stranded or misdirected than an hour ago."

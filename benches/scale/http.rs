@@ -71,6 +71,10 @@ impl Client {
         self.send("POST", path, body).with_context(|| format!("POST {path}"))
     }
 
+    pub fn patch(&mut self, path: &str, body: &str) -> Result<&[u8]> {
+        self.send("PATCH", path, body).with_context(|| format!("PATCH {path}"))
+    }
+
     pub fn post_json<T: DeserializeOwned>(&mut self, path: &str, body: &str) -> Result<T> {
         Ok(serde_json::from_slice(self.post(path, body)?)?)
     }

@@ -1,13 +1,17 @@
 //! Load from several connections at once, and the times that it yields.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use crate::daemon::Daemon;
 use crate::http::{Client, Door};
+use crate::node::Sales;
+
+const WRITERS_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Load {
     pub door: Door,
@@ -55,6 +59,26 @@ impl Outcome {
     pub fn per_second(&self) -> f64 {
         self.times.count() as f64 / self.took.as_secs_f64()
     }
+}
+
+/// Does the work while another client posts these orders, from the second on. Returns that client's waits too.
+pub fn beside_a_writer<T>(daemon: &Daemon, orders: &Sales, work: impl FnOnce() -> Result<T>) -> Result<(T, Times)> {
+    let (is_done, mut client) = (AtomicBool::new(false), daemon.client()?);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            let mut times = Vec::new();
+            while !is_done.load(Relaxed) {
+                let (order, began) = (orders.order(1 + times.len() as u64), Instant::now());
+                client.post("/v1/orders", &order)?;
+                times.push(began.elapsed());
+                thread::sleep(WRITERS_PAUSE);
+            }
+            anyhow::Ok(Times::from_iter(times))
+        });
+        let outcome = work();
+        is_done.store(true, Relaxed);
+        Ok((outcome?, writer.join().unwrap()?))
+    })
 }
 
 pub fn sleep_until(instant: Instant) {

@@ -25,7 +25,7 @@ use clap::{Parser, ValueEnum};
 
 use history::Loaded;
 use measures::growth::Subject;
-use measures::{alerts, backfill, growth, memory, processor_time, report, serving, successors};
+use measures::{alerts, backfill, corrections, growth, memory, processor_time, report, serving, successors};
 use node::Sales;
 
 /// Measures the real binary against a loopback node. Markdown rows go to stdout, and progress to stderr.
@@ -55,7 +55,7 @@ struct Options {
     _bench: bool,
 }
 
-/// They run in this order, so that `match` and `intake` add to the shared history only after the others have used it.
+/// They run in this order, so that those which add to the shared history come after the others have used it.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Measure {
     /// The transfers of a history of 1,000,000 orders, stored and matched
@@ -70,6 +70,8 @@ enum Measure {
     Restart,
     /// An open month's report
     Report,
+    /// Previews and corrections, and the undoing of an import of 100,000 rows
+    Corrections,
     /// `POST /v1/match` at 2,000 a second, by id and by description
     Match,
     /// Orders taken singly and in arrays
@@ -106,6 +108,7 @@ impl Measure {
             Self::Verify => Method::OnHistory(memory::verify),
             Self::Restart => Method::OnHistory(serving::restart),
             Self::Report => Method::OnHistory(report::measure),
+            Self::Corrections => Method::OnHistory(corrections::measure),
             Self::Match => Method::OnHistory(serving::matches),
             Self::Intake => Method::OnHistory(serving::intake),
             Self::Store => Method::Alone(backfill::with_no_orders),

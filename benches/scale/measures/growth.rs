@@ -1,7 +1,5 @@
 //! A check, a refund and an order on top of a long history, against the same on top of a short one.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,7 +11,7 @@ use crate::Run;
 use crate::daemon::Daemon;
 use crate::history::{self, Loaded, ORDERS};
 use crate::http::Client;
-use crate::load::Times;
+use crate::load::{Times, beside_a_writer};
 use crate::node::{CENT, Node, Party, SLOTS_PER_BLOCK, Sales};
 use crate::progress::{Progress, wait_for};
 
@@ -21,7 +19,6 @@ const FEW_ORDERS: u64 = 1_000;
 const SAMPLES: u64 = 30;
 /// Over a minute, so that the matcher does not take two samples' orders as made together.
 const BLOCKS_APART: u64 = 400;
-const WRITERS_PAUSE: Duration = Duration::from_millis(10);
 const OTHER_SHOP: Party = Party(1 << 34);
 const STEPS: [&str; 5] = [
     "a refund check",
@@ -93,13 +90,9 @@ fn time(run: &Run, history: &[Sales]) -> Result<Timings> {
     let books = books.orders("pending", 1);
     daemon.wait_for_books(node.head(), &books)?;
 
-    let (samples, is_done) = (run.samples(SAMPLES), AtomicBool::new(false));
-    let (sides, other_writer) = thread::scope(|scope| {
-        let writer = scope.spawn(|| write_until(&is_done, &daemon, &others));
-        let sides = history.iter().map(|old| Ok((old.side, time_steps(&daemon, &node, old, samples)?)));
-        let sides: Result<Vec<_>> = sides.collect();
-        is_done.store(true, Relaxed);
-        anyhow::Ok((sides?, writer.join().unwrap()?))
+    let samples = run.samples(SAMPLES);
+    let (sides, other_writer) = beside_a_writer(&daemon, &others, || {
+        history.iter().map(|old| Ok((old.side, time_steps(&daemon, &node, old, samples)?))).collect()
     })?;
 
     let added = samples * history.len() as u64;
@@ -107,16 +100,6 @@ fn time(run: &Run, history: &[Sales]) -> Result<Timings> {
     daemon.wait_for_books(node.head(), &books)?;
     daemon.stop()?;
     Ok(Timings { sides, other_writer })
-}
-
-fn write_until(is_done: &AtomicBool, daemon: &Daemon, orders: &Sales) -> Result<Times> {
-    let (mut client, mut times) = (daemon.client()?, Vec::new());
-    while !is_done.load(Relaxed) {
-        let order = orders.order(1 + times.len() as u64);
-        times.push(timed(|| client.post("/v1/orders", &order).map(drop))?);
-        thread::sleep(WRITERS_PAUSE);
-    }
-    Ok(times.into_iter().collect())
 }
 
 /// Each sample refunds an old order of the busy counterparty, and then makes and pays a new one. All are of one cent.

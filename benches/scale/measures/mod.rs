@@ -2,6 +2,7 @@
 
 pub mod alerts;
 pub mod backfill;
+pub mod corrections;
 pub mod growth;
 pub mod memory;
 pub mod processor_time;

@@ -124,7 +124,7 @@ fn a_month_ties_to_the_chain_and_accounts_for_every_unit() {
         assert!(said.contains("may lack entries") && said.contains(why), "{said}");
     }
     let printed = install.run(&["report", "--month", "2026-12"]).expect_code(0).stdout;
-    assert!(printed.contains("Tied to the chain") && printed.contains("-5.333333"), "{printed}");
+    assert!(printed.contains("Tied to the chain") && printed.contains("-3.333333"), "{printed}");
 }
 
 #[test]

@@ -1,0 +1,78 @@
+//! Previews and corrections of old records, and the undoing of a large import.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::Run;
+use crate::history::Loaded;
+use crate::http::Client;
+use crate::load::{Times, beside_a_writer};
+use crate::node::{Party, Sales, tokens};
+use crate::progress::wait_for;
+
+const SAMPLES: u64 = 30;
+const IMPORTED_ROWS: u64 = 100_000;
+const STRANGER: Party = Party(1 << 35);
+
+/// Each mistake is previewed, made and put right, so the books must end as they began.
+pub fn measure(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> Result<()> {
+    install.poll_once_a_block();
+    let (sales, daemon) = (run.history(), install.start("/readyz")?);
+    daemon.wait_for_books(node.head(), books)?;
+    let (mut client, samples) = (daemon.client()?, run.samples(SAMPLES) as usize);
+    let refunded = Vec::from_iter(sales.refunded());
+    for (whose, parity) in [("a payer with ten orders", 1), ("the busy payer", 0)] {
+        let chosen = Vec::from_iter(refunded.iter().copied().filter(|sale| sale % 2 == parity));
+        let (mut previews, mut corrections) = (Vec::new(), Vec::new());
+        for &sale in chosen.iter().step_by(chosen.len().div_ceil(samples).max(1)) {
+            let (price, payment) = (sales.price(sale), sales.payment(sale));
+            let (order, refund) =
+                (format!("/v1/orders/{}", sales.order_id(sale)), format!("/v1/refunds/{}", sales.refund_id(sale)));
+            for (path, field, wrong, right) in [
+                (&order, "amount", tokens(10 * price), tokens(price)),
+                (&order, "payer", STRANGER.to_string(), payment.from.to_string()),
+                (&refund, "amount", tokens(10 * price), tokens(price)),
+            ] {
+                let mut patch = |path: &str, value: &str| {
+                    let (began, body) = (Instant::now(), json!({field: value, "why": "a slip"}).to_string());
+                    client.patch(path, &body).map(|_| began.elapsed())
+                };
+                previews.push(patch(&format!("{path}?preview=true"), &wrong)?);
+                corrections.extend([patch(path, &wrong)?, patch(path, &right)?]);
+            }
+        }
+        daemon.wait_for_books(node.head(), books)?;
+        for (what, times) in [("A preview", previews), ("A correction", corrections)] {
+            run.row(format!("{what} for {whose}, among {} orders", sales.count), Times::from_iter(times).summary());
+        }
+    }
+
+    let rows = run.sized(IMPORTED_ROWS);
+    let imported = Sales { parties: sales.parties, slots_apart: 0, ..Sales::new("imported", rows, node.head()) };
+    let imported = Sales { first_party: STRANGER, ..imported };
+    let file = format!("[{}]", Vec::from_iter((0..rows).map(|sale| imported.order(sale))).join(","));
+    let summary: Value = client.post_json("/v1/imports/orders", &file)?;
+    daemon.wait_for_books(node.head(), &books.clone().orders("pending", rows))?;
+    let others = Sales { first_party: STRANGER.plus(1 << 30), name: "beside", count: 1 << 30, ..imported };
+    let (began, id) = (Instant::now(), summary["id"].as_str().context("the import has no id")?);
+    let ((answered, done), other_writer) = beside_a_writer(&daemon, &others, || {
+        client.post(&format!("/v1/imports/{id}/undo"), r#"{"why": "the wrong file"}"#)?;
+        let answered = began.elapsed();
+        wait_until_undone(&mut client, id).map(|()| (answered, began.elapsed()))
+    })?;
+    *books = books.clone().orders("cancelled", rows).orders("pending", other_writer.count() as u64);
+    daemon.wait_for_books(node.head(), books)?;
+    run.row(format!("Undoing an import of {rows} orders"), format!("{done:.1?}, answered after {answered:.0?}"));
+    run.row("Another writer's wait meanwhile", other_writer.summary());
+    daemon.stop()
+}
+
+fn wait_until_undone(client: &mut Client, id: &str) -> Result<()> {
+    wait_for("the import to be undone", || {
+        let newest = client.get_json::<Value>("/v1/imports")?["data"][0].take();
+        ensure!(newest["id"] == id, "the newest import is {newest}");
+        Ok((newest["state"] != "undone").then(|| newest.to_string()))
+    })
+}
