@@ -55,10 +55,12 @@ pub struct AddressMove {
     ours: bool,
 }
 
+type OrderAndRefundId = (String, Option<String>);
+
 /// Keeps the first and the last state of each thing, since one change may match it several times.
 pub struct Tracker {
     standing: BTreeMap<Asset, Standing>,
-    statuses: BTreeMap<(String, Option<String>), (Option<&'static str>, &'static str)>,
+    statuses: BTreeMap<OrderAndRefundId, (Option<&'static str>, &'static str)>,
     alerts: BTreeMap<String, (bool, AlertView)>,
     addresses: BTreeMap<Address, (bool, bool)>,
     /// By how much each transfer's stranded or misdirected part has grown.

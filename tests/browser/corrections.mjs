@@ -170,7 +170,8 @@ async function failADownload(page) {
   await dismiss(page);
 
   await visit(page, `books/${new Date().toISOString().slice(0, 7)}?asset=EURC`);
-  await see(page, "This month has no EURC");
+  await page.getByRole("columnheader", { name: "EURC" }).first().waitFor();
+  assert.equal(await page.getByRole("columnheader", { name: "USDC" }).count(), 0);
   assert.equal(await page.getByRole("button", { name: "Close the month" }).count(), 0);
 }
 

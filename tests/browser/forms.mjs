@@ -36,9 +36,9 @@ async function rotateAWallet(page) {
   await visit(page, `wallets/${refund.owed_to.toLowerCase()}`);
   const label = await page.locator("h1").innerText();
   await press(page, "Rotate");
-  await see(page, "No status, alert or total moves");
+  await see(page, "What this changes");
+  assert.equal(await page.getByRole("dialog").getByText(refund.id).count(), 0);
   await fillIn(page, { "Stale from": "2020-01-01T00:00", Successor: `0x${"12".repeat(20)}` });
-  assert.equal(await page.getByText("No status, alert or total moves").count(), 0);
   await see(page.getByRole("dialog"), refund.id);
   await submit(page, "Rotate");
   const wallet = await api(`wallets/${refund.owed_to}`);

@@ -7,10 +7,8 @@ use serde_json::{Value, json};
 
 use crate::Run;
 use crate::history::Loaded;
-use crate::http::Client;
 use crate::load::{Times, beside_a_writer};
 use crate::node::{Party, Sales, tokens};
-use crate::progress::wait_for;
 
 const SAMPLES: u64 = 30;
 const IMPORTED_ROWS: u64 = 100_000;
@@ -57,22 +55,14 @@ pub fn measure(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> R
     daemon.wait_for_books(node.head(), &books.clone().orders("pending", rows))?;
     let others = Sales { first_party: STRANGER.plus(1 << 30), name: "beside", count: 1 << 30, ..imported };
     let (began, id) = (Instant::now(), summary["id"].as_str().context("the import has no id")?);
-    let ((answered, done), other_writer) = beside_a_writer(&daemon, &others, || {
-        client.post(&format!("/v1/imports/{id}/undo"), r#"{"why": "the wrong file"}"#)?;
-        let answered = began.elapsed();
-        wait_until_undone(&mut client, id).map(|()| (answered, began.elapsed()))
+    let (took, other_writer) = beside_a_writer(&daemon, &others, || {
+        let undone: Value = client.post_json(&format!("/v1/imports/{id}/undo"), r#"{"why": "the wrong file"}"#)?;
+        ensure!(undone["state"] == "undone", "the import is {undone}");
+        Ok(began.elapsed())
     })?;
     *books = books.clone().orders("cancelled", rows).orders("pending", other_writer.count() as u64);
     daemon.wait_for_books(node.head(), books)?;
-    run.row(format!("Undoing an import of {rows} orders"), format!("{done:.1?}, answered after {answered:.0?}"));
+    run.row(format!("Undoing an import of {rows} orders"), format!("{took:.1?}"));
     run.row("Another writer's wait meanwhile", other_writer.summary());
     daemon.stop()
-}
-
-fn wait_until_undone(client: &mut Client, id: &str) -> Result<()> {
-    wait_for("the import to be undone", || {
-        let newest = client.get_json::<Value>("/v1/imports")?["data"][0].take();
-        ensure!(newest["id"] == id, "the newest import is {newest}");
-        Ok((newest["state"] != "undone").then(|| newest.to_string()))
-    })
 }
