@@ -1,23 +1,25 @@
 //! Gathers what the check before a refund must know.
 
+mod arrivals;
 pub mod holds;
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use settlewatch_core::domain::{
-    Address, AlertKind, AlertState, Amount, Asset, Classes, Nominator, Order, OrderBook, Refund, RefundBook, Side,
-    Timestamp, Transfer, quote,
+    Address, AlertKind, AlertState, Amount, Asset, Nominator, Order, OrderBook, Refund, RefundBook, Side, Transfer,
+    quote,
 };
 use settlewatch_core::matching::check::{Case, CheckAnswer, CheckRequest, check};
 use settlewatch_core::matching::reach::{Span, Topic};
-use settlewatch_core::matching::{Arrival, Evidence, Examiner, Need, Part};
+use settlewatch_core::matching::{Examiner, Need, Part};
 
 use crate::engine::{KnownParties, Refusal, State, observed};
 use crate::queries::{batches, facts_under, members};
+use crate::store::Reader;
 use crate::store::index::{Fact, NeedKind};
-use crate::store::{FactSeqs, Reader};
+use arrivals::{Arrivals, arrivals};
 
 /// Holds on one order at a time. Only dust could make so many.
 const MAX_RESERVATIONS: usize = 1_000;
@@ -92,69 +94,6 @@ impl Family {
     }
 }
 
-/// What has reached the payer's addresses since the payment, and is neither this order's nor a recorded refund's.
-#[derive(Default)]
-struct Arrivals {
-    /// From the seller, newest first, each with whether another order has it.
-    strays: Vec<(Arrival, bool)>,
-    strangers: Vec<Arrival>,
-}
-
-async fn arrivals(
-    state: &State,
-    db: &mut Reader,
-    parties: &mut KnownParties,
-    evidence: &Evidence,
-    family: &Family,
-    kin: &BTreeSet<Address>,
-) -> Result<Arrivals> {
-    let Family { order, book, .. } = family;
-    let by_voucher = book.claim.as_ref().map(|_| order.created_at.whole_second());
-    let Some(paid_at) = book.matches.first().map(|paid| paid.timestamp).or(by_voucher) else {
-        return Ok(Arrivals::default());
-    };
-    let keys =
-        kin.iter().map(|&to| members(if parties.only_sells(to) { Topic::Arrivals(to) } else { Topic::Unrefunded(to) }));
-    let found = facts_under(db, Vec::from_iter(keys), Span::of(paid_at, Timestamp::MAX), usize::MAX).await?;
-    let received =
-        Vec::from_iter(found.transfers.into_iter().map(|(_, sent)| sent).filter(|sent| kin.contains(&sent.to)));
-
-    let examiner = Examiner::new(parties, evidence, state.policy());
-    let mut strangers = Vec::from_iter(kin.iter().flat_map(|&to| examiner.arrivals_at(to)));
-    let hashes = strangers
-        .iter()
-        .map(|seen| seen.tx_hash)
-        .chain(received.iter().filter(|sent| sent.was_passed_on()).map(|sent| sent.tx_hash));
-    let transfers = db.transfer_seqs_in(&Vec::from_iter(hashes)).await?;
-    let beside = db.facts(&FactSeqs { transfers, ..FactSeqs::default() }).await?.transfers;
-    let on_record = HashSet::from_iter(beside.iter().map(|(_, sent)| (sent.tx_hash, sent.to, sent.amount)));
-    strangers.retain(|seen| !on_record.contains(&(seen.tx_hash, seen.to, seen.amount)));
-    let mut first_legs: HashMap<_, Vec<Address>> = HashMap::default();
-    beside
-        .iter()
-        .filter(|(_, leg)| leg.is_passed_on())
-        .for_each(|(_, leg)| first_legs.entry(leg.tx_hash).or_default().push(leg.from));
-
-    parties
-        .load(db, &state.settings, received.iter().map(|sent| sent.from).chain(first_legs.values().flatten().copied()))
-        .await?;
-    let classes = Classes::new(db.classifications_of(&received).await?.into_values());
-    let mut strays = Vec::new();
-    for (sent, parts) in db.transfer_facts(received).await?.transfers {
-        let refunded = || parts.iter().filter(|part| part.outcome.is_some());
-        if classes.of(&sent).is_some() || refunded().any(|part| part.refund_id.is_some() || part.order_id == order.id) {
-            continue;
-        }
-        let earlier = first_legs.get(&sent.tx_hash).filter(|_| sent.was_passed_on()).into_iter().flatten();
-        match earlier.chain([&sent.from]).any(|&from| parties.may_refund(order, from)) {
-            true => strays.push((Arrival::from(&sent), refunded().next().is_some())),
-            false => strangers.push(Arrival::from(&sent)),
-        }
-    }
-    strays.sort_by_key(|(sent, _)| std::cmp::Reverse((sent.timestamp, sent.tx_hash)));
-    Ok(Arrivals { strays, strangers })
-}
-
 async fn check_one(
     state: &State,
     db: &mut Reader,
@@ -194,7 +133,7 @@ async fn check_one(
     let mut evidence = state.evidence();
     let bearing = observed::load(db, &mut evidence, &Vec::from_iter(kin.iter().copied())).await?;
     parties.load(db, &state.settings, bearing).await?;
-    let Arrivals { strays, strangers } = arrivals(state, db, &mut parties, &evidence, &family, &kin).await?;
+    let Arrivals { strays, strangers, orphan } = arrivals(state, db, &mut parties, &evidence, &family, &kin).await?;
 
     evidence
         .checked_blocks
@@ -214,6 +153,7 @@ async fn check_one(
         refund,
         reservations: reservations.iter().collect(),
         strays,
+        orphan,
         arrivals: strangers,
         unchecked_blocks: unchecked.filter_map(|paid| paid.block_number).collect(),
         is_untraced: state.may_hide_a_refund() || needs.iter().any(|(_, need)| need.is(NeedKind::PaymentTrace)),

@@ -7,7 +7,7 @@ const tile = (page, name) => page.locator(".tile", { hasText: name });
 
 async function writeOffAStrandedRefund(page) {
   const { id, refund_id } = await first("alerts?kind=refund_stale_wallet");
-  await see(tile(page, "Stranded"), "2,450.00");
+  await see(tile(page, "Lost"), "2,450.00");
   await page.getByRole("link", { name: "Refund to a stale wallet" }).click();
   await press(page, "Assign");
   await submit(page, "Assign", { Owner: "treasury" });
@@ -38,7 +38,7 @@ async function writeOffAStrandedRefund(page) {
     await see(page.locator(".timeline"), text);
   }
   await visit(page, "today");
-  await see(tile(page, "Stranded"), "0 refunds");
+  await see(tile(page, "Lost"), "0 refunds");
 }
 
 async function resolveAGroupByKeyboard(page) {

@@ -205,6 +205,16 @@ mod tests {
     }
 
     #[test]
+    fn a_formulas_binary_noise_is_dropped_but_a_seventh_decimal_is_not() {
+        let amount = |result: f64| {
+            let formula = Formula::new("=100.1-100").set_result(result.to_string());
+            orders(|sheet| _ = sheet.write(4, 2, formula).unwrap()).map(|read| read[1].amount.to_string())
+        };
+        assert_eq!(amount(100.1 - 100.0).unwrap(), "0.1");
+        assert!(amount(0.1000001).unwrap_err().contains("decimals"));
+    }
+
+    #[test]
     fn a_column_of_dates_gives_no_time_but_a_midnight_among_times_does() {
         let transfers = |times: [&str; 2]| {
             let mut workbook = rust_xlsxwriter::Workbook::new();

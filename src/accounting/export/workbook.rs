@@ -166,6 +166,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_totals_leave_out_an_order_that_was_superseded() {
+        let columns = super::super::columns::of(Table::Orders);
+        let mut writer = Writer::new(Table::Orders, &columns, 1_000).unwrap();
+        for (status, amount) in [("superseded", "7"), ("paid", "7"), ("cancelled", "100"), ("pending", "2.5")] {
+            let fields = serde_json::json!({"asset": "USDC", "status": status, "amount": amount});
+            let value = |column: &Column| fields.get(column.name).map(|value| to_raw_value(value).unwrap());
+            writer.add(&columns.iter().map(value).collect()).unwrap();
+        }
+        let mut bytes = Vec::new();
+        writer.finish(&mut bytes).unwrap();
+        let totals = calamine::Xlsx::new(std::io::Cursor::new(&bytes)).unwrap().worksheet_range("totals").unwrap();
+        let row = Vec::from_iter(totals.rows().nth(1).unwrap().iter().take(3).map(ToString::to_string));
+        assert_eq!(row, ["USDC", "amount", "9.5"]);
+    }
+
+    #[test]
     fn rows_past_a_sheets_limit_go_on_in_the_next_and_all_read_back_exactly() {
         let mut random = fastrand::Rng::with_seed(7);
         let orders: Vec<Order> = (0..2_500)

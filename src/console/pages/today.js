@@ -40,7 +40,7 @@ function standing(totals, unexplained) {
           : href("refunds", null, { status: "overdue" }),
     },
     {
-      name: "Stranded",
+      name: "Lost",
       value: money(lost.amount, asset),
       note: `${counted(lost.count, "refund")} reached nobody${at_risk.count > 0 ? `; ${grouped(at_risk.amount)} more is at risk` : ""}`,
       tone: lost.count > 0 && "bad",

@@ -209,8 +209,9 @@ pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder
             change.writes().proof(&refund.record.id, None);
         }
     }
-    // What came with the order has been weighed already.
-    let named = stored.record.refund_to.filter(|&address| Some(address) != stored.first().refund_to);
+    // What came with the order has been weighed already, but not for a payment from long before it.
+    let is_backdated = stored.record.created_at + change.state.policy().grace < stored.first().created_at;
+    let named = stored.record.refund_to.filter(|&address| is_backdated || Some(address) != stored.first().refund_to);
     let named = named.map(|address| Named(Nominator::Order(stored.record.id.clone()), Purpose::RefundTo, address));
     let now = stored.record.clone();
     change.group.put_order(seq, stored);

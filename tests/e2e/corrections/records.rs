@@ -1,6 +1,44 @@
 use super::*;
 
 #[test]
+fn an_order_that_is_cancelled_and_posted_again_gets_no_second_refund() {
+    let shop = Shop::open();
+    let made_at = shop.node.now();
+    shop.daemon.post("/v1/orders", &order("o1", 100 * DOLLAR, made_at));
+    shop.node.transfer(ANN, SHOP, 10 * DOLLAR);
+    shop.wait(60);
+    shop.daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, shop.node.now()));
+    shop.node.transfer(SHOP, ANN, 10 * DOLLAR);
+    shop.wait(HOUR);
+    shop.daemon.wait_for_status("/v1/refunds/r1", "settled");
+
+    shop.daemon.patch("/v1/orders/o1", &json!({"cancelled": true}));
+    assert_eq!(shop.daemon.post("/v1/orders", &order("o2", 10 * DOLLAR, made_at))["status"], "paid");
+    let check = |id| shop.daemon.post("/v1/refunds/check", &json!({"order_id": id}));
+    let answer = check("o2");
+    assert_eq!([&answer["verdict"], &answer["reasons"][0]["code"]], ["review", "refund_under_way"], "{answer}");
+    assert!(has(&answer["reasons"][0]["message"], "for order o1, which is cancelled"), "{answer}");
+
+    shop.sell("later");
+    shop.wait(HOUR);
+    assert_eq!(check("later")["verdict"], "send");
+}
+
+#[test]
+fn backdating_an_order_does_not_make_its_refund_address_one_that_the_payer_agreed_to() {
+    let shop = Shop::open_with(|install| install.set("watch.addresses", [hex(SHOP)]));
+    let paid_at = shop.node.now();
+    shop.node.transfer(ANN, SHOP, 10 * DOLLAR);
+    shop.wait(DAY);
+    shop.daemon.post("/v1/orders", &with(order("o1", 10 * DOLLAR, shop.node.now()), "refund_to", hex(THIEF)));
+    shop.owner("PATCH /v1/orders/o1", json!({"created_at": rfc3339(paid_at), "why": "the wrong day"}));
+    shop.wait(60);
+    shop.daemon.wait_for_status("/v1/orders/o1", "paid");
+    let answer = shop.daemon.post("/v1/refunds/check", &json!({"order_id": "o1"}));
+    assert_eq!([&answer["verdict"], &answer["reasons"][0]["code"]], ["review", "named_after_payment"], "{answer}");
+}
+
+#[test]
 fn a_mistyped_amount_is_corrected_in_place_and_makes_no_room_for_a_second_refund() {
     let shop = Shop::open();
     shop.daemon.post("/v1/orders", &order("o1", 100 * DOLLAR, shop.node.now()));

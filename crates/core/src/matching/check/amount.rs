@@ -102,7 +102,7 @@ pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> Amount {
             let ids: Vec<&str> =
                 others().filter(|&entry| !unsent(entry).is_zero()).map(|(refund, _)| &*refund.id).take(5).collect();
             let message = format!(
-                "{} is already promised by refund {}. To send that refund, give its refund_id.",
+                "{} is already promised by refund {}. To send that refund, ask about it by its id.",
                 show(promised),
                 ids.join(", ")
             );
@@ -178,7 +178,7 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
         None => {
             if let Some((twin, _)) = case.refunds.iter().find(|&&entry| unsent(entry) == amount) {
                 under_way(format!(
-                    "Refund {} is open for the same amount. If this is that refund, give its refund_id.",
+                    "Refund {} is open for the same amount. If this is that refund, ask about it by its id.",
                     twin.id
                 ));
             }
@@ -191,6 +191,14 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
     if let Some((sent, _)) = case.strays.iter().find(could_hold_it).filter(|_| !is_undecided) {
         under_way(format!(
             "{} went to the payer in transaction {} with no refund on record. It may hold this one.",
+            money(sent.amount, sent.asset),
+            sent.tx_hash
+        ));
+    }
+    if let Some((sent, order_id)) = &case.orphan {
+        under_way(format!(
+            "{} went back to the payer in transaction {} for order {order_id}, which is cancelled or unpaid. If this \
+             order replaces that one, the payment has been refunded already.",
             money(sent.amount, sent.asset),
             sent.tx_hash
         ));

@@ -108,6 +108,8 @@ pub struct Case<'a> {
     /// Transfers back to the payer since the payment that neither this order nor a recorded refund has, each with
     /// whether it was put down to another order.
     pub strays: Vec<(Arrival, bool)>,
+    /// A refund to the payer since the payment, with the id of its order, which no longer has the money that went back.
+    pub orphan: Option<(Arrival, String)>,
     /// What has reached the payer since the payment, from anyone, and is on no record's books.
     pub arrivals: Vec<Arrival>,
     /// The blocks of its payments that no header has vouched for.

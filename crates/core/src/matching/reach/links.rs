@@ -40,7 +40,7 @@ pub enum Topic<'a> {
     Refunded(Address),
     /// Transfers other than those and plain payments, by the digits that wallets show of their receiver.
     Arrivals(Address),
-    /// Those of them that no recorded refund has received, unless their receiver only sells.
+    /// Those of them that no recorded refund of a paid, live order has received, unless their receiver only sells.
     Unrefunded(Address),
     /// Transfers other than plain payments, by sender.
     Departures(Address),

@@ -85,7 +85,10 @@ pub(super) fn of_transfer(work: &WorkingSet<'_>, uses: &Uses, position: Position
     let is_closed = is_simply_refunded && !stored.is_hop() && !work.parties.is_stale(stored.to, stored.timestamp);
     footprint.join(if is_closed { Topic::Refunded(stored.to) } else { Topic::Arrivals(stored.to) }, now);
     [stored.from, seen.from].into_iter().for_each(|from| footprint.join(Topic::Departures(from), now));
-    let is_refunded = used.taker.is_some_and(|(slot, rule)| slot >= work.order_count && rule != Rule::Misdirected);
+    // The check must find a refund whose order's payment has gone to another order.
+    let has_lost_payment = |slot| work.order_paid(slot).is_zero() || work.obligations[slot].order.cancelled;
+    let is_refunded = (used.taker)
+        .is_some_and(|(slot, rule)| slot >= work.order_count && rule != Rule::Misdirected && !has_lost_payment(slot));
     if !is_refunded && !work.parties.only_sells(stored.to) {
         footprint.join(Topic::Unrefunded(stored.to), now);
     }
