@@ -82,6 +82,11 @@ impl Params {
         Ok(self.read(name, |text| text.parse().map_err(|_| "must be true or false".to_owned()))? == Some(true))
     }
 
+    /// Whoever writes a bare `?preview` does not want the change made.
+    pub fn is_preview(&self) -> Answer<bool> {
+        Ok(self.flag("preview")? || (self.0.has("preview") && self.text("preview")?.is_none()))
+    }
+
     /// `who` and `why`, for a request whose body is a file.
     pub fn fields(&self) -> &impl Fields {
         &self.0

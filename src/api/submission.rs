@@ -66,7 +66,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Submission {
             key,
             condition: IfMatch::of(&parts.headers),
             reason: Reason::default(),
-            is_preview: params.flag("preview")?,
+            is_preview: params.is_preview()?,
             is_array: false,
             only_adds: false,
             role: role.copied().unwrap_or(KeyRole::Viewer),

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use settlewatch_core::domain::{Address, Classes, History, Order, OrderBook, Timestamp};
+use settlewatch_core::domain::{Address, Classes, History, Match, Order, OrderBook, Timestamp};
 use settlewatch_core::matching::reach::{Span, Topic};
-use settlewatch_core::matching::{Arrival, Evidence, Examiner};
+use settlewatch_core::matching::{Arrival, Evidence, Examiner, reversed};
 
 use super::Family;
 use crate::engine::{KnownParties, State};
@@ -20,6 +20,30 @@ pub struct Arrivals {
     pub strays: Vec<(Arrival, bool)>,
     pub strangers: Vec<Arrival>,
     pub orphan: Option<(Arrival, String)>,
+    pub reversed: Vec<(Arrival, String)>,
+}
+
+async fn taken_in_reverse(
+    state: &State,
+    db: &mut Reader,
+    (order, paid_at): (&Order, Timestamp),
+    payer: Address,
+) -> Result<Vec<(Arrival, String)>> {
+    let (topic, span) = reversed::reach(order, payer, paid_at, state.policy());
+    let mut found = Vec::new();
+    for (_, other) in facts_under(db, [members(topic)], span, usize::MAX).await?.orders {
+        for &Match { tx_hash, timestamp, from, to, amount, asset, rule, .. } in
+            other.book.iter().flat_map(|book| &book.matches)
+        {
+            if reversed::is_guess(rule)
+                && (from, to, asset) == (order.payee, payer, order.asset)
+                && timestamp >= paid_at
+            {
+                found.push((Arrival { tx_hash, timestamp, from, to, amount, asset }, other.record.id.clone()));
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// The newest of these refunds whose order has lost its payment, as when it was cancelled and posted again.
@@ -93,5 +117,9 @@ pub(super) async fn arrivals(
         }
     }
     strays.sort_by_key(|(sent, _)| std::cmp::Reverse((sent.timestamp, sent.tx_hash)));
-    Ok(Arrivals { strays, strangers, orphan: orphan(db, of_other_orders).await? })
+    let mut reversed = Vec::new();
+    for &payer in kin.iter().filter(|&&payer| parties.is_payee(payer)) {
+        reversed.extend(taken_in_reverse(state, db, (order, paid_at), payer).await?);
+    }
+    Ok(Arrivals { strays, strangers, reversed, orphan: orphan(db, of_other_orders).await? })
 }

@@ -133,7 +133,8 @@ async fn check_one(
     let mut evidence = state.evidence();
     let bearing = observed::load(db, &mut evidence, &Vec::from_iter(kin.iter().copied())).await?;
     parties.load(db, &state.settings, bearing).await?;
-    let Arrivals { strays, strangers, orphan } = arrivals(state, db, &mut parties, &evidence, &family, &kin).await?;
+    let Arrivals { strays, strangers, orphan, reversed } =
+        arrivals(state, db, &mut parties, &evidence, &family, &kin).await?;
 
     evidence
         .checked_blocks
@@ -154,6 +155,7 @@ async fn check_one(
         reservations: reservations.iter().collect(),
         strays,
         orphan,
+        reversed,
         arrivals: strangers,
         unchecked_blocks: unchecked.filter_map(|paid| paid.block_number).collect(),
         is_untraced: state.may_hide_a_refund() || needs.iter().any(|(_, need)| need.is(NeedKind::PaymentTrace)),

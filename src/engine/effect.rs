@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use settlewatch_core::domain::{
-    Address, Alert, AlertState, AlertView, Amount, Asset, Match, Net, Order, OrderBook, Refund, RefundBook, TransferId,
-    money,
+    Address, Alert, AlertKind, AlertState, AlertView, Amount, Asset, Match, Net, Order, OrderBook, Refund, RefundBook,
+    TransferId, money,
 };
 use utoipa::ToSchema;
 
@@ -27,7 +27,7 @@ pub struct Effect {
     pub warnings: Vec<String>,
     /// The loss or the fraud alert that it takes off the books, in a sentence. It then needs an operator and a `why`.
     pub erases: Option<String>,
-    /// False if a list is cut short, or more would be matched again in the background.
+    /// False if a list is cut short, or more would follow in the background, as once the chain has been read.
     pub complete: bool,
 }
 
@@ -65,14 +65,28 @@ pub struct Tracker {
     addresses: BTreeMap<Address, (bool, bool)>,
     /// By how much each transfer's stranded or misdirected part has grown.
     losses: BTreeMap<(Asset, TransferId), Net>,
+    /// The same for its part at an unverified address. That alert may end only later, once the wallet has been read.
+    unverified: BTreeMap<(Asset, TransferId), Net>,
     warnings: Vec<String>,
-    silenced: Option<String>,
+    silenced: Option<AlertKind>,
+    /// Some verdict must wait until more has been read from the chain.
+    pub(super) awaits_chain: bool,
 }
 
 impl Tracker {
     pub(super) fn from(standing: BTreeMap<Asset, Standing>) -> Self {
-        let (statuses, alerts, addresses, losses, warnings) = Default::default();
-        Self { standing, statuses, alerts, addresses, losses, warnings, silenced: None }
+        let (statuses, alerts, addresses, losses, unverified, warnings) = Default::default();
+        Self {
+            standing,
+            statuses,
+            alerts,
+            addresses,
+            losses,
+            unverified,
+            warnings,
+            silenced: None,
+            awaits_chain: false,
+        }
     }
 
     pub(super) fn order(&mut self, order: &Order, before: Option<&OrderBook>, after: &OrderBook) {
@@ -93,6 +107,8 @@ impl Tracker {
         for (part, amount) in signed.chain(after.iter().map(|part| (part, part.amount.into()))) {
             if part.is_lost() {
                 *self.losses.entry((part.asset, part.transfer_id)).or_default() += amount;
+            } else if part.unverified {
+                *self.unverified.entry((part.asset, part.transfer_id)).or_default() += amount;
             }
         }
     }
@@ -105,7 +121,7 @@ impl Tracker {
     /// A person resolves or snoozes it while its cause stands.
     pub(super) fn silence(&mut self, alert: &Alert) {
         if alert.kind.may_be_fraud() {
-            self.silenced = Some(silences(alert));
+            self.silenced = Some(alert.kind);
         }
     }
 
@@ -127,13 +143,16 @@ impl Tracker {
             let sums = Vec::from_iter(revived.into_iter().map(|(asset, amount)| money(amount, asset)));
             return Some(format!("This takes {} of stranded or misdirected money off the losses.", sums.join(" and ")));
         }
-        // Money that now counts as lost, or has another such alert, is no less in sight.
+        // Money that now counts as lost, or has the same alert on another record, is no less in sight.
         let has_moved = |old: &Alert| {
-            opened.iter().any(|new| new.kind.may_be_fraud() && new.transfer_id == old.transfer_id)
+            opened.iter().any(|new| (new.kind, new.transfer_id) == (old.kind, old.transfer_id))
                 || self.losses.iter().any(|(&(_, id), growth)| Some(id) == old.transfer_id && *growth > Net::ZERO)
         };
         let ended = resolved.iter().find(|old| old.kind.may_be_fraud() && old.transfer_id.is_some() && !has_moved(old));
-        self.silenced.clone().or(ended.map(silences))
+        let is_trusted =
+            |(key, growth): (&_, &Net)| *growth + self.losses.get(key).copied().unwrap_or_default() < Net::ZERO;
+        let trusted = self.unverified.iter().any(is_trusted).then_some(AlertKind::RefundUnverifiedDestination);
+        self.silenced.or(ended.map(|alert| alert.kind)).or(trusted).map(silences)
     }
 
     pub(super) fn into_effect(self, now: &BTreeMap<Asset, Standing>, is_all_matched: bool) -> Effect {
@@ -155,7 +174,7 @@ impl Tracker {
         let statuses = statuses.map(|((order_id, refund_id), (from, to))| StatusMove { order_id, refund_id, from, to });
         let addresses = self.addresses.into_iter().filter(|(_, (before, now))| before != now);
         let addresses = addresses.map(|(address, (_, ours))| AddressMove { address, ours });
-        let mut complete = is_all_matched;
+        let mut complete = is_all_matched && !self.awaits_chain;
         Effect {
             statuses: listed(statuses.collect(), &mut complete),
             alerts_opened: listed(opened, &mut complete),
@@ -169,8 +188,8 @@ impl Tracker {
     }
 }
 
-fn silences(alert: &Alert) -> String {
-    format!("This silences an alert of possible fraud, {}.", alert.kind.name().replace('_', " "))
+fn silences(kind: AlertKind) -> String {
+    format!("This silences an alert of possible fraud, {}.", kind.name().replace('_', " "))
 }
 
 fn listed<T>(mut all: Vec<T>, complete: &mut bool) -> Vec<T> {

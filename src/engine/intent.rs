@@ -46,7 +46,7 @@ impl<C: Command> Command for Intent<C> {
         let Some(tracker) = tracker else { return Ok(Outcome::Done(output)) };
         let is_all_matched = !change.state.backlog.has_dirty && change.state.undoing.is_empty();
         let mut effect = tracker.into_effect(&change.state.totals.standing, is_all_matched);
-        effect.erases.take_if(|_| self.only_adds);
+        effect.warnings.extend(effect.erases.take_if(|_| self.only_adds));
         match &effect.erases {
             _ if self.is_preview => Ok(Outcome::Previewed(effect.into())),
             Some(erases) if !self.is_operator => {

@@ -67,6 +67,24 @@ impl Reader {
         Ok(Page { rows, next })
     }
 
+    /// The later imports of its kind that have not been undone, oldest first.
+    pub async fn imports_after(&mut self, first: &LoggedImport) -> Result<Vec<LoggedImport>> {
+        let select = query("SELECT record FROM import_log WHERE seq > $1 ORDER BY seq").bind(first.seq.cast_signed());
+        let mut later: Vec<LoggedImport> = select.records(&mut self.0).await?;
+        later.retain(|one| (one.import.kind, one.import.state) == (first.import.kind, ImportState::Stored));
+        Ok(later)
+    }
+
+    /// Whether two imports of wallets, each one run of events, have changed the same wallet.
+    pub async fn share_a_wallet(&mut self, one: &LoggedImport, other: &LoggedImport) -> Result<bool> {
+        let select = query(
+            "SELECT 1 FROM events WHERE seq BETWEEN $1 AND $2 \
+             AND subject IN (SELECT subject FROM events WHERE seq BETWEEN $3 AND $4)",
+        );
+        let ends = one.rows.iter().chain(&other.rows).flat_map(|&(first, last)| [first, last]);
+        ends.fold(select, |select, seq| select.bind(seq.cast_signed())).exists(&mut self.0).await
+    }
+
     /// The id of a refund that is not cancelled, and of its order, which is in one of these runs.
     pub async fn refund_among(&mut self, orders: &[(u64, u64)]) -> Result<Option<(String, String)>> {
         let (Some(&(first, _)), Some(&(_, last))) = (orders.first(), orders.last()) else { return Ok(None) };

@@ -85,11 +85,14 @@ fn check(case: &Case, play: impl Fn(&Case, &Node, &Daemon)) {
 fn approve_addresses(case: &Case, install: &Install, daemon: &Daemon) {
     let key = LazyCell::new(|| install.create_key("second", "operator"));
     for wallet in case.json["wallets"].as_array().unwrap().iter().filter(|wallet| wallet["successor"].is_string()) {
-        daemon.approve(&key, &json!({"wallet": wallet["address"], "address": wallet["successor"]}));
+        daemon.approve(
+            &key,
+            &json!({"wallet": wallet["address"], "address": wallet["successor"], "why": "the case says so"}),
+        );
     }
     for order in case.json["orders"].as_array().unwrap().iter().filter(|order| order["refund_to"].is_string()) {
         // One that came in time was never in doubt, and so cannot be approved.
-        let approval = json!({"order_id": order["id"], "address": order["refund_to"]});
+        let approval = json!({"order_id": order["id"], "address": order["refund_to"], "why": "the case says so"});
         let reply = http::send(daemon.request(Method::POST, "/v1/approvals").bearer_auth(&*key).json(&approval));
         assert!(reply.is_success() || reply.text.contains("has not been named"), "{reply:?}");
     }

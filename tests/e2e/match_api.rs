@@ -111,7 +111,7 @@ fn a_wallet_does_not_come_back_to_life_by_omission() {
     shop.daemon.patch(&format!("/v1/wallets/{}", hex(ANN)), &json!({"label": "Ann"}));
     assert_eq!(verdict(&shop, &json!({"refund_id": "r1"})), "mismatch");
 
-    shop.daemon.post("/v1/wallets", &with(label, "status", "active"));
+    shop.daemon.post("/v1/wallets", &with(with(label, "status", "active"), "why", "Ann still holds it"));
     assert_eq!(verdict(&shop, &json!({"refund_id": "r1"})), "found");
 }
 

@@ -7,11 +7,14 @@ use settlewatch_core::domain::{Handling, Order, Refund, Wallet};
 use crate::engine::commands::imports;
 use crate::engine::commands::records::{AddOrders, AddRefunds};
 use crate::engine::commands::wallets::SetWallets;
+use crate::engine::effect::Effect;
 use crate::engine::{Change, Command, Engine, Intent, Outcome, Refusal};
 use crate::store::Store;
 use crate::store::import_log::ImportKind;
 
 const RECORDS_IN_A_CHUNK: usize = 2_000;
+/// Other writers wait while a preview runs.
+const MOST_PREVIEWED: usize = 1_000;
 
 /// It is stored whole or not at all.
 #[derive(Default, Serialize, Deserialize)]
@@ -50,6 +53,20 @@ impl Batch {
         let (Source { who, why, .. }, only_adds) = (self.source.clone(), self.wallets.is_empty());
         let intent = Intent { command: self, who, why, is_operator, only_adds, is_preview: false };
         Ok(engine.run(key, intent).await?.map(|outcome| if let Outcome::Done(id) = outcome { id } else { None }))
+    }
+
+    /// What storing it would move. A larger file than `MOST_PREVIEWED` is judged by its first rows.
+    pub async fn preview(mut self, engine: &Engine, key: Option<String>) -> Result<Result<Option<Effect>, Refusal>> {
+        let is_whole = self.orders.len() + self.refunds.len() + self.wallets.len() <= MOST_PREVIEWED;
+        self.orders.truncate(MOST_PREVIEWED);
+        self.refunds.truncate(MOST_PREVIEWED);
+        self.wallets.truncate(MOST_PREVIEWED);
+        let only_adds = self.wallets.is_empty();
+        let intent = Intent { command: self, who: None, why: None, is_operator: false, only_adds, is_preview: true };
+        Ok(engine.run(key, intent).await?.map(|outcome| match outcome {
+            Outcome::Previewed(effect) => Some(Effect { complete: effect.complete && is_whole, ..*effect }),
+            Outcome::Done(_) => None,
+        }))
     }
 
     /// Whoever can run a command on the database is an operator. The inner error says why nothing was stored.

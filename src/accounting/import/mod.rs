@@ -17,6 +17,7 @@ use utoipa::ToSchema;
 use super::export::Shown;
 use crate::config::Config;
 use crate::engine::commands::records::Posted;
+use crate::engine::effect::Effect;
 use crate::store::import_log::ImportKind;
 use crate::store::{Booked, Reader, Stored};
 use batch::WalletChange;
@@ -50,6 +51,8 @@ pub struct Summary {
     pub bad_rows: Vec<Fault>,
     /// The first 1,000 new rows that are good but unlikely. They are stored all the same.
     pub warnings: Vec<Fault>,
+    /// In the API's preview of a file with no bad row: what its first 1,000 new rows would move.
+    pub effect: Option<Effect>,
 }
 
 #[derive(Serialize, ToSchema)]

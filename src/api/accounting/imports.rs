@@ -63,7 +63,7 @@ pub async fn import(
     let kind: ImportKind = named(&kind)?;
     params.allow_only(&["preview", "date_order", "decimal_mark", "time_zone", "file", "who", "why"])?;
     let (is_preview, Reason { who, why }) =
-        (params.flag("preview")?, Reason::read(params.fields()).map_err(bad_parameter)?);
+        (params.is_preview()?, Reason::read(params.fields()).map_err(bad_parameter)?);
     let source = Source { file: params.fields().id("file").map_err(bad_parameter)?, who, why };
     let files = Reader::new(
         context.config.chain.network,
@@ -79,6 +79,10 @@ pub async fn import(
     });
     let (mut summary, batch) = checked.await?;
     match batch {
+        Some(batch) if is_preview && !batch.is_empty() => {
+            let effect = batch.preview(context.engine()?, key).await?;
+            summary.effect = effect.map_err(|refusal| Problem::refused(refusal, false))?;
+        }
         _ if is_preview => {}
         Some(mut batch) => {
             batch.source = source;

@@ -95,7 +95,7 @@ pub async fn get_journal(State(context): Shared, params: Params) -> Answer<Respo
         by: params.read("by", str::parse)?.unwrap_or(JournalBy::Entry),
         asset: params.read("asset", |text| context.config.chain.network.asset(text))?.unwrap_or_default(),
     };
-    let (is_preview, job, shared) = (params.flag("preview")?, start_job().await?, context.clone());
+    let (is_preview, job, shared) = (params.is_preview()?, start_job().await?, context.clone());
     let read =
         apart_while_awaited(async move || Ok((shared.bookkeeper(Duration::from_secs(30)).entries(month).await?, job)));
     let ((entries, job), stopping) = (read.await?, context.stopping.clone());

@@ -7,6 +7,7 @@ import { fieldName } from "../lib/fields.js";
 import { ZONE } from "../lib/time.js";
 import { counted, figure } from "../lib/words.js";
 import { field, menu, myName } from "../ui/dialog.js";
+import { effectView } from "../ui/effect.js";
 import { pastImports } from "../ui/imports.js";
 import { button, card, empty, linkButton, notice, page, tabs, tiles } from "../ui/layout.js";
 import { table } from "../ui/table.js";
@@ -17,7 +18,8 @@ import { badge, money, nothing, shortened, when } from "../ui/values.js";
 /**
  * @typedef {{line: number, state: string, record: Record<string, any>}} GoodRow
  * @typedef {{stored: boolean, new: number, known: number, changed: number, notes: string[], first_rows: GoodRow[],
- *   columns: {name: string, field: string | null}[], bad_rows: Fault[], warnings: Fault[]}} Summary
+ *   columns: {name: string, field: string | null}[], bad_rows: Fault[], warnings: Fault[],
+ *   effect: import("../types.js").Effect | null}} Summary
  * @typedef {{line: number | null, field: string | null, cause: string}} Fault
  */
 
@@ -106,7 +108,7 @@ function decision(summary, file, store) {
     );
   if (fresh === 0) return notice("info", `${file.name} holds nothing new`);
   return notice(
-    summary.warnings.length > 0 ? "warn" : "good",
+    summary.warnings.length > 0 || summary.effect?.erases ? "warn" : "good",
     summary.warnings.length > 0
       ? `${file.name} has ${counted(summary.warnings.length, "doubtful row")}`
       : `${file.name} is ready`,
@@ -245,6 +247,7 @@ export async function importPage({ query }) {
     };
     return [
       decision(summary, sent, () => upload(false)),
+      summary.effect && effectView(summary.effect),
       tiles(
         Object.entries(counts).map(([name, count]) => ({
           name,

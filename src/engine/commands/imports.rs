@@ -51,11 +51,32 @@ impl Command for UndoImport {
             );
             return Err(Refusal::conflict("id", cause));
         }
+        check_later_imports(change, &logged).await?;
         (logged.import.state, logged.import.undone) = (ImportState::Undoing, Some(self.1.clone()));
         change.writes().import(Some("import.undone"), &logged);
         change.state.undoing.push(self.0.clone());
         undo_rows(change, logged).await
     }
+}
+
+async fn check_later_imports(change: &mut Change<'_>, logged: &LoggedImport) -> Result<()> {
+    for later in change.db().await?.imports_after(logged).await?.into_iter().rev() {
+        let name = later.import.file.as_deref().map_or(later.import.id.clone(), quote);
+        if logged.import.kind != ImportKind::Wallets {
+            change.warn(format!(
+                "Rows that a later file, such as {name}, only repeated are cancelled too. Import that file again afterwards."
+            ));
+            break;
+        }
+        // Undoing the later one would otherwise bring this one's values back.
+        if change.db().await?.share_a_wallet(logged, &later).await? {
+            return Err(Refusal::conflict(
+                "id",
+                format!("the later import {name} has changed some of the same wallets; undo that one first"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Goes on with the oldest undoing, in the name of whoever asked for it. Returns whether there was one.
@@ -107,9 +128,12 @@ async fn restore_wallets(change: &mut Change<'_>, events: &[u64]) -> Result<()> 
     let events = change.db().await?.page::<Event>(Listing::Events, &[], after, events.len()).await?.rows;
     let versions = events.iter().map(Event::versions::<Wallet>).collect::<Result<Vec<_>>>()?;
     let parties = change.parties(versions.iter().map(|(_, imported)| imported.address)).await?;
-    for (before, imported) in
-        versions.into_iter().filter(|(_, imported)| parties.wallet(imported.address) == Some(imported))
-    {
+    let (kept, changed): (Vec<_>, Vec<_>) =
+        versions.into_iter().partition(|(_, imported)| parties.wallet(imported.address) == Some(imported));
+    for (_, wallet) in changed {
+        change.warn(format!("The wallet {} has been changed since, and stays as it is.", wallet.address));
+    }
+    for (before, imported) in kept {
         match before {
             Some(before) => earlier.push(before),
             None => added.push(imported),

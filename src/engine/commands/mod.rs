@@ -10,6 +10,7 @@ pub mod observations;
 pub mod queue;
 pub mod records;
 mod reorgs;
+mod reuse;
 pub mod roles;
 pub mod transfers;
 pub mod wallets;

@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{FieldError, Network, Nominator, Order, OrderBook, Purpose, Refund, RefundBook, quote};
+use settlewatch_core::domain::{
+    FieldError, Network, Nominator, Order, OrderBook, Purpose, Refund, RefundBook, Timestamp, quote,
+};
 use settlewatch_core::matching::OrderRole;
 use settlewatch_core::matching::reach::{order_claims, refund_claims};
 use settlewatch_core::x402::{self, PaymentReport};
 
 use super::nominations::{Named, nominate};
+use super::reuse;
 use super::roles::{note_roles, review_first_escrow};
 use crate::engine::{Change, Command, Refusal};
 use crate::store::Stored;
@@ -69,7 +72,8 @@ impl Posted for Refund {
     }
 
     fn repeats(&self, stored: &Self) -> bool {
-        Self { approved_by: stored.approved_by.clone(), ..self.clone() } == *stored
+        Self { approved_by: stored.approved_by.clone(), settlements: stored.settlements.clone(), ..self.clone() }
+            == *stored
     }
 }
 
@@ -115,6 +119,7 @@ impl Command for AddOrders {
     async fn run(&self, change: &mut Change<'_>) -> Result<Vec<u64>> {
         let mut stored = orders(change, &Vec::from_iter(self.0.iter().map(|order| &*order.id))).await?;
         let (mut new, mut seqs) = (Vec::new(), Vec::new());
+        reuse::check_orders(change, &stored, &self.0).await?;
         for order in unseen(&stored, &self.0)? {
             match stored.remove(&order.id) {
                 Some(undone) => {
@@ -152,10 +157,13 @@ impl Command for AddRefunds {
         }
         let mut stored = refunds(change, &Vec::from_iter(self.0.iter().map(|refund| &*refund.id))).await?;
         let (mut seqs, mut named) = (Vec::new(), Vec::new());
+        reuse::check_refunds(change, &stored, &self.0).await?;
         for mut record in unseen(&stored, &self.0)? {
             record.approved_by = change.actor.clone().filter(|_| record.is_owed());
             if let Some(undone) = stored.remove(&record.id) {
                 seqs.push(undone.0);
+                // That money has gone to the customer, whichever file the refund came in.
+                record.settlements.clone_from(&undone.1.record.settlements);
                 Box::pin(amend_refund(change, undone, record)).await?;
                 continue;
             }
@@ -175,6 +183,12 @@ fn replace<R: Clone, B>(stored: &mut Stored<R, B>, amended: R) -> R {
     let before = std::mem::replace(&mut stored.record, amended);
     stored.first_record.get_or_insert_with(|| Box::new(before.clone()));
     before
+}
+
+fn warn_of_future(change: &mut Change<'_>, before: Timestamp, now: Timestamp) {
+    if now != before && now > change.state.present() + change.state.policy().grace {
+        change.warn(format!("{} is in the future, so no month's report will have this until then.", now.minute()));
+    }
 }
 
 pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder, amended: Order) -> Result<()> {
@@ -203,7 +217,7 @@ pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder
     let is_kept = |role: &_| !order.cancelled && OrderRole::given_by(order).any(|kept| kept == *role);
     change.doubted_roles.extend(OrderRole::given_by(&before).filter(|role| !is_kept(role)));
     // Its refunds' second proofs were of a transfer between other parties, or over another time.
-    let terms = |order: &Order| (order.side, order.payer, order.payee, order.asset, order.created_at, order.amount);
+    let terms = |order: &Order| (order.side, order.payer, order.payee, order.asset, order.created_at);
     if terms(&before) != terms(order) {
         for (_, refund) in change.db().await?.booked::<Refund>("order_id", vec![order.id.clone()].into()).await? {
             change.writes().proof(&refund.record.id, None);
@@ -214,6 +228,7 @@ pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder
     let named = stored.record.refund_to.filter(|&address| is_backdated || Some(address) != stored.first().refund_to);
     let named = named.map(|address| Named(Nominator::Order(stored.record.id.clone()), Purpose::RefundTo, address));
     let now = stored.record.clone();
+    warn_of_future(change, before.created_at, now.created_at);
     change.group.put_order(seq, stored);
     change.edit(Fact::Order(seq), false);
     review_first_escrow(change, &before, &now).await?;
@@ -242,6 +257,7 @@ pub async fn amend_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefu
     change.state.totals.shift_refund(&amended, stored.book.as_ref(), 1);
     let before = replace(&mut stored, amended);
     change.writes().amend_refund(seq, &before, &stored);
+    warn_of_future(change, before.dated_at(), stored.record.dated_at());
     let has_turned = (before.is_owed(), &before.order_id) != (stored.record.is_owed(), &stored.record.order_id);
     let order_ids = [before.order_id, stored.record.order_id.clone()];
     change.group.put_refund(seq, stored);

@@ -37,6 +37,11 @@ pub async fn write(change: &mut Change<'_>, group: Group, context: &Context, mut
     let (must_wait, mut waiting, mut wanted, mut to_open) =
         (may_wait && change.state.has_untraced_past(), IndexChanges::default(), Vec::new(), Vec::new());
     for mut entry in entries {
+        let is_unread = |need: &NeedRow| {
+            use NeedKind::{Header, PaymentTrace, Proof, Receipt, RefundTrace};
+            [Header, PaymentTrace, Proof, Receipt, RefundTrace].into_iter().any(|kind| need.is(kind))
+        };
+        change.track(|tracker| tracker.awaits_chain |= entry.finding.on_hold || entry.needs.iter().any(is_unread));
         for &id in &entry.finding.cleared {
             change.writes().clearance(id, true);
             change.judge_again([entry.fact]);

@@ -126,3 +126,30 @@ fn a_refund_is_owed_to_a_successor_only_once_that_is_verified_and_its_alerts_giv
     assert_eq!(owed_to(), [ANNS_NEW_WALLET; 2]);
     assert!(matches!(&messages()[..], [one] if one.contains(&format!("use {new}"))), "{:?}", messages());
 }
+
+#[test]
+fn naming_the_thief_as_the_payer_needs_an_operator_and_a_bare_preview_changes_nothing() {
+    let shop = Shop::open();
+    shop.sell("o1");
+    shop.wait(60);
+    shop.daemon.post("/v1/refunds", &with(refund("r1", "o1", 10 * DOLLAR, shop.node.now()), "destination", hex(THIEF)));
+    shop.node.transfer(SHOP, THIEF, 10 * DOLLAR);
+    shop.wait(HOUR);
+    shop.daemon.wait_for_status("/v1/refunds/r1", "at_risk");
+    let change = json!({"payer": hex(THIEF), "why": "a slip"});
+    shop.ask(&shop.install.create_key("billing", "ingest"), "PATCH /v1/orders/o1", change.clone()).problem(403);
+    for query in ["preview", "preview="] {
+        assert!(has(&shop.owner(&format!("PATCH /v1/orders/o1?{query}"), change.clone())["erases"], "fraud"));
+    }
+    assert_eq!(shop.total("at_risk"), "10");
+}
+
+#[test]
+fn a_preview_leaves_a_missing_refund_missing_or_says_that_more_will_follow() {
+    let shop = Shop::open();
+    shop.miss_a_refund();
+    let preview = |change| shop.owner("PATCH /v1/orders/o1?preview=true", change);
+    assert_eq!(preview(json!({"amount": "11"}))["alerts_resolved"], json!([]));
+    let effect = preview(json!({"created_at": rfc3339(shop.node.now() + DAY)}));
+    assert!(effect["complete"] == false && has(&effect["warnings"][0], "in the future"), "{effect}");
+}

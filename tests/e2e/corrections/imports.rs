@@ -105,3 +105,72 @@ fn a_file_is_read_in_the_books_zone_by_the_chosen_order_and_with_its_statuses() 
     assert_eq!(ids(&shop.daemon.list("/v1/refunds?status=denied")), ["r1", "r2"]);
     assert_eq!(import("refunds", refunds).success()["known"], 4);
 }
+
+fn undo(shop: &Shop, id: &str) -> Reply {
+    shop.ask(&shop.daemon.key, &format!("POST /v1/imports/{id}/undo"), json!({"why": "the wrong file"}))
+}
+
+#[test]
+fn an_id_that_is_used_again_keeps_its_settlement_and_inherits_no_match_of_another_debt() {
+    let shop = Shop::open();
+    let (key, now) = (&shop.daemon.key, shop.node.now());
+    shop.sell("o1");
+    shop.wait(60);
+    let refunds = |amount| json!([refund("r1", "o1", amount, now)]).to_string();
+    shop.import(key, "refunds", &refunds(10 * DOLLAR)).success();
+    let credit = json!({"channel": "credit", "amount": "10", "reference": "c1", "accepted_by": "Ann"});
+    shop.owner("POST /v1/refunds/r1/settlements", credit);
+    undo(&shop, "imp_1").success();
+    assert!(has(&shop.import(key, "refunds", &refunds(DOLLAR)).problem(409)["detail"], "paid another way"));
+    shop.import(key, "refunds", &refunds(10 * DOLLAR)).success();
+    let check = shop.daemon.post("/v1/refunds/check", &json!({"order_id": "o1", "refund_id": "r1"}));
+    assert_eq!([&check["verdict"], &shop.total("refunded")], ["stop", "10"]);
+
+    let orders = |payer| json!([with(order("j1", 7 * DOLLAR, now), "payer", hex(payer))]).to_string();
+    shop.import(key, "orders", &orders(ANN)).success();
+    let transfer = &shop.daemon.get("/v1/orders/o1")["matches"][0]["transfer_id"];
+    let decision = |action| json!({"action": action, "transfer_id": transfer, "order_id": "j1", "why": "she said so"});
+    shop.owner("POST /v1/decisions", decision("match"));
+    undo(&shop, "imp_3").success();
+    assert!(has(&shop.import(key, "orders", &orders(BOB)).problem(409)["detail"], "a match by hand"));
+    shop.owner("POST /v1/decisions", decision("clear"));
+    shop.import(key, "orders", &orders(BOB)).success();
+    assert_eq!([&shop.daemon.get("/v1/orders/j1")["paid"], &shop.daemon.get("/v1/orders/o1")["paid"]], ["0", "10"]);
+}
+
+#[test]
+fn a_refund_that_a_swapped_order_has_taken_is_not_to_be_sent_again() {
+    let shop = Shop::open();
+    shop.sell("o1");
+    shop.wait(60);
+    let sent_at = shop.node.now();
+    shop.daemon.post("/v1/refunds", &refund("r1", "o1", 10 * DOLLAR, sent_at));
+    shop.node.transfer(SHOP, ANN, 10 * DOLLAR);
+    shop.wait(49 * HOUR);
+    shop.daemon.wait_for_status("/v1/refunds/r1", "settled");
+    let swapped = json!([with(with(order("sw", 10 * DOLLAR, sent_at), "payer", hex(SHOP)), "payee", hex(ANN))]);
+    let preview = shop.import(&shop.daemon.key, "orders?preview", &swapped.to_string()).success();
+    assert_eq!([&preview["stored"], &preview["effect"]["statuses"][0]["from"]], [&json!(false), &json!("settled")]);
+
+    shop.daemon.post("/v1/orders", &swapped);
+    let told = "counts as the payment of order sw";
+    assert!(has(&shop.daemon.wait_for_alert("refund_missing")["message"], told));
+    let answer = shop.daemon.post("/v1/refunds/check", &json!({"order_id": "o1", "refund_id": "r1"}));
+    assert!(answer["verdict"] == "review" && has(&answer["reasons"][0]["message"], told), "{answer}");
+    shop.install.run(&["verify"]).expect_code(0);
+}
+
+#[test]
+fn a_file_of_wallets_shows_the_loss_that_it_erases_and_two_are_undone_newest_first() {
+    let shop = Shop::open();
+    shop.strand_a_refund();
+    let import = |query, label| {
+        shop.import(&shop.daemon.key, query, &format!("address,status,label\n{},active,{label}", hex(ANN))).success()
+    };
+    assert!(has(&import("wallets?preview=true", "A")["effect"]["erases"], "10.00 USDC"));
+    import("wallets?why=slip", "A");
+    import("wallets", "B");
+    assert!(has(&undo(&shop, "imp_1").problem(409)["detail"], "imp_2"));
+    ["imp_2", "imp_1"].into_iter().for_each(|id| _ = undo(&shop, id).success());
+    assert_eq!(shop.total("lost"), "10");
+}

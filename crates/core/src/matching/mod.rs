@@ -13,6 +13,7 @@ mod policy;
 pub mod question;
 mod rails;
 pub mod reach;
+pub mod reversed;
 mod rules;
 mod strangers;
 pub mod successors;

@@ -3,7 +3,7 @@
 use super::CheckVerdict::{Review, Stop};
 use super::{Case, Reasons, Reservation};
 use crate::domain::{Amount, Channel, History, Match, OrderStatus, Outcome, Refund, RefundBook, RefundStatus, money};
-use crate::matching::Arrival;
+use crate::matching::{Arrival, reversed};
 
 /// Final or not: money on its way must not be sent again.
 fn received(parts: &[Match]) -> Amount {
@@ -194,6 +194,9 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
             money(sent.amount, sent.asset),
             sent.tx_hash
         ));
+    }
+    if let Some((sent, order_id)) = case.reversed.iter().rfind(|(sent, _)| sent.amount == amount) {
+        under_way(reversed::in_words(sent, order_id));
     }
     if let Some((sent, order_id)) = &case.orphan {
         under_way(format!(

@@ -110,6 +110,8 @@ pub struct Case<'a> {
     pub strays: Vec<(Arrival, bool)>,
     /// A refund to the payer since the payment, with the id of its order, which no longer has the money that went back.
     pub orphan: Option<(Arrival, String)>,
+    /// Transfers back to the payer since the payment, each with the order in the other direction that has it.
+    pub reversed: Vec<(Arrival, String)>,
     /// What has reached the payer since the payment, from anyone, and is on no record's books.
     pub arrivals: Vec<Arrival>,
     /// The blocks of its payments that no header has vouched for.

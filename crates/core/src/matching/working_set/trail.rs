@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Obligation, Position, Slot, WorkingSet};
-use crate::domain::{Address, Rule, Timestamp};
+use crate::domain::{Address, Amount, Rule, Timestamp};
 use crate::matching::reach::{Role, Span, Topic};
+use crate::matching::reversed;
 
 /// A verdict looks for equal orders among this many on each side, since a busy payer may have no equal one for days.
 const NEIGHBOURS: usize = 32;
@@ -30,6 +31,8 @@ pub struct Trail {
     pub verdict_reads: RefCell<HashMap<Slot, Vec<Consulted>>>,
     /// When each order was made, by its payer, its payee and whether it is adopted.
     times: OnceCell<HashMap<(Address, Address, bool), Vec<Timestamp>>>,
+    /// The payments that were matched by their amount to an order with a payer, by their parties and that amount.
+    guesses: OnceCell<HashMap<(Address, Address, Amount), Vec<(Position, Slot)>>>,
 }
 
 impl WorkingSet<'_> {
@@ -72,6 +75,29 @@ impl WorkingSet<'_> {
         let first = times.partition_point(|&other| other < time).checked_sub(NEIGHBOURS).map(|place| times[place]);
         let last = times.get(times.partition_point(|&other| other <= time) + NEIGHBOURS - 1);
         (first.unwrap_or(Timestamp::MIN), last.copied().unwrap_or(Timestamp::MAX))
+    }
+
+    /// The newest transfer of this amount back to a refund's payer that an order in the other direction has taken.
+    pub fn taken_in_reverse(&self, slot: Slot, payer: Address, amount: Amount) -> Option<(Position, Slot)> {
+        let (order, paid_at) = (self.obligations[slot].order, self.paid_at(slot));
+        let (topic, span) = reversed::reach(order, payer, paid_at, self.policy);
+        self.consult(slot, topic, span, paid_at);
+        let all = self.trail.guesses.get_or_init(|| {
+            let mut all: HashMap<_, Vec<_>> = HashMap::default();
+            for (slot, Obligation { order, allocations, .. }) in self.obligations[..self.order_count].iter().enumerate()
+            {
+                let Some(payer) = order.payer.filter(|_| !order.adopted) else { continue };
+                for part in allocations.iter().filter(|part| reversed::is_guess(part.rule)) {
+                    all.entry((payer, order.payee, part.amount)).or_default().push((part.position, slot));
+                }
+            }
+            all
+        });
+        let fits = |&(position, other): &(Position, Slot)| {
+            let (sent, made_at) = (self.transfers[position], self.obligations[other].order.created_at);
+            sent.asset == order.asset && sent.timestamp >= paid_at && span.overlaps(Span::at(made_at))
+        };
+        all.get(&(order.payee, payer, amount))?.iter().copied().filter(fits).max()
     }
 
     /// Notes that a record's verdict rests on these facts. Those nearest to `around` may shorten the span.

@@ -6,7 +6,7 @@ use crate::domain::{
 };
 use crate::matching::judge::parts::{first_beyond, sum};
 use crate::matching::working_set::Allocation;
-use crate::matching::{Arrival, Need};
+use crate::matching::{Arrival, Need, reversed};
 
 impl JudgedRefund<'_> {
     fn elsewhere(&self) -> String {
@@ -193,6 +193,9 @@ impl JudgedRefund<'_> {
                 work.transfers[last.position].tx_hash,
             ),
             None if let Some(arrival) = self.strangers_refund(owed) => format!(" {}", arrival.in_words()),
+            None if let Some((sent, other)) = destination.and_then(|to| work.taken_in_reverse(self.slot, to, owed)) => {
+                format!(" {}", reversed::in_words(&work.transfers[sent].into(), &work.obligations[other].order.id))
+            }
             None if proof == Some(AbsenceProof::BalanceDisagrees) => {
                 " Look for it in an explorer before any is sent.".to_owned()
             }
