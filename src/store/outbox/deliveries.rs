@@ -90,7 +90,8 @@ fn time(millis: i64) -> Timestamp {
 
 fn delivery(row: &Row) -> Result<Delivery> {
     let (subject, kind, next_attempt): (String, String, i64) = (row.get(3)?, row.get(4)?, row.get(8)?);
-    let record_id = subject.strip_prefix(&kind).and_then(|rest| rest.strip_prefix(' ')).map(str::to_owned);
+    // A change of status has a subject such as `refund r1`.
+    let record_id = subject.split_once(' ').filter(|_| kind.ends_with(".status_changed")).map(|(_, id)| id.to_owned());
     Ok(Delivery {
         id: row.get(0)?,
         endpoint: row.get(1)?,
