@@ -1,6 +1,6 @@
 //! Previews and corrections of old records, and the undoing of a large import.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use crate::load::{Times, beside_a_writer};
 use crate::node::{Party, Sales, tokens};
 
 const SAMPLES: u64 = 30;
+const LONGEST_SAMPLING: Duration = Duration::from_secs(10);
 const IMPORTED_ROWS: u64 = 100_000;
 const STRANGER: Party = Party(1 << 35);
 
@@ -23,27 +24,27 @@ pub fn measure(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> R
     let refunded = Vec::from_iter(sales.refunded());
     for (whose, parity) in [("a payer with ten orders", 1), ("the busy payer", 0)] {
         let chosen = Vec::from_iter(refunded.iter().copied().filter(|sale| sale % 2 == parity));
-        let (mut previews, mut corrections) = (Vec::new(), Vec::new());
-        for &sale in chosen.iter().step_by(chosen.len().div_ceil(samples).max(1)) {
-            let (price, payment) = (sales.price(sale), sales.payment(sale));
-            let (order, refund) =
-                (format!("/v1/orders/{}", sales.order_id(sale)), format!("/v1/refunds/{}", sales.refund_id(sale)));
-            for (path, field, wrong, right) in [
-                (&order, "amount", tokens(10 * price), tokens(price)),
-                (&order, "payer", STRANGER.to_string(), payment.from.to_string()),
-                (&refund, "amount", tokens(10 * price), tokens(price)),
-            ] {
-                let mut patch = |path: &str, value: &str| {
-                    let (began, body) = (Instant::now(), json!({field: value, "why": "a slip"}).to_string());
-                    client.patch(path, &body).map(|_| began.elapsed())
+        for (kind, field) in [("order", "amount"), ("refund", "amount"), ("order", "payer")] {
+            let (began, mut previews, mut corrections) = (Instant::now(), Vec::new(), Vec::new());
+            let spread = chosen.iter().step_by(chosen.len().div_ceil(samples).max(1));
+            for &sale in spread.take_while(|_| began.elapsed() < LONGEST_SAMPLING) {
+                let id = if kind == "order" { sales.order_id(sale) } else { sales.refund_id(sale) };
+                let [wrong, right] = match field {
+                    "amount" => [10, 1].map(|times| tokens(times * sales.price(sale))),
+                    _ => [STRANGER, sales.payment(sale).from].map(|payer| payer.to_string()),
                 };
-                previews.push(patch(&format!("{path}?preview=true"), &wrong)?);
-                corrections.extend([patch(path, &wrong)?, patch(path, &right)?]);
+                let mut patch = |query: &str, value: &str| {
+                    let (began, body) = (Instant::now(), json!({field: value, "why": "a slip"}).to_string());
+                    client.patch(&format!("/v1/{kind}s/{id}{query}"), &body).map(|_| began.elapsed())
+                };
+                previews.push(patch("?preview=true", &wrong)?);
+                corrections.extend([patch("", &wrong)?, patch("", &right)?]);
             }
-        }
-        daemon.wait_for_books(node.head(), books)?;
-        for (what, times) in [("A preview", previews), ("A correction", corrections)] {
-            run.row(format!("{what} for {whose}, among {} orders", sales.count), Times::from_iter(times).summary());
+            daemon.wait_for_books(node.head(), books)?;
+            for (what, times) in [("Previewing", previews), ("Correcting", corrections)] {
+                let name = format!("{what} the {kind}'s {field} for {whose}, among {} orders", sales.count);
+                run.row(name, Times::from_iter(times).summary());
+            }
         }
     }
 

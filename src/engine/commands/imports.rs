@@ -9,8 +9,10 @@ use crate::engine::{Change, Command, Refusal};
 use crate::store::import_log::{ImportKind, ImportState, LoggedImport, StoredImport};
 use crate::store::{Event, FactSeqs, Listing, Remarks};
 
-/// Each commit undoes this many rows, so other writers wait for no more.
-const ROWS_AT_ONCE: usize = 200;
+/// The request itself undoes this many rows, and its preview shows them.
+const FIRST_ROWS: usize = 200;
+/// Each later commit undoes this many. Another writer waits for the commit under way, and for its own.
+const ROWS_AT_ONCE: usize = 50;
 
 /// Records an import that has made these rows. Returns its id.
 pub async fn log(
@@ -55,7 +57,7 @@ impl Command for UndoImport {
         (logged.import.state, logged.import.undone) = (ImportState::Undoing, Some(self.1.clone()));
         change.writes().import(Some("import.undone"), &logged);
         change.state.undoing.push(self.0.clone());
-        undo_rows(change, logged).await
+        undo_rows(change, logged, FIRST_ROWS).await
     }
 }
 
@@ -87,15 +89,15 @@ pub async fn undo_next_rows(change: &mut Change<'_>) -> Result<bool> {
     let (who, cause) = (who.filter(|who| Some(who) != key.as_ref()), Some("import.undone".to_owned()));
     change.writes().set_actor(key);
     change.set_remarks(Some(Remarks { who, why, cause, changes: None }));
-    undo_rows(change, logged).await?;
+    undo_rows(change, logged, ROWS_AT_ONCE).await?;
     change.match_changes().await?;
     change.writes().set_actor(None);
     change.set_remarks(None);
     Ok(true)
 }
 
-async fn undo_rows(change: &mut Change<'_>, mut logged: LoggedImport) -> Result<()> {
-    let seqs = logged.take_rows(ROWS_AT_ONCE);
+async fn undo_rows(change: &mut Change<'_>, mut logged: LoggedImport, most: usize) -> Result<()> {
+    let seqs = logged.take_rows(most);
     match logged.import.kind {
         ImportKind::Orders => {
             for stored in change.db().await?.facts(&FactSeqs { orders: seqs, ..FactSeqs::default() }).await?.orders {
