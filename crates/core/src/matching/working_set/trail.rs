@@ -16,6 +16,8 @@ const NEIGHBOURS: usize = 32;
 /// A part of a topic, and the time from which it is best read outwards.
 type Consulted = (Role, Topic<'static>, Span, Timestamp);
 
+type PartiesAndAmount = (Address, Address, Amount);
+
 #[derive(Default)]
 pub struct Trail {
     /// By position: some of it was left when the payment rules began.
@@ -32,7 +34,7 @@ pub struct Trail {
     /// When each order was made, by its payer, its payee and whether it is adopted.
     times: OnceCell<HashMap<(Address, Address, bool), Vec<Timestamp>>>,
     /// The payments that were matched by their amount to an order with a payer, by their parties and that amount.
-    guesses: OnceCell<HashMap<(Address, Address, Amount), Vec<(Position, Slot)>>>,
+    guesses: OnceCell<HashMap<PartiesAndAmount, Vec<(Position, Slot)>>>,
 }
 
 impl WorkingSet<'_> {
