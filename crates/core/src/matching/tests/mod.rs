@@ -110,8 +110,11 @@ fn a_cancelled_order_keeps_its_payment_only_while_it_has_a_refund() {
     assert_eq!(kinds(&report), []);
 
     let cancelled = Order { cancelled: true, ..order("o", "ann", "shop", 10, 0) };
-    let report = books(facts(vec![cancelled], vec![], vec![], vec![transfer("ann", "shop", 10, 5)]));
+    let paid = [transfer("ann", "shop", 10, 5), transfer("bob", "shop", 7, 5)];
+    let report = books(facts(vec![cancelled.clone(), order("live", "bob", "shop", 7, 0)], vec![], vec![], paid.into()));
     assert_eq!(kinds(&report), [AlertKind::PaymentUnmatched]);
+    // With no live order, the address is not ours, and its money needs no explanation.
+    assert_eq!(kinds(&books(facts(vec![cancelled], vec![], vec![], vec![transfer("ann", "shop", 10, 5)]))), []);
 }
 
 #[test]
