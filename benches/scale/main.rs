@@ -70,7 +70,7 @@ enum Measure {
     Restart,
     /// An open month's report
     Report,
-    /// Previews and corrections, and the undoing of an import of 100,000 rows
+    /// Previews and corrections of old records
     Corrections,
     /// `POST /v1/match` at 2,000 a second, by id and by description
     Match,
@@ -78,6 +78,8 @@ enum Measure {
     Intake,
     /// The same transfers, stored with no orders
     Store,
+    /// The undoing of an import of 100,000 rows, and another writer's wait
+    Undo,
     /// A check, a refund and an order for a payer with 1,000,000 orders against 1,000, and another writer's wait
     Payer,
     /// The same for purchases from one wallet of ours
@@ -112,6 +114,7 @@ impl Measure {
             Self::Match => Method::OnHistory(serving::matches),
             Self::Intake => Method::OnHistory(serving::intake),
             Self::Store => Method::Alone(backfill::with_no_orders),
+            Self::Undo => Method::Alone(corrections::undo),
             Self::Payer => Method::Alone(|run| growth::measure(run, Subject::Payer)),
             Self::Buyer => Method::Alone(|run| growth::measure(run, Subject::Buyer)),
             Self::Trader => Method::Alone(|run| growth::measure(run, Subject::Trader)),

@@ -6,13 +6,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::Run;
-use crate::history::Loaded;
+use crate::history::{self, Loaded};
 use crate::load::{Times, beside_a_writer};
-use crate::node::{Party, Sales, tokens};
+use crate::node::{Party, Sales, time_of, tokens};
 
 const SAMPLES: u64 = 30;
 const LONGEST_SAMPLING: Duration = Duration::from_secs(10);
 const IMPORTED_ROWS: u64 = 100_000;
+const EARLIER_ORDERS: u64 = 1_000;
 const STRANGER: Party = Party(1 << 35);
 
 /// Each mistake is previewed, made and put right, so the books must end as they began.
@@ -47,11 +48,21 @@ pub fn measure(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> R
             }
         }
     }
+    daemon.stop()
+}
 
-    let rows = run.sized(IMPORTED_ROWS);
-    let imported = Sales { parties: sales.parties, slots_apart: 0, ..Sales::new("imported", rows, node.head()) };
-    let imported = Sales { first_party: STRANGER, ..imported };
-    let file = format!("[{}]", Vec::from_iter((0..rows).map(|sale| imported.order(sale))).join(","));
+/// Another client posts an order every 10 ms meanwhile.
+pub fn undo(run: &Run) -> Result<()> {
+    let Loaded { mut install, node, books, .. } = history::load(run, "undo", &[history::sales(EARLIER_ORDERS)])?;
+    install.poll_once_a_block();
+    let (rows, daemon) = (run.sized(IMPORTED_ROWS), install.start("/readyz")?);
+    let imported = Sales { first_party: STRANGER, slots_apart: 0, ..Sales::new("imported", rows, node.head()) };
+    let row = |sale| {
+        let (id, paid) = (imported.order_id(sale), imported.payment(sale));
+        format!("{id},{},{},{},{}\n", paid.from, paid.to, tokens(paid.units), time_of(imported.block(sale)))
+    };
+    let file = format!("id,payer,payee,amount,created_at\n{}", String::from_iter((0..rows).map(row)));
+    let mut client = daemon.client()?;
     let summary: Value = client.post_json("/v1/imports/orders", &file)?;
     daemon.wait_for_books(node.head(), &books.clone().orders("pending", rows))?;
     let others = Sales { first_party: STRANGER.plus(1 << 30), name: "beside", count: 1 << 30, ..imported };
@@ -61,8 +72,8 @@ pub fn measure(run: &Run, Loaded { install, node, books, .. }: &mut Loaded) -> R
         ensure!(undone["state"] == "undone", "the import is {undone}");
         Ok(began.elapsed())
     })?;
-    *books = books.clone().orders("cancelled", rows).orders("pending", other_writer.count() as u64);
-    daemon.wait_for_books(node.head(), books)?;
+    let books = books.orders("cancelled", rows).orders("pending", other_writer.count() as u64);
+    daemon.wait_for_books(node.head(), &books)?;
     run.row(format!("Undoing an import of {rows} orders"), format!("{took:.1?}"));
     run.row("Another writer's wait meanwhile", other_writer.summary());
     daemon.stop()
