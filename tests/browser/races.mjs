@@ -69,6 +69,8 @@ async function writeOffAGrowingLoss(one, other) {
 
 async function refundTwice(one, other) {
   await sell("twice", wallet("b1"), "33.33", "33.33");
+  // The first check has the new wallet read, and may say to ask again.
+  await until("refunds/check", ({ verdict }) => verdict === "send", { order_id: "twice" });
   await bothOpen([one, other], "orders/twice", "Refund this order");
   for (const page of [one, other]) await see(page, "Safe to send");
   await submit(one, "Add refund");

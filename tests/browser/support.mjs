@@ -105,9 +105,9 @@ export const wallet = (digits) => `0x${digits.repeat(20)}`;
 export const transfer = (from, to, amount) => console.log(`transfer ${JSON.stringify([from, to, amount])};`);
 
 /** Waits until the daemon's answer passes a test, and gives it. */
-export async function until(path, holds) {
+export async function until(path, holds, body) {
   for (const deadline = Date.now() + 60_000; ; await new Promise((resume) => setTimeout(resume, 100))) {
-    const answer = await api(path);
+    const answer = await api(path, body);
     if (holds(answer)) return answer;
     assert.ok(Date.now() < deadline, `${path} stays ${JSON.stringify(answer)}`);
   }

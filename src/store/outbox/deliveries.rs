@@ -32,7 +32,7 @@ pub struct Delivery {
     /// Such as `alert.opened` or `alerts.digest`. The list may grow.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Null on a digest, a summary or a change of status.
+    /// Null on a digest or a summary. A change of status has its subject here, such as `refund r1`.
     pub alert_id: Option<String>,
     /// On a change of status: the id of the order or the refund, as `type` says.
     pub record_id: Option<String>,
@@ -96,7 +96,7 @@ fn delivery(row: &Row) -> Result<Delivery> {
         id: row.get(0)?,
         endpoint: row.get(1)?,
         channel: row.get(2)?,
-        alert_id: (subject != kind && record_id.is_none()).then(|| subject.clone()),
+        alert_id: (subject != kind).then(|| subject.clone()),
         record_id,
         later: row.get(11)?,
         subject,
