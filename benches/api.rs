@@ -1,5 +1,7 @@
 //! How fast pages, lists and the refund check answer over a large history: `cargo bench --bench api -- ORDERS`.
 
+#[path = "nodes/large_shop.rs"]
+mod large_shop;
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 #[path = "../tests/e2e/support/mod.rs"]
 mod support;
@@ -16,6 +18,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use settlewatch_devchain::{Tx, USDC};
 
+use large_shop::{answer, catch_up};
 use support::daemon::Daemon;
 use support::install::Install;
 use support::node::Node;
@@ -38,15 +41,6 @@ fn price(order: u64) -> u128 {
 
 fn is_paid(order: u64) -> bool {
     order % UNPAID_EVERY != 1
-}
-
-fn catch_up(daemon: &Daemon, node: &Node) {
-    let head = node.head();
-    node.pass(5);
-    let is_done = |status: Value| status["caught_up"] == true && status["final_block"].as_u64() >= Some(head);
-    while !is_done(daemon.get("/v1/status")) {
-        sleep(Duration::from_millis(200));
-    }
 }
 
 fn load(daemon: &Daemon, node: &Node, orders: u64, start: u64) {
@@ -140,23 +134,6 @@ fn export(daemon: &Daemon, format: &str) {
         bytes / 1_000_000,
         began.elapsed()
     );
-}
-
-/// The built-in chain sums its whole history for a balance, so the shop's are kept here. Every payer holds a million.
-fn answer(node: &Node, takings: &BTreeMap<u64, u128>, request: &Value) -> Value {
-    if let Some(calls) = request.as_array() {
-        return calls.iter().map(|call| answer(node, takings, call)).collect();
-    }
-    let (call, block) = (&request["params"][0], request["params"][1].as_str());
-    let holder = call["data"].as_str().and_then(|data| data.strip_prefix("0x70a08231"));
-    let Some((holder, block)) = holder.zip(block) else { return node.chain().answer(request) };
-    let block = u64::from_str_radix(&block[2..], 16).unwrap_or(u64::MAX);
-    let balance = match call["to"].as_str().is_some_and(|token| token.eq_ignore_ascii_case(&hex(USDC))) {
-        true if holder.ends_with(&hex(SHOP)[2..]) => *takings.range(..=block).next_back().unwrap().1,
-        true => 1_000_000 * DOLLAR,
-        false => 0,
-    };
-    json!({"jsonrpc": "2.0", "id": request["id"], "result": format!("0x{balance:064x}")})
 }
 
 fn main() {

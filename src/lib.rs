@@ -25,9 +25,11 @@ mod demo;
 mod engine;
 mod evidence;
 mod key_file;
+mod links;
 mod logging;
 mod metrics;
 mod notify;
+mod payouts;
 mod queries;
 mod routing;
 // It steps the private workers by hand, so it is built with the unit tests.

@@ -275,3 +275,24 @@ CREATE INDEX alerts_by_subject ON alerts (subject) WHERE subject IS NOT NULL;
 
 -- Each import that stored something, with the rows that it made. `imports` is the queue of those on their way.
 CREATE TABLE import_log (id TEXT COLLATE "C" PRIMARY KEY, seq BIGINT NOT NULL UNIQUE, record TEXT NOT NULL);
+
+-- `seq` is the number of the event that made it. `record` is what a list shows, and `details` its lines and held refunds.
+CREATE TABLE payouts (
+    id TEXT COLLATE "C" PRIMARY KEY,
+    seq BIGINT NOT NULL UNIQUE,
+    status TEXT COLLATE "C" NOT NULL,
+    watched_until_ms BIGINT NOT NULL,
+    record TEXT NOT NULL,
+    details TEXT NOT NULL
+);
+CREATE INDEX payouts_watched ON payouts (watched_until_ms);
+
+-- Only a digest of a link's token is kept.
+CREATE TABLE payer_links (
+    digest TEXT COLLATE "C" PRIMARY KEY,
+    refund_id TEXT COLLATE "C" NOT NULL,
+    expires_ms BIGINT NOT NULL,
+    record TEXT NOT NULL
+);
+CREATE INDEX payer_links_by_refund ON payer_links (refund_id);
+CREATE INDEX payer_links_by_expiry ON payer_links (expires_ms);

@@ -13,6 +13,7 @@ use url::Url;
 
 use super::invitation::Invitation;
 use super::keyring::Keyring;
+use super::links::payer::REQUESTS_PER_SECOND_OF_A_LINK;
 use super::rates::{Requests, SignIns};
 use super::submission::takes_submission;
 use super::{Answer, Problem};
@@ -67,7 +68,7 @@ pub fn role_needed(method: &Method, route: &str) -> KeyRole {
         ("GET" | "HEAD", _) | ("POST", ["match"]) => KeyRole::Viewer,
         (_, ["months", "*", "close"]) => KeyRole::Admin,
         ("POST", [name]) | ("PATCH", [name, "*"]) if records(name) => KeyRole::Ingest,
-        (_, ["refunds" | "limits", "check"] | ["refunds", "*", "settlements"] | ["wallets", "*", "proof"]) => {
+        (_, ["refunds" | "limits", "check"] | ["refunds", "*", "settlements" | "link"] | ["wallets", "*", "proof"]) => {
             KeyRole::Ingest
         }
         (_, ["imports", "*"] | ["x402", ..] | ["reservations", "*", "release"]) => KeyRole::Ingest,
@@ -105,7 +106,8 @@ fn refuse_unheeded(request: &Request, route: &str) -> Answer<()> {
         return Ok(());
     }
     let mut names = url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    let detail = if route != "/v1/imports/{kind}" && names.any(|(name, _)| name == "preview") {
+    let detail = if !["/v1/imports/{kind}", "/v1/payouts"].contains(&route) && names.any(|(name, _)| name == "preview")
+    {
         "this route has no preview"
     } else if route != "/v1/months/{month}/close" && request.headers().contains_key(header::IF_MATCH) {
         "this route takes no If-Match"
@@ -123,6 +125,8 @@ pub struct Gate {
     pub(super) keyring: Keyring,
     pub(super) invitation: Invitation,
     requests: Requests,
+    /// By each link's digest.
+    pub(super) links: Requests,
 }
 
 pub type Gated = State<Arc<Gate>>;
@@ -132,7 +136,8 @@ impl Gate {
         let (store, config, keyring) = (store.clone(), config.clone(), Keyring::new(store.clone()));
         let ((sign_ins, invitation), requests) =
             (Default::default(), Requests::new(config.api.limits.requests_per_second));
-        Arc::new(Self { store, config, keyring, sign_ins, invitation, requests })
+        let links = Requests::new(REQUESTS_PER_SECOND_OF_A_LINK);
+        Arc::new(Self { store, config, keyring, sign_ins, invitation, requests, links })
     }
 
     /// A code that signs in once with this key. `None` if the key is not known.
@@ -224,6 +229,9 @@ mod tests {
             ("POST /v1/wallets/{id}/proof", "ingest"),
             ("POST /v1/imports/{kind}", "ingest"),
             ("POST /v1/x402", "ingest"),
+            ("DELETE /v1/refunds/{id}/link", "ingest"),
+            ("POST /v1/refunds/{id}/deny-address", "operator"),
+            ("POST /v1/payouts", "operator"),
             ("DELETE /v1/orders/{id}", "operator"),
             ("POST /v1/orders/{id}/anything", "operator"),
             ("POST /v1/imports/{id}/undo", "operator"),

@@ -12,11 +12,13 @@ mod events;
 mod fuzz;
 mod invitation;
 mod keyring;
+mod links;
 mod lists;
 mod matches;
 mod nodes;
 mod openapi;
 mod overview;
+mod payouts;
 mod problem;
 mod queue;
 mod rates;
@@ -26,8 +28,10 @@ mod sending;
 mod server;
 mod service;
 mod sessions;
+mod signatures;
 mod standby;
 mod submission;
+mod sweeps;
 mod transfers;
 mod versions;
 mod wallets;
@@ -51,6 +55,7 @@ use crate::store::Store;
 use crate::watcher::Watcher;
 pub use access::Gate;
 pub use invitation::INVITATION_LIFETIME;
+pub use links::link_router;
 use problem::Problem;
 pub use server::serve;
 pub use standby::{Leadership, Seat};
@@ -115,6 +120,9 @@ fn routes(context: Context) -> Router<Arc<Gate>> {
         .merge(x402::routes())
         .merge(cases::routes())
         .merge(sending::routes())
+        .merge(payouts::routes())
+        .merge(links::routes())
+        .merge(sweeps::routes())
         .merge(queue::routes())
         .merge(deliveries::routes())
         .merge(accounting::routes())
@@ -122,6 +130,7 @@ fn routes(context: Context) -> Router<Arc<Gate>> {
         // Every route above this line needs the role that `access::role_needed` gives it.
         .route_layer(middleware::from_fn_with_state(gate.clone(), access::admit))
         .merge(cases::signed_routes())
+        .merge(links::payer::routes())
         .route_layer(middleware::from_fn_with_state(context.clone(), standby::vouch))
         .merge(metrics)
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them"));

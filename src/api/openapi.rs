@@ -7,8 +7,8 @@ use super::access::role_needed;
 use super::lists::{DEFAULT_LIMIT, MAX_LIMIT};
 use super::submission::takes_submission;
 use super::{
-    Problem, accounting, alerts, cases, corrections, deliveries, events, matches, nodes, overview, queue, records,
-    rulings, sending, service, sessions, transfers, wallets, x402,
+    Problem, accounting, alerts, cases, corrections, deliveries, events, links, matches, nodes, overview, payouts,
+    queue, records, rulings, sending, service, sessions, sweeps, transfers, wallets, x402,
 };
 
 #[derive(OpenApi)]
@@ -62,6 +62,9 @@ pub fn document(max_batch: usize) -> Value {
         x402::Api::openapi(),
         cases::Api::openapi(),
         sending::Api::openapi(),
+        payouts::Api::openapi(),
+        links::Api::openapi(),
+        sweeps::Api::openapi(),
         queue::Api::openapi(),
         deliveries::Api::openapi(),
         accounting::Api::openapi(),

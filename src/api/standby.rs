@@ -59,7 +59,7 @@ impl Leadership {
     }
 
     /// Gives the router for each request: the term's while this instance leads, and otherwise a standby's.
-    pub fn routers(&self, context: Context) -> impl Fn() -> Router + Clone + Send + use<> {
+    pub fn routers(&self, context: Context) -> impl Fn() -> Router + Clone + Send + Sync + use<> {
         let (gate, this) = (context.gate.clone(), self.clone());
         let relay = middleware::from_fn_with_state((self.clone(), gate.clone()), answer_or_relay);
         let standby = complete(routes(context).layer(relay), gate);
@@ -75,7 +75,7 @@ impl Leadership {
 
     async fn relay(&self, gate: &Gate, head: Parts, body: Unsent) -> Answer<Response> {
         // The leader checks the caller too, but may trust loopback where this instance does not.
-        if head.uri.path() != "/v1/stripe" {
+        if head.uri.path() != "/v1/stripe" && !head.uri.path().starts_with(super::links::payer::PREFIX) {
             gate.identify(&head.headers).await?;
         }
         let deadline = Instant::now() + TIME_FOR_AN_ELECTION;

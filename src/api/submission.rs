@@ -21,8 +21,8 @@ pub fn takes_submission(method: &Method, route: &str) -> bool {
     let steps: Vec<&str> = route.split('/').skip(2).collect();
     match (method.as_str(), &steps[..]) {
         ("PATCH", _) => true,
-        ("POST", ["refunds", "check"] | ["wallets", _, "proof"]) => false,
-        ("POST", ["imports", _, "undo"] | ["decisions" | "approvals"]) => true,
+        ("POST", ["refunds", "check"] | ["refunds", _, "link"] | ["wallets", _, "proof"]) => false,
+        ("POST", ["imports", _, "undo"] | ["payouts", _, "cancel"] | ["decisions" | "approvals"]) => true,
         ("POST", ["orders" | "refunds" | "wallets" | "alerts" | "write-offs" | "classifications", ..]) => true,
         _ => false,
     }

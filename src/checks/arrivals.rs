@@ -1,19 +1,19 @@
-//! The money that has reached a payer since its payment.
+//! The money that has reached payers since their payments.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use settlewatch_core::domain::{Address, Classes, History, Match, Order, OrderBook, Timestamp};
+use settlewatch_core::domain::{Address, Classes, Hash, History, Match, Order, OrderBook, Timestamp, Transfer};
 use settlewatch_core::matching::reach::{Span, Topic};
-use settlewatch_core::matching::{Arrival, Evidence, Examiner, reversed};
+use settlewatch_core::matching::{Arrival, Evidence, Examiner, Parties, reversed};
 
-use super::Family;
+use super::family::Family;
 use crate::engine::{KnownParties, State};
-use crate::queries::{facts_under, members};
-use crate::store::{FactSeqs, Reader};
+use crate::queries::{facts_within, members};
+use crate::store::{Allocation, FactSeqs, Reader};
 
-/// What has reached the payer's addresses since the payment, and may be this order's refund though it is not on its books.
+/// What has reached one payer's addresses, and may be an order's refund though it is not on its books.
 #[derive(Default)]
 pub struct Arrivals {
     /// From the seller, newest first, each with whether another order has it.
@@ -23,103 +23,130 @@ pub struct Arrivals {
     pub reversed: Vec<(Arrival, String)>,
 }
 
-async fn taken_in_reverse(
-    state: &State,
-    db: &mut Reader,
-    (order, paid_at): (&Order, Timestamp),
-    payer: Address,
-) -> Result<Vec<(Arrival, String)>> {
-    let (topic, span) = reversed::reach(order, payer, paid_at, state.policy());
-    let mut found = Vec::new();
-    for (_, other) in facts_under(db, [members(topic)], span, usize::MAX).await?.orders {
-        for &Match { tx_hash, timestamp, from, to, amount, asset, rule, .. } in
-            other.book.iter().flat_map(|book| &book.matches)
-        {
-            if reversed::is_guess(rule)
-                && (from, to, asset) == (order.payee, payer, order.asset)
-                && timestamp >= paid_at
-            {
-                found.push((Arrival { tx_hash, timestamp, from, to, amount, asset }, other.record.id.clone()));
+/// The same for many payers, each list by the address that was reached.
+#[derive(Default)]
+pub struct Inflows {
+    recorded: HashMap<Address, Vec<(Transfer, Vec<Allocation>)>>,
+    /// What was seen of a wallet, and is not among the transfers on record.
+    unrecorded: HashMap<Address, Vec<Arrival>>,
+    /// What an order took as its payment by amount alone, with that order's id.
+    guessed: HashMap<Address, Vec<(Arrival, String)>>,
+    /// Who gave money to the contracts that passed it on in each transaction.
+    origins: HashMap<Hash, Vec<Address>>,
+    classes: Classes,
+    /// The orders of recorded refunds that have lost their payments, as when one was cancelled and posted again.
+    bereft: HashSet<String>,
+}
+
+fn paid_at(Family { order, book, .. }: &Family) -> Option<Timestamp> {
+    let without_transfer = book.is_paid_without_transfer().then(|| order.created_at.whole_second());
+    book.matches.first().map(|paid| paid.timestamp).or(without_transfer)
+}
+
+fn has_lost_payment(order: &Order, book: &OrderBook) -> bool {
+    if book.paid.is_zero() { book.history != History::Unknown } else { order.cancelled && book.refunded > book.paid }
+}
+
+impl Inflows {
+    /// Each order comes with its payer's addresses.
+    pub async fn load(
+        state: &State,
+        db: &mut Reader,
+        (parties, evidence): (&mut KnownParties, &Evidence),
+        asked: &[(&Family, BTreeSet<Address>)],
+    ) -> Result<Self> {
+        let (mut since, mut reverse) = (HashMap::<Address, Timestamp>::default(), HashSet::default());
+        for (family, kin) in asked {
+            let Some(paid_at) = paid_at(family) else { continue };
+            for &to in kin {
+                since.entry(to).and_modify(|first| *first = paid_at.min(*first)).or_insert(paid_at);
+                let (topic, span) = reversed::reach(&family.order, to, paid_at, state.policy());
+                reverse.extend(parties.is_payee(to).then(|| (members(topic), span)));
+            }
+        }
+        let topic = |to| if parties.only_sells(to) { Topic::Arrivals(to) } else { Topic::Unrefunded(to) };
+        let reads =
+            Vec::from_iter(since.iter().map(|(&to, &first)| (members(topic(to)), Span::of(first, Timestamp::MAX))));
+        let found = facts_within(db, reads).await?.transfers.into_iter();
+        let received = Vec::from_iter(found.map(|(_, sent)| sent).filter(|sent| since.contains_key(&sent.to)));
+
+        let examiner = Examiner::new(parties, evidence, state.policy());
+        let seen = Vec::from_iter(since.keys().flat_map(|&to| examiner.arrivals_at(to)));
+        let passed_on = received.iter().filter(|sent| sent.was_passed_on()).map(|sent| sent.tx_hash);
+        let transfers =
+            db.transfer_seqs_in(&Vec::from_iter(seen.iter().map(|one| one.tx_hash).chain(passed_on))).await?;
+        let beside = db.facts(&FactSeqs { transfers, ..FactSeqs::default() }).await?.transfers;
+        let on_record = HashSet::from_iter(beside.iter().map(|(_, sent)| (sent.tx_hash, sent.to, sent.amount)));
+
+        let classes = Classes::new(db.classifications_of(&received).await?.into_values());
+        let mut inflows = Self { classes, ..Self::default() };
+        inflows.add_unrecorded(seen.into_iter().filter(|one| !on_record.contains(&(one.tx_hash, one.to, one.amount))));
+        for (_, leg) in beside.iter().filter(|(_, leg)| leg.is_passed_on()) {
+            inflows.origins.entry(leg.tx_hash).or_default().push(leg.from);
+        }
+        let senders = received.iter().map(|sent| sent.from).chain(inflows.origins.values().flatten().copied());
+        parties.load(db, &state.settings, Vec::from_iter(senders)).await?;
+        inflows.add_recorded(db, received).await?;
+        inflows.add_guesses(
+            facts_within(db, reverse).await?.orders.into_iter().filter_map(|(_, one)| Some((one.record.id, one.book?))),
+        );
+        Ok(inflows)
+    }
+
+    pub fn add_unrecorded(&mut self, arrivals: impl Iterator<Item = Arrival>) {
+        arrivals.for_each(|arrival| self.unrecorded.entry(arrival.to).or_default().push(arrival));
+    }
+
+    async fn add_recorded(&mut self, db: &mut Reader, received: Vec<Transfer>) -> Result<()> {
+        let received = db.transfer_facts(received).await?.transfers;
+        let refunds = received.iter().flat_map(|(_, parts)| parts).filter(|part| part.refund_id.is_some());
+        for (_, one) in db.orders_named(&Vec::from_iter(refunds.map(|part| &*part.order_id))).await? {
+            if one.book.as_ref().is_some_and(|book| has_lost_payment(&one.record, book)) {
+                self.bereft.insert(one.record.id);
+            }
+        }
+        received.into_iter().for_each(|entry| self.recorded.entry(entry.0.to).or_default().push(entry));
+        Ok(())
+    }
+
+    fn add_guesses(&mut self, orders: impl Iterator<Item = (String, OrderBook)>) {
+        for (id, book) in orders {
+            for paid in book.matches.iter().filter(|paid| reversed::is_guess(paid.rule)) {
+                let &Match { tx_hash, timestamp, from, to, amount, asset, .. } = paid;
+                let arrival = Arrival { tx_hash, timestamp, from, to, amount, asset };
+                self.guessed.entry(to).or_default().push((arrival, id.clone()));
             }
         }
     }
-    Ok(found)
-}
 
-/// The newest of these refunds whose order has lost its payment, as when it was cancelled and posted again.
-async fn orphan(db: &mut Reader, mut refunds: Vec<(Arrival, String)>) -> Result<Option<(Arrival, String)>> {
-    let orders = db.orders_named(&Vec::from_iter(refunds.iter().map(|(_, id)| &**id))).await?;
-    let has_lost_payment = |order: &Order, book: &OrderBook| {
-        if book.paid.is_zero() {
-            book.history != History::Unknown
-        } else {
-            order.cancelled && book.refunded > book.paid
+    pub fn of(&self, parties: &Parties, family: &Family, kin: &BTreeSet<Address>) -> Arrivals {
+        let (order, mut found) = (&family.order, Arrivals::default());
+        let Some(paid_at) = paid_at(family) else { return found };
+        found.strangers.extend(kin.iter().filter_map(|to| self.unrecorded.get(to)).flatten());
+        let recorded = kin.iter().filter_map(|to| self.recorded.get(to)).flatten();
+        let mut orphans = Vec::new();
+        for (sent, parts) in recorded.filter(|(sent, _)| sent.timestamp >= paid_at) {
+            let refunded = || parts.iter().filter(|part| part.outcome.is_some());
+            let others = refunded().filter(|part| part.refund_id.is_some() && part.order_id != order.id);
+            let bereft = others.filter(|part| self.bereft.contains(&part.order_id));
+            orphans.extend(bereft.map(|part| (Arrival::from(sent), part.order_id.clone())));
+            if self.classes.of(sent).is_some()
+                || refunded().any(|part| part.refund_id.is_some() || part.order_id == order.id)
+            {
+                continue;
+            }
+            let earlier = self.origins.get(&sent.tx_hash).filter(|_| sent.was_passed_on()).into_iter().flatten();
+            match earlier.chain([&sent.from]).any(|&from| parties.may_refund(order, from)) {
+                true => found.strays.push((Arrival::from(sent), refunded().next().is_some())),
+                false => found.strangers.push(Arrival::from(sent)),
+            }
         }
-    };
-    let bereft =
-        orders.iter().filter(|(_, one)| one.book.as_ref().is_some_and(|book| has_lost_payment(&one.record, book)));
-    let bereft = HashSet::from_iter(bereft.map(|(_, one)| &one.record.id));
-    refunds.retain(|(_, id)| bereft.contains(id));
-    Ok(refunds.into_iter().max_by_key(|(sent, _)| (sent.timestamp, sent.tx_hash)))
-}
-
-pub(super) async fn arrivals(
-    state: &State,
-    db: &mut Reader,
-    parties: &mut KnownParties,
-    evidence: &Evidence,
-    family: &Family,
-    kin: &BTreeSet<Address>,
-) -> Result<Arrivals> {
-    let Family { order, book, .. } = family;
-    let without_transfer = book.is_paid_without_transfer().then(|| order.created_at.whole_second());
-    let Some(paid_at) = book.matches.first().map(|paid| paid.timestamp).or(without_transfer) else {
-        return Ok(Arrivals::default());
-    };
-    let keys =
-        kin.iter().map(|&to| members(if parties.only_sells(to) { Topic::Arrivals(to) } else { Topic::Unrefunded(to) }));
-    let found = facts_under(db, Vec::from_iter(keys), Span::of(paid_at, Timestamp::MAX), usize::MAX).await?;
-    let received =
-        Vec::from_iter(found.transfers.into_iter().map(|(_, sent)| sent).filter(|sent| kin.contains(&sent.to)));
-
-    let examiner = Examiner::new(parties, evidence, state.policy());
-    let mut strangers = Vec::from_iter(kin.iter().flat_map(|&to| examiner.arrivals_at(to)));
-    let hashes = strangers
-        .iter()
-        .map(|seen| seen.tx_hash)
-        .chain(received.iter().filter(|sent| sent.was_passed_on()).map(|sent| sent.tx_hash));
-    let transfers = db.transfer_seqs_in(&Vec::from_iter(hashes)).await?;
-    let beside = db.facts(&FactSeqs { transfers, ..FactSeqs::default() }).await?.transfers;
-    let on_record = HashSet::from_iter(beside.iter().map(|(_, sent)| (sent.tx_hash, sent.to, sent.amount)));
-    strangers.retain(|seen| !on_record.contains(&(seen.tx_hash, seen.to, seen.amount)));
-    let mut first_legs: HashMap<_, Vec<Address>> = HashMap::default();
-    beside
-        .iter()
-        .filter(|(_, leg)| leg.is_passed_on())
-        .for_each(|(_, leg)| first_legs.entry(leg.tx_hash).or_default().push(leg.from));
-
-    parties
-        .load(db, &state.settings, received.iter().map(|sent| sent.from).chain(first_legs.values().flatten().copied()))
-        .await?;
-    let classes = Classes::new(db.classifications_of(&received).await?.into_values());
-    let (mut strays, mut of_other_orders) = (Vec::new(), Vec::new());
-    for (sent, parts) in db.transfer_facts(received).await?.transfers {
-        let refunded = || parts.iter().filter(|part| part.outcome.is_some());
-        let others = refunded().filter(|part| part.refund_id.is_some() && part.order_id != order.id);
-        of_other_orders.extend(others.map(|part| (Arrival::from(&sent), part.order_id.clone())));
-        if classes.of(&sent).is_some() || refunded().any(|part| part.refund_id.is_some() || part.order_id == order.id) {
-            continue;
-        }
-        let earlier = first_legs.get(&sent.tx_hash).filter(|_| sent.was_passed_on()).into_iter().flatten();
-        match earlier.chain([&sent.from]).any(|&from| parties.may_refund(order, from)) {
-            true => strays.push((Arrival::from(&sent), refunded().next().is_some())),
-            false => strangers.push(Arrival::from(&sent)),
-        }
+        found.strays.sort_by_key(|(sent, _)| std::cmp::Reverse((sent.timestamp, sent.tx_hash)));
+        found.orphan = orphans.into_iter().max_by_key(|(sent, _)| (sent.timestamp, sent.tx_hash));
+        let went_back = |(sent, _): &&(Arrival, String)| {
+            (sent.from, sent.asset) == (order.payee, order.asset) && sent.timestamp >= paid_at
+        };
+        found.reversed.extend(kin.iter().filter_map(|to| self.guessed.get(to)).flatten().filter(went_back).cloned());
+        found
     }
-    strays.sort_by_key(|(sent, _)| std::cmp::Reverse((sent.timestamp, sent.tx_hash)));
-    let mut reversed = Vec::new();
-    for &payer in kin.iter().filter(|&&payer| parties.is_payee(payer)) {
-        reversed.extend(taken_in_reverse(state, db, (order, paid_at), payer).await?);
-    }
-    Ok(Arrivals { strays, strangers, reversed, orphan: orphan(db, of_other_orders).await? })
 }

@@ -62,7 +62,8 @@ async fn check_and_reserve(
             "destination": destination, "reserved_until": until, "key": change.actor,
         });
         change.writes().event("refund.reserved", &order_id, &event);
-        let mut holds = change.db().await?.reservations(std::slice::from_ref(&order_id)).await?;
+        let (_, mut holds) =
+            change.db().await?.reservations(std::slice::from_ref(&order_id)).await?.pop().unwrap_or_default();
         holds.retain(|hold| hold.until > now);
         holds.push(Reservation { id: Some(id.clone()), amount, refund_id, received_before: checked.received, until });
         change.writes().reservations(&order_id, Some(&holds));

@@ -32,3 +32,10 @@ pub async fn take_over(config: &Config) -> Result<Option<Watcher>> {
     let Some(engine) = take_over_books(config).await? else { return Ok(None) };
     Ok(Some(Watcher::new(engine, Arc::new(Pool::new(&config.chain)?), config.chain.clone())))
 }
+
+pub async fn is_running(config: &Config) -> Result<bool> {
+    match Writer::open(config).await {
+        Err(error) if error.is::<InUse>() => Ok(true),
+        writer => writer.map(|_| false),
+    }
+}

@@ -4,12 +4,14 @@ mod accounting;
 mod alerts;
 mod backtest;
 mod check;
+mod client;
 mod completions;
 mod conventions;
 mod copy;
 mod evidence;
 mod installation;
 mod keys;
+mod payouts;
 mod questions;
 mod reconcile;
 mod rescan;
@@ -74,6 +76,12 @@ enum Command {
     CheckRefund(questions::CheckRefund),
     /// End the hold of a check, if its money was not sent and will not be
     Release(questions::ReleaseHold),
+    /// Pay many refunds with one file that your wallet signs
+    Payout(payouts::Payouts),
+    /// Make a link on which a refund's payer signs for where it should go
+    Link(payouts::Link),
+    /// List our old wallets that still hold money, or print the file that empties one
+    Sweep(payouts::Sweep),
     /// Show a wallet's verdict, its signals, its lineage and the money stranded there
     Wallet(questions::ShowWallet),
     /// Replay the payers' history, and say how often a quiet wallet came back
@@ -163,6 +171,9 @@ async fn carry_out(command: Command) -> Result<bool> {
         Command::Reconcile(reconcile) => reconcile.run().await,
         Command::CheckRefund(question) => question.run().await,
         Command::Release(release) => release.run().await.map(|()| true),
+        Command::Payout(payouts) => payouts.run().await,
+        Command::Link(link) => link.run().await.map(|()| true),
+        Command::Sweep(sweep) => sweep.run().await.map(|()| true),
         Command::Wallet(question) => question.run().await.map(|()| true),
         Command::Backtest(backtest) => backtest.run().await.map(|()| true),
         Command::Check(settings) => check::run(&settings).await,

@@ -1,30 +1,17 @@
 //! `check-refund`, `release` and `wallet`. A running daemon answers them; with none, this process does.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
-use settlewatch_chain::http_client;
 use settlewatch_core::domain::{Address, Amount, History, quote};
 use settlewatch_core::health::backtest::ComebackRate;
 use settlewatch_core::matching::check::{CheckAnswer, CheckRequest, CheckVerdict};
-use settlewatch_files::report::wrapped;
-use url::Url;
 
+use super::client::{Api, say_entry, text};
 use super::{Settings, installation};
 use crate::checks::holds::{Release, ReleasedHold};
-use crate::config::Config;
-use crate::daemon::on_this_host;
 use crate::engine::Refusal;
-use crate::key_file;
-use crate::store::Store;
 use crate::watcher::Watcher;
-
-const KEY_VARIABLE: &str = "SETTLEWATCH_KEY";
-const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct CheckRefund {
@@ -73,18 +60,6 @@ pub struct ShowWallet {
     settings: Settings,
 }
 
-struct Api {
-    url: Url,
-    key_file: PathBuf,
-}
-
-impl Api {
-    async fn of(config: &Config, store: &Store) -> Result<Self> {
-        let url = daemon_url(store).await?.context("the daemon is still starting")?;
-        Ok(Self { url, key_file: key_file::path(config)? })
-    }
-}
-
 enum Source {
     Daemon(Api),
     Here(Watcher),
@@ -99,57 +74,13 @@ async fn source(settings: &Settings) -> Result<Source> {
     Ok(Source::Here(watcher))
 }
 
-async fn daemon_url(store: &Store) -> Result<Option<Url>> {
-    if let Some(leader) = store.leader().await? {
-        return Ok(leader.notice.url.map(|url| url.parse()).transpose()?);
-    }
-    let Some(address) = store.api_address().await? else { return Ok(None) };
-    Ok(Some(format!("http://{}", on_this_host(address)).parse()?))
-}
-
-async fn call(
-    Api { url: daemon, key_file }: Api,
-    method: Method,
-    path: &str,
-    body: Option<&CheckRequest>,
-) -> Result<Value> {
-    let (url, address) = (daemon.join(path)?, daemon.authority());
-    let mut request = http_client::new(&url)?.request(method, url).timeout(PATIENCE);
-    if let Some(token) = std::env::var(KEY_VARIABLE).ok().or_else(|| key_file::read(&key_file)) {
-        request = request.bearer_auth(token.trim());
-    }
-    let request = if let Some(body) = body { request.json(body) } else { request };
-    let response = request
-        .send()
-        .await
-        .map_err(|error| anyhow!("the daemon at {address} did not answer: {}", http_client::cause(error)))?;
-    match (response.status(), response.json::<Value>().await?) {
-        (StatusCode::OK, answer) => Ok(answer),
-        (StatusCode::UNAUTHORIZED, _) => {
-            bail!("the daemon wants a valid API key; put one in {KEY_VARIABLE} or in {}", key_file.display())
-        }
-        (_, problem) => bail!("{}", text(&problem["detail"])),
-    }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn say_entry(title: &str, message: &str) {
-    say!("  {title}");
-    wrapped(message, 95).into_iter().for_each(|line| say!("    {line}"));
-}
-
 impl CheckRefund {
     pub async fn run(self) -> Result<bool> {
         let Self { order_id, amount, destination, refund_id, reserve, json, settings } = self;
         anyhow::ensure!(amount.is_none_or(|amount| !amount.is_zero()), "--amount: must be more than zero");
         let request = CheckRequest { order_id, amount, destination, refund_id, reserve };
         let answer: CheckAnswer = match source(&settings).await? {
-            Source::Daemon(api) => {
-                serde_json::from_value(call(api, Method::POST, "/v1/refunds/check", Some(&request)).await?)?
-            }
+            Source::Daemon(api) => api.post("/v1/refunds/check", &request).await?,
             Source::Here(watcher) => {
                 // The first asking starts any scan, and no daemon will finish it later.
                 _ = watcher.check_refund(CheckRequest { reserve: false, ..request.clone() }, None).await?;
@@ -180,7 +111,7 @@ impl ReleaseHold {
         let released: Vec<ReleasedHold> = match installation::take_over_books(&config).await? {
             None => {
                 let (api, path) = (Api::of(&config, &store).await?, format!("/v1/reservations/{id}/release"));
-                serde_json::from_value(call(api, Method::POST, &path, None).await?["released"].take())?
+                serde_json::from_value(api.post::<Value>(&path, &json!({})).await?["released"].take())?
             }
             Some(engine) => (engine.run(None, Release(id.clone())).await?)
                 .map_err(|_| anyhow!("no hold that is in force has the id {}", quote(&id)))?,
@@ -193,7 +124,7 @@ impl ReleaseHold {
 impl ShowWallet {
     pub async fn run(self) -> Result<()> {
         let wallet = match source(&self.settings).await? {
-            Source::Daemon(api) => call(api, Method::GET, &format!("/v1/wallets/{}", self.address), None).await?,
+            Source::Daemon(api) => api.get(&format!("/v1/wallets/{}", self.address)).await?,
             Source::Here(watcher) => {
                 watcher.wallet_report(self.address).await?;
                 watcher.catch_up().await?;

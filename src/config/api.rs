@@ -50,7 +50,7 @@ pub fn read(api: &mut Section) -> Result<(SocketAddr, ApiConfig)> {
     Ok((listen, ApiConfig { advertise_url, limits }))
 }
 
-fn count(least: usize, most: usize) -> impl Fn(&str) -> Result<usize, String> {
+pub(super) fn count(least: usize, most: usize) -> impl Fn(&str) -> Result<usize, String> {
     move |text| {
         (text.parse().ok().filter(|count| (least..=most).contains(count)))
             .ok_or_else(|| format!("{} is not a whole number from {least} to {most}", quote(text)))

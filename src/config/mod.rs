@@ -5,6 +5,7 @@ pub mod alerts;
 pub mod api;
 mod chain;
 pub mod destinations;
+pub mod link;
 mod policy;
 mod section;
 pub mod stripe;
@@ -32,6 +33,7 @@ pub struct Config {
     pub database_url: Secret<String>,
     pub listen: SocketAddr,
     pub api: api::ApiConfig,
+    pub link: link::LinkConfig,
     /// The API serves loopback with no key. Only the demo sets it.
     pub is_open: bool,
     pub watch: Vec<Address>,
@@ -61,6 +63,7 @@ impl Config {
         let database_url =
             root.section("database", |database| database.value("url", "sqlite://settlewatch.db", text))?;
         let (listen, api) = root.section("api", api::read)?;
+        let link = root.section("link", link::read)?;
         let (watch, adopt) =
             root.section("watch", |watch| Ok((watch.list("addresses", str::parse)?, watch.optional("adopt", side)?)))?;
         let (alerts, unmatched_min) = root.section("alerts", |section| {
@@ -79,6 +82,7 @@ impl Config {
             database_url: Secret(database_url),
             listen,
             api,
+            link,
             is_open: false,
             watch,
             since: None,

@@ -24,7 +24,7 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     Router::new().route("/", page).route("/console/{*file}", file)
 }
 
-fn serve(name: &str, headers: &HeaderMap) -> Response {
+pub fn serve(name: &str, headers: &HeaderMap) -> Response {
     let Some((_, content)) = FILES.iter().find(|(known, _)| *known == name) else {
         return StatusCode::NOT_FOUND.into_response();
     };

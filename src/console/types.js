@@ -45,7 +45,27 @@
  * @typedef {{id: string, order_id: string, amount: string, asset: string, approved_at: string | null, due_at: string | null,
  *   destination: string | null, reason: string | null, tx_hash: string | null, status: string, received: string, loss: string, written_off: string,
  *   loss_written_off: string, settled_elsewhere: string, owed_to: string | null, approved_by?: string,
- *   past_due?: boolean, etag?: string}} Refund
+ *   past_due?: boolean, reserved?: boolean, payout?: {id: string}, channel: string,
+ *   requested_address?: {address: string, note: string | null, approved_by: string | null}, etag?: string}} Refund
+ */
+
+/** @typedef {{code: string, message: string}} Reason */
+
+/**
+ * @typedef {{destination: string, amount: string, refund_ids: string[], part: number, status: string,
+ *   tx_hash: string | null, reasons?: Reason[]}} PayoutLine
+ */
+
+/**
+ * @typedef {{id: string, status: string, from: string, asset: string, amount: string, paid: string, line_count: number,
+ *   refund_count: number, held_count: number, parts: number, created_at: string, created_by: string | null,
+ *   cancelled: Handling | null, lines: PayoutLine[],
+ *   held: {refund_id: string, order_id: string, amount: string, asset: string, reasons: Reason[]}[]}} Payout
+ */
+
+/**
+ * @typedef {{address: string, label: string | null, status: string, stale_since: string, sweep_to: string | null,
+ *   balances: {asset: string, amount: string}[]}} OldWallet
  */
 
 /**
@@ -78,7 +98,7 @@
  *   refund_id: string | null, transfer_id: string | null, tx_hash: string | null, address: string | null,
  *   counterparty: string | null, amount: string | null, asset: string | null, due_at: string | null, opened_at: string,
  *   owner: string | null, snoozed_until: string | null, acknowledged: Handling | null, resolved: Handling | null,
- *   notes: object[], etag?: string}} Alert
+ *   notes: object[], payout_id?: string, etag?: string}} Alert
  */
 
 /**

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use futures_util::future::join_all;
+use futures_util::FutureExt;
+use futures_util::future::{OptionFuture, join, join_all};
 use settlewatch_chain::{Fault, Pool, Priority};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -52,10 +53,17 @@ impl Daemon {
         let listener = TcpListener::bind(config.listen)
             .await
             .with_context(|| format!("api.listen: cannot listen on {}", config.listen))?;
+        let link_listener = match config.link.listen {
+            Some(address) => Some(
+                TcpListener::bind(address).await.with_context(|| format!("link.listen: cannot listen on {address}"))?,
+            ),
+            None => None,
+        };
         config.chain.public_nodes_notice().inspect(|notice| tracing::info!("{notice}"));
         let pool = Arc::new(Pool::new(&config.chain)?);
         greet_nodes(&pool).await?;
         let mut config = config.clone();
+        config.link.listen = link_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         let reach = reach_back(&store, &pool, config.since).await?;
         config.alerts.since = config.alerts.since.or(reach.map(|reach| reach.first_start));
 
@@ -70,12 +78,15 @@ impl Daemon {
 
         let Instance { config, store, gate, leadership, commits, stopping, .. } = &instance;
         let channels = notify::start(config, commits.subscribe(), store, stopping).await?;
-        let server = api::serve(
-            listener,
-            config.api.limits,
-            leadership.routers(instance.api_context(None, stopping.clone())),
-            stopping.clone(),
-        );
+        let routers = leadership.routers(instance.api_context(None, stopping.clone()));
+        let links = link_listener.map(|listener| {
+            let limits = config.link.limits(config.api.limits);
+            let router = api::link_router(limits, routers.clone());
+            api::serve(listener, limits, move || router.clone(), stopping.clone())
+        });
+        let server = api::serve(listener, config.api.limits, routers, stopping.clone());
+        let server = join(server, OptionFuture::from(links)).map(drop);
+        config.link.listen.inspect(|address| tracing::info!("serving payers' links at {address}"));
         tracing::info!("listening on http://{address}");
         // A log is kept and passed around, so only a person at a terminal is shown this.
         if std::io::stderr().is_terminal()

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::ONE_SECOND;
 use crate::engine::Status;
 use crate::store::Store;
-use crate::watcher::{Auditor, Backfiller, EscrowReader, Observer, Pace, StallMonitor, Watcher};
+use crate::watcher::{Auditor, Backfiller, EscrowReader, Observer, Pace, Reviewer, StallMonitor, Watcher};
 
 /// Short for the database, so that work resumes soon after an outage of any length.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
@@ -84,6 +84,8 @@ pub fn spawn_watchers(workers: &mut JoinSet<()>, watcher: &Watcher, store: &Stor
     workers.spawn(keep_working!("the second look for a missing refund", commits(), prover.prove_absences()));
     let (rescanner, store) = (watcher.clone(), store.clone());
     workers.spawn(keep_working!("work on rescans", commits(), rescanner.rescan_step(&store)));
+    let mut reviewer = Reviewer::new(watcher.engine.clone());
+    workers.spawn(keep_working!("the review of payouts", commits(), reviewer.step()));
     let mut monitor = StallMonitor::new(watcher.clone());
     workers.spawn(keep_working!("the stall check", commits(), async {
         monitor.check(crate::clock::now()).await.map(|()| false)

@@ -31,6 +31,7 @@ pub async fn run(exit: bool, listen: Option<SocketAddr>) -> Result<()> {
         ("CHAIN__RPC_URLS", format!("http://{}", node.local_addr()?)),
         ("CHAIN__POLL_INTERVAL", "100ms".to_owned()),
         ("CHAIN__REQUESTS_PER_SECOND", "10000".to_owned()),
+        ("LINK__LISTEN", "127.0.0.1:0".to_owned()),
         ("DATABASE__URL", format!("sqlite://{}", folder.path().join("demo.db").display())),
     ];
     let mut config = Config::parse("", settings.map(|(key, value)| (format!("SETTLEWATCH__{key}"), value)))?;

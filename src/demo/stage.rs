@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use alloy_primitives::keccak256;
+use alloy_primitives::{Signature, keccak256};
 use anyhow::{Context, Result, anyhow, ensure};
+use k256::ecdsa::SigningKey;
 use serde_json::Value;
 use settlewatch_chain::http_client;
-use settlewatch_core::domain::{Address, Amount, Timestamp};
+use settlewatch_core::domain::{Address, Amount, Hash, Timestamp};
 use settlewatch_devchain::{Chain, Tx, USDC};
 use url::Url;
 
@@ -18,8 +19,18 @@ pub fn lock(chain: &Mutex<Chain>) -> MutexGuard<'_, Chain> {
     chain.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn key(name: &str) -> SigningKey {
+    SigningKey::from_slice(&keccak256(name).0).expect("a hash is a valid key")
+}
+
 pub fn wallet(name: &str) -> Address {
-    Address(alloy_primitives::Address::from_word(keccak256(name)).into_array())
+    Address(alloy_primitives::Address::from_private_key(&key(name)).into_array())
+}
+
+/// As the wallet of this name would, in hex.
+pub fn sign(name: &str, digest: Hash) -> Result<String> {
+    let signed = key(name).sign_prehash_recoverable(&digest.0).map_err(anyhow::Error::msg)?;
+    Ok(Signature::from(signed).to_string())
 }
 
 pub struct Stage {

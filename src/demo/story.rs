@@ -1,13 +1,14 @@
-//! Six short scenes. Every status and alert that is printed is read back from the API.
+//! Seven short scenes. Every status and alert that is printed is read back from the API.
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use settlewatch_core::domain::Address;
+use settlewatch_core::domain::{Address, BASE, Hash};
 use settlewatch_files::report::wrapped;
 
-use super::stage::{Stage, wallet};
+use super::stage::{Stage, sign, wallet};
+use crate::links::message::Answer;
 
 const HOUR: Duration = Duration::from_secs(3_600);
 
@@ -74,6 +75,13 @@ pub async fn tell(stage: &mut Stage) -> Result<()> {
         wrapped(text(&reason["message"]), 95).into_iter().for_each(|line| say!("     {line}"));
     }
 
+    say!("\n7. The way out. The shop sends that agent a link, and pays where it says.");
+    answered_link(stage, "refund-6", "agent 6", new).await?;
+    let payout = paid_out(stage, "refund-6").await?;
+    show_refund(stage, 6, "settled").await?;
+    let payout = stage.wait_for(&payout, |payout| (payout["status"] == "paid").then_some(payout)).await?;
+    say!("   {} is {}, with nothing posted by hand.", text(&payout["id"]), text(&payout["status"]));
+
     let alerts = stage.get("/v1/alerts").await?;
     say!("\nThat is the story. Open alerts: {}.", alerts["data"].as_array().map_or(0, Vec::len));
     Ok(())
@@ -117,6 +125,32 @@ async fn paid_and_approved(stage: &mut Stage, number: u8, amount: &str) -> Resul
         .post("/v1/refunds", json!({"id": id, "order_id": order_id, "amount": amount, "approved_at": stage.now()}))
         .await?;
     Ok(agent)
+}
+
+/// The payer's side of a link: it reads the refund, and signs for a new address.
+async fn answered_link(stage: &Stage, refund_id: &str, signer: &str, refund_to: Address) -> Result<()> {
+    let link = stage.post(&format!("/v1/refunds/{refund_id}/link"), json!({})).await?;
+    let (url, nonce, expires_at) = (text(&link["url"]), Hash([7; 32]), (crate::clock::now() + HOUR).whole_second());
+    let link = serde_json::from_value(stage.get(url).await?["link"].take())?;
+    let signature =
+        sign(signer, Answer { wallet: wallet(signer), refund_to, link, nonce, expires_at }.signing_hash(&BASE))?;
+    let answer = json!({"refund_to": refund_to, "nonce": nonce, "expires_at": expires_at, "signature": signature});
+    say!("   The agent signs with its old key, and names {}.", text(&stage.post(url, answer).await?["destination"]));
+    Ok(())
+}
+
+/// Makes a payout, and sends its lines, as the shop's wallet would. Returns the payout's path.
+async fn paid_out(stage: &mut Stage, refund_id: &str) -> Result<String> {
+    let request = json!({"from": wallet("shop"), "refund_ids": [refund_id]});
+    let payout = stage.post("/v1/payouts", request).await?;
+    ensure!(payout["status"] == "open", "the payout held its refund: {}", payout["held"]);
+    for line in payout["lines"].as_array().into_iter().flatten() {
+        let (to, amount) = (text(&line["destination"]), text(&line["amount"]));
+        say!("   Payout {} has a line of {amount} USDC to {to}.", text(&payout["id"]));
+        stage.send(wallet("shop"), to.parse().map_err(anyhow::Error::msg)?, amount)?;
+    }
+    say!("   The shop's own wallet signs and sends it.");
+    Ok(format!("/v1/payouts/{}", text(&payout["id"])))
 }
 
 async fn show_refund(stage: &Stage, number: u8, status: &str) -> Result<()> {

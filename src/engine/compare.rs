@@ -28,7 +28,7 @@ pub fn differences(mut snapshot: Snapshot, config: &Config) -> Vec<String> {
     let refunds: Vec<_> = snapshot.refunds.iter_mut().map(|refund| refund.book.take()).collect();
     let from_facts = std::mem::take(&mut snapshot.alerts)
         .into_iter()
-        .filter(|(subject, ..)| !matches!(subject, Subject::Reorged(_) | Subject::Watcher));
+        .filter(|(subject, ..)| !matches!(subject, Subject::Reorged(_) | Subject::Payout(_) | Subject::Watcher));
     let mut stored: BTreeMap<String, (Subject, Alert)> =
         from_facts.map(|(subject, .., view)| (view.alert.id.clone(), (subject, view.alert))).collect();
     let not_final = snapshot.transfers.iter().filter(|transfer| !snapshot.evidence.is_final(transfer.block_number));

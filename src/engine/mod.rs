@@ -1,6 +1,6 @@
 //! The one writer. A command changes facts, the facts that it reaches are matched again, and all of it commits at once.
 
-mod alerts;
+pub mod alerts;
 mod batch;
 mod change;
 pub mod commands;

@@ -54,7 +54,7 @@ pub async fn gather(
     let orders = db.records_named::<Order>(refunds.iter().map(|(refund, _)| refund.order_id.clone()).collect()).await?;
     let orders = HashMap::from_iter(orders.iter().map(|order| (&order.record.id, &order.record)));
     let (now, mut batches) = (present.max(crate::clock::now()), BTreeMap::new());
-    for (refund, book) in refunds {
+    for (refund, book) in refunds.iter().filter(|(_, book)| !book.reserved) {
         let Some(((ready_at, destination), order)) =
             book.batch_ready_at.zip(book.owed_to).zip(orders.get(&refund.order_id))
         else {

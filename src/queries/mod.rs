@@ -10,7 +10,7 @@ pub mod wallets;
 
 use anyhow::Result;
 use settlewatch_core::domain::{Hash, Transfer};
-use settlewatch_core::matching::reach::{Key, Role, Span, Topic};
+use settlewatch_core::matching::reach::{Key, Link, Role, Span, Topic};
 
 use crate::store::{FactSeqs, Reader, StoredFacts};
 
@@ -22,6 +22,13 @@ pub async fn facts_under(
     most: usize,
 ) -> Result<StoredFacts> {
     let seqs = FactSeqs::from_iter(db.linked(keys, span, most).await?);
+    db.facts(&seqs).await
+}
+
+/// All the facts that stand under these keys, each in a span of its own.
+pub async fn facts_within(db: &mut Reader, reads: impl IntoIterator<Item = (Key, Span)>) -> Result<StoredFacts> {
+    let ranges = Vec::from_iter(reads.into_iter().flat_map(|(key, span)| Link::ranges(key, span)));
+    let seqs = FactSeqs::from_iter(db.linked_in(&ranges, usize::MAX).await?.into_iter().map(|(_, fact, _)| fact));
     db.facts(&seqs).await
 }
 

@@ -17,6 +17,8 @@ pub mod outbox;
 pub mod overview;
 mod parties;
 mod partitions;
+pub mod payer_links;
+pub mod payouts;
 mod queries;
 pub mod queue;
 mod rescans;

@@ -11,6 +11,7 @@ use settlewatch_core::matching::check::{CheckAnswer, CheckRequest, CheckVerdict}
 use tokio::time::{Instant, timeout};
 
 use super::Watcher;
+use super::departures::Witness;
 use crate::checks::holds::CheckAndReserve;
 use crate::checks::{Checked, Freshness, Route, arrays, check_refund};
 use crate::deadline::within;
@@ -18,7 +19,7 @@ use crate::engine::{Refusal, Session, State};
 
 const WAIT_FOR_ESCROWS: Duration = Duration::from_secs(2);
 const WAIT_FOR_RECEIPTS: Duration = Duration::from_secs(3);
-const WAIT_FOR_BALANCES: Duration = Duration::from_secs(10);
+pub(super) const WAIT_FOR_BALANCES: Duration = Duration::from_secs(10);
 
 impl Watcher {
     /// Reads up to the head first. Before it says "send", balances must show that no transfer has been missed.
@@ -87,16 +88,12 @@ impl Watcher {
 
     /// Returns for each request whether the chain, and its destination, are known as of about now.
     async fn read_what_is_needed(&self, requests: &[CheckRequest]) -> Result<Vec<bool>> {
-        let is_at_head = self.read_up_to_head().await;
-        if is_at_head {
-            timeout(WAIT_FOR_ESCROWS, self.wait_for_escrows()).await.unwrap_or(Ok(()))?;
-        }
+        let is_at_head = self.read_head_and_escrows().await?;
         let mut needs = Vec::new();
         for (index, request) in requests.iter().enumerate() {
             needs.extend(self.judge(index, request, &Freshness::Current).await?.needs);
         }
-        // What this leaves unread is named in the answer.
-        _ = within(WAIT_FOR_RECEIPTS, self.vouch_for(&needs)).await;
+        self.vouch_in_time(&needs).await;
 
         let (mut destinations, mut lacking) = (Vec::new(), BTreeMap::<Option<Address>, Vec<Need>>::new());
         for (index, request) in requests.iter().enumerate() {
@@ -109,6 +106,20 @@ impl Watcher {
         let refreshes = Vec::from_iter(lacking.into_iter().map(|(wallet, needs)| self.refresh(wallet, needs)));
         let is_known = BTreeMap::from_iter(wallets.into_iter().zip(try_join_all(refreshes).await?));
         Ok(destinations.iter().map(|destination| is_at_head && is_known[destination]).collect())
+    }
+
+    /// Returns whether the head was read.
+    pub(super) async fn read_head_and_escrows(&self) -> Result<bool> {
+        let is_at_head = self.read_up_to_head().await;
+        if is_at_head {
+            timeout(WAIT_FOR_ESCROWS, self.wait_for_escrows()).await.unwrap_or(Ok(()))?;
+        }
+        Ok(is_at_head)
+    }
+
+    /// What this leaves unread is named in the answer.
+    pub(super) async fn vouch_in_time(&self, needs: &[Need]) {
+        _ = within(WAIT_FOR_RECEIPTS, self.vouch_for(needs)).await;
     }
 
     async fn wait_for_escrows(&self) -> Result<()> {
@@ -135,17 +146,26 @@ impl Watcher {
 
     async fn prove(&self, route: &Route, deadline: Instant) -> Result<Freshness> {
         let proof = async {
-            match self.doubt_about_departures(route).await? {
+            let witness = Witness::Destination(route.destination);
+            match self.doubt_about_departures((&[route.address], route.asset), route.paid_block, witness).await? {
                 None => self.doubt_about_strangers(route).await,
                 doubt => Ok(doubt),
             }
         };
-        let left = deadline.saturating_duration_since(Instant::now());
-        let doubt = if left.is_zero() { None } else { within(left, proof).await.transpose()? };
-        Ok(match doubt {
-            Some(None) => Freshness::Current,
-            Some(Some(doubt)) => Freshness::Unproven(doubt),
-            None => Freshness::Unproven("Our balances could not be compared in time. Ask again shortly.".into()),
-        })
+        freshness_by(deadline, proof).await
     }
+}
+
+/// `proof` gives why there is none, if there is none.
+pub(super) async fn freshness_by(
+    deadline: Instant,
+    proof: impl Future<Output = Result<Option<String>>>,
+) -> Result<Freshness> {
+    let left = deadline.saturating_duration_since(Instant::now());
+    let doubt = if left.is_zero() { None } else { within(left, proof).await.transpose()? };
+    Ok(match doubt {
+        Some(None) => Freshness::Current,
+        Some(Some(doubt)) => Freshness::Unproven(doubt),
+        None => Freshness::Unproven("Our balances could not be compared in time. Ask again shortly.".into()),
+    })
 }

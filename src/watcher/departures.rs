@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use settlewatch_chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS};
-use settlewatch_core::domain::Scope;
+use settlewatch_chain::{Agreement, Comparison, Fault, Holding, LATE_LOG_BLOCKS, Priority, RECENT_BLOCKS, Watched};
+use settlewatch_core::domain::{Address, Asset, Scope};
 use tokio::sync::Mutex;
 
 use super::audits::{FEW_ADDRESSES, ours};
 use super::{Basis, Watcher};
-use crate::checks::Route;
 use crate::engine::State;
 
 /// Where a node lacks the state at the payment, the comparison starts at the first of these depths that it has.
@@ -26,26 +25,41 @@ enum Outcome {
     Unavailable,
 }
 
+const UNREAD: &str = "No balance could be read at the head, so a refund that has just left may be unknown. Ask again once a node answers.";
+
+/// The wallets whose balances can show a transfer that an equal inflow hides from our own sums.
+pub(super) enum Witness {
+    Destination(Address),
+    /// For many destinations at once, whose balances would be too dear to read.
+    Senders,
+}
+
 impl Watcher {
-    /// Stores any transfer that the balances show up. Returns why there is no proof, if there is none.
-    pub(super) async fn doubt_about_departures(&self, route: &Route) -> Result<Option<String>> {
+    /// Stores any transfer that the balances show up. Returns why there is no proof, if there is none. `own` are the
+    /// likeliest senders, and `paid_block` is that of the first payment to be refunded.
+    pub(super) async fn doubt_about_departures(
+        &self,
+        (own, asset): (&[Address], Asset),
+        paid_block: Option<u64>,
+        witness: Witness,
+    ) -> Result<Option<String>> {
         // Any address of ours may have sent the refund.
         let senders = |state: &State| match Vec::from_iter(ours(state, None).take(FEW_ADDRESSES + 1)) {
             few if few.len() <= FEW_ADDRESSES => few,
             _ => {
-                Vec::from_iter(state.watches.coverage.get(&route.address).map(|read| (route.address, read.after_block)))
+                let read = own.iter().filter_map(|address| Some((*address, state.watches.coverage.get(address)?)));
+                let whole = read.filter(|(_, read)| read.scope == Scope::All);
+                whole.map(|(address, read)| (address, read.after_block)).take(FEW_ADDRESSES).collect()
             }
         };
-        let unread = || {
-            Some("No balance could be read at the head, so a refund that has just left may be unknown. Ask again once a node answers.".to_owned())
-        };
+        let unread = || Some(UNREAD.to_owned());
         let mut agreements = self.departures.0.lock().await;
         let Some((basis, senders)) = self.plan(senders).await? else { return Ok(unread()) };
         agreements.retain(|_, (epoch, _)| *epoch == basis.epoch);
-        let before_payment = route.paid_block.map_or(0, |block| block.saturating_sub(1));
+        let before_payment = paid_block.map_or(0, |block| block.saturating_sub(1));
         let proof = async {
             for &(address, read_after) in &senders {
-                let holding = (address, route.asset);
+                let holding = (address, asset);
                 let after = read_after.max(before_payment);
                 let earlier = agreements.get(&holding).map(|(_, earlier)| earlier);
                 match self.compare_since(basis, holding, after.min(basis.proven.number), earlier).await? {
@@ -53,21 +67,23 @@ impl Watcher {
                     Outcome::Unavailable => return Ok(unread()),
                     Outcome::Disagrees => {
                         return Ok(Some(format!(
-                            "The transfers on record do not add up to the {} balance of {address}, so this refund may \
-                             have been sent already. Look in an explorer, or ask again in a minute.",
-                            route.asset,
+                            "The transfers on record do not add up to the {asset} balance of {address}, so this refund \
+                             may have been sent already. Look in an explorer, or ask again in a minute.",
                         )));
                     }
                 }
             }
             drop(agreements);
-            if senders.iter().all(|(address, _)| *address != route.destination) {
-                let senders = senders.iter().map(|&(address, _)| (address, Scope::Outgoing)).collect();
-                if !self.look_for_arrivals(basis, &senders, (route.destination, route.asset), before_payment).await? {
+            let watched: Watched = senders.iter().map(|&(address, _)| (address, Scope::Outgoing)).collect();
+            let witnesses = match witness {
+                Witness::Destination(to) => Vec::from_iter((!watched.contains_key(&to)).then_some(to)),
+                Witness::Senders => senders.iter().map(|&(address, _)| address).collect(),
+            };
+            for address in witnesses {
+                if !self.look_for_late_logs(basis, &watched, (address, asset), before_payment).await? {
                     return Ok(Some(format!(
-                        "The {} balance of {} has just risen, and no node shows yet who sent that. It may be this \
+                        "The {asset} balance of {address} has just changed, and no node shows yet why. It may be this \
                          refund. Ask again in a minute.",
-                        route.asset, route.destination,
                     )));
                 }
             }

@@ -19,9 +19,9 @@ use crate::queries::wallets::{Outlook, WalletReport, Wallets, wallet_report, was
 const WAIT_WITH_A_RECENT_SNAPSHOT: Duration = Duration::from_millis(5);
 const WAIT_WITHOUT: Duration = Duration::from_secs(2);
 /// How long a caller waits for a wallet that was not being followed.
-const WAIT_FOR_A_WALLET: Duration = Duration::from_secs(6);
+pub(super) const WAIT_FOR_A_WALLET: Duration = Duration::from_secs(6);
 /// Past this lag, the wallets are read before a question about one is answered.
-const LONGEST_LAG_FOR_A_CALLER: Duration = Duration::from_secs(30);
+pub(super) const LONGEST_LAG_FOR_A_CALLER: Duration = Duration::from_secs(30);
 
 /// So that a burst of questions cannot queue up more calls than the nodes may be sent.
 pub(super) const SNAPSHOTS_AT_ONCE: usize = 4;

@@ -44,6 +44,24 @@ export async function inBrowser(script) {
   }
 }
 
+/** What on the page breaks a rule of accessibility, spills sideways or shows a slip of the code. It needs axe-core. */
+export const blemishes = (page) =>
+  page.evaluate(async () => {
+    // A long table's later rows are like its first, and take most of the time.
+    const { violations } = await window.axe.run(
+      { exclude: "tbody tr:nth-child(n + 9)" },
+      { runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"], preload: false },
+    );
+    const spills = [document.documentElement, ...document.querySelectorAll(".table, dialog")].filter(
+      (box) => box.scrollWidth > box.clientWidth,
+    );
+    return [
+      ...violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+      ...spills.map((box) => `${box.className || box.tagName} spills sideways`),
+      ...(document.body.innerText.match(/Something went wrong|undefined|NaN|\[object|\bnull\b/g) ?? []),
+    ];
+  });
+
 export async function signIn(page, key) {
   await page.getByLabel("Key", { exact: true }).fill(key);
   await press(page, "Sign in");
@@ -94,6 +112,13 @@ export async function api(
   const response = await fetch(`${CONSOLE_URL}/v1/${path}`, request);
   assert.ok(response.ok, `${path}: ${await response.clone().text()}`);
   return response.json();
+}
+
+/** Checks the page as it is now, and with SETTLEWATCH_SCREENSHOTS keeps a picture of it. */
+export async function isSound(page, name) {
+  const folder = process.env.SETTLEWATCH_SCREENSHOTS;
+  if (folder) await page.screenshot({ path: `${folder}/${name}.png`, fullPage: true });
+  assert.deepEqual(await blemishes(page), [], name);
 }
 
 export const first = async (path) => (await api(path)).data[0];

@@ -3,7 +3,7 @@
 
 import assert from "node:assert/strict";
 import { fileURLToPath } from "node:url";
-import { api, dismiss, fillIn, first, inBrowser, press, refused, signIn, tools, visit } from "./support.mjs";
+import { api, blemishes, dismiss, fillIn, first, inBrowser, press, refused, signIn, tools, visit } from "./support.mjs";
 
 const { KEY_ADMIN, SETTLEWATCH_SCREENSHOTS: folder } = process.env;
 const LOOKS = [
@@ -25,21 +25,7 @@ async function inspect(page, name) {
     await page.emulateMedia({ colorScheme });
     const fullPage = (await page.getByRole("dialog").count()) === 0;
     if (folder) await page.screenshot({ path: `${folder}/${KEY_ADMIN ? "full" : "empty"}-${view}.png`, fullPage });
-    const found = await page.evaluate(async () => {
-      // A long table's later rows are like its first, and take most of the time.
-      const { violations } = await window.axe.run(
-        { exclude: "tbody tr:nth-child(n + 9)" },
-        { runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"], preload: false },
-      );
-      const spills = [document.documentElement, ...document.querySelectorAll(".table, dialog")].filter(
-        (box) => box.scrollWidth > box.clientWidth,
-      );
-      return [
-        ...violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
-        ...spills.map((box) => `${box.className || box.tagName} spills sideways`),
-        ...(document.body.innerText.match(/Something went wrong|undefined|NaN|\[object|\bnull\b/g) ?? []),
-      ];
-    });
+    const found = await blemishes(page);
     faults.push(...found.map((fault) => `${view}: ${fault}`));
   }
   await page.setViewportSize({ width: 1440, height: 900 });
@@ -124,6 +110,7 @@ await inBrowser(async (page) => {
   for (const place of [
     ...sections,
     "wallets?view=recorded",
+    "wallets?view=old",
     "deliveries?state=delivered",
     "nodes",
     "search?q=nothing",

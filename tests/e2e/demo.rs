@@ -23,6 +23,8 @@ fn it_tells_its_story_and_leaves_nothing_behind() {
     ] {
         assert!(story.contains(kind), "{kind} is not in the story:\n{story}");
     }
+    let way_out = story.split_once("\n7. ").unwrap().1;
+    assert!(way_out.contains("refund-6 is settled") && way_out.contains("told \"found\""), "{way_out}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 

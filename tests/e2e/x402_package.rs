@@ -96,7 +96,8 @@ impl Market {
         anvil.pass(jiff::Timestamp::now().as_second().unsigned_abs() - anvil.now());
         anvil.confirm();
 
-        let install = Install::new(&anvil.url()).set("x402.refund_undelivered", ["sales"]);
+        let install =
+            Install::new(&anvil.url()).set("x402.refund_undelivered", ["sales"]).set("link.listen", "127.0.0.1:0");
         let daemon = install.start();
         let serve = |language, name, settings: [(&str, &str); 2]| {
             let mut process = Process::spawn(example(language, name, &install, &daemon.url).envs(settings));
@@ -158,8 +159,30 @@ macro_rules! in_both_languages {
 in_both_languages!(
     real_payments_a_failure_its_refund_and_a_double_payment_reach_both_sides_books,
     a_payment_made_during_an_outage_is_reported_by_the_next_run_and_counts_against_its_cap,
-    a_settlement_whose_answer_is_lost_is_paid_and_not_delivered_on_both_sides
+    a_settlement_whose_answer_is_lost_is_paid_and_not_delivered_on_both_sides,
+    an_agent_answers_a_refunds_link
 );
+
+fn an_agent_answers_a_refunds_link(language: Language) {
+    let Some(market) = Market::open(language) else { return };
+    let Market { anvil, daemon, install, .. } = &market;
+    daemon.post("/v1/orders", &order("o1", DOLLAR, anvil.now()));
+    anvil.transfer(ANN, SHOP, DOLLAR);
+    daemon.post("/v1/refunds", &refund("r1", "o1", DOLLAR, anvil.now()));
+    daemon.wait_for_final(anvil.confirm());
+    let link = daemon.post("/v1/refunds/r1/link", &json!({}))["url"].as_str().unwrap().to_owned();
+    let answer = |link: &str, refund_to: Option<[u8; 20]>| {
+        let name = if matches!(language, Python) { "answer_link" } else { "answer-link" };
+        let mut agent = example(language, name, install, &daemon.url);
+        Process::spawn(agent.env("BUYER_KEY", hex(ANNS_KEY)).arg(link).args(refund_to.map(hex))).wait()
+    };
+    for (refund_to, owed_to) in [(Some(ANNS_NEW_WALLET), ANNS_NEW_WALLET), (None, ANN)] {
+        let said = answer(&link, refund_to).expect_code(0).output().to_lowercase();
+        assert!(said.contains(&format!("1.00 usdc goes to {}", hex(owed_to))), "{said}");
+        assert_eq!(bytes::<20>(&daemon.get("/v1/refunds/r1")["owed_to"]), owed_to);
+    }
+    assert!(answer(&link[..link.len() - 1], None).expect_code(1).output().contains("this link does not work"));
+}
 
 fn real_payments_a_failure_its_refund_and_a_double_payment_reach_both_sides_books(language: Language) {
     let Some(market) = Market::open(language) else { return };

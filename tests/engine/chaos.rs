@@ -76,6 +76,8 @@ fn one_input() -> impl Strategy<Value = Input> {
         5 => orders,
         4 => refunds,
         2 => wallets,
+        3 => (prop::collection::vec(index(), 1..3), prop::option::weighted(0.85, select(&["ann", "ann", "bob", "ann2"][..])), 0..100u64)
+            .prop_map(|(ids, to, second)| Input::Reserve(ids, to, second)),
         14 => transfers,
         7 => super::contracts::input(),
         1 => (0..30usize, select(Action::ALL), index(), any::<bool>()).prop_map(|(t, action, id, on_refund)| Input::Decide(t, action, id, on_refund)),

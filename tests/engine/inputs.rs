@@ -8,7 +8,7 @@ use settlewatch_core::health::{Control, Nature, StateSnapshot};
 use settlewatch_core::testing::*;
 
 use crate::engine::commands::imports::{self, UndoImport};
-use crate::engine::commands::records::{AddOrders, AddRefunds, AmendOrder, AmendRefund};
+use crate::engine::commands::records::{self, AddOrders, AddRefunds, AmendOrder, AmendRefund};
 use crate::engine::commands::{cases::*, chain::*, contracts::*, nominations::*, observations::*};
 use crate::engine::commands::{queue::*, transfers::*, wallets::*};
 use crate::engine::{Change, Command, Engine, Refusal};
@@ -35,6 +35,8 @@ pub enum Input {
     Settle(usize),
     /// A wallet signs for a refund address.
     Prove(&'static str, &'static str),
+    /// These refunds get a payout's line to this wallet, as of this second. With no wallet, they are freed.
+    Reserve(Vec<usize>, Option<&'static str>, u64),
     Remove(usize),
     Amend(usize, Option<Hash>, bool),
     /// The stored order or refund of this one's id gets its other fields.
@@ -120,6 +122,29 @@ async fn import(change: &mut Change<'_>, rows: Vec<Input>, now: u64) -> Result<(
         )
     };
     imports::log(change, kind, None, by_hand(), rows).await.map(drop)
+}
+
+async fn reserve(change: &mut Change<'_>, ids: &[usize], to: Option<&str>, (step, second): (u64, u64)) -> Result<()> {
+    change.match_changes().await?;
+    let ids = Vec::from_iter(ids.iter().map(usize::to_string));
+    let mut refunds =
+        Vec::from_iter(records::refunds(change, &Vec::from_iter(ids.iter().map(|id| &**id))).await?.into_values());
+    refunds.sort_by_key(|(seq, _)| *seq);
+    let line_amount = refunds.iter().map(|(_, one)| one.record.amount).sum();
+    for stored in refunds {
+        let (id, amount, after_block) = (format!("po_{step}"), stored.1.record.amount, block_at(second).number);
+        let share = to.map(|to| PayoutShare {
+            id,
+            destination: address(to),
+            amount,
+            line_amount,
+            after_block,
+            since: at(second),
+        });
+        let amended = Refund { payout: share.map(Box::new), ..stored.1.record.clone() };
+        records::restate_refund(change, stored, amended);
+    }
+    Ok(())
 }
 
 impl Command for Play {
@@ -249,6 +274,7 @@ impl Command for Play {
                 )
                 .await
             }
+            Input::Reserve(ids, to, second) => reserve(change, &ids, to, (step, second)).await,
             Input::Advance(seconds) => move_head(change, now + seconds, None).await,
             Input::Reorg(seconds) => {
                 move_head(change, now.saturating_sub(seconds), Some(block_at(now.saturating_sub(seconds)))).await

@@ -81,7 +81,7 @@ impl Session<'_> {
     }
 
     /// From a backend on the witness's branch.
-    async fn balances(&self, holdings: &[Holding], block: u64, witness: Anchor) -> Result<Vec<Amount>, Fault> {
+    pub async fn balances(&self, holdings: &[Holding], block: u64, witness: Anchor) -> Result<Vec<Amount>, Fault> {
         if holdings.is_empty() {
             return Ok(Vec::new());
         }

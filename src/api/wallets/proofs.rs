@@ -1,31 +1,25 @@
 //! A new address is believed once the payer has signed for it, or a second key has approved it.
 
-use std::time::Duration;
-
-use alloy_primitives::{Signature, U256, hex};
-use alloy_sol_types::{SolStruct, eip712_domain, sol};
+use alloy_primitives::U256;
+use alloy_sol_types::sol;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 use settlewatch_core::domain::{
-    Address, Confirmation, ConfirmedBy, FieldError, Fields, Hash, Network, Nomination, Nominator, Purpose, Record,
-    Timestamp, required,
+    Address, Confirmation, ConfirmedBy, FieldError, Fields, Network, Nomination, Nominator, Purpose, Record, required,
 };
 use utoipa::ToSchema;
 
 use crate::api::access::Caller;
 use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
+use crate::api::signatures::{self, Signed};
 use crate::api::submission::{Changed, Submission};
 use crate::api::versions::Target;
-use crate::api::{Answer, Context, Problem, Shared};
+use crate::api::{Answer, Problem, Shared};
 use crate::engine::commands::nominations::{AcceptProof, Approve};
-
-const USUAL_LIFETIME: Duration = Duration::from_secs(86_400);
-const LONGEST_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
-/// Room for a passkey's, or a Safe's with many owners.
-const MAX_SIGNATURE_BYTES: usize = 4_096;
+use crate::links::message::{signing_hash, typed_data};
 
 sol! {
     struct NewAddress {
@@ -38,17 +32,14 @@ sol! {
 }
 
 /// Give `successor` or `refund_to`.
-#[derive(ToSchema)]
+#[derive(serde::Serialize, ToSchema)]
 pub struct Proof {
     /// The wallet that replaces it. It counts as rotated from now on.
     successor: Option<Address>,
     /// Where its refunds should go. It stays in use. Its own address says that its owner still holds it.
     refund_to: Option<Address>,
-    nonce: Hash,
-    expires_at: Timestamp,
-    /// In hex.
-    #[schema(value_type = String)]
-    signature: Vec<u8>,
+    #[serde(flatten)]
+    signed: Signed,
 }
 
 impl Record for Proof {
@@ -56,16 +47,10 @@ impl Record for Proof {
     const REQUIRED: &[&str] = &["nonce", "expires_at", "signature"];
 
     fn read(fields: &impl Fields, _: &Network) -> Result<Self, FieldError> {
-        let signature = |text: &str| match text.len() <= 2 + 2 * MAX_SIGNATURE_BYTES {
-            true => hex::decode(text).map_err(|_| "is not hex".to_owned()),
-            false => Err(format!("is over the limit of {MAX_SIGNATURE_BYTES} bytes")),
-        };
         Ok(Self {
             successor: fields.parsed("successor")?,
             refund_to: fields.parsed("refund_to")?,
-            nonce: required("nonce", |name| fields.parsed(name))?,
-            expires_at: required("expires_at", |name| fields.time(name))?,
-            signature: required("signature", |name| fields.read(name, signature))?,
+            signed: Signed::read(fields)?,
         })
     }
 }
@@ -96,40 +81,12 @@ pub async fn message(State(context): Shared, id: Id, params: Params) -> Answer<J
     let wallet = id.address()?;
     let (purpose, address) =
         named(wallet, params.read("successor", str::parse)?, params.read("refund_to", str::parse)?)?;
-    let (nonce, expires_at) =
-        (Hash(std::array::from_fn(|_| fastrand::u8(..))), (crate::clock::now() + USUAL_LIFETIME).whole_second());
-    // alloy's `TypedData` would write `chainId` and `expiresAt` as hex strings, and callers read them as numbers.
-    let fields = |fields: &[(&str, &str)]| -> Value {
-        fields.iter().map(|(name, kind)| json!({"name": name, "type": kind})).collect()
-    };
+    let (nonce, expires_at) = signatures::fresh_terms();
+    let message = json!({"wallet": wallet, "purpose": purpose, "newAddress": address, "nonce": nonce, "expiresAt": expires_at.seconds()});
     Ok(Json(json!({
-        "typed_data": {
-            "domain": {"name": "settlewatch", "version": "1", "chainId": context.config.chain.network.chain_id},
-            "types": {
-                "EIP712Domain": fields(&[("name", "string"), ("version", "string"), ("chainId", "uint256")]),
-                "NewAddress": fields(&[
-                    ("wallet", "address"), ("purpose", "string"), ("newAddress", "address"), ("nonce", "bytes32"), ("expiresAt", "uint256"),
-                ]),
-            },
-            "primaryType": "NewAddress",
-            "message": {"wallet": wallet, "purpose": purpose, "newAddress": address, "nonce": nonce, "expiresAt": expires_at.seconds()},
-        },
+        "typed_data": typed_data::<NewAddress>(message, context.config.chain.network),
         "proof": {purpose.name(): address, "nonce": nonce, "expires_at": expires_at},
     })))
-}
-
-async fn is_signed_by(context: &Context, wallet: Address, digest: Hash, signature: &[u8]) -> Answer<bool> {
-    let signer =
-        Signature::from_raw(signature).and_then(|signature| signature.recover_address_from_prehash(&digest.0.into()));
-    if signer.is_ok_and(|signer| signer.0 == wallet.0) {
-        return Ok(true);
-    }
-    context.watcher()?.accepts_signature(wallet, digest, signature).await.map_err(|fault| {
-        let detail = format!(
-            "the signature is not by the wallet's own key, and whether it is a contract's is unknown: the node {fault}"
-        );
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)
-    })
 }
 
 /// Record a successor or refund address that the wallet has signed for, by EIP-712 or ERC-1271
@@ -140,36 +97,18 @@ pub async fn prove(
     id: Id,
     body: Body,
 ) -> Answer<(StatusCode, Json<Nomination>)> {
-    let (wallet, network, now) = (id.address()?, context.config.chain.network, crate::clock::now());
-    let Proof { successor, refund_to, nonce, expires_at, signature } = body.record(network)?;
-    let ((purpose, address), expires_at) = (named(wallet, successor, refund_to)?, expires_at.whole_second());
-    if expires_at <= now {
-        return Err(FieldError::new("expires_at", "has passed; have a new message signed").into());
-    }
-    if expires_at > now + LONGEST_LIFETIME {
-        return Err(FieldError::new("expires_at", "is over the limit of 30 days from now").into());
-    }
+    let (wallet, network) = (id.address()?, context.config.chain.network);
+    let Proof { successor, refund_to, signed } = body.record(network)?;
+    let (purpose, address) = named(wallet, successor, refund_to)?;
     let message = NewAddress {
         wallet: wallet.0.into(),
         purpose: purpose.to_string(),
         newAddress: address.0.into(),
-        nonce: nonce.0.into(),
-        expiresAt: U256::from(expires_at.seconds()),
+        nonce: signed.nonce.0.into(),
+        expiresAt: U256::from(signed.expires_at.seconds()),
     };
-    let digest =
-        message.eip712_signing_hash(&eip712_domain! { name: "settlewatch", version: "1", chain_id: network.chain_id, });
-    if !is_signed_by(&context, wallet, Hash(digest.0), &signature).await? {
-        return Err(FieldError::new("signature", format!("was not made by {wallet} for this message")).into());
-    }
-    let proof = Confirmation {
-        by: ConfirmedBy::Proof,
-        at: now,
-        key: key.clone(),
-        why: None,
-        nonce: Some(nonce),
-        expires_at: Some(expires_at),
-        signature: Some(hex::encode_prefixed(signature)),
-    };
+    let proof =
+        Confirmation { key: key.clone(), ..signed.verify(&context, wallet, signing_hash(&message, network)).await? };
     let accepted = context.engine()?.run(key, AcceptProof { wallet, purpose, address, proof });
     Ok((StatusCode::CREATED, Json(accepted.await?.map_err(|refusal| Problem::refused(refusal, false))?)))
 }
@@ -186,7 +125,7 @@ pub struct Approval {
     why: Option<String>,
 }
 
-/// Approve a successor, `refund_to` or destination that another key has named
+/// Approve a successor, `refund_to` or destination that another key has named. A refund's `requested_address` takes two approvals
 #[utoipa::path(post, path = "/v1/approvals", operation_id = "approve_address", request_body = Approval, responses((status = 201, body = Nomination)))]
 pub async fn approve(
     State(context): Shared,

@@ -7,6 +7,7 @@ import { seenRefund } from "../lib/seen.js";
 import { title, toneOf } from "../lib/words.js";
 import { alertButtons } from "../forms/alerts.js";
 import { approveButton } from "../forms/approval.js";
+import { linkButtons, requestButtons } from "../forms/link.js";
 import { writeOffButtons } from "../forms/write-off.js";
 import { candidatesCard } from "../ui/candidates.js";
 import { eventStep } from "../ui/events.js";
@@ -16,9 +17,10 @@ import { timeline } from "../ui/timeline.js";
 import { address, badge, deadline, explorer, money, record, sentence, when } from "../ui/values.js";
 import { refundFacts } from "./order.js";
 
-/** @import { Alert, List, LogEvent, Refund, Transfer } from "../types.js" */
+/** @import { Alert, List, LogEvent, Order, Refund, Transfer } from "../types.js" */
 
 const MOST_EVENTS = 1000;
+const ABOUT_A_WALLET = ["refund_destination_stale", "refund_stale_wallet"];
 
 /** @param {Alert} alert */
 const details = (alert) =>
@@ -53,8 +55,9 @@ export async function alertPage({ id }) {
     get("events", { subject: id, limit: MOST_EVENTS }),
   ]);
   const isOpen = alert.state === "open";
-  /** @type {[Refund | null, Transfer | null]} */
-  const [refund, transfer] = await Promise.all([
+  /** @type {[Order | null, Refund | null, Transfer | null]} */
+  const [order, refund, transfer] = await Promise.all([
+    alert.order_id && ABOUT_A_WALLET.includes(alert.kind) ? get(`orders/${encodeURIComponent(alert.order_id)}`) : null,
     alert.refund_id ? get(`refunds/${encodeURIComponent(alert.refund_id)}`) : null,
     alert.transfer_id && !alert.order_id ? get(`transfers/${alert.transfer_id}`).catch(absent) : null,
   ]);
@@ -67,6 +70,8 @@ export async function alertPage({ id }) {
     alert.kind === "payment_unmatched" &&
     transfer &&
     href("unexplained", null, { address: alert.address, day: transfer.timestamp.slice(0, 10) });
+  const isOurs =
+    alert.kind === "stale_wallet_received" || (ABOUT_A_WALLET.includes(alert.kind) && order?.side === "purchase");
   const next = [
     alert.order_id && linkButton("See the order’s timeline", href("orders", alert.order_id), "orders"),
     alert.order_id &&
@@ -74,6 +79,10 @@ export async function alertPage({ id }) {
       linkButton("See the transfer", href("transfers", alert.transfer_id), "transfers"),
     strays && linkButton("Explain these transfers", strays, "unexplained"),
     isOpen && alert.kind === "refund_unverified_destination" && refund && verifyButton(alert, refund),
+    alert.payout_id && linkButton("See the payout", href("payouts", alert.payout_id), "payouts"),
+    isOpen && isOurs && linkButton("Sweep our old wallets", href("wallets", null, { view: "old" }), "wallets"),
+    ...(isOpen && refund && alert.kind === "refund_address_requested" ? requestButtons(refund) : []),
+    ...(isOpen && refund && !isOurs && ABOUT_A_WALLET.includes(alert.kind) ? linkButtons(refund) : []),
     ...(refund ? writeOffButtons(refund, seenRefund(refund)) : []),
   ].filter(Boolean);
 

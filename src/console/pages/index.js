@@ -9,6 +9,7 @@ import { importPage } from "./import.js";
 import { ordersPage, refundsPage, transfersPage } from "./lists.js";
 import { nodesPage } from "./nodes.js";
 import { orderPage, refundPage } from "./order.js";
+import { payoutPage, payoutsPage } from "./payouts.js";
 import { queuePage } from "./queue.js";
 import { searchPage } from "./search.js";
 import { todayPage } from "./today.js";
@@ -25,6 +26,7 @@ const PAGES = new Map([
   ["queue", [queuePage]],
   ["alerts", [queuePage, alertPage]],
   ["unexplained", [unexplainedPage]],
+  ["payouts", [payoutsPage, payoutPage]],
   ["orders", [ordersPage, orderPage]],
   ["refunds", [refundsPage, refundPage]],
   ["transfers", [transfersPage, transferPage]],

@@ -7,13 +7,14 @@ import { href } from "../lib/route.js";
 import { seenOrder, seenRefund } from "../lib/seen.js";
 import { title, toneOf } from "../lib/words.js";
 import { amendButtons } from "../forms/amend.js";
+import { linkButtons, requestButtons } from "../forms/link.js";
 import { addRefund } from "../forms/refund.js";
 import { undoWriteOff, writeOffButtons } from "../forms/write-off.js";
 import { by, eventStep } from "../ui/events.js";
 import { button, card, columns, facts, notice, page, tiles } from "../ui/layout.js";
 import { isAwaited, outstanding, payerOf } from "../ui/records.js";
 import { matchStep, quoted, timeline } from "../ui/timeline.js";
-import { address, badge, copy, deadline, explorer, money, sentence, when } from "../ui/values.js";
+import { address, badge, copy, deadline, explorer, money, record, sentence, when } from "../ui/values.js";
 
 /** @import { Seen } from "../lib/seen.js" */
 /** @import { Order, Refund, Timeline, WriteOff } from "../types.js" */
@@ -84,6 +85,10 @@ export const refundFacts = (refund) =>
     ["Written off", !isZero(refund.written_off) && money(refund.written_off, refund.asset)],
     ["Approved by", refund.approved_by && h("bdi", {}, refund.approved_by)],
     ["Owed to", address(refund.owed_to)],
+    [refund.reserved ? "Reserved for" : "Payout", refund.payout && record("payouts", refund.payout.id)],
+    ["Address asked for", refund.requested_address && address(refund.requested_address.address)],
+    ["First approval", refund.requested_address?.approved_by && h("bdi", {}, refund.requested_address.approved_by)],
+    ["The payer’s note", quoted(refund.requested_address?.note)],
     ["Due", (isAwaited(refund) || refund.past_due) && deadline(refund.due_at)],
     ["Claimed transaction", refund.tx_hash && explorer("tx", refund.tx_hash)],
   ]);
@@ -91,13 +96,18 @@ export const refundFacts = (refund) =>
 /** @param {HTMLElement[]} buttons */
 const footer = (buttons) => buttons.length > 0 && h("footer", "pager", buttons);
 
-/** @param {Refund} refund */
-const refundCard = (refund) =>
+/** @type {(refund: Refund, order: Order) => HTMLElement} */
+const refundCard = (refund, order) =>
   card(
     `Refund ${refund.id}`,
     badge(refund.status),
     refundFacts(refund),
-    footer([...amendButtons(refund, seenRefund(refund)), ...writeOffButtons(refund, seenRefund(refund))]),
+    footer([
+      ...requestButtons(refund),
+      ...(order.side === "sale" ? linkButtons(refund) : []),
+      ...amendButtons(refund, seenRefund(refund)),
+      ...writeOffButtons(refund, seenRefund(refund)),
+    ]),
   );
 
 /** @type {(made: WriteOff, seen: Seen) => HTMLElement} */
@@ -166,7 +176,7 @@ async function draw(id) {
       { name: "Owed back", value: money(owed, order.asset) },
     ]),
     columns(card("Timeline", !story.complete && "It is too long to show whole", timeline(steps)), [
-      ...refunds.map(refundCard),
+      ...refunds.map((refund) => refundCard(refund, order)),
       writeOffs.length > 0 &&
         card(
           "Written off",

@@ -4,14 +4,16 @@ import { get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
 import { title } from "../lib/words.js";
+import { downloadSweep } from "../forms/payout.js";
 import { editWallet, rotateWallet } from "../forms/wallet.js";
 import { button, empty, page, tabs } from "../ui/layout.js";
 import { walletTable } from "../ui/records.js";
 import { pager, table } from "../ui/table.js";
-import { address, ago, badge, nothing, when } from "../ui/values.js";
+import { address, ago, badge, money, nothing, when } from "../ui/values.js";
 import { PAGE_SIZE } from "./lists.js";
 
-/** @import { List, Standing } from "../types.js" */
+/** @import { Query } from "../lib/api.js" */
+/** @import { List, OldWallet, Standing } from "../types.js" */
 /** @typedef {Standing & {address: string, first_paid_at: string}} Payer */
 
 /** @param {Payer[]} payers */
@@ -32,24 +34,53 @@ const payerTable = (payers) =>
     (payer) => href("wallets", payer.address),
   );
 
+/** @param {OldWallet[]} wallets */
+const oldWalletTable = (wallets) =>
+  table(
+    [
+      ["Wallet", (wallet) => address(wallet.address), "main"],
+      ["Status", (wallet) => badge(wallet.status)],
+      ["Since", (wallet) => when(wallet.stale_since), "extra"],
+      ["Holds", (wallet) => wallet.balances.map(({ amount, asset }) => h("div", {}, money(amount, asset))), "figure"],
+      ["", (wallet) => button("Sweep", () => downloadSweep(wallet), { kind: "small" })],
+    ],
+    wallets,
+    (wallet) => href("wallets", wallet.address),
+  );
+
+/** A tab's route, its table, and what it says when it has no rows. @type {(view?: string) => [string, Query, (rows: any[]) => HTMLElement, string, string]} */
+function sourceOf(view) {
+  if (view === "recorded")
+    return [
+      "search",
+      { type: "wallets" },
+      walletTable,
+      "No wallet is recorded",
+      "Record one to give it a label or a role, or to say that it has been rotated.",
+    ];
+  if (view === "old")
+    return [
+      "sweeps",
+      {},
+      oldWalletTable,
+      "No old wallet of ours holds money",
+      "A wallet of yours that is rotated, retired or expired stands here until it is empty.",
+    ];
+  const none = view ? `No payer is ${title(view).toLowerCase()}` : "No payer is being observed";
+  return [
+    "payers",
+    { verdict: view },
+    payerTable,
+    none,
+    "A wallet is observed for a while after it pays, and for as long as a refund rests on it.",
+  ];
+}
+
 /** @type {import("./index.js").Page} */
 export async function walletsPage({ query: { view, cursor } }) {
-  const [paging, isRecorded] = [{ cursor, limit: PAGE_SIZE }, view === "recorded"];
+  const [path, filters, draw, none, advice] = sourceOf(view);
   /** @type {List<any>} */
-  const { data, next } = await (isRecorded
-    ? get("search", { type: "wallets", ...paging })
-    : get("payers", { verdict: view, ...paging }));
-  const none = isRecorded
-    ? empty(
-        "wallets",
-        "No wallet is recorded",
-        "Record one to give it a label or a role, or to say that it has been rotated.",
-      )
-    : empty(
-        "wallets",
-        next ? "None on this page" : view ? `No payer is ${title(view).toLowerCase()}` : "No payer is being observed",
-        "A wallet is observed for a while after it pays, and for as long as a refund rests on it.",
-      );
+  const { data, next } = await get(path, { ...filters, cursor, limit: PAGE_SIZE });
   return page(
     {
       title: "Wallets",
@@ -67,8 +98,9 @@ export async function walletsPage({ query: { view, cursor } }) {
         ["at_risk", "At risk"],
         ["stale", "Stale"],
         ["recorded", "Recorded"],
+        ["old", "Ours to sweep"],
       ]),
-      !data.length ? none : isRecorded ? walletTable(data) : payerTable(data),
+      data.length ? draw(data) : empty("wallets", next ? "None on this page" : none, advice),
       pager(next),
     ),
   );

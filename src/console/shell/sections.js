@@ -7,6 +7,7 @@ export const MENU = [
       ["today", "t"],
       ["queue", "q"],
       ["unexplained", "u"],
+      ["payouts", "p"],
     ],
   },
   {

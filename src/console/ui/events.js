@@ -28,7 +28,7 @@ const CAUSES = new Map(
   }),
 );
 /** These have a sentence of their own or a step, or stand among the record’s details. */
-const SPOKEN_FOR = ["cancelled", "undone", "settlements", "ruling", "x402"];
+const SPOKEN_FOR = ["cancelled", "undone", "settlements", "ruling", "x402", "requested_address"];
 
 /** An old event names its people in its data alone. @param {Happening} event */
 const signed = ({ data }) => data.by ?? data.undone ?? data.resolved ?? data.acknowledged ?? data.confirmed ?? data;
@@ -54,6 +54,28 @@ function amendment(event) {
   const { type, changes, cause, data } = event;
   const [isCancelled, ruling] = [changes?.cancelled?.new, changes?.ruling?.new];
   if (changes?.settlements) return null;
+  if (changes?.payout) {
+    const { old, new: now } = changes.payout;
+    const what = now ? " reserved for payout " : " freed from payout ";
+    return {
+      picture: "lock",
+      name: ["Refund ", h("bdi", {}, data.id), what, record("payouts", (now ?? old).id), by(event)],
+    };
+  }
+  if (changes?.requested_address && !changes.destination) {
+    const { old, new: now } = changes.requested_address;
+    const what = !now
+      ? "Request for a new address closed"
+      : now.approved_by
+        ? "First approval of a new address"
+        : "New address asked for, with no signature";
+    return {
+      picture: "person",
+      name: what + by(event),
+      aside: address((now ?? old).address),
+      lines: [!now?.approved_by && quoted(now?.note)],
+    };
+  }
   const verb =
     changes?.undone?.old && !data.cancelled && Object.keys(changes).length > 2
       ? "recorded anew"
@@ -141,6 +163,14 @@ function plainStep(event) {
       return step("lock", "Held for sending", money(data.amount), `Until ${minute(data.reserved_until)}.`);
     case "refund.released":
       return step("lock", "No longer held for sending", money(data.amount));
+    case "payout.created":
+    case "payout.cancelled":
+    case "payout.changed": {
+      const what = type === "payout.changed" ? `Payout is now ${title(data.status).toLowerCase()}` : title(type);
+      return step("payouts", what, money(data.amount, data.asset), record("payouts", data.id));
+    }
+    case "link.created":
+      return step("person", "Link made for the payer", null, `It works until ${minute(data.expires_at)}.`);
     case "decision.recorded":
       return step("person", DECISIONS.get(data.action) ?? title(data.action), [
         data.refund_id ? record("refunds", data.refund_id) : record("orders", data.order_id),

@@ -67,7 +67,7 @@ export const refundTable = (refunds) =>
   table(
     [
       ["Refund", (refund) => record("refunds", refund.id), "main"],
-      ["Status", (refund) => badge(refund.status)],
+      ["Status", (refund) => h("span", "row", badge(refund.status), refund.reserved && badge("reserved"))],
       ["Owed to", (refund) => address(refund.owed_to)],
       ["Approved", (refund) => when(refund.approved_at), "extra"],
       ["Due", (refund) => (isAwaited(refund) ? deadline(refund.due_at) : nothing())],

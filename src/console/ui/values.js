@@ -3,16 +3,12 @@
 import { session } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { grouped, isZero } from "../lib/money.js";
+import { NETWORKS } from "../lib/networks.js";
 import { href } from "../lib/route.js";
 import { exact, minute, relative, secondsSince, span } from "../lib/time.js";
 import { title, toneOf } from "../lib/words.js";
 import { icon } from "./icons.js";
 import { toast } from "./toast.js";
-
-const NETWORKS = new Map([
-  [8453, { name: "Base", explorer: "https://basescan.org" }],
-  [84532, { name: "Base Sepolia", explorer: "https://sepolia.basescan.org" }],
-]);
 
 export const networkName = () => NETWORKS.get(session.chain_id)?.name ?? `Chain ${session.chain_id}`;
 

@@ -1,10 +1,12 @@
 //! New addresses for refunds: who named each and when, and its proof or approval.
 
 use anyhow::Result;
-use settlewatch_core::domain::{Address, Confirmation, Nomination, Nominator, Purpose, Wallet, WalletStatus};
+use settlewatch_core::domain::{
+    Address, Confirmation, Nomination, Nominator, Purpose, Refund, RequestedAddress, Wallet, WalletStatus,
+};
 use settlewatch_core::matching::successors;
 
-use super::records;
+use super::records::{self, StoredRefund, amend_refund};
 use super::wallets::{SetWallets, family_changed};
 use crate::engine::{Change, Command, Refusal, observed};
 use crate::store::Stored;
@@ -124,11 +126,45 @@ pub struct Approve {
     pub approval: Confirmation,
 }
 
+impl Approve {
+    /// Nobody whom we know has named an address that a payer asks for, so the first operator to approve it counts as
+    /// having named it, and only the second makes it the destination.
+    async fn approve_request(
+        &self,
+        change: &mut Change<'_>,
+        asked: RequestedAddress,
+        stored: StoredRefund,
+    ) -> Result<Nomination> {
+        warn_of_lookalike(change, &self.of, self.address).await?;
+        let named = nomination(change, Named(self.of.clone(), Purpose::Destination, self.address));
+        let refund = stored.1.record.clone();
+        let Some(first) = asked.approved_by.clone() else {
+            let asked = RequestedAddress { approved_by: self.approval.key.clone(), ..asked };
+            return amend_refund(change, stored, Refund { requested_address: Some(asked.into()), ..refund })
+                .await
+                .map(|()| named);
+        };
+        if Some(&first) == self.approval.key.as_ref() {
+            return Err(Refusal::invalid("address", "was approved by this key, so another must approve it too"));
+        }
+        let approved = Nomination { named_by: Some(first), confirmed: Some(self.approval.clone()), ..named };
+        record(change, "address.approved", vec![approved.clone()]).await?;
+        let moved = Refund { destination: Some(self.address), requested_address: None, ..refund };
+        amend_refund(change, stored, moved).await.map(|()| approved)
+    }
+}
+
 impl Command for Approve {
     type Output = Nomination;
 
     async fn run(&self, change: &mut Change<'_>) -> Result<Nomination> {
         change.load_nominations(std::slice::from_ref(&self.of)).await?;
+        if let Nominator::Refund(id) = &self.of
+            && let Some(stored) = records::refund(change, id).await?
+            && let Some(asked) = stored.1.record.open_address_request().filter(|asked| asked.address == self.address)
+        {
+            return self.approve_request(change, asked.clone(), stored).await;
+        }
         let named = match change.known_parties().nominations.find(&self.of, self.address).cloned() {
             None => {
                 let cause = "has not been named by that record; record it as a successor, a refund_to or a refund's destination first";

@@ -71,8 +71,8 @@ impl Posted for Refund {
     }
 
     fn repeats(&self, stored: &Self) -> bool {
-        Self { approved_by: stored.approved_by.clone(), settlements: stored.settlements.clone(), ..self.clone() }
-            == *stored
+        let Self { approved_by, settlements, payout, requested_address, .. } = stored.clone();
+        Self { approved_by, settlements, payout, requested_address, ..self.clone() } == *stored
     }
 }
 
@@ -161,8 +161,9 @@ impl Command for AddRefunds {
             record.approved_by = change.actor.clone().filter(|_| record.is_owed());
             if let Some(undone) = stored.remove(&record.id) {
                 seqs.push(undone.0);
-                // That money has gone to the customer, whichever file the refund came in.
+                // That money has gone to the customer, or may yet, whichever file the refund came in.
                 record.settlements.clone_from(&undone.1.record.settlements);
+                record.payout.clone_from(&undone.1.record.payout);
                 Box::pin(amend_refund(change, undone, record)).await?;
                 continue;
             }
@@ -234,6 +235,17 @@ pub async fn amend_order(change: &mut Change<'_>, (seq, mut stored): StoredOrder
     nominate(change, Vec::from_iter(named)).await
 }
 
+/// Writes a refund that has a book anew. Only `amend_refund` may change its terms.
+pub fn restate_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefund, amended: Refund) {
+    change.group.released.push(refund_claims(&stored.record));
+    change.state.totals.shift_refund(&stored.record, stored.book.as_ref(), -1);
+    change.state.totals.shift_refund(&amended, stored.book.as_ref(), 1);
+    let before = replace(&mut stored, amended);
+    change.writes().amend_refund(seq, &before, &stored);
+    change.group.put_refund(seq, stored);
+    change.edit(Fact::Refund(seq), false);
+}
+
 pub async fn amend_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefund, mut amended: Refund) -> Result<()> {
     if amended == stored.record {
         return Ok(());
@@ -251,16 +263,19 @@ pub async fn amend_refund(change: &mut Change<'_>, (seq, mut stored): StoredRefu
         amended.approved_by.clone_from(&change.actor);
     }
     let named = destination(&amended);
-    change.group.released.push(refund_claims(&stored.record));
-    change.state.totals.shift_refund(&stored.record, stored.book.as_ref(), -1);
-    change.state.totals.shift_refund(&amended, stored.book.as_ref(), 1);
-    let before = replace(&mut stored, amended);
-    change.writes().amend_refund(seq, &before, &stored);
-    warn_of_future(change, before.dated_at(), stored.record.dated_at());
-    let has_turned = (before.is_owed(), &before.order_id) != (stored.record.is_owed(), &stored.record.order_id);
-    let order_ids = [before.order_id, stored.record.order_id.clone()];
-    change.group.put_refund(seq, stored);
-    change.edit(Fact::Refund(seq), false);
+    let may_still_be_sent = stored.book.as_ref().is_some_and(|book| book.reserved);
+    let owed = |refund: &Refund| (refund.is_owed(), refund.amount - refund.settled_elsewhere(), refund.destination);
+    if let Some(share) = amended.payout.as_ref().filter(|_| may_still_be_sent && owed(&stored.record) != owed(&amended))
+    {
+        change.warn(format!(
+            "Payout {} still sends this refund as it was. Cancel that payout before it is signed.",
+            share.id
+        ));
+    }
+    warn_of_future(change, stored.record.dated_at(), amended.dated_at());
+    let has_turned = (stored.record.is_owed(), &stored.record.order_id) != (amended.is_owed(), &amended.order_id);
+    let order_ids = [stored.record.order_id.clone(), amended.order_id.clone()];
+    restate_refund(change, (seq, stored), amended);
     if has_turned {
         // A cancelled order gives its roles just while it is owed a refund.
         let found = orders(change, &order_ids.each_ref().map(String::as_str)).await?.into_values();

@@ -83,8 +83,9 @@ impl Command for SetWallets {
                 named.extend(
                     wallet.successor.map(|next| Named(Nominator::Wallet(wallet.address), Purpose::Successor, next)),
                 );
-                let is_label_alone =
-                    before.is_some_and(|before| wallet == Wallet { label: wallet.label.clone(), ..before });
+                // Alerts call a wallet of ours by its label.
+                let is_label_alone = !change.known_parties().is_ours(wallet.address)
+                    && before.is_some_and(|before| wallet == Wallet { label: wallet.label.clone(), ..before });
                 changed.extend((!is_label_alone).then_some(wallet.address));
                 latest.insert(wallet.address, wallet.clone());
             }

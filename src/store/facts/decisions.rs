@@ -39,11 +39,10 @@ impl Connection {
             .collect())
     }
 
-    /// Some may have run out.
-    pub async fn reservations(&mut self, order_ids: &[String]) -> Result<Vec<Reservation>> {
-        let rows: Vec<Json<Vec<Reservation>>> =
-            self.among("SELECT record FROM reservations WHERE order_id", order_ids).await?;
-        Ok(rows.into_iter().flat_map(|Json(holds)| holds).collect())
+    /// By order. Some may have run out.
+    pub async fn reservations(&mut self, order_ids: &[String]) -> Result<Vec<(String, Vec<Reservation>)>> {
+        let rows = self.among("SELECT order_id, record FROM reservations WHERE order_id", order_ids).await?;
+        Ok(rows.into_iter().map(|(order_id, Json(holds))| (order_id, holds)).collect())
     }
 
     pub async fn all_reservations(&mut self) -> Result<Vec<(String, Vec<Reservation>)>> {

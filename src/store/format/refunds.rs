@@ -47,6 +47,7 @@ fn blank_book(status: RefundStatus) -> RefundBook {
         written_off: Amount::ZERO,
         loss_written_off: Amount::ZERO,
         past_due: false,
+        reserved: false,
         owed_to: None,
         history: History::Scanned,
         awaits_decision: false,
@@ -102,6 +103,8 @@ impl RefundRow {
             cancelled: false,
             undone: false,
             settlements: Vec::new(),
+            payout: None,
+            requested_address: None,
             case: RefundCase { case_id: self.case_id.clone(), ..RefundCase::default() },
         }
     }

@@ -1,5 +1,6 @@
-//! What people record about wallets and matches.
+//! What people record about wallets, matches and payouts.
 
+use serde::Serialize;
 use settlewatch_core::domain::{Nomination, Nominator, Wallet};
 use settlewatch_core::matching::check::Reservation;
 
@@ -8,6 +9,8 @@ use crate::store::Ruling;
 use crate::store::format::events::Body;
 use crate::store::format::patch;
 use crate::store::import_log::LoggedImport;
+use crate::store::payer_links::PayerLink;
+use crate::store::payouts::PayoutRow;
 
 impl Writes {
     pub fn wallet(&mut self, before: Option<&Wallet>, wallet: &Wallet) {
@@ -43,6 +46,22 @@ impl Writes {
             Nominator::Order(id) | Nominator::Refund(id) => self.event(event, id, nomination),
         };
         self.put(Table::Nominations, vec![number(seq), json(&nomination.of), json(nomination)]);
+    }
+
+    pub fn payout(&mut self, row: &PayoutRow<'_>, record: &impl Serialize, details: &impl Serialize) {
+        let PayoutRow { id, seq, status, watched_until } = *row;
+        let row =
+            vec![text(id), number(seq), text(status), number(watched_until.millis()), json(record), json(details)];
+        self.put(Table::Payouts, row);
+    }
+
+    pub fn payer_link(&mut self, link: &PayerLink) {
+        let row = vec![text(&link.digest), text(&link.refund_id), number(link.expires_at.millis()), json(link)];
+        self.put(Table::PayerLinks, row);
+    }
+
+    pub fn remove_payer_link(&mut self, link: &PayerLink) {
+        self.delete(Table::PayerLinks, text(&link.digest));
     }
 
     pub fn reservations(&mut self, order_id: &str, live: Option<&Vec<Reservation>>) {

@@ -59,6 +59,8 @@ tables! {
     ChannelBlocks = "channel_blocks" ("id") "number, record",
     Nominations = "nominations" ("seq") "nominator, record" log,
     Reservations = "reservations" ("order_id") "record",
+    Payouts = "payouts" ("id") "seq, status, watched_until_ms, record, details",
+    PayerLinks = "payer_links" ("digest") "refund_id, expires_ms, record",
     Anchors = "anchors" ("number") "is_milestone, record",
     Alerts = "alerts" ("id") "seq, state, kind, severity, order_id, refund_id, owner, counterparty, snoozed_until_ms, \
         note_count, amount_rank, due_rank, subject, record",

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -35,18 +35,20 @@ fn chromium() -> Option<PathBuf> {
     found
 }
 
+/// The command that runs a script, and its turn: each browser wants a core or two.
+pub fn browser_script(script: &str) -> Option<(Command, MutexGuard<'static, ()>)> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let mut node = Command::new("node");
+    node.arg(format!("{ROOT}/tests/browser/{script}.mjs")).env("CHROMIUM", chromium()?);
+    Some((node, ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
 /// Runs a script against the shop, while its chain goes on at Base's pace. The script finds each key under its
 /// role's name. With no roles, it starts signed in with the first key.
 fn drive(script: &str, roles: &[&str], open: impl FnOnce() -> Shop) {
-    // Each browser wants a core or two.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let Some(chromium) = chromium() else { return };
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let Some((mut node, _turn)) = browser_script(script) else { return };
     let shop = open();
-    let mut node = Command::new("node");
-    node.arg(format!("{ROOT}/tests/browser/{script}.mjs"))
-        .env("CHROMIUM", chromium)
-        .env("CONSOLE_URL", &shop.daemon.url);
+    node.env("CONSOLE_URL", &shop.daemon.url);
     node.envs(roles.iter().map(|role| (format!("KEY_{}", role.to_uppercase()), shop.install.create_key(role, role))));
     node.envs(roles.is_empty().then_some(("KEY_OWNER", &shop.daemon.key)));
     let output = shop.daemon.process.output();
@@ -111,6 +113,13 @@ fn mistakes_are_previewed_put_right_and_told_in_sentences() {
     let table = format!("{}, statuses = 'refunds'", receiver.address_and_secret());
     drive("corrections", &["ingest", "operator"], || {
         shop_with_a_stranded_refund(|install| install.with_webhook(&table))
+    });
+}
+
+#[test]
+fn a_payout_is_picked_downloaded_and_seen_to_settle() {
+    drive("payouts", &["admin", "operator"], || {
+        busy_month::shop_since(0, |install| install.set("link.listen", "127.0.0.1:0").set("matching.grace", "1s"))
     });
 }
 

@@ -1,5 +1,5 @@
 //! The console, and the routes that serve it.
 
-mod browser;
+pub mod browser;
 mod busy_month;
 mod overview;

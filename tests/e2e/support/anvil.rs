@@ -12,6 +12,9 @@ use super::process::Process;
 use super::records::{HOUR, hex, quantity};
 use super::runtime::eventually;
 
+/// What EIP-7825 allows one transaction.
+const MAX_GAS: u64 = 1 << 24;
+
 pub struct Anvil {
     pub address: String,
     _process: Process,
@@ -66,7 +69,7 @@ impl Anvil {
     /// Mines a transaction that must succeed, and returns its receipt.
     #[track_caller]
     pub fn transact(&self, from: [u8; 20], to: [u8; 20], input: &[u8]) -> Value {
-        let transaction = json!({"from": hex(from), "to": hex(to), "data": hex(input), "gas": "0x100000"});
+        let transaction = json!({"from": hex(from), "to": hex(to), "data": hex(input), "gas": format!("{MAX_GAS:#x}")});
         self.receipt(&self.call("eth_sendTransaction", json!([transaction])))
     }
 

@@ -4,8 +4,11 @@ mod arrivals;
 mod backtest;
 mod checks;
 mod holds;
+mod links;
+mod payouts;
 mod proofs;
 mod signals;
+mod sweeps;
 
 use serde_json::{Value, json};
 

@@ -22,6 +22,12 @@ named_enum! {
         RefundUnverifiedDestination = "refund_unverified_destination",
         RefundNeedsAddress = "refund_needs_address",
         RefundExceedsPayment = "refund_exceeds_payment",
+        RefundAddressRequested = "refund_address_requested",
+        PayoutChanged = "payout_changed",
+        PayoutRepeated = "payout_repeated",
+        PayoutIncomplete = "payout_incomplete",
+        PayoutOutdated = "payout_outdated",
+        StaleWalletReceived = "stale_wallet_received",
         PaymentUnderpaid = "payment_underpaid",
         PaymentOverpaid = "payment_overpaid",
         PaymentDuplicate = "payment_duplicate",
@@ -51,8 +57,16 @@ named_enum! {
 impl AlertKind {
     /// Whether refund fraud looks like this. Nobody silences such an alert without a reason.
     pub fn may_be_fraud(self) -> bool {
-        use AlertKind::{RefundExcess, RefundUnverifiedDestination, RefundWrongDestination};
-        matches!(self, RefundExcess | RefundUnverifiedDestination | RefundWrongDestination)
+        use AlertKind::*;
+        matches!(
+            self,
+            RefundExcess
+                | RefundUnverifiedDestination
+                | RefundWrongDestination
+                | RefundAddressRequested
+                | PayoutChanged
+                | PayoutRepeated
+        )
     }
 
     /// Whether it says that too little has come, which a transfer through a contract may yet disprove.
@@ -89,6 +103,7 @@ pub enum Subject {
     Group(Group),
     /// A transfer that left the chain.
     Reorged(TransferId),
+    Payout(String),
     Watcher,
 }
 
@@ -125,6 +140,8 @@ pub struct Alert {
     pub severity: Severity,
     pub order_id: Option<String>,
     pub refund_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub payout_id: Option<String>,
     pub transfer_id: Option<TransferId>,
     pub tx_hash: Option<Hash>,
     pub address: Option<Address>,
@@ -155,6 +172,7 @@ impl Alert {
             Subject::Transfer(id) | Subject::Reorged(id) => format!("{kind} transfer {id}"),
             Subject::Unmatched(address, direction, day) => format!("{kind} {address} {direction} {day}"),
             Subject::Group(group) => format!("{kind} {}", serde_json::json!(group)),
+            Subject::Payout(id) => format!("{kind} payout {id}"),
             Subject::Watcher => kind.to_string(),
         };
         Self {
@@ -163,6 +181,7 @@ impl Alert {
             severity,
             order_id: None,
             refund_id: None,
+            payout_id: None,
             transfer_id: None,
             tx_hash: None,
             address: None,

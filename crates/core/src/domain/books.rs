@@ -11,6 +11,7 @@ named_enum! {
         Manual = "manual",
         TxHash = "tx_hash",
         Nonce = "nonce",
+        Payout = "payout",
         Exact = "exact",
         Batch = "batch",
         Late = "late",
@@ -192,6 +193,9 @@ pub struct RefundBook {
     /// Some of it is still owed, and the chain has been read past its `due_at`. Its status may say something graver.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub past_due: bool,
+    /// Its `payout` has yet to send it, and nobody else should.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reserved: bool,
     /// Where it is owed: its `destination` or the default for one, or the verified successor of that wallet.
     pub owed_to: Option<Address>,
     pub history: History,

@@ -46,6 +46,14 @@ pub struct Refund {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(read_only)]
     pub settlements: Vec<Settlement>,
+    /// The payout that is to pay it, or that did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(read_only)]
+    pub payout: Option<Box<PayoutShare>>,
+    /// Asked for through the payer's link, with no signature. It waits for two operators.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(read_only)]
+    pub requested_address: Option<Box<RequestedAddress>>,
     #[serde(flatten)]
     pub case: RefundCase,
 }
@@ -75,16 +83,48 @@ impl Refund {
         !matches!(self.void_status(), Some(RefundStatus::Cancelled | RefundStatus::Withdrawn))
     }
 
+    /// A request about a refund that will never be paid needs no answer.
+    pub fn open_address_request(&self) -> Option<&RequestedAddress> {
+        self.requested_address.as_deref().filter(|_| matches!(self.void_status(), None | Some(RefundStatus::Requested)))
+    }
+
     /// An amendment, with what only other routes may change put back.
     pub fn amended(&self, mut to: Self) -> Self {
         (to.settlements, to.case.ruling) = (self.settlements.clone(), self.case.ruling.clone());
         (to.approved_by, to.undone) = (self.approved_by.clone(), self.undone && to.cancelled);
+        (to.payout, to.requested_address) = (self.payout.clone(), self.requested_address.clone());
         to
     }
 
     pub fn settled_elsewhere(&self) -> Amount {
         self.settlements.iter().map(|settlement| settlement.amount).sum()
     }
+}
+
+/// A refund's part in one line of a payout.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PayoutShare {
+    /// The payout's.
+    pub id: String,
+    pub destination: Address,
+    pub amount: Amount,
+    /// The whole transfer, with the shares of other refunds.
+    pub line_amount: Amount,
+    /// The newest block when the payout was made. Only a transfer in a later one can be the payout's.
+    pub after_block: u64,
+    /// That block's time.
+    pub since: Timestamp,
+}
+
+/// What a payer says whose key is lost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RequestedAddress {
+    pub address: Address,
+    /// In the payer's words.
+    pub note: Option<String>,
+    pub requested_at: Timestamp,
+    /// The name of the first key to approve it. A second makes it the refund's destination.
+    pub approved_by: Option<String>,
 }
 
 /// All or part of a refund, paid off the chain.
@@ -168,6 +208,8 @@ impl Record for Refund {
             cancelled: fields.flag("cancelled")?.unwrap_or_default(),
             undone: false,
             settlements: Vec::new(),
+            payout: None,
+            requested_address: None,
             case: RefundCase::read(fields)?,
         };
         match (refund.due_at, refund.approved_at) {

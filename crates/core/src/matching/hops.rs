@@ -156,7 +156,7 @@ fn matched_by_hand(facts: &Facts<'_>) -> HashSet<TransferId> {
 }
 
 impl Transfer {
-    pub(super) fn is_gas(&self) -> bool {
+    pub fn is_gas(&self) -> bool {
         self.leg == Some(Leg::Gas)
     }
 }

@@ -38,6 +38,7 @@ pub use policy::{DeliveryPolicy, Limits, Policy, RefundPolicy, WalletPolicy};
 pub use rules::{near_amounts, twins::TOGETHER};
 pub use strangers::Arrival;
 pub use sums::{Part, Sum};
+pub use trust::Trust;
 pub use unmatched::Unexplained;
 pub use wallet_health::{Examiner, Observation, WalletHealth};
 pub use write_offs::WriteOffs;
@@ -78,6 +79,17 @@ pub struct Finding {
     pub refund_to_open: Option<Box<Refund>>,
     /// Refunds whose wallets have been in no doubt for long enough. The daemon records them, and observes no more.
     pub cleared: Vec<TransferId>,
+}
+
+impl Finding {
+    /// Takes in the alerts and needs of another finding about the same subject.
+    fn absorb(&mut self, other: Self) {
+        self.alerts.extend(other.alerts);
+        self.needs.extend(other.needs);
+        self.wake_at = self.wake_at.into_iter().chain(other.wake_at).min();
+        self.on_hold |= other.on_hold;
+        self.alerts.retain(|_| !self.on_hold);
+    }
 }
 
 /// Books line up with the records in [`Facts`].

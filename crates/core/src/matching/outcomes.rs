@@ -21,29 +21,57 @@ struct StaleWallet {
     to_us: Outflows,
 }
 
-pub fn follow_stranded_money(work: &mut WorkingSet<'_>) {
+impl WorkingSet<'_> {
+    pub fn reached_our_stale_wallet(&self, position: Position) -> bool {
+        let transfer = self.transfers[position];
+        self.parties.is_stale(transfer.to, transfer.timestamp) && self.parties.is_ours(transfer.to)
+    }
+}
+
+/// A record's slot, and the place of the money among its allocations.
+type Owner = Option<(Slot, usize)>;
+
+/// Oldest first.
+fn stranded_money(work: &WorkingSet<'_>) -> Vec<(Position, Owner, Amount)> {
     let declared = work.slots(Kind::Refund).map(|slot| (slot, &work.obligations[slot].allocations[..]));
     let undeclared = work.undeclared.iter().map(|(&slot, parts)| (slot, &parts[..]));
-    let mut stranded: Vec<(Position, Slot, usize, Amount)> = (declared.chain(undeclared))
-        .flat_map(|(slot, parts)| {
-            (parts.iter().enumerate().filter(|(_, part)| part.outcome == Some(Outcome::Stranded)))
-                .map(move |(index, part)| (part.position, slot, index, part.amount))
-        })
-        .collect();
+    let refunded = declared.chain(undeclared).flat_map(|(slot, parts)| {
+        (parts.iter().enumerate().filter(|(_, part)| part.outcome == Some(Outcome::Stranded)))
+            .map(move |(index, part)| (part.position, Some((slot, index)), part.amount))
+    });
+    let free = work.free_positions().map(|position| (position, work.left[position]));
+    let undecided = work.ambiguous.keys().map(|&position| (position, work.transfers[position].amount));
+    let evidence = work.facts.evidence;
+    let unrecorded = free.chain(undecided).filter(|&(position, amount)| {
+        let block = work.transfers[position].block_number;
+        amount >= work.policy.unmatched_min
+            && work.reached_our_stale_wallet(position)
+            && evidence.is_final(block)
+            && block.is_none_or(|block| Some(block) >= evidence.start_block)
+    });
+    let mut all = Vec::from_iter(refunded.chain(unrecorded.map(|(position, amount)| (position, None, amount))));
+    all.sort_unstable();
+    all
+}
+
+pub fn follow_stranded_money(work: &mut WorkingSet<'_>) {
+    let stranded = stranded_money(work);
     if stranded.is_empty() {
         return;
     }
-    stranded.sort_unstable();
-
     let mut wallets = outflows_of_stale_wallets(work);
-    for (position, slot, index, amount) in stranded {
+    for (position, owner, amount) in stranded {
         let transfer = work.transfers[position];
-        let Some(StaleWallet { to_successor, to_us }) = wallets.get_mut(&(transfer.to, transfer.asset)) else {
-            continue;
-        };
+        let StaleWallet { to_successor, to_us } = wallets.entry((transfer.to, transfer.asset)).or_default();
         to_successor.forget_until(work, position);
         to_us.forget_until(work, position);
 
+        let Some((slot, index)) = owner else {
+            let rest = to_successor.spend(work, amount);
+            let rest = to_us.spend(work, rest);
+            work.at_old_wallets.insert(position, rest);
+            continue;
+        };
         let outcome = match work.obligations[slot].order.side {
             Side::Purchase if to_successor.total + to_us.total >= amount => {
                 let rest = to_successor.spend(work, amount);

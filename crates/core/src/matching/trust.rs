@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Parties;
-use crate::domain::{Address, Nomination, Nominator, Order, Purpose, Refund, Side, Timestamp};
+use crate::domain::{Address, Nomination, Nominator, Order, OrderBook, Purpose, Refund, Side, Timestamp};
 
 pub const CURE: &str = "Have the payer sign for it, or a second key approve it.";
 
@@ -19,7 +19,13 @@ pub struct Trust<'a> {
 /// An address, and whether a proof or an approval stands behind it.
 type Trusted = SmallVec<[(Address, bool); 2]>;
 
-impl Trust<'_> {
+impl<'a> Trust<'a> {
+    pub fn of(parties: &'a Parties, (order, book): (&'a Order, &OrderBook), refund: Option<&'a Refund>) -> Self {
+        let payer = book.paying_address().or(order.payer).filter(|_| !book.payer_uncertain);
+        let paid_at = book.matches.first().map_or(order.created_at, |paid| paid.timestamp);
+        Self { parties, order, refund, payer, paid_at }
+    }
+
     /// With no nomination, the address came with its order or from a file, and so has no date to doubt.
     fn holds(&self, address: Address, named: Option<&Nomination>) -> Option<(Address, bool)> {
         let is_confirmed = named.is_some_and(|named| named.confirmed.is_some());
@@ -64,10 +70,11 @@ impl Trust<'_> {
     /// What to do in place of sending to a stale wallet, as a clause.
     pub fn instead_of(&self, stale: Address) -> String {
         match self.parties.live_successor(stale) {
-            Some(live) if self.allows(live) => format!("use {live}"),
+            Some(live) if self.allows(live) => format!("use {}", self.parties.name(live)),
             Some(live) => {
                 format!("wait until the payer has signed for its successor {live}, or a second key has approved it")
             }
+            None if self.parties.is_ours(stale) => "use a wallet of ours that is in use".to_owned(),
             None => "use a new address from its owner".to_owned(),
         }
     }

@@ -138,6 +138,19 @@ impl<'a> Examiner<'a> {
         self.is_confirmed || has_signed || self.parties.is_ours(address)
     }
 
+    /// Until when its owner's signature that they still hold it outweighs what was inferred before. A signature after
+    /// money has arrived settles that for good.
+    fn is_held_until(&self, address: Address, activity: &WalletActivity, arrival: Option<Moment>) -> Option<Timestamp> {
+        let own = self.parties.nominations.find(&Nominator::Wallet(address), address)?;
+        let signed_at = own.confirmed.as_ref().filter(|how| how.by == ConfirmedBy::Proof).map(|_| own.named_at)?;
+        if arrival.is_some_and(|at| at.time <= signed_at) {
+            return Some(Timestamp::MAX);
+        }
+        let changes = activity.control_changes.iter().map(|change| change.by);
+        let is_outdated = changes.chain(activity.last_send().map(|send| send.at)).any(|at| at.time > signed_at);
+        (!is_outdated).then(|| signed_at + self.policy.wallets.dormant_after)
+    }
+
     /// Whether you have declared it active, and may: for a contract that takes a proof or an approval too.
     fn is_declared_active(&self, address: Address) -> bool {
         self.parties.is_declared_active(address)
@@ -233,8 +246,18 @@ impl<'a> Examiner<'a> {
         }
         health.needs.extend(found.changes_at.filter(|_| arrival.is_none()).map(Need::Observed));
         let is_whole = health.history == History::Scanned && observation.snapshot_failed_at.is_none();
+        let held_until = (self.is_held_until(address, &observation.activity, arrival))
+            .filter(|&until| found.verdict == WalletVerdict::AtRisk && until > arrival.unwrap_or(observed).time);
+        health.needs.extend(held_until.filter(|_| arrival.is_none()).map(Need::Observed));
         health.verdict = match found.verdict {
             WalletVerdict::Stale => WalletVerdict::Stale,
+            WalletVerdict::AtRisk if held_until.is_some() => {
+                if is_whole {
+                    WalletVerdict::Active
+                } else {
+                    WalletVerdict::Unknown
+                }
+            }
             WalletVerdict::AtRisk if health.history != History::Scanning => WalletVerdict::AtRisk,
             WalletVerdict::Active if is_whole => WalletVerdict::Active,
             _ => WalletVerdict::Unknown,

@@ -106,6 +106,8 @@ pub struct WorkingSet<'a> {
     pub forbidden: HashSet<(Slot, Position)>,
     /// What stale wallets passed on or sent back, in blocks that no header has vouched for yet.
     pub unchecked_outflows: HashMap<Address, Vec<Position>>,
+    /// Money that reached a stale wallet of ours and that no record has, each with how much is still there.
+    pub at_old_wallets: BTreeMap<Position, Amount>,
     /// Obligations changed since a sweep last looked.
     pub touched: Vec<Slot>,
     pub batch_ready_at: HashMap<Slot, Timestamp>,
@@ -165,6 +167,7 @@ impl<'a> WorkingSet<'a> {
             also_ambiguous: Vec::new(),
             forbidden: HashSet::default(),
             unchecked_outflows: HashMap::default(),
+            at_old_wallets: BTreeMap::new(),
             touched: Vec::new(),
             batch_ready_at: HashMap::default(),
             adoptable: Vec::new(),

@@ -5,6 +5,7 @@ from ._buyer import BuyerWatch, watch_buyer
 from ._client import Client
 from ._daemon import SettlewatchError
 from ._limits import Ask
+from ._link import LinkedRefund, LinkSigner, answer_refund_link
 from ._outbox import Stats
 from ._seller import SellerWatch, watch_seller
 from ._watch import Watch
@@ -15,6 +16,8 @@ __all__ = [
     "Check",
     "Client",
     "Event",
+    "LinkSigner",
+    "LinkedRefund",
     "Match",
     "Reason",
     "SellerWatch",
@@ -22,6 +25,7 @@ __all__ = [
     "Stats",
     "Transfer",
     "Watch",
+    "answer_refund_link",
     "watch_buyer",
     "watch_seller",
 ]

@@ -137,16 +137,16 @@ pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> Amount {
         _ if amount > paid - refunded - promised - reserved
             || own_left.is_some_and(|left| amount > left - own_reserved) =>
         {
-            let until = case.reservations.iter().map(|hold| hold.until).max().unwrap_or(case.now);
-            reasons.add(
-                Stop,
-                "reserved",
-                format!(
+            let longest = case.reservations.iter().max_by_key(|hold| (hold.refund_id.as_ref() == own_id, hold.until));
+            let message = match longest.and_then(|hold| hold.payout_id()) {
+                Some(id) => format!("Payout {id} holds this money until it is paid or cancelled."),
+                None => format!(
                     "Another caller was told to send {}, and holds it until {}.",
                     show(reserved + own_reserved),
-                    until.minute()
+                    longest.map_or(case.now, |hold| hold.until).minute()
                 ),
-            );
+            };
+            reasons.add(Stop, "reserved", message);
         }
         _ => doubts(case, amount, reasons),
     }
@@ -234,8 +234,11 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
     }
     let paid_at = case.book.matches.first().map_or(case.order.created_at, |paid| paid.timestamp);
     let lookback = case.refund.map(|(refund, _)| refund.dated_at() - case.examiner.policy.refund_lookback);
-    let wanted = (amount, lookback.map_or(paid_at, |since| since.max(paid_at)));
-    if let Some(arrival) = case.examiner.strangers_refund(case.order, wanted, case.arrivals.iter().copied()) {
+    let since = lookback.map_or(paid_at, |since| since.max(paid_at));
+    let from_stranger = |sent| case.examiner.strangers_refund(case.order, (sent, since), case.arrivals.iter().copied());
+    if let Some(arrival) =
+        [amount].into_iter().chain(case.batch_total.filter(|total| *total > amount)).find_map(from_stranger)
+    {
         under_way(arrival.in_words());
     }
     // Room for both does not make them two refunds.
@@ -244,11 +247,13 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
         _ => true,
     };
     if let Some(hold) = case.reservations.iter().filter(may_be_this).find(|hold| hold.amount == amount) {
-        let message = format!(
-            "Another caller was told to send the same amount, and holds it until {}. To send two, record two open \
-             refunds, and give each refund_id.",
-            hold.until.minute()
-        );
+        let holder = match hold.payout_id() {
+            Some(id) => format!("Payout {id} is to send the same amount"),
+            None => {
+                format!("Another caller was told to send the same amount, and holds it until {}", hold.until.minute())
+            }
+        };
+        let message = format!("{holder}. To send two, record two open refunds, and give each refund_id.");
         reasons.add(Review, "reserved", message);
     }
     let attempts = match case.refund {
@@ -264,7 +269,7 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
         reasons.add(Review, "sent_before", message);
     }
     let minimum = case.examiner.policy.refunds.minimum;
-    if amount < minimum && !case.is_in_batch {
+    if amount < minimum && case.batch_total.is_none() {
         let message = format!(
             "{} costs more to send than it returns. Record the refund, and check its batch, by that batch's amount, \
              once it is ready or has reached {}.",

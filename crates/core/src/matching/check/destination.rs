@@ -31,13 +31,7 @@ pub fn judge(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) -> (Option<
         case,
         parties,
         payer,
-        trust: Trust {
-            parties,
-            order: case.order,
-            refund: case.refund.map(|(refund, _)| refund),
-            payer: payer.filter(|_| !case.book.payer_uncertain),
-            paid_at: first.map_or(case.order.created_at, |paid| paid.timestamp),
-        },
+        trust: Trust::of(parties, (case.order, case.book), case.refund.map(|(refund, _)| refund)),
         sent_by: case.now + case.examiner.policy.refunds.reserve_for,
     };
     let owed_to = case.refund.and_then(|(refund, _)| refund.destination).or(case.order.refund_to).or(payment.payer);
@@ -61,6 +55,23 @@ pub fn judge(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) -> (Option<
         return (Some(address), Vec::new());
     }
     payment.judge_ownership(address, owed_to, reasons);
+    if let Some(asked) = case.refunds.iter().find_map(|(refund, _)| refund.open_address_request()) {
+        let message = format!(
+            "Someone with a link says that the wallet's key is lost, and asks for the money at {}. Have two operators \
+             approve that address, or turn it down.",
+            asked.address
+        );
+        reasons.add(Review, "address_requested", message);
+    }
+    let sent = case.batch_total.unwrap_or(amount);
+    if let Some(line) = case.lines.iter().find(|line| (line.destination, line.line_amount) == (address, sent)) {
+        let message = format!(
+            "Payout {} has yet to send the same amount to {address}, and the two transfers could not be told apart. \
+             Wait until that payout is paid, or cancel it.",
+            line.id
+        );
+        reasons.add(Review, "equal_payout_line", message);
+    }
     let is_paid = first.is_some() || case.book.is_paid_without_transfer();
     (Some(address), if is_paid { payment.judge_health(address, reasons) } else { Vec::new() })
 }

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use super::{Arrival, Examiner, Need};
 use crate::domain::{
-    Address, Amount, Asset, FieldError, Fields, Network, Order, OrderBook, Record, Refund, RefundBook, Timestamp,
-    optional_positive_amount, required,
+    Address, Amount, Asset, FieldError, Fields, Network, Order, OrderBook, PayoutShare, Record, Refund, RefundBook,
+    Timestamp, optional_positive_amount, required,
 };
 pub use amount::received;
 
@@ -53,7 +53,7 @@ impl Record for CheckRequest {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Reason {
     /// The list may grow.
     pub code: String,
@@ -103,6 +103,24 @@ pub struct Reservation {
     pub until: Timestamp,
 }
 
+impl Reservation {
+    /// A payout holds a refund with no end, whatever becomes of that refund.
+    pub fn of_payout(refund: &Refund, book: &RefundBook) -> Option<Self> {
+        let share = refund.payout.as_ref().filter(|_| book.reserved)?;
+        Some(Self {
+            id: Some(share.id.clone()),
+            amount: share.amount,
+            refund_id: Some(refund.id.clone()),
+            received_before: received(&book.matches),
+            until: Timestamp::MAX,
+        })
+    }
+
+    fn payout_id(&self) -> Option<&str> {
+        self.id.as_deref().filter(|_| self.until == Timestamp::MAX)
+    }
+}
+
 /// What is known about the order.
 pub struct Case<'a> {
     pub request: &'a CheckRequest,
@@ -126,8 +144,10 @@ pub struct Case<'a> {
     pub unchecked_blocks: Vec<u64>,
     /// A transfer that bears on the answer may be one leg of a longer way, and has not been traced.
     pub is_untraced: bool,
-    /// The refund is judged as one of a batch that is ready.
-    pub is_in_batch: bool,
+    /// The whole transfer, where the refund is judged as one of a batch that is ready, or of a payout's line.
+    pub batch_total: Option<Amount>,
+    /// What payouts have yet to send to the payer's addresses for other refunds.
+    pub lines: Vec<&'a PayoutShare>,
     pub examiner: Examiner<'a>,
     pub now: Timestamp,
     /// Whether the chain is being followed, so that a refund sent a minute ago would be known.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::parts::sum;
 use super::verdict::Verdict;
-use crate::domain::{Address, AlertKind, Amount, History, Outcome, Rule, Severity, Side, Timestamp, Transfer, money};
+use crate::domain::{
+    Address, AlertKind, Amount, History, Outcome, Refund, Rule, Severity, Side, Timestamp, Transfer, money,
+};
 use crate::health::{Moment, SignalCode, WalletVerdict};
 use crate::matching::working_set::{Allocation, Slot, WorkingSet};
 use crate::matching::{Need, WalletHealth};
@@ -90,19 +92,16 @@ impl Verdict<'_> {
     pub fn stale_wallet(&mut self, what: &str, parts: &[&Allocation]) {
         let Some(last) = parts.last() else { return };
         let (parties, transfer) = (self.work.parties, self.work.transfers[last.position]);
-        let Some((since, why)) = parties.wallet(transfer.to).and_then(|wallet| wallet.stale_from()) else { return };
-        let state = if why == "expired" { "whose key expired" } else { &format!("which was {why}") };
+        let Some(place) = parties.stale_wallet_in_words(transfer.to) else { return };
         let advice = match parties.live_successor(transfer.to) {
+            _ if parties.is_ours(transfer.to) => parties.how_to_recover(transfer.to),
             Some(successor) => format!("Ask its owner to move the money on to {successor} or to send it back"),
             None => "Ask its owner whether they still hold the key, and to send the money back".to_owned(),
         };
         let amount = sum(parts.iter().copied());
         let message = format!(
-            "{what} sent {} to {}, {state} on {}, so the money may have reached nobody. {advice}; until then it is a \
-             loss.",
+            "{what} sent {} to {place}, so the money may have reached nobody. {advice}; until then it is a loss.",
             money(amount, transfer.asset),
-            transfer.to,
-            since.minute(),
         );
         self.alert((AlertKind::RefundStaleWallet, Severity::Critical), amount, Some(last.position), message);
     }
@@ -125,22 +124,51 @@ impl Verdict<'_> {
             return;
         }
         let (transfer, amount) = (self.work.transfers[last.position], sum(risk.abandoned.iter().copied()));
-        let (doubt, advice) = if health.has(SignalCode::Blacklisted) {
+        let (doubt, advice) = if self.work.parties.is_ours(transfer.to) {
+            match health.has(SignalCode::Blacklisted) {
+                true => ("is frozen", "Take that up with the token's issuer"),
+                false => {
+                    ("looks abandoned", "Find its key, and move the money; this clears when the wallet next sends")
+                }
+            }
+        } else if health.has(SignalCode::Blacklisted) {
             ("is frozen", "Its owner must take that up with the token's issuer")
         } else if health.has(SignalCode::NotAWallet) {
             ("is not a customer's wallet", "Ask whoever runs it to pass the money on")
         } else if health.has(SignalCode::UnknownContract) {
             ("may not be a wallet", "Have the payer sign with it, or a second key approve it")
         } else {
-            ("looks abandoned", "Ask its owner whether they still use it; this clears when the wallet next sends")
+            (
+                "looks abandoned",
+                "Ask its owner whether they still use it; this clears when the wallet next sends or signs",
+            )
         };
         let message = format!(
             "{what} sent {} to {}, which {doubt}. {} {advice}.",
             money(amount, transfer.asset),
-            transfer.to,
+            self.work.parties.name(transfer.to),
             health.reasons()
         );
         self.alert((AlertKind::RefundStaleWallet, Severity::Warning), amount, Some(last.position), message);
+    }
+
+    /// Anyone who has seen a link can say that a key is lost, so people must decide.
+    pub fn address_requested(&mut self, refund: &Refund) {
+        let Some(asked) = refund.open_address_request() else { return };
+        let next = match asked.approved_by.is_some() {
+            true => "One operator has approved it. A second must check it too, and approve it or turn it down",
+            false => {
+                "Reach the customer in a way that you already know. Then have two operators approve the address, \
+                      or turn it down"
+            }
+        };
+        let message = format!(
+            "Someone with the link of refund {} says that the wallet's key is lost, and asks for the money at {}. No \
+             signature shows that this is the payer, and refund fraud starts that way. {next}.",
+            refund.id, asked.address,
+        );
+        let alert = self.alert((AlertKind::RefundAddressRequested, Severity::Warning), refund.amount, None, message);
+        alert.address = Some(asked.address);
     }
 
     /// Warns of an open refund's destination, while the money can still be held back.
@@ -150,10 +178,11 @@ impl Verdict<'_> {
         let (Some(refund), Some(address)) = (obligation.refund, work.owed_to(slot)) else { return };
         let (order, trust) = (obligation.order, work.trust(slot));
         let name = format!(
-            "Refund {} of {} for order {} would go to {address}",
+            "Refund {} of {} for order {} would go to {}",
             refund.id,
             money(owed, order.asset),
-            order.id
+            order.id,
+            work.parties.name(address),
         );
         let act =
             if order.side == Side::Sale { "Do not send it there" } else { "Tell the seller not to send it there" };

@@ -5,6 +5,7 @@ mod claims;
 mod context;
 mod deadlines;
 mod destinations;
+mod old_wallets;
 mod orders;
 mod parts;
 mod refunds;
@@ -57,6 +58,7 @@ pub fn books(work: &WorkingSet<'_>) -> Books {
 
     transfers::ambiguous(work, &mut findings);
     let unexplained = transfers::unexplained(work, &still_scanning, &mut findings);
+    old_wallets::unswept(work, &mut findings);
     transfers::untraced(work, &mut findings);
     Books {
         orders: in_input_order(orders),

@@ -34,6 +34,7 @@ pub fn judge(
         written_off: Amount::ZERO,
         loss_written_off: cover.amount,
         past_due: false,
+        reserved: !work.reserved(slot).is_zero(),
         owed_to: work.payable_to(slot),
         settled_elsewhere: refund.settled_elsewhere(),
         batch_ready_at: work.batch_ready_at.get(&slot).copied(),
@@ -43,6 +44,7 @@ pub fn judge(
         matches: work.matches(slot, parts, &Doubts::default()),
     };
     let mut verdict = Verdict::new(work, About::Record(slot));
+    verdict.address_requested(refund);
     if book.status.is_void() {
         verdict.case_deadline(refund, book.status);
         verdict.close(History::Scanned, findings);

@@ -97,6 +97,8 @@ pub fn unexplained(
             || (still_scanning.get(&(transfer.from, transfer.to)).into_iter().flatten())
                 .any(|span| span.overlaps(Span::at(transfer.timestamp)))
             || work.facts.classes.of(crossing).is_some()
+            // `stale_wallet_received` speaks for it, unless it may be a payment that lacks its order.
+            || (direction == Direction::In && work.at_old_wallets.contains_key(&position) && !parties.only_sells(address))
         {
             continue;
         }

@@ -2,7 +2,7 @@
 
 use super::parts::Doubts;
 use super::verdict::{About, Findings, Verdict};
-use crate::domain::{AlertKind, Amount, History, Outcome, Severity, money};
+use crate::domain::{AlertKind, Amount, History, Outcome, Severity, Side, money};
 use crate::matching::working_set::{Allocation, Position, Slot, WorkingSet};
 use crate::matching::write_offs::Cover;
 
@@ -43,6 +43,8 @@ pub fn judge(
             let is_accounted_for = order.adopted
                 || part.amount <= surplus_then
                 || part.outcome == Some(Outcome::Returned)
+                // Whoever has swept it from an old wallet of ours knows of it.
+                || (order.side == Side::Purchase && part.outcome == Some(Outcome::Received) && work.reached_our_stale_wallet(part.position))
                 || (part.outcome == Some(Outcome::Received) && excess_from.is_some_and(|from| from <= part.position));
             if !is_accounted_for && verdict.grace_is_over(part.position) {
                 let message = format!(

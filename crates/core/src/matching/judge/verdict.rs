@@ -156,15 +156,21 @@ impl<'l> Verdict<'l> {
     pub fn follow(&mut self, parts: &[Allocation]) -> History {
         let mut history = History::Scanned;
         for part in parts {
-            let transfer = self.work.transfers[part.position];
             self.is_vouched_for(part.position);
             if part.outcome == Some(Outcome::Stranded) {
-                history = history.max(self.history_of(transfer.to, transfer.timestamp));
-                for &outflow in self.work.unchecked_outflows.get(&transfer.to).into_iter().flatten() {
-                    self.is_vouched_for(outflow);
-                    history = history.max(History::Scanning);
-                }
+                history = history.max(self.follow_stranded(part.position));
             }
+        }
+        history
+    }
+
+    /// Asks for the outflows of the stale wallet that a transfer reached.
+    pub fn follow_stranded(&mut self, position: Position) -> History {
+        let transfer = self.work.transfers[position];
+        let mut history = self.history_of(transfer.to, transfer.timestamp);
+        for &outflow in self.work.unchecked_outflows.get(&transfer.to).into_iter().flatten() {
+            self.is_vouched_for(outflow);
+            history = History::Scanning;
         }
         history
     }

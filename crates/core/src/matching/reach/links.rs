@@ -52,6 +52,8 @@ pub enum Topic<'a> {
     Awaited(Address, Amount),
     /// Refunds that are small or claim a transaction, and are not simply settled.
     Unsettled(Address),
+    /// Refunds that a payout has yet to send, by the destination of their line.
+    Reserved(Address),
     /// Orders that were paid in another token.
     WrongAsset(Address),
 }
@@ -114,6 +116,7 @@ impl Topic<'_> {
             Self::EqualRefunds(to, amount) => (hash(&[b"equal", &to.0, &amount.units().to_be_bytes()]), NO_SECOND),
             Self::Awaited(to, amount) => (hash(&[b"awaited", &to.0, &amount.units().to_be_bytes()]), NO_SECOND),
             Self::Unsettled(to) => (hash(&[b"unsettled", &to.shown_digits()]), NO_SECOND),
+            Self::Reserved(to) => (hash(&[b"reserved", &to.0]), NO_SECOND),
             Self::WrongAsset(payee) => (hash(&[b"wrong asset", &payee.0]), NO_SECOND),
         };
         Key(((first << FIRST_SHIFT | second << SECOND_SHIFT) & i64::MAX.cast_unsigned()).cast_signed() | role as i64)

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Footprint, Span, Stage, Topic, Uses};
 use crate::domain::{Address, Amount, Hash, Order, Outcome, Refund, Rule, Timestamp};
 use crate::matching::rails::{escrow, vouchers};
-use crate::matching::rules::{amount, claims, exact, near_misses, surplus};
+use crate::matching::rules::{amount, claims, exact, near_misses, payout, surplus};
 use crate::matching::working_set::{Slot, WorkingSet};
 
 /// What an order reads whatever becomes of it.
@@ -92,6 +92,7 @@ pub(super) fn of_refund(work: &WorkingSet<'_>, slot: Slot, refund: &Refund) -> F
         (Some(at), _) => (Stage::WeakRules, Span::of(earliest, at)),
         (None, _) => (Stage::WeakRules, Span::of(earliest, Timestamp::MAX)),
     };
+    payout::reach_of_refund(work, slot, &mut footprint);
     for to in destinations {
         footprint.watch(stage, Topic::Arrivals(to), span);
         footprint.join(Topic::Refunds(to), approved);

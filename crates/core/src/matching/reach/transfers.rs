@@ -37,8 +37,9 @@ impl Uses {
             for part in &obligation.allocations {
                 let used = &mut by_position[part.position];
                 used.allocated += part.amount;
-                // Only claims and decisions take less than all that is left.
-                if used.taker.is_none_or(|(_, rule)| matches!(rule, Rule::Manual | Rule::TxHash | Rule::Nonce)) {
+                // Only claims, decisions and payouts take less than all that is left.
+                let may_leave_some = |rule| matches!(rule, Rule::Manual | Rule::TxHash | Rule::Nonce | Rule::Payout);
+                if used.taker.is_none_or(|(_, rule)| may_leave_some(rule)) {
                     used.taker = Some((slot, part.rule));
                 }
             }
@@ -117,7 +118,8 @@ pub(super) fn of_transfer(work: &WorkingSet<'_>, uses: &Uses, position: Position
     if !is_simply_refunded {
         footprint.read_watchers(Stage::WeakRules, Topic::Arrivals(seen.to), now);
     }
-    if !matches!(last_rule, Some((false, Rule::TxHash | Rule::Exact | Rule::Batch | Rule::Resent | Rule::Party))) {
+    use Rule::{Batch, Exact, Party, Payout, Resent, TxHash};
+    if !matches!(last_rule, Some((false, TxHash | Payout | Exact | Batch | Resent | Party))) {
         let sent = work.transfers[position];
         surplus::reach_of_refund(work, position, sent, &mut footprint);
         undeclared::reach(work, position, sent, &mut footprint);

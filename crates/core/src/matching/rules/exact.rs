@@ -117,7 +117,7 @@ pub fn reach_of_loose(transfer: &Transfer, footprint: &mut Footprint) {
 /// Of a refund that waits for money at this address during this span.
 pub fn reach_of_refund(work: &WorkingSet<'_>, slot: Slot, to: Address, span: Span, footprint: &mut Footprint) {
     let refund = &work.obligations[slot];
-    let is_stronger = |rule| matches!(rule, Rule::Manual | Rule::Escrow | Rule::TxHash);
+    let is_stronger = |rule| matches!(rule, Rule::Manual | Rule::Escrow | Rule::TxHash | Rule::Payout);
     let taken = refund.allocations.iter().filter(|part| is_stronger(part.rule)).map(|part| part.amount);
     let (amount, approved) = (refund.amount - taken.sum(), Span::at(refund.dated_at()));
     if refund.takes_part && !amount.is_zero() {
@@ -134,6 +134,9 @@ pub fn reach_of_refund(work: &WorkingSet<'_>, slot: Slot, to: Address, span: Spa
 pub fn reach_of_arrival(work: &WorkingSet<'_>, position: Position, used: Use, footprint: &mut Footprint) {
     let (transfer, parts) = (work.transfers[position], used.taker.map(|(slot, _)| &work.obligations[slot].allocations));
     let taken = parts.into_iter().flatten().find(|part| (part.position, part.rule) == (position, Rule::Exact));
-    let amount = taken.map_or(transfer.amount, |part| part.amount);
-    footprint.read(Stage::NearTwins, Topic::Awaited(transfer.to, amount), Span::at(transfer.timestamp));
+    // A payout's line looks for the whole amount, whatever a claim has taken of it.
+    let rest = taken.map(|part| part.amount).filter(|&amount| amount != transfer.amount);
+    for amount in rest.into_iter().chain([transfer.amount]) {
+        footprint.read(Stage::NearTwins, Topic::Awaited(transfer.to, amount), Span::at(transfer.timestamp));
+    }
 }

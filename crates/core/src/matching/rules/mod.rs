@@ -10,6 +10,7 @@ mod misdirected;
 mod named_senders;
 pub mod near_misses;
 mod party;
+pub mod payout;
 mod resent;
 pub mod surplus;
 pub mod twins;
@@ -74,6 +75,7 @@ fn match_payments(work: &mut WorkingSet<'_>) {
 
 fn match_refunds(work: &mut WorkingSet<'_>) {
     claims::by_tx_hash(work, Kind::Refund);
+    payout::apply(work);
     exact::in_window(work, Kind::Refund);
     batch::apply(work, Kind::Refund);
     batch::of_small_refunds(work);
@@ -96,7 +98,7 @@ fn take_out(work: &mut WorkingSet<'_>, positions: Vec<Position>) -> Vec<(Positio
     positions.into_iter().map(|position| (position, std::mem::take(&mut work.left[position]))).collect()
 }
 
-/// Free transfers that are a recorded refund's amount between that refund's parties.
+/// Free transfers that are a recorded refund's amount, or a payout's line, between that refund's parties.
 fn shaped_like_refunds(work: &mut WorkingSet<'_>) -> Vec<Position> {
     let everywhere = 0..work.transfers.len();
     let windows = work.slots(Kind::Refund).map(|slot| (slot, everywhere.clone())).collect();
@@ -111,6 +113,9 @@ fn shaped_like_refunds(work: &mut WorkingSet<'_>) -> Vec<Position> {
             }
         },
     );
+    found.extend(payout::shaped_like_lines(work));
+    found.sort_unstable();
+    found.dedup();
     found
 }
 

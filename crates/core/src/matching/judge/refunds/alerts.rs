@@ -182,6 +182,7 @@ impl JudgedRefund<'_> {
             AlertKind::RefundDestinationStale,
             AlertKind::RefundUnverifiedDestination,
             AlertKind::RefundExceedsPayment,
+            AlertKind::RefundAddressRequested,
         ];
         let is_held_back = is_stale || self.verdict.finding.alerts.iter().any(|alert| doubts.contains(&alert.kind));
         let (undeclared, owed) = (work.undeclared_refunds(obligation.order_slot), book.outstanding(self.refund.amount));
@@ -210,6 +211,9 @@ impl JudgedRefund<'_> {
             }
             None if is_held_back => {
                 " Do not have it sent until the doubt about its address or its amount is settled.".to_owned()
+            }
+            None if let Some(share) = self.refund.payout.as_ref().filter(|_| book.reserved) => {
+                format!(" It waits in payout {}: have that signed, or cancel it.", share.id)
             }
             None if order.side == Side::Sale => " Send it, or add the transaction that did.".to_owned(),
             None => " Ask the seller to send it, or to name its transaction.".to_owned(),

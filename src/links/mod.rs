@@ -1,0 +1,120 @@
+//! The link by which the payer of one refund says where the money should go.
+
+pub mod commands;
+pub mod message;
+
+use anyhow::Result;
+use serde::Serialize;
+use settlewatch_core::domain::{
+    Address, Amount, Asset, Channel, Hash, Nominator, Order, OrderBook, Refund, RefundBook, RefundStatus,
+};
+use settlewatch_core::matching::Trust;
+use settlewatch_core::named_enum;
+use utoipa::ToSchema;
+
+use crate::checks::order_of;
+use crate::engine::{KnownParties, Settings};
+use crate::store::{Listing, Reader};
+
+named_enum! {
+    /// A refund's status, without what is the seller's own business.
+    RefundState {
+        Requested = "requested",
+        Owed = "owed",
+        BeingPaid = "being_paid",
+        Sent = "sent",
+        Closed = "closed",
+    }
+}
+
+/// All that a link shows.
+#[derive(Serialize, ToSchema)]
+pub struct PayerView {
+    pub amount: Amount,
+    pub asset: Asset,
+    pub state: RefundState,
+    /// Those that have sent any of it.
+    pub transactions: Vec<Hash>,
+    /// Where it is to go, or went.
+    pub destination: Option<Address>,
+    /// The wallets that may sign: the one that paid, and the one that it named.
+    pub wallets: Vec<Address>,
+    /// Whether an answer can still change anything.
+    pub can_answer: bool,
+    /// Asked for with no signature, and not yet approved.
+    pub requested_address: Option<Address>,
+}
+
+/// A refund, with its order and the parties to it.
+pub struct LinkedRefund {
+    pub refund: Refund,
+    pub book: RefundBook,
+    pub order: (Order, OrderBook),
+    pub parties: KnownParties,
+}
+
+impl LinkedRefund {
+    pub async fn load(db: &mut Reader, settings: &Settings, id: &str) -> Result<Option<Self>> {
+        let Some((refund, book)) = db.one::<(Refund, RefundBook)>(Listing::Refunds, id).await? else { return Ok(None) };
+        let Some(order) = db.one::<(Order, OrderBook)>(Listing::Orders, order_of(&refund, &book)).await? else {
+            return Ok(None);
+        };
+        let named = [order.1.paying_address(), order.0.payer, order.0.refund_to, refund.destination];
+        let mut parties = KnownParties::of(db, settings, Vec::from_iter(named.into_iter().flatten())).await?;
+        parties
+            .load_nominations(db, &[Nominator::Order(order.0.id.clone()), Nominator::Refund(refund.id.clone())])
+            .await?;
+        Ok(Some(Self { refund, book, order, parties }))
+    }
+
+    fn trust(&self) -> Trust<'_> {
+        Trust::of(&self.parties, (&self.order.0, &self.order.1), Some(&self.refund))
+    }
+
+    /// The address that the records name, before any that a wallet has signed for.
+    fn recorded_destination(&self) -> Option<Address> {
+        let (order, book) = &self.order;
+        self.refund.destination.or(order.refund_to).or(book.paying_address()).or(order.payer)
+    }
+
+    /// A signature says nothing unless its wallet is known to be the payer's.
+    pub fn signers(&self) -> Vec<Address> {
+        let trust = self.trust();
+        let named = self.book.owed_to.filter(|&to| Some(to) != trust.payer && trust.allows(to));
+        trust.payer.into_iter().chain(named).collect()
+    }
+
+    fn state(&self) -> RefundState {
+        match self.book.status {
+            RefundStatus::Requested => RefundState::Requested,
+            status if status.is_void() || status == RefundStatus::WrittenOff => RefundState::Closed,
+            RefundStatus::Settled | RefundStatus::AtRisk | RefundStatus::Confirming => RefundState::Sent,
+            _ if self.book.reserved => RefundState::BeingPaid,
+            _ => RefundState::Owed,
+        }
+    }
+
+    /// Money at a wallet that looks abandoned counts as found once that wallet signs.
+    pub fn can_answer(&self) -> bool {
+        self.refund.channel == Channel::Transfer
+            && (self.book.status == RefundStatus::AtRisk
+                || !matches!(self.state(), RefundState::Sent | RefundState::Closed))
+    }
+
+    pub fn view(&self) -> PayerView {
+        let mut transactions = Vec::from_iter(self.book.matches.iter().map(|part| part.tx_hash));
+        transactions.dedup();
+        let in_payout = self.refund.payout.as_ref().map(|share| share.destination);
+        let named = self.book.owed_to.filter(|&to| self.trust().allows(to));
+        PayerView {
+            amount: self.refund.amount,
+            asset: self.book.asset,
+            state: self.state(),
+            transactions,
+            destination: named.or(in_payout),
+            wallets: self.signers(),
+            can_answer: self.can_answer(),
+            requested_address: self.refund.open_address_request().map(|asked| asked.address),
+        }
+    }
+}
