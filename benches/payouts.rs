@@ -44,7 +44,10 @@ fn main() {
     daemon.post("/v1/orders", &(0..REFUNDS).map(sale).collect());
     catch_up(&daemon, node);
     let now = node.now();
-    daemon.post("/v1/refunds", &(0..REFUNDS).map(|n| refund(&format!("r{n}"), &format!("o{n}"), price(n), now)).collect());
+    daemon.post(
+        "/v1/refunds",
+        &(0..REFUNDS).map(|n| refund(&format!("r{n}"), &format!("o{n}"), price(n), now)).collect(),
+    );
 
     println!("{REFUNDS} refunds to {payers} payers\n\n| Making it | Its first file | Cancelling it |\n|--:|--:|--:|");
     for _ in 0..ROUNDS {

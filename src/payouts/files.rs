@@ -28,10 +28,6 @@ pub struct Batch {
     pub transfers: Vec<(Address, Amount, Asset)>,
 }
 
-fn checksummed(address: Address) -> String {
-    alloy_primitives::Address::from(address.0).to_checksum(None)
-}
-
 /// The text that the Transaction Builder hashes: each object is its sorted keys, and then their values.
 fn as_hashed(value: &Value) -> String {
     match value {
@@ -58,13 +54,13 @@ impl Batch {
     }
 
     /// Each transfer's receiver, amount and token.
-    fn with_tokens(&self, network: &Network) -> impl Iterator<Item = (Address, Amount, String)> {
+    fn with_tokens(&self, network: &Network) -> impl Iterator<Item = (Address, Amount, Address)> {
         let all = self.transfers.iter();
-        all.filter_map(|&(to, amount, asset)| Some((to, amount, checksummed(network.contract_of(asset)?))))
+        all.filter_map(|&(to, amount, asset)| Some((to, amount, network.contract_of(asset)?)))
     }
 
     /// Each transfer's token and call data.
-    fn calls(&self, network: &Network) -> impl Iterator<Item = (String, String)> {
+    fn calls(&self, network: &Network) -> impl Iterator<Item = (Address, String)> {
         self.with_tokens(network).map(|(to, amount, token)| {
             (
                 token,
@@ -74,7 +70,7 @@ impl Batch {
     }
 
     fn for_safe(&self, network: &Network) -> Value {
-        let call = |(to, data)| json!({"to": to, "value": "0", "data": data, "contractMethod": null, "contractInputsValues": null});
+        let call = |(to, data)| json!({"to": to, "value": "0", "data": data});
         // The checksum leaves out the name, so that a batch can be renamed.
         let mut file = json!({
             "version": "1.0",
@@ -83,7 +79,7 @@ impl Batch {
             "meta": {
                 "name": null,
                 "description": self.description,
-                "createdFromSafeAddress": checksummed(self.from),
+                "createdFromSafeAddress": self.from,
                 "createdFromOwnerAddress": "",
             },
             "transactions": Vec::from_iter(self.calls(network).map(call)),
@@ -96,7 +92,7 @@ impl Batch {
     fn as_calls(&self, network: &Network) -> Value {
         json!({
             "version": "2.0.0",
-            "from": checksummed(self.from),
+            "from": self.from,
             "chainId": format!("{:#x}", network.chain_id),
             "atomicRequired": true,
             "calls": Vec::from_iter(self.calls(network).map(|(to, data)| json!({"to": to, "data": data, "value": "0x0"}))),
@@ -105,9 +101,7 @@ impl Batch {
 
     /// CSV Airdrop reads columns by name. Disperse takes any address that a number follows, so none follows the token's.
     fn as_csv(&self, network: &Network) -> String {
-        let rows = self
-            .with_tokens(network)
-            .map(|(to, amount, token)| format!("{},{amount},{token},erc20\n", checksummed(to)));
+        let rows = self.with_tokens(network).map(|(to, amount, token)| format!("{to},{amount},{token},erc20\n"));
         rows.fold("receiver,amount,token_address,token_type\n".to_owned(), |text, row| text + &row)
     }
 }
@@ -144,5 +138,40 @@ impl Payout {
             created_at: summary.created_at,
             transfers: lines.iter().map(|line| (line.destination, line.amount, summary.asset)).collect(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use settlewatch_core::domain::BASE;
+
+    use super::*;
+
+    fn file(format: FileFormat) -> String {
+        let transfers = vec![
+            (Address([0xab; 20]), "19.99".parse().unwrap(), Asset::Usdc),
+            (Address([1; 20]), Amount::CENT, Asset::Eurc),
+        ];
+        let (name, description) = ("po_1".to_owned(), "A \"quoted\" café.".to_owned());
+        Batch { name, description, from: Address([0x5a; 20]), created_at: Timestamp::MIN, transfers }
+            .file(format, &BASE)
+            .2
+    }
+
+    /// The value is what the npm package `@morpho-labs/gnosis-tx-builder` computes for this file.
+    #[test]
+    fn the_checksum_is_the_transaction_builders() {
+        let file: Value = serde_json::from_str(&file(FileFormat::Safe)).unwrap();
+        assert_eq!(file["meta"]["checksum"], "0xa5278dc948001fe0168d6e205429573f9568426c3adc40b476f19e67af2cfa7d");
+    }
+
+    #[test]
+    fn the_csv_has_whole_tokens_straight_after_each_receiver() {
+        let rows = [
+            "receiver,amount,token_address,token_type",
+            "0xABaBaBaBABabABabAbAbABAbABabababaBaBABaB,19.99,0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913,erc20",
+            "0x0101010101010101010101010101010101010101,0.01,0x60a3E35Cc302bFA44Cb288Bc5a4F316Fdb1adb42,erc20",
+        ];
+        assert_eq!(Vec::from_iter(file(FileFormat::Csv).lines()), rows);
     }
 }

@@ -50,8 +50,8 @@ async function payAnnAlone(page) {
   await heading(page, "Payout po_1");
   await isSound(page, "payout-open");
   await press(page, "Download the file");
-  assert.deepEqual(await downloaded(page), [[ANN, "12.00"]]);
-  transfer(SHOP, ANN, "12.00");
+  assert.deepEqual(await downloaded(page), [[ANN, "12"]]);
+  transfer(SHOP, ANN, "12");
   await page.locator(".page-head .badge", { hasText: /^Paid$/ }).waitFor();
   assert.deepEqual(
     (await api("refunds?status=settled")).data.map(({ id }) => id),
@@ -119,10 +119,10 @@ await inBrowser(async (page, open) => {
   const second = await open();
   await Promise.all([signIn(page, KEY_OPERATOR), signIn(second, KEY_ADMIN)]);
   for (const [id, payer, amount] of [
-    ["ann", ANN, "5.00"],
-    ["ann2", ANN, "7.00"],
-    ["bob", BOB, "9.00"],
-    ["cat", CAT, "3.00"],
+    ["ann", ANN, "5"],
+    ["ann2", ANN, "7"],
+    ["bob", BOB, "9"],
+    ["cat", CAT, "3"],
   ]) {
     await sell(id, payer, amount, amount);
     await api("refunds", { id: `r-${id}`, order_id: id, amount, approved_at: new Date() });

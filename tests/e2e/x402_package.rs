@@ -178,7 +178,7 @@ fn an_agent_answers_a_refunds_link(language: Language) {
     };
     for (refund_to, owed_to) in [(Some(ANNS_NEW_WALLET), ANNS_NEW_WALLET), (None, ANN)] {
         let said = answer(&link, refund_to).expect_code(0).output().to_lowercase();
-        assert!(said.contains(&format!("1.00 usdc goes to {}", hex(owed_to))), "{said}");
+        assert!(said.contains(&format!("1 usdc goes to {}", hex(owed_to))), "{said}");
         assert_eq!(bytes::<20>(&daemon.get("/v1/refunds/r1")["owed_to"]), owed_to);
     }
     assert!(answer(&link[..link.len() - 1], None).expect_code(1).output().contains("this link does not work"));

@@ -89,7 +89,8 @@ fn one_input() -> impl Strategy<Value = Input> {
     ]
 }
 
-/// Chance alone seldom loses money, so some cases open with a refund, recorded or not, that is stranded.
+/// Chance alone seldom loses money or completes an escrow payment, so some cases open with a stranded refund, recorded
+/// or not, or with a capture.
 pub fn inputs() -> impl Strategy<Value = Vec<Input>> {
     let stranding = any::<bool>().prop_map(|is_recorded| {
         let mut opening = vec![Input::Order(order(0, "ann", "shop", 2, 0)), Input::Wallet(rotation("ann", "ann2", 5))];
@@ -98,6 +99,7 @@ pub fn inputs() -> impl Strategy<Value = Vec<Input>> {
         opening.extend([Input::Advance(20), Input::Serve, Input::Serve]);
         opening
     });
-    (prop::option::weighted(0.25, stranding), prop::collection::vec(input(), 1..90))
+    let opening = prop_oneof![5 => stranding, 1 => Just(super::contracts::captured())];
+    (prop::option::weighted(0.3, opening), prop::collection::vec(input(), 1..90))
         .prop_map(|(opening, rest)| [opening.unwrap_or_default(), rest].concat())
 }

@@ -29,31 +29,45 @@ fn escrow_nonce(payment: u64) -> Hash {
     hash(format!("escrow nonce {payment}"))
 }
 
+fn escrow_leg((payment, step, second): (u64, EscrowStep, u64)) -> Input {
+    use EscrowStep::{Hold, Payout};
+    let terms = EscrowTerms {
+        contract: address("escrow"),
+        payment: hash(format!("escrow payment {payment}")),
+        nonce: escrow_nonce(payment),
+        operator: address("shop"),
+        payer: address("ann"),
+        receiver: address("shop"),
+        asset: Asset::Usdc,
+        capture_deadline: at(300),
+        refund_deadline: at(600),
+    };
+    let (from, to, second) = match step {
+        Hold => ("collector", "store", 100 + payment),
+        Payout => ("store", "shop", 110 + second),
+        _ => ("store", "ann", 210 + second),
+    };
+    Input::Transaction(vec![Transfer {
+        escrow: Some(Box::new(EscrowLeg { step, terms })),
+        ..transfer(from, to, 2, second)
+    }])
+}
+
+/// An escrow order whose payment is held and captured.
+pub fn captured() -> Vec<Input> {
+    let order = Order { scheme: Scheme::AuthCapture, nonce: Some(escrow_nonce(0)), ..order(0, "ann", "shop", 2, 90) };
+    let legs = [(0, EscrowStep::Hold, 0), (0, EscrowStep::Payout, 0)].map(escrow_leg);
+    [Input::Order(order), Input::Advance(120)]
+        .into_iter()
+        .chain(legs)
+        .chain([Input::Advance(20), Input::Serve, Input::Serve])
+        .collect()
+}
+
 /// One of two payments by Ann, each of two tokens, is held, captured, voided or refunded.
 fn escrow_step() -> impl Strategy<Value = Input> {
     use EscrowStep::{Hold, Payout, Refund, Void};
-    (0..2u64, select(&[Hold, Hold, Payout, Payout, Void, Refund][..]), 0..100u64).prop_map(|(payment, step, second)| {
-        let terms = EscrowTerms {
-            contract: address("escrow"),
-            payment: hash(format!("escrow payment {payment}")),
-            nonce: escrow_nonce(payment),
-            operator: address("shop"),
-            payer: address("ann"),
-            receiver: address("shop"),
-            asset: Asset::Usdc,
-            capture_deadline: at(300),
-            refund_deadline: at(600),
-        };
-        let (from, to, second) = match step {
-            Hold => ("collector", "store", 100 + payment),
-            Payout => ("store", "shop", 110 + second),
-            _ => ("store", "ann", 210 + second),
-        };
-        Input::Transaction(vec![Transfer {
-            escrow: Some(Box::new(EscrowLeg { step, terms })),
-            ..transfer(from, to, 2, second)
-        }])
-    })
+    (0..2u64, select(&[Hold, Hold, Payout, Payout, Void, Refund][..]), 0..100u64).prop_map(escrow_leg)
 }
 
 fn orders() -> impl Strategy<Value = Input> {

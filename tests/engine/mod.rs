@@ -4,6 +4,7 @@ mod allocations;
 mod chaos;
 mod contracts;
 mod inputs;
+mod payouts;
 mod reach;
 mod streams;
 
@@ -262,4 +263,10 @@ async fn an_escrow_order_that_has_moved_to_another_address_holds_up_no_alert_at_
 fn the_engine_equals_the_pure_function_for_streams_of_equal_orders() {
     let reached = run(streams::inputs());
     assert!(["surplus", "late", "undeclared"].iter().all(|kind| reached.contains(kind)), "only {reached:?}");
+}
+
+#[test]
+fn the_engine_equals_the_pure_function_for_payouts_among_equal_refunds() {
+    let reached = run(payouts::inputs());
+    assert!(["payout", "exact", "batch", "misdirected"].iter().all(|kind| reached.contains(kind)), "only {reached:?}");
 }

@@ -56,7 +56,7 @@ impl Market {
     /// Ann moves all that she has to her new wallet, and so looks to have given up the old one.
     fn sweep_ann(&self) {
         self.anvil.transfer(ANN, ANNS_NEW_WALLET, 999_990 * DOLLAR);
-        self.settle();
+        self.pass(25 * HOUR);
         self.daemon
             .wait_until(&format!("/v1/wallets/{}", hex(ANN)), "a doubt", |wallet| wallet["verdict"] == "at_risk");
     }
@@ -110,9 +110,9 @@ fn a_signature_counts_once_from_the_payer_and_on_its_own_link() {
 fn a_wallet_that_is_still_held_gets_its_refund_unless_it_was_declared_stale() {
     let (market, link) = Market::with_link(ANN, |install| install.set("refunds.confirm_above", "5"));
     market.sweep_ann();
-    market.expect_r1("review", &["swept", "unconfirmed"]);
+    market.expect_r1("review", &["swept", "single_use", "unconfirmed"]);
     post(&link, &market.answer(&link, ANN, ANN)).success();
-    market.expect_r1("send", &["swept"]);
+    market.expect_r1("send", &["swept", "single_use"]);
     // Only so long ago can a signature speak for the present.
     market.pass(15 * DAY);
     market.daemon.wait_for_alert("refund_destination_stale");

@@ -40,7 +40,7 @@ fn path(payout: &Value) -> String {
 impl Market {
     /// Our Safe holds money. Each sale is a payer's number, a price and a refund, with the ids `o0`, `r0` and so on.
     fn with_refunds(sales: &[(u8, u128, u128)]) -> Self {
-        let market = Self::open_with(|install| install.set("matching.grace", "1s"));
+        let market = Self::open_with(|install| install.set("matching.grace", "1s").set("refunds.batch_window", "90d"));
         let Self { anvil, daemon, .. } = &market;
         anvil.deploy_safe(ANN);
         anvil.deploy_multi_send(MULTI_SEND);
