@@ -15,7 +15,7 @@ use alloy_primitives::keccak256;
 use axum::Json;
 use axum::response::IntoResponse;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 use settlewatch_devchain::{Tx, USDC};
 
 use large_shop::{answer, catch_up};

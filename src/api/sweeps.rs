@@ -56,7 +56,7 @@ async fn get_sweep_file(State(context): Shared, id: Id, params: Params) -> Answe
     let refuse = |cause: &str| bad_parameter(FieldError::new("to", cause));
     let to = named
         .or(old[0].sweep_to)
-        .ok_or_else(|| refuse("is required, since the wallet has no successor that is in use"))?;
+        .ok_or_else(|| refuse("must name the wallet that gets the money, since this one has no successor in use"))?;
     let parties = KnownParties::of(&mut context.store.reader().await?, &context.settings, [to]).await?;
     if !parties.is_ours(to) || parties.live_successor(to) != Some(to) {
         return Err(refuse("is not a wallet of ours that is in use"));

@@ -56,10 +56,21 @@ impl Family {
     }
 }
 
-async fn waiting_lines(db: &mut Reader, wallets: &[Address]) -> Result<HashMap<Address, Vec<PayoutShare>>> {
+async fn waiting_lines(
+    state: &State,
+    db: &mut Reader,
+    wallets: &[Address],
+) -> Result<HashMap<Address, Vec<PayoutShare>>> {
     let keys = Vec::from_iter(wallets.iter().map(|&to| members(Topic::Reserved(to))));
+    let mut refunds = facts_under(db, keys, Span::TIMELESS, usize::MAX).await?.refunds;
+    // The refunds of a large payout reach that index only after it is made.
+    if state.backlog.has_dirty {
+        let keys = Vec::from_iter(wallets.iter().map(|&to| members(Topic::Refunds(to))));
+        refunds.extend(facts_under(db, keys, Span::ALWAYS, usize::MAX).await?.refunds);
+        refunds.retain(|(_, refund)| refund.book.as_ref().is_some_and(|book| book.reserved));
+    }
     let mut lines: HashMap<Address, Vec<PayoutShare>> = HashMap::default();
-    for (_, refund) in facts_under(db, keys, Span::TIMELESS, usize::MAX).await?.refunds {
+    for (_, refund) in refunds {
         let Some(share) = refund.record.payout else { continue };
         let known = lines.entry(share.destination).or_default();
         if known.iter().all(|line| line.id != share.id) {
@@ -87,7 +98,7 @@ impl Dossier {
         let inflows = Inflows::load(state, db, (&mut parties, &evidence), &asked).await?;
         let blocks = families.values().flat_map(|family| &family.payments).filter_map(|paid| paid.block_hash);
         evidence.checked_blocks.extend(db.checked(&Vec::from_iter(blocks)).await?);
-        Ok(Self { lines: waiting_lines(db, &wallets).await?, families, parties, evidence, inflows })
+        Ok(Self { lines: waiting_lines(state, db, &wallets).await?, families, parties, evidence, inflows })
     }
 
     /// The request must be among those that it was loaded for.

@@ -19,11 +19,12 @@ use crate::key_file;
 use crate::store::Store;
 
 const KEY_VARIABLE: &str = "SETTLEWATCH_KEY";
+const URL_VARIABLE: &str = "SETTLEWATCH_URL";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Api {
     url: Url,
-    key_file: PathBuf,
+    key_file: Option<PathBuf>,
 }
 
 async fn daemon_url(store: &Store) -> Result<Option<Url>> {
@@ -37,11 +38,17 @@ async fn daemon_url(store: &Store) -> Result<Option<Url>> {
 impl Api {
     pub async fn of(config: &Config, store: &Store) -> Result<Self> {
         let url = daemon_url(store).await?.context("the daemon is still starting")?;
-        Ok(Self { url, key_file: key_file::path(config)? })
+        Ok(Self { url, key_file: Some(key_file::path(config)?) })
     }
 
     /// For a command that only a running daemon can carry out.
     pub async fn of_running(settings: &Settings) -> Result<Self> {
+        if let Ok(url) = std::env::var(URL_VARIABLE) {
+            let url =
+                url.parse().with_context(|| format!("{URL_VARIABLE} is no URL, such as http://127.0.0.1:8402"))?;
+            // This installation's key file is for its own daemon alone.
+            return Ok(Self { url, key_file: None });
+        }
         let (config, store) = installation::open(settings).await?;
         ensure!(
             installation::is_running(&config).await?,
@@ -54,7 +61,7 @@ impl Api {
     pub async fn call(&self, method: Method, path: &str, body: Option<Value>) -> Result<Response> {
         let (url, address) = (self.url.join(path)?, self.url.authority());
         let mut request = http_client::new(&url)?.request(method, url).timeout(PATIENCE);
-        if let Some(token) = std::env::var(KEY_VARIABLE).ok().or_else(|| key_file::read(&self.key_file)) {
+        if let Some(token) = std::env::var(KEY_VARIABLE).ok().or_else(|| key_file::read(self.key_file.as_ref()?)) {
             request = request.bearer_auth(token.trim());
         }
         let request = if let Some(body) = body { request.json(&body) } else { request };
@@ -63,7 +70,8 @@ impl Api {
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED => {
-                bail!("the daemon wants a valid API key; put one in {KEY_VARIABLE} or in {}", self.key_file.display())
+                let file = self.key_file.as_ref().map(|file| format!(" or in {}", file.display())).unwrap_or_default();
+                bail!("the daemon wants a valid API key; put one in {KEY_VARIABLE}{file}")
             }
             _ => bail!("{}", text(&response.json::<Value>().await?["detail"])),
         }

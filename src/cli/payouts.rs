@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -12,8 +12,9 @@ use settlewatch_files::report::wrapped;
 
 use super::Settings;
 use super::client::{Api, say_entry, step, text};
+use crate::links::LONGEST_LIFETIME;
 use crate::payouts::files::FileFormat;
-use crate::payouts::{CANCEL_WARNING, HeldRefund, Payout, PayoutStatus, PayoutSummary};
+use crate::payouts::{CANCEL_WARNING, HeldRefund, LineStatus, Payout, PayoutStatus, PayoutSummary};
 use crate::watcher::sweeps::OldWallet;
 
 /// Of the refunds that are held for one reason. `--json` has them all.
@@ -136,7 +137,12 @@ fn describe(Payout { summary, contents, .. }: &Payout) {
             say!("  --json lists the rest.");
         }
     }
-    if matches!(summary.status, PayoutStatus::Open | PayoutStatus::PartlyPaid) && !summary.id.is_empty() {
+    if !contents.held.is_empty() {
+        say!("To ask a payer where a held refund should go: settlewatch link REFUND_ID");
+    }
+    if contents.lines.iter().any(|line| line.status == LineStatus::Outdated) {
+        say!("Do not sign it while a line is outdated. Remove the cause, or cancel the payout and make a new one.");
+    } else if matches!(summary.status, PayoutStatus::Open | PayoutStatus::PartlyPaid) && !summary.id.is_empty() {
         let part = if summary.parts > 1 {
             format!(" --part N, for each N from 1 to {}", summary.parts)
         } else {
@@ -196,6 +202,7 @@ impl Link {
         if self.revoke {
             say!("Links revoked: {}.", api.call(Method::DELETE, &path, None).await?.json::<Value>().await?["revoked"]);
         } else {
+            ensure!(self.expires_in <= Some(LONGEST_LIFETIME), "--expires-in: a link works for 90 days at most");
             let expires_at = self.expires_in.map(|lifetime| crate::clock::now() + lifetime);
             say!("{}", text(&api.post::<Value>(&path, &json!({"expires_at": expires_at})).await?["url"]));
         }

@@ -95,6 +95,7 @@ pub fn invite(stage: &Stage) {
     say!("  curl {api}v1/match -d '{{\"refund_id\": \"refund-2\"}}'");
     say!("  curl {api}v1/refunds/check -d '{{\"order_id\": \"order-7\"}}'");
     say!("  curl {api}metrics");
+    say!("  SETTLEWATCH_URL={api} settlewatch payout create --from {} --preview", wallet("shop"));
 }
 
 /// Returns the payer.

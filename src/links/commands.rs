@@ -77,7 +77,7 @@ async fn answerable(change: &mut Change<'_>, digest: &str) -> Result<(PayerLink,
     let link = change.db().await?.payer_link(digest, crate::clock::now()).await?.ok_or(Refusal::NotFound)?;
     let linked = linked(change, &link.refund_id).await?;
     if !linked.can_answer() {
-        return Err(Refusal::conflict("link", "is of a refund that has been sent or closed"));
+        return Err(Refusal::conflict("link", "takes no answer now, since its refund has been sent or closed"));
     }
     if link.answers >= MAX_ANSWERS {
         return Err(Refusal::conflict(
@@ -86,21 +86,6 @@ async fn answerable(change: &mut Change<'_>, digest: &str) -> Result<(PayerLink,
         ));
     }
     Ok((PayerLink { answers: link.answers + 1, ..link }, linked))
-}
-
-/// An address that would lose the money whoever names it.
-fn refuse_unusable(linked: &LinkedRefund, field: &'static str, address: Address, tokens: &[Address]) -> Result<()> {
-    let cause = match address {
-        _ if address.is_burn() => "is an address that nobody holds",
-        _ if tokens.contains(&address) => "is the token's own address, where money is lost",
-        _ if address == linked.order.0.payee => "is the seller's address",
-        _ => return Ok(()),
-    };
-    Err(Refusal::invalid(field, cause))
-}
-
-fn token_contracts(change: &Change<'_>) -> Vec<Address> {
-    change.state.settings.config.chain.network.tokens.iter().map(|&(_, contract)| contract).collect()
 }
 
 /// The signature must have been checked.
@@ -120,11 +105,9 @@ impl Command for AcceptAnswer {
         if !before.signers().contains(&wallet) {
             return Err(Refusal::invalid("wallet", "is not the wallet that paid"));
         }
-        refuse_unusable(&before, "refund_to", address, &token_contracts(change))?;
-        let now = change.state.present();
-        if change.parties([address]).await?.is_stale(address, now) {
-            return Err(Refusal::invalid("refund_to", "is on record as no longer in use; name another address"));
-        }
+        let (now, network) = (change.state.present(), change.state.settings.config.chain.network);
+        let is_stale = change.parties([address]).await?.is_stale(address, now);
+        before.vet_answer((wallet, address), is_stale, network).map_err(|error| Refusal::Invalid(0, error))?;
         AcceptProof { wallet, purpose: Purpose::RefundTo, address, proof: self.proof.clone() }.run(change).await?;
         change.writes().payer_link(&link);
 
@@ -151,7 +134,9 @@ impl Command for RequestAddress {
 
     async fn run(&self, change: &mut Change<'_>) -> Result<()> {
         let ((link, linked), address) = (answerable(change, &self.digest).await?, self.address);
-        refuse_unusable(&linked, "address", address, &token_contracts(change))?;
+        linked
+            .vet_address("address", address, change.state.settings.config.chain.network)
+            .map_err(|error| Refusal::Invalid(0, error))?;
         if linked.signers().contains(&address) {
             return Err(Refusal::invalid("address", "is the wallet whose key is lost; name another"));
         }

@@ -3,10 +3,13 @@
 pub mod commands;
 pub mod message;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use serde::Serialize;
 use settlewatch_core::domain::{
-    Address, Amount, Asset, Channel, Hash, Nominator, Order, OrderBook, Refund, RefundBook, RefundStatus,
+    Address, Amount, Asset, Channel, FieldError, Hash, Network, Nominator, Order, OrderBook, Refund, RefundBook,
+    RefundStatus,
 };
 use settlewatch_core::matching::Trust;
 use settlewatch_core::named_enum;
@@ -15,6 +18,8 @@ use utoipa::ToSchema;
 use crate::checks::order_of;
 use crate::engine::{KnownParties, Settings};
 use crate::store::{Listing, Reader};
+
+pub const LONGEST_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 
 named_enum! {
     /// A refund's status, without what is the seller's own business.
@@ -101,11 +106,41 @@ impl LinkedRefund {
                 || !matches!(self.state(), RefundState::Sent | RefundState::Closed))
     }
 
+    /// Refuses an address that would lose the money whoever names it.
+    fn vet_address(&self, field: &'static str, address: Address, network: &Network) -> Result<(), FieldError> {
+        let cause = match address {
+            _ if address.is_burn() => "is an address that nobody holds",
+            _ if network.tokens.iter().any(|&(_, token)| token == address) => {
+                "is the token's own address, where money is lost"
+            }
+            _ if address == self.order.0.payee => "is the seller's address",
+            _ => return Ok(()),
+        };
+        Err(FieldError::new(field, cause))
+    }
+
+    /// `is_stale` is of the address that the wallet names.
+    pub fn vet_answer(
+        &self,
+        (wallet, named): (Address, Address),
+        is_stale: bool,
+        network: &Network,
+    ) -> Result<(), FieldError> {
+        self.vet_address("refund_to", named, network)?;
+        let field = if wallet == named { "wallet" } else { "refund_to" };
+        match is_stale {
+            true => Err(FieldError::new(field, "is on record as no longer in use; sign for another address")),
+            false => Ok(()),
+        }
+    }
+
     pub fn view(&self) -> PayerView {
         let mut transactions = Vec::from_iter(self.book.matches.iter().map(|part| part.tx_hash));
         transactions.dedup();
         let in_payout = self.refund.payout.as_ref().map(|share| share.destination);
         let named = self.book.owed_to.filter(|&to| self.trust().allows(to));
+        // Nothing will be sent to a wallet that is on record as stale.
+        let named = named.filter(|&to| !transactions.is_empty() || !self.parties.is_stale(to, crate::clock::now()));
         PayerView {
             amount: self.refund.amount,
             asset: self.book.asset,

@@ -6,6 +6,7 @@ use settlewatch_core::domain::{Alert, Handling, PayoutShare, Refund, Subject, Ti
 use super::draft::{Candidates, Vetting, draft};
 use super::{CANCEL_WARNING, LineStatus, Payout, PayoutStatus, review};
 use crate::engine::commands::records::{self, restate_refund};
+use crate::engine::commands::shares::reserve;
 use crate::engine::{Change, Command, Refusal, alerts};
 
 /// Checks and reserves in one change, so that two callers never get the same refund.
@@ -25,6 +26,7 @@ impl Command for MakePayout {
         payout.save(change.writes());
 
         let (summary, mut refunds) = (&payout.summary, records::refunds(change, &payout.refund_ids()).await?);
+        let mut reserved = Vec::new();
         for line in &payout.contents.lines {
             for stored in line.refund_ids.iter().filter_map(|id| refunds.remove(id)) {
                 let share = PayoutShare {
@@ -35,11 +37,11 @@ impl Command for MakePayout {
                     after_block: summary.after_block,
                     since,
                 };
-                let reserved = Refund { payout: Some(share.into()), ..stored.1.record.clone() };
-                restate_refund(change, stored, reserved);
+                reserved.push((stored, share));
             }
         }
-        Ok(payout)
+        reserved.sort_unstable_by_key(|((seq, _), _)| *seq);
+        reserve(change, reserved).await.map(|()| payout)
     }
 }
 
@@ -72,7 +74,10 @@ impl Command for CancelPayout {
             PayoutStatus::Cancelled => return Ok(payout),
             PayoutStatus::Empty => return Err(Refusal::conflict("id", "names a payout that has no lines")),
             PayoutStatus::Paid | PayoutStatus::Confirming => {
-                return Err(Refusal::conflict("id", "names a payout whose money has been sent"));
+                return Err(Refusal::conflict(
+                    "id",
+                    "names a payout that has been sent, so it is too late to cancel it",
+                ));
             }
             PayoutStatus::Open | PayoutStatus::PartlyPaid => {}
         }

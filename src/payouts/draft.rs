@@ -108,8 +108,8 @@ impl Candidates {
     pub async fn find(state: &State, db: &mut Reader, request: &PayoutRequest) -> Result<Self> {
         let (from, parties) = (request.from, KnownParties::of(db, &state.settings, [request.from]).await?);
         if !(parties.is_ours(from) || parties.is_guarantor(from)) {
-            let cause = "is not a wallet of ours or a guarantor, so its transfers would settle nothing; record it first, \
-                         with the role ours";
+            let cause = "is not a wallet of ours or a guarantor, so its transfers would settle nothing; post it to \
+                         /v1/wallets with the role ours, or add it on the console's Wallets page";
             return Err(Refusal::invalid("from", cause));
         }
         let mut refunds = match &request.refund_ids {
@@ -155,7 +155,13 @@ pub(super) fn judge(
     } else if answer.destination == Some(from) {
         stop("own_address", format!("{from} would send the money to itself."));
     } else if let Some(share) = refund.payout.as_ref().filter(|_| !book.reserved && !answer.amount.is_zero()) {
-        stop("paid_out", format!("Payout {} has sent it once. Check the rest by itself, and send it alone.", share.id));
+        stop(
+            "paid_out",
+            format!(
+                "Payout {} has already sent part of this refund. Check what is still owed, and send it by hand.",
+                share.id
+            ),
+        );
     }
     Ok(answer)
 }

@@ -1,6 +1,7 @@
 //! What is read from the chain before a payout is made, and before its file is handed out.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
 use foldhash::HashSet;
@@ -21,6 +22,8 @@ use crate::payouts::commands::MakePayout;
 use crate::payouts::draft::{Candidates, PayoutRequest, Vetting, draft};
 use crate::payouts::review::review;
 use crate::queries::observer::has_recent_snapshot;
+
+const WAIT_FOR_MATCHING: Duration = Duration::from_secs(25);
 
 /// What a first look at the books shows must be read.
 #[derive(Default)]
@@ -123,20 +126,25 @@ impl Watcher {
         Ok(Vetting { freshness, wallets, unrecorded })
     }
 
+    /// Returns whether it came true in time.
+    async fn wait_until(&self, is_true: fn(&State) -> bool, patience: Duration) -> Result<bool> {
+        let mut commits = self.engine.status();
+        let wait = async {
+            while !self.engine.view(is_true).await? {
+                commits.changed().await?;
+            }
+            Ok(true)
+        };
+        timeout(patience, wait).await.unwrap_or(Ok(false))
+    }
+
     /// Starts on what is lacking, and waits a while for it. Returns those of the wallets that are known as of about now.
     async fn read_wallets(&self, wallets: &[Address], mut needs: Vec<Need>) -> Result<HashSet<Address>> {
         needs.retain(|need| matches!(need, Need::Wallet { .. } | Need::Snapshot { .. }));
         if !needs.is_empty() {
-            let mut commits = self.engine.status();
             self.engine.apply(Hasten(needs)).await?;
-            let is_reading = |state: &State| !state.observer.asked.is_empty() || state.backlog.has_wallets_behind;
-            let wait = async {
-                while self.engine.view(is_reading).await? {
-                    commits.changed().await?;
-                }
-                anyhow::Ok(())
-            };
-            timeout(WAIT_FOR_A_WALLET, wait).await.unwrap_or(Ok(()))?;
+            let is_read = |state: &State| state.observer.asked.is_empty() && !state.backlog.has_wallets_behind;
+            self.wait_until(is_read, WAIT_FOR_A_WALLET).await?;
         }
         let Session { state, db } = &mut self.engine.read().await?;
         let mut known = HashSet::from_iter(wallets.iter().copied().filter(|_| !self.pool.is_down()));
@@ -154,6 +162,10 @@ impl Watcher {
             Err("The chain has not been read up to now, so this payout may just have been sent. Ask again shortly."
                 .into())
         };
+        // A large payout is indexed after it is made, and its transfers must find its lines.
+        if !self.wait_until(|state| !state.backlog.has_dirty, WAIT_FOR_MATCHING).await? {
+            return Ok(Err("The books are being matched again. Ask again shortly.".into()));
+        }
         if !self.read_up_to_head().await {
             return Ok(unread());
         }

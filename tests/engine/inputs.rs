@@ -131,6 +131,7 @@ async fn reserve(change: &mut Change<'_>, ids: &[usize], to: Option<&str>, (step
         Vec::from_iter(records::refunds(change, &Vec::from_iter(ids.iter().map(|id| &**id))).await?.into_values());
     refunds.sort_by_key(|(seq, _)| *seq);
     let line_amount = refunds.iter().map(|(_, one)| one.record.amount).sum();
+    let mut queued = Vec::new();
     for stored in refunds {
         let (id, amount, after_block) = (format!("po_{step}"), stored.1.record.amount, block_at(second).number);
         let share = to.map(|to| PayoutShare {
@@ -141,10 +142,15 @@ async fn reserve(change: &mut Change<'_>, ids: &[usize], to: Option<&str>, (step
             after_block,
             since: at(second),
         });
-        let amended = Refund { payout: share.map(Box::new), ..stored.1.record.clone() };
-        records::restate_refund(change, stored, amended);
+        match share {
+            Some(share) if second % 2 == 0 => queued.push((stored, share)),
+            share => {
+                let amended = Refund { payout: share.map(Box::new), ..stored.1.record.clone() };
+                records::restate_refund(change, stored, amended);
+            }
+        }
     }
-    Ok(())
+    crate::engine::commands::shares::reserve_and_match_later(change, queued).await
 }
 
 impl Command for Play {

@@ -20,13 +20,13 @@ use super::submission::{Changed, Reason, Submission};
 use super::versions::{Tagged, Target};
 use super::{Answer, Problem, Routes, Shared, records};
 use crate::engine::Refusal;
+use crate::links::LONGEST_LIFETIME;
 use crate::links::commands::{CreateLink, DenyAddress, RevokeLinks};
 use crate::store::keys::{digest, secret};
 use crate::store::payer_links::PayerLink;
 pub use listener::link_router;
 
 const USUAL_LIFETIME: Duration = Duration::from_secs(14 * 86_400);
-const LONGEST_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(create_link, revoke_links, deny_address))]

@@ -12,7 +12,7 @@ use crate::api::body::Body;
 use crate::api::lists::{Id, Params};
 use crate::api::signatures::{self, Signed};
 use crate::api::{Answer, Context, Problem, Routes, Shared};
-use crate::engine::{Command, Refusal};
+use crate::engine::{Command, KnownParties, Refusal};
 use crate::links::commands::{AcceptAnswer, RequestAddress};
 use crate::links::{LinkedRefund, PayerView, message};
 use crate::store::keys::digest;
@@ -102,6 +102,10 @@ async fn message_to_sign(State(context): Shared, token: Id, params: Params) -> A
     let opened = Opened::by(&context, token).await?;
     params.allow_only(&["wallet", "refund_to"])?;
     let ((wallet, refund_to), (nonce, expires_at)) = (opened.parties(params.fields())?, signatures::fresh_terms());
+    // The payer should hear of a refusal before signing.
+    let parties = KnownParties::of(&mut context.store.reader().await?, &context.settings, [refund_to]).await?;
+    let is_stale = parties.is_stale(refund_to, crate::clock::now());
+    opened.linked.vet_answer((wallet, refund_to), is_stale, context.config.chain.network)?;
     let answer = message::Answer { wallet, refund_to, link: opened.id()?, nonce, expires_at };
     Ok(Json(json!({
         "typed_data": answer.typed_data(context.config.chain.network),

@@ -13,6 +13,7 @@ pub mod records;
 mod reorgs;
 mod reuse;
 pub mod roles;
+pub mod shares;
 pub mod transfers;
 pub mod wallets;
 

@@ -119,6 +119,16 @@ async fn warn_of_lookalike(change: &mut Change<'_>, of: &Nominator, named: Addre
     Ok(())
 }
 
+/// Two operators have accepted that this wallet's key is lost, so no other refund may go there either.
+async fn retire(change: &mut Change<'_>, address: Address) -> Result<()> {
+    let wallet = change.parties([address]).await?.wallet(address).cloned().unwrap_or_else(|| Wallet::bare(address));
+    if wallet.status == WalletStatus::Active {
+        let wallets = vec![Wallet { status: WalletStatus::Retired, effective_at: None, ..wallet }];
+        SetWallets { wallets, now: change.state.present() }.run(change).await?;
+    }
+    Ok(())
+}
+
 /// A second key vouches for an address that a record has named.
 pub struct Approve {
     pub of: Nominator,
@@ -149,8 +159,13 @@ impl Approve {
         }
         let approved = Nomination { named_by: Some(first), confirmed: Some(self.approval.clone()), ..named };
         record(change, "address.approved", vec![approved.clone()]).await?;
+        let lost = stored.1.book.as_ref().and_then(|book| book.owed_to).filter(|&old| old != self.address);
         let moved = Refund { destination: Some(self.address), requested_address: None, ..refund };
-        amend_refund(change, stored, moved).await.map(|()| approved)
+        amend_refund(change, stored, moved).await?;
+        if let Some(lost) = lost {
+            retire(change, lost).await?;
+        }
+        Ok(approved)
     }
 }
 

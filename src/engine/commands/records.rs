@@ -179,7 +179,7 @@ impl Command for AddRefunds {
 }
 
 /// Returns the record as it was.
-fn replace<R: Clone, B>(stored: &mut Stored<R, B>, amended: R) -> R {
+pub(super) fn replace<R: Clone, B>(stored: &mut Stored<R, B>, amended: R) -> R {
     let before = std::mem::replace(&mut stored.record, amended);
     stored.first_record.get_or_insert_with(|| Box::new(before.clone()));
     before

@@ -186,6 +186,10 @@ fn a_lost_key_moves_nothing_until_two_operators_agree() {
     daemon.post("/v1/approvals", &approval(VAULT));
     assert_eq!(daemon.open_alert_kinds(), [""; 0]);
     assert!(is_address(&market.payout_from(SHOP, None)["lines"][0]["destination"], VAULT));
+    // No other refund may go to the wallet whose key is lost, and nobody can sign that it is still held.
+    assert_eq!(daemon.get(&format!("/v1/wallets/{}", hex(ANN)))["status"], "retired");
+    assert_eq!(get(&format!("{link}/message")).problem(422)["field"], "wallet");
+    assert_eq!(get(&format!("{link}/message?refund_to={}", hex(SHOP))).problem(422)["field"], "refund_to");
 }
 
 #[test]

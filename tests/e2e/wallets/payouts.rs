@@ -4,6 +4,7 @@ use alloy_primitives::hex as hex_text;
 use settlewatch_devchain::USDC;
 
 use super::*;
+use crate::support::install::Install;
 use crate::support::smart_wallets::{SAFE, multi_send};
 use crate::support::token::Arg::Static;
 use crate::support::token::calldata;
@@ -348,6 +349,21 @@ fn a_payout_of_over_200_lines_is_split_into_files_that_each_fit_a_transaction() 
 }
 
 #[test]
+fn a_payout_that_is_too_large_to_match_at_once_holds_its_refunds_from_its_answer_on() {
+    let market = Market::with_refunds(&[(1, 500 * DOLLAR, DOLLAR), (1, 200 * DOLLAR, 151 * DOLLAR)]);
+    let (daemon, now) = (&market.daemon, market.anvil.now());
+    let ids = Vec::from_iter((0..600).map(|n| format!("small{n}")).chain(["r0".to_owned()]));
+    daemon.post("/v1/refunds", &ids[..600].iter().map(|id| refund(id, "o0", DOLLAR / 4, now)).collect());
+    let payout = market.payout_from(SAFE, Some(&Vec::from_iter(ids.iter().map(String::as_str))));
+    let second = daemon.post("/v1/payouts", &json!({"from": hex(SAFE), "refund_ids": ["small599", "r1"]}));
+    assert_eq!(held(&second), [("r1", vec!["equal_payout_line"]), ("small599", vec!["reserved"])]);
+
+    market.execute(&market.calls_of(&payout));
+    daemon.wait_for_status(&path(&payout), "paid");
+    assert_eq!(market.settled(), BTreeSet::from_iter(ids));
+}
+
+#[test]
 fn the_command_line_makes_prints_and_cancels_a_payout() {
     let market = Market::with_refunds(THREE_PAYERS);
     market.daemon.post(&format!("{}/cancel", path(&market.payout_from(SAFE, None))), &json!({}));
@@ -355,6 +371,12 @@ fn the_command_line_makes_prints_and_cancels_a_payout() {
     let safe = hex(SAFE);
     assert!(run(&["create", "--from", &safe, "--preview"], 0).starts_with("A preview: 18.00 USDC"));
     assert!(run(&["create", "--from", &safe, "r0", "r1"], 0).contains("po_2 is open: 9.00 USDC"));
+    let other = Install::offline();
+    let mut elsewhere = other.command(env!("CARGO_BIN_EXE_settlewatch"));
+    elsewhere.args(["payout", "list"]);
+    let listed =
+        elsewhere.env("SETTLEWATCH_URL", &market.daemon.url).env("SETTLEWATCH_KEY", &market.daemon.key).output();
+    assert!(String::from_utf8(listed.unwrap().stdout).unwrap().contains("po_2 is open"));
     assert!(run(&["create", "--from", &safe, "r0"], 1).contains("Payout po_2 holds this money"));
     let calls: Value = serde_json::from_str(&run(&["file", "po_2", "--format", "calls"], 0)).unwrap();
     assert_eq!(

@@ -141,9 +141,12 @@ pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> Amount {
             let message = match longest.and_then(|hold| hold.payout_id()) {
                 Some(id) => format!("Payout {id} holds this money until it is paid or cancelled."),
                 None => format!(
-                    "Another caller was told to send {}, and holds it until {}.",
+                    "Another caller was told to send {}, and holds it until {}.{}",
                     show(reserved + own_reserved),
-                    longest.map_or(case.now, |hold| hold.until).minute()
+                    longest.map_or(case.now, |hold| hold.until).minute(),
+                    longest
+                        .and_then(|hold| hold.id.as_ref())
+                        .map_or(String::new(), |id| format!(" The hold's id is {id}."))
                 ),
             };
             reasons.add(Stop, "reserved", message);
