@@ -49,6 +49,17 @@ impl Market {
         with(message["answer"].clone(), "signature", signature)
     }
 
+    /// As `answer`, by a payer who builds the message, and so can sign one that the link would not hand out.
+    fn own_answer(&self, link: &str, signer: [u8; 20], refund_to: [u8; 20]) -> Value {
+        let mut message = get(&format!("{link}/message?refund_to={}", hex(VAULT))).success();
+        message["typed_data"]["message"]["refundTo"] = hex(refund_to).into();
+        if signer == refund_to {
+            message["typed_data"]["message"]["statement"] = "I still hold this wallet.".into();
+        }
+        let signature = self.anvil.call("eth_signTypedData_v4", json!([hex(signer), message["typed_data"]]));
+        with(with(message["answer"].clone(), "signature", signature), "refund_to", hex(refund_to))
+    }
+
     fn expect_r1(&self, verdict: &str, reasons: &[&str]) -> Value {
         self.expect_check(with(of_order("o1"), "refund_id", "r1"), verdict, reasons)
     }
@@ -96,7 +107,8 @@ fn a_signature_counts_once_from_the_payer_and_on_its_own_link() {
     assert_eq!(post(&link, &with(first.clone(), "refund_to", hex(AGENT))).problem(422)["field"], "signature");
     assert_eq!(post(&market.link("r1"), &first).problem(422)["field"], "signature");
     for useless in [[0; 20], USDC, SHOP] {
-        assert_eq!(post(&link, &market.answer(&link, ANN, useless)).problem(422)["field"], "refund_to");
+        assert_eq!(get(&format!("{link}/message?refund_to={}", hex(useless))).problem(422)["field"], "refund_to");
+        assert_eq!(post(&link, &market.own_answer(&link, ANN, useless)).problem(422)["field"], "refund_to");
     }
     assert!(is_address(&post(&link, &first).success()["destination"], VAULT));
 
@@ -130,7 +142,7 @@ fn a_wallet_that_is_still_held_gets_its_refund_unless_it_was_declared_stale() {
         &json!({"address": hex(BOB), "status": "retired", "effective_at": rfc3339(market.anvil.now())}),
     );
     let link = market.link("r2");
-    assert_eq!(post(&link, &market.answer(&link, BOB, BOB)).problem(422)["field"], "refund_to");
+    assert_eq!(post(&link, &market.own_answer(&link, BOB, BOB)).problem(422)["field"], "wallet");
 }
 
 #[test]
@@ -236,7 +248,8 @@ fn the_listener_serves_nothing_else_and_a_dead_link_reveals_nothing() {
 
 #[test]
 fn links_are_off_by_default() {
-    let daemon = Install::offline().start();
+    let install = Install::offline();
+    let daemon = install.start();
     daemon.post("/v1/orders", &order("o1", DOLLAR, 1_800_000_000));
     daemon.post("/v1/refunds", &refund("r1", "o1", DOLLAR, 1_800_000_000));
     assert!(

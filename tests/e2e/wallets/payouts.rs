@@ -356,7 +356,9 @@ fn a_payout_that_is_too_large_to_match_at_once_holds_its_refunds_from_its_answer
     daemon.post("/v1/refunds", &ids[..600].iter().map(|id| refund(id, "o0", DOLLAR / 4, now)).collect());
     let payout = market.payout_from(SAFE, Some(&Vec::from_iter(ids.iter().map(String::as_str))));
     let second = daemon.post("/v1/payouts", &json!({"from": hex(SAFE), "refund_ids": ["small599", "r1"]}));
-    assert_eq!(held(&second), [("r1", vec!["equal_payout_line"]), ("small599", vec!["reserved"])]);
+    let [("r1", equal), ("small599", taken)] = &held(&second)[..] else { panic!("{second}") };
+    // While the daemon is busy with the first payout, it may also run out of time to compare balances.
+    assert!(equal.contains(&"equal_payout_line") && *taken == ["reserved"], "{second}");
 
     market.execute(&market.calls_of(&payout));
     daemon.wait_for_status(&path(&payout), "paid");
