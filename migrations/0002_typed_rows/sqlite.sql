@@ -268,6 +268,8 @@ ALTER TABLE observations ADD COLUMN after_block BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE observations ADD COLUMN after_ms BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE observations ADD COLUMN since_ms BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE observations ADD COLUMN newest_block BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE observations ADD COLUMN last_sent_ms BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX observations_by_last_send ON observations (last_sent_ms, address);
 CREATE INDEX observations_by_review ON observations (review_ms);
 CREATE INDEX observations_by_block ON observations (newest_block);
 CREATE INDEX observations_behind ON observations (gap) WHERE gap > 0;

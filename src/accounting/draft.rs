@@ -15,7 +15,7 @@ use super::entry::{Entry, Flow, Line};
 use super::months::{Balances, Closings, Frozen};
 use super::posting::{self, Lost, Owed, Sink};
 use super::report::{MonthReport, MonthTotals};
-use super::summed::unsummed;
+use super::summed::{customers_payments, unsummed};
 use super::tie::Moves;
 use crate::config::Config;
 use crate::store::Reader;
@@ -76,8 +76,10 @@ impl Draft {
         keeps_entries: bool,
     ) -> Result<Self> {
         let parties = posting::parties(db).await?;
-        let mut draft =
-            Self { entries: keeps_entries.then(Vec::new), ..Self::empty(db, config, closings, month, &parties).await? };
+        let mut draft = Self {
+            entries: keeps_entries.then(Vec::new),
+            ..Self::empty(db, config, closings, month, &parties.0).await?
+        };
         if closings.open_month() == Some(month) {
             draft.comparison = Some(Comparison::with(db, closings.lists()).await?);
         }
@@ -103,7 +105,7 @@ impl Draft {
     ) -> Result<Option<Self>> {
         let Some(rest) = unsummed(db).await? else { return Ok(None) };
         let parties = posting::parties(db).await?;
-        let mut draft = Self { uses_totals: true, ..Self::empty(db, config, closings, month, &parties).await? };
+        let mut draft = Self { uses_totals: true, ..Self::empty(db, config, closings, month, &parties.0).await? };
         let (period, closed) = (draft.totals.period.clone(), draft.closed_period());
         let in_month = db.payments_by_time(period.clone()).await?;
         let before = db
@@ -113,7 +115,7 @@ impl Draft {
                 if draft.is_first_to_close { Timestamp::MIN..period.start } else { closed.clone() },
             )
             .await?;
-        let ours = Vec::from_iter(parties.ours());
+        let ours = Vec::from_iter(parties.0.ours());
         let mut uncrossed = in_month
             .iter()
             .chain(before.iter().filter(|_| !draft.is_first_to_close))
@@ -149,6 +151,11 @@ impl Draft {
             paid.iter()
                 .filter(|total| total.side == side)
                 .for_each(|total| draft.totals.add_counterpartys_payments(total));
+        }
+        for (customer, total, is_added) in
+            customers_payments(db, &parties.1, &draft.totals.listed_customers(), period).await?
+        {
+            draft.totals.add_customers_payments(customer, &total, is_added);
         }
         Ok(Some(draft))
     }

@@ -1,7 +1,7 @@
 //! Entries of the double-entry journal.
 
 use serde::{Deserialize, Serialize};
-use settlewatch_core::domain::{Account, Address, Amount, Asset, Net, Side, Timestamp};
+use settlewatch_core::domain::{Account, Address, Amount, Asset, CustomerId, Net, Side, Timestamp};
 use settlewatch_core::named_enum;
 
 named_enum! {
@@ -61,6 +61,7 @@ pub struct Line {
 pub struct Trade {
     pub side: Side,
     pub counterparty: Option<Address>,
+    pub customer: CustomerId,
     pub amount: Amount,
     pub kind: TradeKind,
     pub reason: Option<String>,

@@ -2,6 +2,7 @@
 
 mod adjustments;
 pub mod credits;
+pub mod customers;
 mod draft;
 pub mod entry;
 pub mod export;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{Order, Refund, RefundBook};
+use settlewatch_core::domain::{Order, Refund, RefundBook, Wallet};
 
 use crate::store::accounting::{Scan, Table};
 use crate::store::{Listed, Reader};
@@ -15,6 +15,11 @@ pub async fn each_row<T: Listed>(db: &mut Reader, mut scan: Scan, mut visit: imp
         }
         page.into_iter().for_each(&mut visit);
     }
+}
+
+pub async fn all_wallets(db: &mut Reader) -> Result<Vec<Wallet>> {
+    let mut wallets = Vec::new();
+    each_row(db, Scan::of(Table::Wallets), |wallet| wallets.push(wallet)).await.map(|()| wallets)
 }
 
 /// Orders are read only for the refunds that are `wanted`.

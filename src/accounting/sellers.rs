@@ -53,7 +53,7 @@ pub async fn sellers(db: &mut Reader, address: Option<Address>, side: Option<Sid
             refunded.push(book.taken_over_by.unwrap_or(refund.order_id))
         })
         .await?;
-        rest.orders.extend(db.order_seqs(refunded).await?);
+        rest.orders.extend(db.order_seqs_by_id(refunded).await?.into_values());
         orders = orders.only(rest.orders);
         for total in db
             .payments_by_party(

@@ -10,9 +10,11 @@ use settlewatch_core::domain::invoice::{Invoice, LineItem};
 use settlewatch_core::domain::*;
 use settlewatch_core::testing::*;
 
+use super::customers::{Customer, CustomerQuery, Customers};
 use super::draft::Draft;
 use super::journal::{Journal, JournalBy, JournalLayout};
 use super::months::{self, Bookkeeper};
+use crate::config::Config;
 use crate::engine::commands::cases::Settle;
 use crate::engine::commands::chain::{ApplyHeader, Backfilled, Begin, HeadReading};
 use crate::engine::commands::queue::{Classify, UndoWriteOff, WriteMoneyOff};
@@ -94,8 +96,10 @@ impl Teller {
         let line_items = [tea, cup].map(|amount| LineItem { description: "=Tea, \"green\"\n".into(), amount }).into();
         let invoice = self.one_in(2).then(|| Box::new(Invoice { line_items, tax: Some(tax), fees: Some(fees) }));
         let amount = tea + cup + tax + fees;
+        // These take no dice, so that the seeds' stories stay the same.
+        let customer = id.is_multiple_of(3).then(|| format!("firm {}", id % 2));
         engine
-            .apply(AddOrders(vec![Order { side, amount, invoice, ..order(id, payer, payee, 1, start) }]))
+            .apply(AddOrders(vec![Order { side, amount, invoice, customer, ..order(id, payer, payee, 1, start) }]))
             .await
             .unwrap();
         let mut now = start;
@@ -289,18 +293,79 @@ async fn compare_reports(Bookkeeper { config, store, pool, patience }: &Bookkeep
     count
 }
 
-/// Returns the accounts that were posted to.
-async fn play(seed: u64) -> BTreeSet<String> {
-    let database = settlewatch_testkit::Scratch::new();
+async fn open_shop(database: &settlewatch_testkit::Scratch) -> (Config, Engine, Store, Pool) {
     let config =
         database.config(&format!("chain = {{ start_block = {START_BLOCK}, rpc_urls = ['http://127.0.0.1:1'] }}"));
     let engine = Engine::start(&config, Writer::open(&config).await.unwrap()).await.unwrap();
     let (store, pool) = (Store::open(&config).await.unwrap(), Pool::new(&config.chain).unwrap());
-    let books = Bookkeeper { config: &config, store: &store, pool: &pool, patience: Duration::ZERO };
     let wallets = vec![Wallet { role: Role::Guarantor, ..wallet("guarantor") }];
     engine.apply((Begin { start: block_at(0), head: START_BLOCK }, SetWallets { wallets, now: at(0) })).await.unwrap();
     read_chain(&engine).await;
+    (config, engine, store, pool)
+}
 
+/// Names a wallet's customer and renames an order's, after both have been counted.
+async fn rename(engine: &Engine, round: usize) {
+    let address = address(&format!("party {}", round + 1));
+    let known = engine.read().await.unwrap().db.wallets(&[address]).await.unwrap().remove(&address);
+    let wallet = Wallet { customer: Some("firm 1".into()), ..known.unwrap_or_else(|| Wallet::bare(address)) };
+    engine.apply(SetWallets { wallets: vec![wallet], now: at(0) }).await.unwrap();
+    let renamed = |order: &Order, _: &Network| {
+        Ok(Order { customer: order.customer.clone().xor(Some("firm 2".into())), ..order.clone() })
+    };
+    attempt(engine, AmendOrder((round * 2).to_string(), renamed)).await;
+}
+
+/// The ledger, kept up to date by events, has the totals and the rows of each open month's report. Returns how many of
+/// the four totals were not zero.
+async fn compare_customers(books: &Bookkeeper<'_>, customers: &Customers) -> [usize; 4] {
+    let mut reached = [0; 4];
+    for month in MONTHS {
+        let report = books.report(month.parse().unwrap()).await.unwrap();
+        let ledger = customers.read(books.store).await.unwrap();
+        for (figures, &by) in report
+            .assets
+            .iter()
+            .filter(|_| report.closed.is_none())
+            .flat_map(|one| Grouping::ALL.iter().map(move |by| (one, by)))
+        {
+            let query =
+                CustomerQuery { by, asset: figures.asset, period: report.start..report.end, ..Default::default() };
+            let ((rows, total), side) = (ledger.list(&query, 0..usize::MAX), by.side());
+            let weeks = || figures.by_week.iter().map(|week| &week.rate).filter(|rate| rate.side == side);
+            let expected: [Net; 4] = [
+                weeks().map(|rate| rate.paid).sum(),
+                weeks().map(|rate| rate.refunded).sum(),
+                figures.refunds_owed.iter().filter(|owed| owed.side == side).map(|owed| owed.amount).sum(),
+                figures.losses.iter().filter(|losses| losses.side == side).map(|losses| losses.lost).sum(),
+            ];
+            let four = |Customer { sums, .. }: &Customer| [sums.paid, sums.refunded, sums.owed, sums.lost];
+            assert_eq!(
+                [total.sums.paid, total.sums.refunded, total.sums.owed, total.sums.lost],
+                expected,
+                "{month} by {by}"
+            );
+            assert_eq!(std::array::from_fn(|at| rows.iter().map(|row| four(row)[at]).sum::<Net>()), expected);
+            reached.iter_mut().zip(expected).for_each(|(count, total)| *count += usize::from(!total.is_zero()));
+            if matches!(by, Grouping::Customer | Grouping::Seller) {
+                let rows = rows
+                    .iter()
+                    .map(|row| (row.id.to_string(), four(row)))
+                    .filter(|(_, sums)| sums[1..] != [Net::ZERO; 3]);
+                let listed = figures.by_customer.iter().filter(|one| one.side == side);
+                let listed = listed.map(|one| (one.id.clone(), [one.paid, one.refunded, one.owed, one.lost]));
+                assert_eq!(BTreeMap::from_iter(rows), BTreeMap::from_iter(listed), "{month} by {by}");
+            }
+        }
+    }
+    reached
+}
+
+/// Returns the accounts that were posted to.
+async fn play(seed: u64) -> BTreeSet<String> {
+    let database = settlewatch_testkit::Scratch::new();
+    let (config, engine, store, pool) = open_shop(&database).await;
+    let books = Bookkeeper { config: &config, store: &store, pool: &pool, patience: Duration::ZERO };
     let exact = Journal { layout: JournalLayout::Exact, by: JournalBy::Entry, asset: Asset::Usdc };
     let (mut frozen, mut quick_reports) = (Vec::new(), 0);
     for (round, month) in MONTHS.into_iter().enumerate() {
@@ -373,4 +438,32 @@ async fn every_journal_balances_and_agrees_with_the_books() {
         Account::ALL.iter().copied().filter(|&account| !used.contains(names.name(account))).collect();
     // Opening balances come from a node, and these cases have none.
     assert_eq!(unreached, [Account::CashUsdbc, Account::OpeningBalances]);
+}
+
+#[tokio::test]
+async fn the_customers_totals_equal_the_reports() {
+    let mut reached = [0; 4];
+    for seed in 0..8 {
+        let (database, customers) = (settlewatch_testkit::Scratch::new(), Customers::default());
+        let (config, engine, store, pool) = open_shop(&database).await;
+        let books = Bookkeeper { config: &config, store: &store, pool: &pool, patience: Duration::ZERO };
+        let mut teller = Teller(Rng::with_seed(seed));
+        for round in 0..3 {
+            for id in round * 7..round * 7 + 7 {
+                teller.story(&engine, id).await;
+            }
+            read_chain(&engine).await;
+            drop(customers.read(&store).await.unwrap());
+            rename(&engine, round).await;
+            for _ in 0..9 {
+                teller.meddle(&engine, round * 7 + 7).await;
+            }
+            read_chain(&engine).await;
+            read_chain(&engine).await;
+            let counts = compare_customers(&books, &customers).await;
+            reached.iter_mut().zip(counts).for_each(|(all, more)| *all += more);
+        }
+        compare_customers(&books, &Customers::default()).await;
+    }
+    assert!(reached.iter().all(|&count| count >= 20), "too few months had each figure: {reached:?}");
 }

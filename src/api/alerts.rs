@@ -9,6 +9,7 @@ use settlewatch_core::domain::{AlertKind, AlertSort, AlertState, AlertVerb, Aler
 use utoipa::ToSchema;
 
 use super::body::Body;
+use super::customers::{self, OfCustomer};
 use super::lists::{Id, List, Params};
 use super::queue::{FILTERS, alert_filter, handle_one};
 use super::submission::{Changed, Reason, Submission};
@@ -26,9 +27,9 @@ pub struct AlertList {
 }
 
 /// List alerts, by default in the order in which they opened
-#[utoipa::path(get, path = "/v1/alerts", operation_id = "list_alerts", params(("state" = Option<String>, Query, description = "open (the default), resolved or all"), ("kind" = Option<AlertKind>, Query), ("severity" = Option<Severity>, Query), ("order_id" = Option<String>, Query), ("refund_id" = Option<String>, Query), ("owner" = Option<String>, Query), ("counterparty" = Option<String>, Query, description = "An address, or none"), ("snoozed" = Option<String>, Query, description = "true, false or all (the default)"), ("sort" = Option<String>, Query, description = "amount (the largest first) or due (the nearest deadline first)")), responses((status = 200, body = AlertList)))]
+#[utoipa::path(get, path = "/v1/alerts", operation_id = "list_alerts", params(OfCustomer, ("state" = Option<String>, Query, description = "open (the default), resolved or all"), ("kind" = Option<AlertKind>, Query), ("severity" = Option<Severity>, Query), ("order_id" = Option<String>, Query), ("refund_id" = Option<String>, Query), ("owner" = Option<String>, Query), ("counterparty" = Option<String>, Query, description = "An address, or none"), ("snoozed" = Option<String>, Query, description = "true, false or all (the default)"), ("sort" = Option<String>, Query, description = "amount (the largest first) or due (the nearest deadline first)")), responses((status = 200, body = AlertList)))]
 pub async fn list(State(context): Shared, params: Params) -> Answer<Json<AlertList>> {
-    params.allow(&[FILTERS, &["state", "order_id", "refund_id", "sort"]].concat())?;
+    params.allow(&[FILTERS, &customers::FILTERS, &["state", "order_id", "refund_id", "sort"]].concat())?;
     let state = params.read("state", |text| match text {
         "all" => Ok(None),
         state => state.parse().map(Some).map_err(|cause| cause + ", all"),
@@ -39,6 +40,10 @@ pub async fn list(State(context): Shared, params: Params) -> Answer<Json<AlertLi
         state: state?.unwrap_or(Some(AlertState::Open)),
         order_id: params.text("order_id")?,
         refund_id: params.text("refund_id")?,
+        of_customer: match context.chosen(&params).await? {
+            Some(chosen) => Some(chosen.subjects(&context).await?),
+            None => None,
+        },
         sort,
         after: match sort {
             Some(_) => params.read("cursor", str::parse)?,

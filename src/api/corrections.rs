@@ -23,6 +23,7 @@ const ORDER_AMENDMENTS: &[&str] = &[
     "cancelled",
     "agent",
     "run_id",
+    "customer",
     "resource",
     "delivery_outcome",
     "response_status",

@@ -6,6 +6,7 @@ mod alerts;
 mod body;
 mod cases;
 mod corrections;
+mod customers;
 mod deliveries;
 mod events;
 #[cfg(test)]
@@ -48,6 +49,7 @@ use axum::{Json, Router};
 use settlewatch_chain::Pool;
 use tokio_util::sync::CancellationToken;
 
+use crate::accounting::customers::Customers;
 use crate::config::Config;
 use crate::engine::{Engine, Settings};
 use crate::metrics::METRICS;
@@ -68,6 +70,7 @@ pub struct Context {
     pub config: Config,
     pub settings: Settings,
     pub gate: Arc<Gate>,
+    pub customers: Customers,
     /// Cancelled when the daemon stops, or stops leading.
     pub stopping: CancellationToken,
 }
@@ -116,6 +119,7 @@ fn routes(context: Context) -> Router<Arc<Gate>> {
         .route("/v1/status", get(service::status))
         .route("/v1/nodes", get(nodes::get_nodes))
         .merge(wallets::routes())
+        .merge(customers::routes())
         .merge(rulings::routes())
         .merge(x402::routes())
         .merge(cases::routes())

@@ -7,8 +7,8 @@ use super::access::role_needed;
 use super::lists::{DEFAULT_LIMIT, MAX_LIMIT};
 use super::submission::takes_submission;
 use super::{
-    Problem, accounting, alerts, cases, corrections, deliveries, events, links, matches, nodes, overview, payouts,
-    queue, records, rulings, sending, service, sessions, sweeps, transfers, wallets, x402,
+    Problem, accounting, alerts, cases, corrections, customers, deliveries, events, links, matches, nodes, overview,
+    payouts, queue, records, rulings, sending, service, sessions, sweeps, transfers, wallets, x402,
 };
 
 #[derive(OpenApi)]
@@ -58,6 +58,7 @@ const TEXT_FORMS: [(&str, &str, &str); 4] = [
 pub fn document(max_batch: usize) -> Value {
     let parts = [
         wallets::Api::openapi(),
+        customers::Api::openapi(),
         rulings::Api::openapi(),
         x402::Api::openapi(),
         cases::Api::openapi(),

@@ -13,6 +13,7 @@ use settlewatch_core::matching::Policy;
 use settlewatch_core::matching::check::{CheckRequest, CheckVerdict};
 
 use super::body::Body;
+use super::customers::{FILTERS, OfCustomer};
 use super::lists::{Id, List, Params, bad_parameter};
 use super::submission::{Changed, Submission};
 use super::versions::{IfMatch, Tagged, Target, order_tag, tag};
@@ -109,24 +110,24 @@ async fn check_first(
 }
 
 /// List orders, oldest first
-#[utoipa::path(get, path = "/v1/orders", params(("status" = Option<OrderStatus>, Query), ("payer" = Option<Address>, Query), ("payee" = Option<Address>, Query), ("origin" = Option<Origin>, Query)), responses((status = 200, body = List<OrderView>)))]
+#[utoipa::path(get, path = "/v1/orders", params(OfCustomer, ("status" = Option<OrderStatus>, Query), ("payer" = Option<Address>, Query), ("payee" = Option<Address>, Query), ("origin" = Option<Origin>, Query)), responses((status = 200, body = List<OrderView>)))]
 pub async fn list_orders(State(context): Shared, params: Params) -> Answer<Json<List<OrderView>>> {
-    params.allow(&["status", "payer", "payee", "origin"])?;
+    params.allow(&[&FILTERS[..], &["status", "payer", "payee", "origin"]].concat())?;
     let filters = [
         params.filter::<OrderStatus>(&["status"])?.or(Some(Filter::not(&["status"], OrderStatus::Superseded))),
         params.filter::<Origin>(&["origin"])?,
         params.filter::<Address>(&["payer"])?,
         params.filter::<Address>(&["payee"])?,
     ];
-    Ok(List::of(params.page(&context, Listing::Orders, &filters).await?, |(order, book)| {
+    Ok(List::of(context.records_page(&params, Listing::Orders, &filters).await?, |(order, book)| {
         context.config.policy.order_view(order, book)
     }))
 }
 
 /// List refunds, oldest first
-#[utoipa::path(get, path = "/v1/refunds", params(("status" = Option<RefundStatus>, Query), ("order_id" = Option<String>, Query), ("case_id" = Option<String>, Query), ("sort" = Option<String>, Query, description = "due: the approved refunds of one `status`, the earliest due first")), responses((status = 200, body = List<RefundView>)))]
+#[utoipa::path(get, path = "/v1/refunds", params(OfCustomer, ("status" = Option<RefundStatus>, Query), ("order_id" = Option<String>, Query), ("case_id" = Option<String>, Query), ("sort" = Option<String>, Query, description = "due: the approved refunds of one `status`, the earliest due first")), responses((status = 200, body = List<RefundView>)))]
 pub async fn list_refunds(State(context): Shared, params: Params) -> Answer<Json<List<RefundView>>> {
-    params.allow(&["status", "order_id", "case_id", "sort"])?;
+    params.allow(&[&FILTERS[..], &["status", "order_id", "case_id", "sort"]].concat())?;
     if params.read("sort", |text| (text == "due").then_some(()).ok_or("must be due".to_owned()))?.is_some() {
         params.allow(&["status", "sort"])?;
         let (status, count) =
@@ -140,7 +141,7 @@ pub async fn list_refunds(State(context): Shared, params: Params) -> Answer<Json
         params.filter::<String>(&["order_id"])?,
         params.filter::<String>(&["case_id"])?,
     ];
-    Ok(List::of(params.page(&context, Listing::Refunds, &filters).await?, |(refund, book)| {
+    Ok(List::of(context.records_page(&params, Listing::Refunds, &filters).await?, |(refund, book)| {
         context.config.policy.refund_view(refund, book)
     }))
 }

@@ -81,7 +81,7 @@ async fn release_reservation(
     body.object(&[])?;
     match context.engine()?.run(key, Release(id.clone())).await? {
         Ok(released) => Ok(Json(Released { released })),
-        Err(Refusal::NotFound) => Err(Problem::not_found("hold that is in force", &id)),
+        Err(Refusal::NotFound) => Err(Problem::not_found("reservation that is in force", &id)),
         Err(refusal) => Err(Problem::refused(refusal, false)),
     }
 }

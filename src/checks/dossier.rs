@@ -113,7 +113,10 @@ impl Dossier {
         let (refund, now) = (request.refund_id.as_ref().map(find).transpose()?, crate::clock::now());
         let mut holds = Vec::from_iter(family.holds.iter().filter(|hold| hold.until > now));
         if request.reserve && holds.len() >= MAX_RESERVATIONS {
-            return Err(invalid("reserve", format!("an order has a limit of {MAX_RESERVATIONS} holds at a time")));
+            return Err(invalid(
+                "reserve",
+                format!("an order has a limit of {MAX_RESERVATIONS} reservations at a time"),
+            ));
         }
         let of_payouts = family.refunds.iter().filter_map(|(refund, book)| Reservation::of_payout(refund, book));
         let of_payouts =

@@ -74,7 +74,7 @@ enum Command {
     Reconcile(reconcile::Reconcile),
     /// Ask whether a refund should be sent. Exits 0 for "send" only
     CheckRefund(questions::CheckRefund),
-    /// End the hold of a check, if its money was not sent and will not be
+    /// End the reservation of a check, if its money was not sent and will not be
     Release(questions::ReleaseHold),
     /// Pay many refunds with one file that your wallet signs
     Payout(payouts::Payouts),

@@ -26,7 +26,7 @@ pub struct CheckRefund {
     /// The recorded refund that is about to be sent
     #[arg(long, value_name = "ID")]
     refund_id: Option<String>,
-    /// With "send", hold the amount so that no other caller is told to send it
+    /// With "send", reserve the amount so that no other caller is told to send it
     #[arg(long)]
     reserve: bool,
     /// Print the API's answer
@@ -114,7 +114,7 @@ impl ReleaseHold {
                 serde_json::from_value(api.post::<Value>(&path, &json!({})).await?["released"].take())?
             }
             Some(engine) => (engine.run(None, Release(id.clone())).await?)
-                .map_err(|_| anyhow!("no hold that is in force has the id {}", quote(&id)))?,
+                .map_err(|_| anyhow!("no reservation that is in force has the id {}", quote(&id)))?,
         };
         released.iter().for_each(|hold| say!("Released {} of order {}.", hold.amount.grouped(), quote(&hold.order_id)));
         Ok(())

@@ -1,8 +1,10 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use settlewatch_core::domain::{History, Order, Receipt, Refund, Report, Severity, Timestamp, Wallet};
+use settlewatch_core::domain::{
+    Address, Directory, History, Order, Receipt, Refund, Report, Severity, Side, Timestamp, Wallet,
+};
 use settlewatch_core::matching::{self, AllFacts, Evidence, Parties};
 use settlewatch_files::report::{self, Format};
 use settlewatch_files::{Reader, TransferFiles};
@@ -10,6 +12,7 @@ use settlewatch_files::{Reader, TransferFiles};
 use super::Settings;
 use super::conventions::Conventions;
 use crate::config::Config;
+use crate::config::values::side;
 use crate::watcher::read_once;
 
 #[derive(Args)]
@@ -17,7 +20,7 @@ use crate::watcher::read_once;
 pub struct Reconcile {
     /// Orders, as CSV, xlsx, JSON or JSON Lines, or Stripe's or Shopify's export
     #[arg(long, value_name = "FILE")]
-    orders: PathBuf,
+    orders: Option<PathBuf>,
     /// Refunds, likewise
     #[arg(long, value_name = "FILE")]
     refunds: Option<PathBuf>,
@@ -27,6 +30,12 @@ pub struct Reconcile {
     /// Transfers, a node's logs or receipts, or an export of an explorer, Dune, BigQuery or Safe
     #[arg(long, value_name = "FILE", num_args = 1..)]
     transfers: Vec<PathBuf>,
+    /// An address of ours, in addition to watch.addresses. May be repeated
+    #[arg(long, value_name = "ADDRESS")]
+    watch: Vec<Address>,
+    /// Make an order of each payment of the watched addresses that no record takes. It needs no --orders
+    #[arg(long, value_name = "sales|purchases", value_parser = side)]
+    adopt: Option<Side>,
     #[command(flatten)]
     settings: Settings,
     /// An RFC 3339 time, a date (its end, in UTC) or "now" [default: the newest transfer plus the grace, or the node's final block]
@@ -75,10 +84,19 @@ struct Records {
 
 impl Reconcile {
     pub async fn run(self) -> Result<bool> {
-        let config = self.settings.load()?;
+        let mut config = self.settings.load()?;
+        config.watch.extend(&self.watch);
+        config.policy.adopt = self.adopt.or(config.policy.adopt);
+        ensure!(self.adopt.is_none() || !config.watch.is_empty(), "--adopt needs your address: give it with --watch");
+        ensure!(
+            self.orders.is_some() || (config.policy.adopt.is_some() && !self.transfers.is_empty()),
+            "give your orders with --orders FILE; or, to make orders from the payments themselves, give --transfers FILE \
+             --watch YOUR_ADDRESS --adopt sales"
+        );
         let mut reader = self.conventions.reader(&config, self.trust_symbols)?;
         let (records, files) = self.conventions.read(&mut reader, |reader| self.read(reader))?;
 
+        let directory = Directory::new(&records.wallets);
         let mut report = match files {
             Some(files) => self.against_files(&config, records, files)?,
             None => self.against_node(&config, records).await?,
@@ -88,7 +106,7 @@ impl Reconcile {
             report.notes.iter().for_each(|note| eprintln!("note: {note}"));
         }
         let is_well = self.fail_on.is_none_or(|least| report.alerts.iter().all(|alert| alert.severity < least));
-        let written = report::write(&report, self.format, &mut std::io::stdout().lock());
+        let written = report::write(&report, &directory, self.format, &mut std::io::stdout().lock());
         // The process is about to end, which frees a large report far sooner than its destructors would.
         std::mem::forget(report);
         match written {
@@ -99,7 +117,7 @@ impl Reconcile {
     }
 
     fn read(&self, reader: &mut Reader) -> Result<(Records, Option<TransferFiles>)> {
-        let orders = reader.orders(&self.orders)?;
+        let orders = self.orders.as_ref().map(|path| reader.orders(path)).transpose()?.unwrap_or_default();
         let refunds = self.refunds.as_ref().map(|path| reader.refunds(path, &orders)).transpose()?.unwrap_or_default();
         let wallets = self.wallets.as_ref().map(|path| reader.wallets(path)).transpose()?.unwrap_or_default();
         let claims =
@@ -142,7 +160,14 @@ impl Reconcile {
         let evidence =
             Evidence { is_complete: true, clock, start_block, receipts: receipts.collect(), ..Evidence::default() };
         let parties = Parties::new(&config.watch, wallets, &orders, &refunds);
-        let facts = AllFacts {
+        let is_absent = |address: &&Address| files.transfers.iter().all(|one| ![one.from, one.to].contains(address));
+        notes.extend(
+            self.watch
+                .iter()
+                .filter(is_absent)
+                .map(|address| format!("No transfer in the files is from or to {address}.")),
+        );
+        let mut facts = AllFacts {
             orders,
             refunds,
             transfers: files.transfers,
@@ -152,6 +177,7 @@ impl Reconcile {
             parties,
             evidence,
         };
+        facts.adopt(&config.policy);
         Ok(Report { notes, ..matching::reconcile(facts, &config.policy) })
     }
 

@@ -38,7 +38,7 @@
  *   refund_deadline: string | null, metadata: object | null, status: string, paid: string, refunded: string,
  *   undeclared_loss: string, loss_written_off: string, history: string, matches: Match[],
  *   authorization_canceled_at?: string, paid_elsewhere?: string, x402?: {stripe_charge_id?: string, gateway_transfer_id?: string},
- *   adopted?: boolean, payer_uncertain?: boolean, escrow?: {payer: string, held: string, refundable: string}}} Order
+ *   customer?: string, adopted?: boolean, payer_uncertain?: boolean, escrow?: {payer: string, held: string, refundable: string}}} Order
  */
 
 /**
@@ -70,8 +70,12 @@
 
 /**
  * @typedef {{address: string, label: string | null, status: string, effective_at: string | null,
- *   successor: string | null, expires_at: string | null, role: string}} Wallet
+ *   successor: string | null, expires_at: string | null, role: string, customer?: string}} Wallet
  */
+
+/** @typedef {{payments: number, paid: string, refunded: string, owed: string, lost: string, last_paid_at: string | null}} Sums */
+/** @typedef {Sums & {id: string, label: string | null, asset: string}} Customer */
+/** @typedef {List<Customer> & {totals: Sums & {count: number, returning: number}, quiet_since?: string}} CustomerList */
 
 /** @typedef {{order_id: string, refund_id: string | null, amount: string, rule: string, outcome: string | null}} Allocation */
 

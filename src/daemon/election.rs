@@ -51,7 +51,16 @@ impl Instance {
     pub fn api_context(&self, leader: Option<Watcher>, stopping: CancellationToken) -> api::Context {
         let (store, pool, config, gate) =
             (self.store.clone(), self.pool.clone(), self.config.clone(), self.gate.clone());
-        api::Context { leader, store, pool, settings: Settings::new(&config), config, gate, stopping }
+        api::Context {
+            leader,
+            store,
+            pool,
+            settings: Settings::new(&config),
+            config,
+            gate,
+            customers: Default::default(),
+            stopping,
+        }
     }
 
     /// Ends only if a worker does, which none should.

@@ -33,17 +33,21 @@ pub fn sign(name: &str, digest: Hash) -> Result<String> {
     Ok(Signature::from(signed).to_string())
 }
 
-pub struct Stage {
+/// The built-in chain, as the shop and its customers use it.
+pub struct Scenery {
     chain: Arc<Mutex<Chain>>,
-    client: reqwest::Client,
-    pub api: Url,
     transactions: u64,
 }
 
-impl Stage {
-    pub fn new(chain: Arc<Mutex<Chain>>, api: SocketAddr) -> Result<Self> {
-        let api = Url::parse(&format!("http://{api}"))?;
-        Ok(Self { chain, client: http_client::new(&api)?, api, transactions: 0 })
+pub struct Stage {
+    pub chain: Scenery,
+    client: reqwest::Client,
+    pub api: Url,
+}
+
+impl Scenery {
+    pub fn new(chain: Arc<Mutex<Chain>>) -> Self {
+        Self { chain, transactions: 0 }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -76,6 +80,13 @@ impl Stage {
         let depth = chain.head() + 1 - block;
         chain.reorg(depth);
         chain.mine(depth + 1);
+    }
+}
+
+impl Stage {
+    pub fn new(chain: Scenery, api: SocketAddr) -> Result<Self> {
+        let api = Url::parse(&format!("http://{api}"))?;
+        Ok(Self { chain, client: http_client::new(&api)?, api })
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Result<Value> {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use settlewatch_core::domain::{Address, BASE, Hash};
+use settlewatch_core::domain::{Address, BASE, Hash, Month};
 use settlewatch_files::report::wrapped;
 
+use super::history::History;
 use super::stage::{Stage, sign, wallet};
 use crate::links::message::Answer;
 
@@ -16,50 +17,51 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub async fn tell(stage: &mut Stage) -> Result<()> {
+pub async fn tell(stage: &mut Stage, history: History, month: Month) -> Result<()> {
     let shop = wallet("shop");
     say!("settlewatch is following a built-in Base chain for the shop at {shop}.");
+    say!("It first reads the shop's past, from the start of {month}.");
+    history.record(stage).await?;
     stage.wait_for("/v1/status", |status| (status["caught_up"] == true).then_some(status)).await?;
 
     say!("\n1. A clean refund. An agent pays 19.99 USDC, and gets it back.");
     let agent = paid_and_approved(stage, 1, "19.99").await?;
-    stage.send(shop, agent, "19.99")?;
+    stage.chain.send(shop, agent, "19.99")?;
     show_refund(stage, 1, "settled").await?;
 
     say!("\n2. A refund to a rotated wallet. The agent moves to a new wallet, and the shop refunds the old one.");
     let agent = paid_and_approved(stage, 2, "250").await?;
-    let rotation =
-        json!({"address": agent, "status": "rotated", "effective_at": stage.now(), "successor": wallet("successor")});
+    let rotation = json!({"address": agent, "status": "rotated", "effective_at": stage.chain.now(), "successor": wallet("successor")});
     stage.post("/v1/wallets", rotation).await?;
-    stage.send(shop, agent, "250")?;
+    stage.chain.send(shop, agent, "250")?;
     show_refund(stage, 2, "stranded").await?;
-    show_alert(stage, "refund_stale_wallet").await?;
+    show_alert(stage, 2, "refund_stale_wallet").await?;
 
     say!("\n3. A refund that never arrives. It is approved, nobody sends it, and two days pass.");
     paid_and_approved(stage, 3, "42.50").await?;
-    stage.skip(49 * HOUR);
+    stage.chain.skip(49 * HOUR);
     show_refund(stage, 3, "overdue").await?;
-    show_alert(stage, "refund_missing").await?;
+    show_alert(stage, 3, "refund_missing").await?;
 
     say!("\n4. A double payment. A retry loop pays the same order twice.");
     let agent = paid(stage, 4, "5").await?;
-    stage.send(agent, shop, "5")?;
-    stage.skip(HOUR);
-    show_alert(stage, "payment_duplicate").await?;
+    stage.chain.send(agent, shop, "5")?;
+    stage.chain.skip(HOUR);
+    show_alert(stage, 4, "payment_duplicate").await?;
 
     say!("\n5. A reorg. A refund settles, and then its block leaves the chain.");
     let agent = paid_and_approved(stage, 5, "75").await?;
-    let block = stage.send(shop, agent, "75")?;
+    let block = stage.chain.send(shop, agent, "75")?;
     show_refund(stage, 5, "settled").await?;
-    stage.reorg_from(block);
+    stage.chain.reorg_from(block);
     show_refund(stage, 5, "pending").await?;
-    show_alert(stage, "match_reorged").await?;
+    show_alert(stage, 5, "match_reorged").await?;
 
     say!("\n6. A rotation that nobody declared. An agent pays, sweeps its wallet, and carries on from a new one.");
-    let (old, new) = (stage.new_wallet("agent 6"), stage.new_wallet("agent 7"));
-    stage.send(wallet("operator"), old, "200")?;
+    let (old, new) = (stage.chain.new_wallet("agent 6"), stage.chain.new_wallet("agent 7"));
+    stage.chain.send(wallet("operator"), old, "200")?;
     paid_and_approved(stage, 6, "120").await?;
-    stage.send(old, new, "80")?;
+    stage.chain.send(old, new, "80")?;
     paid(stage, 7, "12").await?;
     let found = stage
         .wait_for(&format!("/v1/wallets/{old}"), |wallet| (wallet["verdict"] == "at_risk").then_some(wallet))
@@ -87,11 +89,12 @@ pub async fn tell(stage: &mut Stage) -> Result<()> {
     Ok(())
 }
 
-pub fn invite(stage: &Stage) {
+pub fn invite(stage: &Stage, month: Month) {
     let api = &stage.api;
     say!("\nThe daemon is still serving. Try these, then press Ctrl-C:");
-    say!("  open {api} in a browser");
+    say!("  open {api} in a browser; {month} is ready to be closed at {api}#/books/{month}");
     say!("  curl {api}v1/alerts");
+    say!("  curl {api}v1/customers?sort=lost");
     say!("  curl {api}v1/match -d '{{\"refund_id\": \"refund-2\"}}'");
     say!("  curl {api}v1/refunds/check -d '{{\"order_id\": \"order-7\"}}'");
     say!("  curl {api}metrics");
@@ -104,10 +107,10 @@ async fn paid(stage: &mut Stage, number: u8, amount: &str) -> Result<Address> {
     stage
         .post(
             "/v1/orders",
-            json!({"id": id, "payer": agent, "payee": shop, "amount": amount, "created_at": stage.now()}),
+            json!({"id": id, "payer": agent, "payee": shop, "amount": amount, "created_at": stage.chain.now()}),
         )
         .await?;
-    stage.send(agent, shop, amount)?;
+    stage.chain.send(agent, shop, amount)?;
     let order =
         stage.wait_for(&format!("/v1/orders/{id}"), |order| (order["status"] == "paid").then_some(order)).await?;
     say!(
@@ -123,7 +126,10 @@ async fn paid_and_approved(stage: &mut Stage, number: u8, amount: &str) -> Resul
     let agent = paid(stage, number, amount).await?;
     let (id, order_id) = (format!("refund-{number}"), format!("order-{number}"));
     stage
-        .post("/v1/refunds", json!({"id": id, "order_id": order_id, "amount": amount, "approved_at": stage.now()}))
+        .post(
+            "/v1/refunds",
+            json!({"id": id, "order_id": order_id, "amount": amount, "approved_at": stage.chain.now()}),
+        )
         .await?;
     Ok(agent)
 }
@@ -148,7 +154,7 @@ async fn paid_out(stage: &mut Stage, refund_id: &str) -> Result<String> {
     for line in payout["lines"].as_array().into_iter().flatten() {
         let (to, amount) = (text(&line["destination"]), text(&line["amount"]));
         say!("   Payout {} has a line of {amount} USDC to {to}.", text(&payout["id"]));
-        stage.send(wallet("shop"), to.parse().map_err(anyhow::Error::msg)?, amount)?;
+        stage.chain.send(wallet("shop"), to.parse().map_err(anyhow::Error::msg)?, amount)?;
     }
     say!("   The shop's own wallet signs and sends it.");
     Ok(format!("/v1/payouts/{}", text(&payout["id"])))
@@ -165,8 +171,10 @@ async fn show_refund(stage: &Stage, number: u8, status: &str) -> Result<()> {
     Ok(())
 }
 
-async fn show_alert(stage: &Stage, kind: &str) -> Result<()> {
-    let alert = stage.wait_for(&format!("/v1/alerts?kind={kind}"), |list| list["data"].get(0).cloned()).await?;
+async fn show_alert(stage: &Stage, number: u8, kind: &str) -> Result<()> {
+    let alert = stage
+        .wait_for(&format!("/v1/alerts?kind={kind}&order_id=order-{number}"), |list| list["data"].get(0).cloned())
+        .await?;
     say!("   {} {}", text(&alert["severity"]).to_uppercase(), text(&alert["kind"]));
     wrapped(text(&alert["message"]), 95).into_iter().for_each(|line| say!("     {line}"));
     Ok(())

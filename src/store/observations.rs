@@ -47,7 +47,7 @@ impl Observed {
     }
 }
 
-const COLUMNS: [&str; 10] = [
+const COLUMNS: [&str; 11] = [
     "record",
     "review_ms",
     "gap",
@@ -58,6 +58,7 @@ const COLUMNS: [&str; 10] = [
     "after_ms",
     "since_ms",
     "newest_block",
+    "last_sent_ms",
 ];
 
 pub(super) const SELECT: &str = "SELECT address, record, after_block, after_ms FROM observations";
@@ -135,6 +136,7 @@ impl Reader {
                 known.coverage.after_time.millis(),
                 known.since.millis(),
                 known.newest_block().cast_signed(),
+                known.activity.last_send().map_or(0, |send| send.at.time.millis()),
             ];
             let texts = [address.to_string(), serde_json::to_string(known)?].map(Into::into);
             rows.push(texts.into_iter().chain(numbers.map(Into::into)).collect());

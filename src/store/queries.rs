@@ -1,6 +1,7 @@
 //! What the API reads.
 
 use anyhow::Result;
+use foldhash::HashMap;
 use settlewatch_core::domain::{Hash, Rule, TransferId};
 
 use super::events::EventFilter;
@@ -9,6 +10,8 @@ use super::format::transfers::TX_PREFIX;
 use super::partitions::{Walk, partition_length};
 use super::sql::{Query, query, unindexed};
 use super::{Listed, Reader};
+
+const SEQS_AT_ONCE: usize = 200;
 
 #[derive(Clone, Copy)]
 pub enum Listing {
@@ -82,6 +85,31 @@ impl Reader {
         rows.truncate(limit);
         let next = rows.last().map(|(seq, _)| *seq).filter(|_| has_more);
         Ok(Page { rows: rows.into_iter().map(|(_, row)| row).collect(), next })
+    }
+
+    /// As `page`, of the rows that have these `seq`s, in their order. Each filter has one column.
+    pub async fn page_among<T: Listed>(
+        &mut self,
+        listing: Listing,
+        filters: &[Option<Filter>],
+        seqs: &[u64],
+        limit: usize,
+    ) -> Result<Page<T>> {
+        let (table, mut rows) = (listing.table(), Vec::<(i64, T)>::new());
+        let mut chunks = seqs.chunks((limit + 1).max(SEQS_AT_ONCE));
+        while let Some(chunk) = chunks.next().filter(|_| rows.len() <= limit) {
+            let mut select = query(format!("SELECT * FROM {table} WHERE seq"))
+                .among(Vec::from_iter(chunk.iter().map(|seq| seq.cast_signed())));
+            for Filter(columns, comparison, value) in filters.iter().flatten() {
+                select
+                    .push(format_args!(" AND {}{comparison}", unindexed(columns[0])))
+                    .push_bind(spelled(table, columns[0], value));
+            }
+            let mut found = HashMap::from_iter(T::load(&mut self.0, select).await?);
+            rows.extend(chunk.iter().filter_map(|seq| found.remove_entry(&seq.cast_signed())));
+        }
+        let next = rows.get(limit).map(|_| rows[limit - 1].0);
+        Ok(Page { rows: rows.into_iter().take(limit).map(|(_, row)| row).collect(), next })
     }
 
     pub(super) async fn select_page(

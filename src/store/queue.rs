@@ -3,8 +3,8 @@
 use anyhow::Result;
 use foldhash::HashMap;
 use settlewatch_core::domain::{
-    AlertFilter, AlertKind, AlertSort, AlertState, AlertView, Class, Classes, Cursor, Severity, Subject, Transfer,
-    TransferId,
+    Address, AlertFilter, AlertKind, AlertSort, AlertState, AlertView, Class, Classes, Cursor, Severity, Subject,
+    Transfer, TransferId,
 };
 
 use super::common::alerts;
@@ -17,6 +17,8 @@ pub struct AlertQuery {
     pub state: Option<AlertState>,
     pub order_id: Option<String>,
     pub refund_id: Option<String>,
+    /// Only those of the orders with these `seq`s, and those of no order that have one of these counterparties.
+    pub of_customer: Option<(Vec<u64>, Vec<Address>)>,
     /// By default they come in the order in which they opened.
     pub sort: Option<AlertSort>,
     /// With no `sort`, only its second half counts.
@@ -62,6 +64,12 @@ impl Reader {
         push_conditions(&mut select, &asked.filter, asked.state);
         for (column, id) in [("order_id", &asked.order_id), ("refund_id", &asked.refund_id)] {
             id.as_ref().inspect(|&id| _ = select.push(format_args!(" AND {column} = ")).push_bind(id));
+        }
+        if let Some((orders, wallets)) = &asked.of_customer {
+            select.push(" AND (order_id IN (SELECT id FROM orders WHERE seq");
+            select.push_among(Vec::from_iter(orders.iter().map(|seq| seq.cast_signed())));
+            select.push(") OR (order_id IS NULL AND counterparty");
+            select.push_among(Vec::from_iter(wallets.iter().map(Address::to_string))).push("))");
         }
         if let Some(Cursor(last_rank, last_seq)) = &asked.after {
             select.push(format_args!(" AND ({order}) > ("));

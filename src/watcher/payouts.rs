@@ -16,6 +16,7 @@ use super::departures::Witness;
 use super::questions::{LONGEST_LAG_FOR_A_CALLER, WAIT_FOR_A_WALLET};
 use crate::checks::{Dossier, Freshness, Terms};
 use crate::engine::commands::observations::Hasten;
+use crate::engine::commands::shares::MatchQueued;
 use crate::engine::{Refusal, Session, State, observed};
 use crate::payouts::Payout;
 use crate::payouts::commands::MakePayout;
@@ -163,6 +164,9 @@ impl Watcher {
                 .into())
         };
         // A large payout is indexed after it is made, and its transfers must find its lines.
+        if self.engine.view(|state| state.backlog.has_dirty).await? {
+            self.engine.apply(MatchQueued(stored.summary.refund_count)).await?;
+        }
         if !self.wait_until(|state| !state.backlog.has_dirty, WAIT_FOR_MATCHING).await? {
             return Ok(Err("The books are being matched again. Ask again shortly.".into()));
         }

@@ -1,4 +1,4 @@
-// The same markup is an order's id, a refund's id and reason, a wallet's label, an owner, a name and a note.
+// The same markup is an order's id, a refund's id and reason, a wallet's label and customer, an owner, a name and a note.
 
 import assert from "node:assert/strict";
 import { first, heading, inBrowser, press, submit, visit } from "./support.mjs";
@@ -22,6 +22,8 @@ await inBrowser(async (page) => {
     "today",
     "queue",
     "queue?view=open",
+    "customers",
+    `customers/${encoded}`,
     "orders",
     "refunds",
     "transfers",

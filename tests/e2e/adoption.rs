@@ -7,6 +7,7 @@ use crate::support::install::Install;
 use crate::support::node::Node;
 use crate::support::receiver::Receiver;
 use crate::support::records::*;
+use crate::support::runtime::eventually;
 use crate::support::shop::Shop;
 
 const AGENT: [u8; 20] = [0xa1; 20];
@@ -22,6 +23,24 @@ fn amounts(orders: &[Value]) -> Vec<&str> {
     let mut amounts: Vec<_> = orders.iter().map(|order| order["amount"].as_str().unwrap()).collect();
     amounts.sort();
     amounts
+}
+
+#[test]
+fn a_payer_who_keeps_paying_one_price_is_making_calls() {
+    let node = Node::start();
+    node.pass(8 * DAY);
+    let install = Install::new(&node.url());
+    let shop = adopting(node, install, "sales");
+    for (paid, duplicates) in (1..).zip([0, 1, 2, 0, 0]) {
+        shop.node.transfer(ANN, SHOP, DOLLAR);
+        shop.node.pass(10);
+        eventually("the payment's order", || {
+            let counts =
+                ["", "?origin=possible_duplicate"].map(|query| shop.daemon.list(&format!("/v1/orders{query}")).len());
+            if counts == [paid, duplicates] { Ok(()) } else { Err(format!("{counts:?} after {paid}")) }
+        });
+    }
+    shop.install.run(&["verify"]).expect_code(0);
 }
 
 #[test]

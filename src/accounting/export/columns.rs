@@ -7,15 +7,19 @@ use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json, to_string};
-use settlewatch_core::domain::{AlertView, Amount, Order, OrderBook, Record, Refund, RefundBook, Transfer, Wallet};
+use settlewatch_core::domain::{
+    AlertView, Amount, Directory, Order, OrderBook, Party, Record, Refund, RefundBook, Transfer, Wallet,
+};
 use settlewatch_core::matching::Policy;
 
 use super::Selection;
+use crate::checks::order_of;
 use crate::store::accounting::{Scan, Table};
 use crate::store::{Allocation, Event, Listed, Reader};
 
 /// Keeps a cell below the 32,767 characters at which spreadsheets break it.
 const MAX_IDS: usize = 100;
+const CUSTOMERS_IN_A_PAGE: usize = 1_000;
 /// The first of these in an event's data says what it is about.
 const SUBJECT_FIELDS: [&str; 6] = ["id", "transfer_id", "refund_id", "order_id", "wallet", "address"];
 
@@ -38,7 +42,13 @@ pub type Row = Vec<Option<Box<RawValue>>>;
 
 pub fn of(table: Table) -> Vec<Column> {
     let (own, more): (&[&str], &[&str]) = match table {
-        Table::Orders => (Order::FIELDS, &["status", "paid", "refunded", "adopted", "lost", "at_risk"]),
+        Table::Orders => {
+            (Order::FIELDS, &["status", "paid", "refunded", "adopted", "lost", "at_risk", "customer", "customer_id"])
+        }
+        Table::Customers => (
+            &["id", "label", "asset", "payments"],
+            &["paid", "refunded", "owed", "lost", "first_paid_at", "last_paid_at"],
+        ),
         Table::Refunds => (
             Refund::FIELDS,
             &[
@@ -54,6 +64,7 @@ pub fn of(table: Table) -> Vec<Column> {
                 "lost",
                 "at_risk",
                 "approved_by",
+                "customer_id",
             ],
         ),
         Table::Events => {
@@ -77,7 +88,7 @@ pub fn of(table: Table) -> Vec<Column> {
         _ if name.ends_with("_at") => Kind::Time,
         _ => Kind::Text,
     };
-    own.iter().chain(more).map(|&name| Column { name, kind: kind(name) }).collect()
+    own.iter().filter(|name| !more.contains(name)).chain(more).map(|&name| Column { name, kind: kind(name) }).collect()
 }
 
 impl Column {
@@ -114,30 +125,43 @@ impl Shown<RefundBook> for Refund {
 /// Empty once the scan has ended.
 pub async fn next_rows(
     db: &mut Reader,
-    policy: &Policy,
+    (policy, directory): (&Policy, &Directory),
     selection: &mut Selection,
     columns: &[Column],
 ) -> Result<Vec<Row>> {
     let scan = &mut selection.scan;
+    let customer_id = |order: &Order, book: &OrderBook| directory.of_party(&Party::across(order, book));
     match selection.table {
+        Table::Customers => {
+            let page = selection.customers.split_off(selection.customers.len().saturating_sub(CUSTOMERS_IN_A_PAGE));
+            page.iter().rev().map(|customer| row(columns, &[to_string(customer)?])).collect()
+        }
         Table::Orders => {
             let with_figures = |(order, book): &(Order, OrderBook)| {
                 let at_risk: Amount =
                     book.undeclared_refunds.iter().filter(|part| part.is_at_risk()).map(|part| part.amount).sum();
-                let figures = json!({"lost": book.undeclared_loss - book.loss_written_off, "at_risk": at_risk});
+                let figures = json!({"lost": book.undeclared_loss - book.loss_written_off, "at_risk": at_risk, "customer_id": customer_id(order, book)});
                 row(columns, &[figures.to_string(), to_string(book)?, to_string(&order.shown(book, policy))?])
             };
             db.next_page(scan).await?.iter().map(with_figures).collect()
         }
         Table::Refunds => {
+            let page: Vec<(Refund, RefundBook)> = db.next_page(scan).await?;
+            let orders =
+                db.orders_named(&Vec::from_iter(page.iter().map(|(refund, book)| &**order_of(refund, book)))).await?;
+            let customers = orders
+                .iter()
+                .filter_map(|(_, one)| Some((&one.record.id, customer_id(&one.record, one.book.as_ref()?))));
+            let customers = HashMap::from_iter(customers);
             let with_figures = |(refund, book): &(Refund, RefundBook)| {
                 let figures = json!({
                     "owed": book.outstanding(refund.amount), "overdue": book.overdue(refund.amount),
                     "lost": book.loss - book.loss_written_off, "at_risk": book.at_risk(),
+                    "customer_id": customers.get(order_of(refund, book)),
                 });
                 row(columns, &[figures.to_string(), to_string(book)?, to_string(&refund.shown(book, policy))?])
             };
-            db.next_page(scan).await?.iter().map(with_figures).collect()
+            page.iter().map(with_figures).collect()
         }
         Table::Events => {
             let with_subject = |event: &Event| {

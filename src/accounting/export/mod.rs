@@ -8,10 +8,13 @@ mod workbook;
 use std::io::Write;
 
 use anyhow::Result;
+use settlewatch_core::domain::Directory;
 use settlewatch_core::matching::Policy;
 use settlewatch_core::named_enum;
 
+use super::passes::all_wallets;
 use crate::store::Reader;
+use crate::store::accounting::Table;
 pub use columns::Shown;
 use columns::{Column, Row};
 pub use selection::Selection;
@@ -67,9 +70,11 @@ async fn each_page(
     columns: &[Column],
     mut write: impl FnMut(&[Row]) -> Result<()>,
 ) -> Result<u64> {
-    let mut count = 0;
+    let names_customers = matches!(selection.table, Table::Orders | Table::Refunds);
+    let (directory, mut count) =
+        (if names_customers { Directory::new(&all_wallets(db).await?) } else { Directory::default() }, 0);
     loop {
-        let mut rows = columns::next_rows(db, policy, &mut selection, columns).await?;
+        let mut rows = columns::next_rows(db, (policy, &directory), &mut selection, columns).await?;
         let is_end = rows.is_empty();
         rows.retain(|row| selection.admits(columns, row));
         write(&rows)?;

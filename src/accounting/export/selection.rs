@@ -4,15 +4,16 @@ use std::str::FromStr;
 
 use jiff::tz::TimeZone;
 use settlewatch_core::domain::{
-    Address, AlertKind, AlertState, FieldError, Hash, OrderStatus, RefundStatus, Role, Severity, Timestamp,
-    WalletStatus,
+    Address, AlertKind, AlertState, Asset, FieldError, Grouping, Hash, OrderStatus, RefundStatus, Role, Severity,
+    Timestamp, WalletStatus,
 };
 
 use super::columns::{Column, Row};
+use crate::accounting::customers::{Customer, CustomerQuery, CustomerSort, Customers, Ledger};
 use crate::accounting::span;
 use crate::store::accounting::{Scan, Table};
 use crate::store::events::EventFilter;
-use crate::store::{Event, Reader};
+use crate::store::{Event, Reader, Store};
 
 const EVENTS_IN_A_PAGE: usize = 1_000;
 
@@ -43,6 +44,11 @@ fn filters(table: Table) -> &'static [Filter] {
         Table::Events => {
             &[("type", &[], spelled::<String>), ("actor", &[], spelled::<String>), ("subject", &[], spelled::<String>)]
         }
+        Table::Customers => &[
+            ("by", &[], spelled::<Grouping>),
+            ("asset", &[], spelled::<Asset>),
+            ("sort", &[], spelled::<CustomerSort>),
+        ],
         Table::Alerts => &[
             ("state", &["state"], spelled::<AlertState>),
             ("kind", &["kind"], spelled::<AlertKind>),
@@ -59,16 +65,27 @@ pub struct Selection {
     /// Events are not read by the scan, but for its times.
     events: EventFilter,
     last_event: Option<i64>,
+    /// The one customer, seller or agent whose orders or refunds are wanted.
+    chosen: Option<(Grouping, String)>,
+    customer_query: CustomerQuery,
+    /// The rows of an export of customers that are yet to be written, the last first.
+    pub(super) customers: Vec<Customer>,
 }
 
 impl Selection {
     pub fn all_of(table: Table) -> Self {
-        Self { table, scan: Scan::of(table), events: EventFilter::default(), last_event: None }
+        let (events, last_event, chosen, customer_query, customers) = Default::default();
+        Self { table, scan: Scan::of(table), events, last_event, chosen, customer_query, customers }
     }
 
     pub fn filter_names(&self) -> Vec<&'static str> {
         let times = if self.table == Table::Wallets { &[][..] } else { &["since", "until"] };
-        filters(self.table).iter().map(|(name, ..)| *name).chain(times.iter().copied()).collect()
+        let parties = if matches!(self.table, Table::Orders | Table::Refunds) {
+            &["customer", "seller", "agent"][..]
+        } else {
+            &[]
+        };
+        filters(self.table).iter().map(|(name, ..)| *name).chain([parties, times].concat()).collect()
     }
 
     /// A date with no time is a whole day in `zone`.
@@ -80,12 +97,35 @@ impl Selection {
             ("type", Some(_)) => self.events.kind = Some(value.to_owned()),
             ("actor", Some(_)) => self.events.actor = Some(value.to_owned()),
             ("subject", Some(_)) => self.events.subject = Some(value.to_owned()),
+            ("by", Some(_)) => self.customer_query.by = value.parse().map_err(refused)?,
+            ("asset", Some(_)) => self.customer_query.asset = value.parse().map_err(refused)?,
+            ("sort", Some(_)) => self.customer_query.sort = value.parse().map_err(refused)?,
+            ("customer" | "seller" | "agent", _) if names.contains(&name) => {
+                if let Some((other, _)) = self.chosen.replace((name.parse().map_err(refused)?, value.to_owned())) {
+                    return Err(refused(format!("cannot be given with {other}")));
+                }
+            }
             (_, Some((_, columns, spell))) => self.scan.filters.push((columns, spell(value).map_err(refused)?)),
             ("since", _) if names.contains(&name) => self.scan.since = Some(span(value, zone).map_err(refused)?.start),
             ("until", _) if names.contains(&name) => self.scan.before = Some(span(value, zone).map_err(refused)?.end),
             _ => return Err(refused(format!("is no filter of {}; they are {}", self.table, names.join(", ")))),
         }
         Ok(())
+    }
+
+    /// Works out what rests on the customers' ledger. Call it after `narrow`, and before taking a connection to write.
+    pub async fn consult(mut self, customers: &Customers, store: &Store) -> anyhow::Result<Self> {
+        if self.table == Table::Customers {
+            self.customer_query.period =
+                self.scan.since.unwrap_or(Timestamp::MIN)..self.scan.before.unwrap_or(Timestamp::MAX);
+            self.customers = customers.read(store).await?.list(&self.customer_query, 0..usize::MAX).0;
+            self.customers.reverse();
+        } else if let Some((by, text)) = self.chosen.take() {
+            let ledger = customers.read(store).await?;
+            let of = if self.table == Table::Refunds { Ledger::refunds_of } else { Ledger::orders_of };
+            self.scan = self.scan.only(of(&ledger, &ledger.resolve(&text, by), by));
+        }
+        Ok(self)
     }
 
     pub(super) async fn next_events(&mut self, db: &mut Reader) -> anyhow::Result<Vec<Event>> {

@@ -74,7 +74,7 @@ pub async fn check(
     kind: ImportKind,
     bytes: Vec<u8>,
 ) -> Result<(Summary, Option<Batch>)> {
-    let mut parties = super::posting::parties(db).await?;
+    let (mut parties, _) = super::posting::parties(db).await?;
     parties.extend(config.watch.iter().copied(), [], []);
     let (mut summary, batch) = match kind {
         ImportKind::Orders => {

@@ -10,12 +10,13 @@ mod till;
 use anyhow::Result;
 use foldhash::HashMap;
 use settlewatch_core::domain::{
-    Amount, Asset, Match, Order, OrderBook, Refund, RefundBook, Side, Timestamp, Transfer, Wallet, WriteOff,
+    Amount, Asset, CustomerId, Directory, Match, Order, OrderBook, Party, Refund, RefundBook, Side, Timestamp,
+    Transfer, WriteOff,
 };
 use settlewatch_core::matching::Parties;
 
 use super::entry::Entry;
-use super::passes::each_row;
+use super::passes::{all_wallets, each_row};
 use crate::store::accounting::{Scan, Table};
 use crate::store::{FactSeqs, Listing, Reader};
 use order::OrderFacts;
@@ -34,6 +35,7 @@ pub trait Sink {
 }
 
 pub struct Owed {
+    pub customer: CustomerId,
     pub side: Side,
     pub asset: Asset,
     pub approved_at: Timestamp,
@@ -44,6 +46,7 @@ pub struct Owed {
 
 /// Refunded money that is stranded or misdirected.
 pub struct Lost {
+    pub customer: CustomerId,
     pub side: Side,
     pub asset: Asset,
     pub at: Timestamp,
@@ -51,33 +54,63 @@ pub struct Lost {
     pub written_off: Option<(Timestamp, Amount)>,
 }
 
-struct RefundFacts {
-    refund: Refund,
-    book: RefundBook,
+pub struct RefundFacts {
+    pub refund: Refund,
+    pub book: RefundBook,
 }
 
-/// With `only`, it posts just those orders and transfers, the refunded orders, and the orders that have any of those transfers.
-pub async fn post(db: &mut Reader, parties: &Parties, only: Option<FactSeqs>, sink: &mut impl Sink) -> Result<()> {
-    let finality = db.position().await?.and_then(|position| position.finality);
-    let mut till = Till::new(parties);
-    till.unfinal.extend(db.transfer_ids_from(finality.map_or(0, |(block, _)| block + 1)).await?);
+/// Those that stand, by refund id.
+pub type WriteOffs = HashMap<Option<String>, Vec<WriteOff>>;
 
-    let mut refunds = refunds_by_order(db).await?;
-    let mut write_offs: HashMap<Option<String>, Vec<WriteOff>> = HashMap::default();
+pub async fn write_offs(db: &mut Reader) -> Result<WriteOffs> {
+    let mut write_offs = WriteOffs::default();
     for made in db.page::<WriteOff>(Listing::WriteOffs, &[], 0, u32::MAX as usize).await?.rows {
         if made.undone.is_none() {
             write_offs.entry(made.refund_id.clone()).or_default().push(made);
         }
     }
+    Ok(write_offs)
+}
+
+/// Posts one order by its books alone. It knows no addresses, so only the trades, debts and losses can be relied on.
+pub fn post_trades(
+    order: &Order,
+    book: &OrderBook,
+    refunds: &[RefundFacts],
+    write_offs: &WriteOffs,
+    sink: &mut impl Sink,
+) {
+    let parties = Parties::default();
+    let mut till = Till::new(&parties);
+    let parts =
+        book.matches.iter().chain(&book.undeclared_refunds).chain(refunds.iter().flat_map(|one| &one.book.matches));
+    till.unfinal.extend(parts.filter(|part| !part.is_final).map(|part| part.transfer_id));
+    OrderFacts { order, book, write_offs, customer: CustomerId::Unknown }.post(refunds, &mut till, sink);
+}
+
+/// With `only`, it posts just those orders and transfers, the refunded orders, and the orders that have any of those transfers.
+pub async fn post(
+    db: &mut Reader,
+    (parties, directory): &(Parties, Directory),
+    only: Option<FactSeqs>,
+    sink: &mut impl Sink,
+) -> Result<()> {
+    let finality = db.position().await?.and_then(|position| position.finality);
+    let mut till = Till::new(parties);
+    till.unfinal.extend(db.transfer_ids_from(finality.map_or(0, |(block, _)| block + 1)).await?);
+
+    let mut refunds = refunds_by_order(db).await?;
+    let write_offs = write_offs(db).await?;
     let (mut orders, mut transfers) = (Scan::of(Table::Orders), Scan::of(Table::Transfers));
     if let Some(mut only) = only {
-        only.orders.extend(db.order_seqs(Vec::from_iter(refunds.keys().cloned())).await?);
+        only.orders.extend(db.order_seqs_by_id(Vec::from_iter(refunds.keys().cloned())).await?.into_values());
         only.orders.extend(db.allocated_to(&only.transfers).await?.orders);
         (orders, transfers) = (orders.only(only.orders), transfers.only(only.transfers));
     }
     each_row(db, orders, |(order, book): (Order, OrderBook)| {
         let refunds = refunds.remove(&order.id).unwrap_or_default();
-        OrderFacts { order: &order, book: &book, write_offs: &write_offs }.post(&refunds, &mut till, sink);
+        let customer = directory.of_party(&Party::across(&order, &book));
+        OrderFacts { order: &order, book: &book, write_offs: &write_offs, customer }.post(&refunds, &mut till, sink);
     })
     .await?;
 
@@ -106,11 +139,11 @@ async fn post_rests(db: &mut Reader, transfers: &[Transfer], till: &mut Till<'_>
     Ok(())
 }
 
-pub async fn parties(db: &mut Reader) -> Result<Parties> {
-    let (mut parties, mut wallets) = (Parties::default(), Vec::<Wallet>::new());
-    each_row(db, Scan::of(Table::Wallets), |wallet| wallets.push(wallet)).await?;
+pub async fn parties(db: &mut Reader) -> Result<(Parties, Directory)> {
+    let (mut parties, wallets) = (Parties::default(), all_wallets(db).await?);
+    let directory = Directory::new(&wallets);
     parties.extend(db.watch_list().await?, db.all_address_roles().await?, wallets);
-    Ok(parties)
+    Ok((parties, directory))
 }
 
 async fn refunds_by_order(db: &mut Reader) -> Result<HashMap<String, Vec<RefundFacts>>> {

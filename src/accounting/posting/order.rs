@@ -2,21 +2,21 @@
 
 use foldhash::HashMap;
 use settlewatch_core::domain::{
-    Account, Amount, Channel, Direction, Match, Order, OrderBook, Outcome, Settlement, Side, Timestamp, VoucherClaim,
-    WriteOff, WrittenOff,
+    Account, Amount, Channel, CustomerId, Direction, Match, Order, OrderBook, Outcome, Settlement, Side, Timestamp,
+    VoucherClaim, WriteOff, WrittenOff,
 };
 
 use super::parts::Parts;
 use super::till::Till;
-use super::{Lost, Owed, RefundFacts, Sink};
+use super::{Lost, Owed, RefundFacts, Sink, WriteOffs};
 use crate::accounting::entry::{Entry, Flow, Line, Trade, TradeKind};
 
 /// What an order's journal entries are made from.
 pub struct OrderFacts<'a> {
     pub order: &'a Order,
     pub book: &'a OrderBook,
-    /// Those that stand, by refund id.
-    pub write_offs: &'a HashMap<Option<String>, Vec<WriteOff>>,
+    pub write_offs: &'a WriteOffs,
+    pub customer: CustomerId,
 }
 
 /// What changes how much of the order is paid for.
@@ -114,8 +114,8 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
 
     fn trade(&self, amount: Amount, kind: TradeKind, reason: Option<String>) -> Option<Trade> {
         let OrderFacts { order, book, .. } = self.facts;
-        let payer = order.payer.or(book.paying_address());
-        Some(Trade { side: order.side, counterparty: self.by_side(payer, Some(order.payee)), amount, kind, reason })
+        let counterparty = self.by_side(order.payer.or(book.paying_address()), Some(order.payee));
+        Some(Trade { side: order.side, counterparty, customer: self.facts.customer.clone(), amount, kind, reason })
     }
 
     fn payment(&mut self, part: &Match) {
@@ -258,7 +258,14 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
             self.sink.entry(Entry { trade, ..entry });
         }
         let (side, outstanding) = (self.facts.order.side, book.outstanding(refund.amount));
-        self.sink.owed(Owed { side, asset: book.asset, approved_at: refund.dated_at(), outstanding, reductions });
+        self.sink.owed(Owed {
+            customer: self.facts.customer.clone(),
+            side,
+            asset: book.asset,
+            approved_at: refund.dated_at(),
+            outstanding,
+            reductions,
+        });
         self.losses(Some(id), &transfers, book.loss_written_off);
     }
 
@@ -290,6 +297,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
             }
             let written_off = written_off.map(|(made, amount)| (made.at, amount));
             self.sink.lost(Lost {
+                customer: self.facts.customer.clone(),
                 side: *side,
                 asset: part.asset,
                 at: part.timestamp,

@@ -1,5 +1,6 @@
 //! A month's report.
 
+mod customers;
 mod rates;
 mod text;
 mod totals;
@@ -75,6 +76,9 @@ pub struct AssetReport {
     pub by_week: Vec<WeekRate>,
     /// The 100 with the most refunded. Those with no refund are left out.
     pub by_counterparty: Vec<CounterpartyRate>,
+    /// The 100 customers or sellers with the most refunded, owed and lost together. Those with none are left out.
+    #[serde(default)]
+    pub by_customer: Vec<CustomerTotal>,
     /// The journal's totals, with the adjustments.
     pub accounts: Vec<AccountTotal>,
     /// What has changed in closed months. None of it is in `flows`.
@@ -153,6 +157,18 @@ pub struct CounterpartyRate {
     pub counterparty: Option<Address>,
     #[serde(flatten)]
     pub rate: RefundRate,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct CustomerTotal {
+    /// A customer's id, or on purchases a seller's.
+    pub id: String,
+    pub side: Side,
+    pub paid: Net,
+    pub refunded: Net,
+    /// At the month's end.
+    pub owed: Net,
+    pub lost: Net,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]

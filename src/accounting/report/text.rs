@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use settlewatch_core::domain::{Net, Side, quote};
-use settlewatch_files::report::wrapped;
+use settlewatch_files::report::{printable, wrapped};
 
 use super::{AccountTotal, AssetReport, FlowTotal, MonthReport, RefundRate};
 use crate::accounting::entry::Flow;
@@ -132,6 +132,15 @@ impl Display for AssetReport {
             row(f, "Written off", &[losses.written_off])?;
             row(f, "Open at the end", &[losses.open])?;
             row(f, "At risk at the end", &[losses.at_risk])
+        })?;
+        section(f, "By customer or seller", &self.by_customer, |f, one| {
+            let [paid, refunded, owed, lost] = [one.paid, one.refunded, one.owed, one.lost].map(Net::grouped);
+            writeln!(
+                f,
+                "  {}, {}s: paid {paid}, refunded {refunded}, owed {owed}, lost {lost}",
+                printable(&one.id),
+                one.side
+            )
         })?;
         section(f, "Refund rate by week", &self.by_week, |f, week| rate(f, &week.week, &week.rate))?;
         section(f, "Refund rate by counterparty", &self.by_counterparty, |f, party| {

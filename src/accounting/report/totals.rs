@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
 use jiff::civil::Date;
-use settlewatch_core::domain::{Account, Address, Amount, Asset, Match, Month, Net, Side, Timestamp};
+use settlewatch_core::domain::{Account, Address, Amount, Asset, CustomerId, Match, Month, Net, Side, Timestamp};
 
+use super::customers::CustomerTotals;
 use super::rates::{Rates, Sum};
 use super::{
     AccountTotal, AdjustedAccount, Adjustment, Adjustments, AssetReport, CounterpartyRate, FlowTotal, Losses,
     MonthReport, OwedByAge, WeekRate,
 };
-use crate::accounting::entry::{Entry, Flow, Line};
+use crate::accounting::entry::{Entry, Flow, Line, TradeKind};
 use crate::accounting::posting::{Lost, Owed};
 use crate::accounting::tie::{ChainBalances, Tie};
 use crate::config::accounting::BooksConfig;
@@ -42,6 +43,7 @@ struct AssetTotals {
     losses: BTreeMap<Side, Losses>,
     weeks: Rates<Date>,
     counterparties: Rates<Option<Address>>,
+    customers: CustomerTotals,
     adjusted_flows: BTreeMap<Flow, Sum>,
     adjusted_accounts: Accounts,
     adjustments: u64,
@@ -107,6 +109,12 @@ impl MonthTotals {
         if let Some(trade) = &entry.trade {
             totals.weeks.add(week_of(entry.at, self.month, &self.books), trade);
             totals.counterparties.add(trade.counterparty, trade);
+            let customer = totals.customers.of(trade.side, &trade.customer);
+            match trade.kind {
+                TradeKind::Payment => customer.paid += trade.amount.into(),
+                TradeKind::Refund => customer.refunded += trade.amount.into(),
+                TradeKind::Approval => {}
+            }
         }
     }
 
@@ -146,6 +154,17 @@ impl MonthTotals {
         );
     }
 
+    pub fn listed_customers(&self) -> Vec<CustomerId> {
+        let listed = self.assets.values().flat_map(|totals| totals.customers.listed(MAX_LISTED));
+        listed.map(|((_, customer), _)| customer.clone()).collect()
+    }
+
+    pub fn add_customers_payments(&mut self, customer: CustomerId, total: &PaymentTotal, is_added: bool) {
+        let amount = Net::from(total.amount);
+        self.assets.entry(total.asset).or_default().customers.of(total.side, &customer).paid +=
+            if is_added { amount } else { -amount };
+    }
+
     pub fn add_owed(&mut self, owed: &Owed) {
         let later = owed.reductions.iter().filter(|(at, _)| *at >= self.period.end).map(|(_, amount)| *amount);
         let amount = owed.outstanding + later.sum();
@@ -153,11 +172,13 @@ impl MonthTotals {
             let days =
                 self.as_of.unwrap_or(Timestamp::MAX).min(self.period.end).since(owed.approved_at).as_secs() / 86_400;
             let age = AGES[AGES.partition_point(|(last_day, _)| *last_day < days)];
-            self.assets.entry(owed.asset).or_default().owed.entry((owed.side, age)).or_default().add(amount);
+            let totals = self.assets.entry(owed.asset).or_default();
+            totals.owed.entry((owed.side, age)).or_default().add(amount);
+            totals.customers.of(owed.side, &owed.customer).owed += amount.into();
         }
     }
 
-    pub fn add_lost(&mut self, &Lost { side, asset, at, amount, written_off }: &Lost) {
+    pub fn add_lost(&mut self, &Lost { ref customer, side, asset, at, amount, written_off }: &Lost) {
         let (period, none) = (&self.period, Amount::ZERO);
         let written_off_in =
             |span: Range<Timestamp>| written_off.filter(|(at, _)| span.contains(at)).map_or(none, |(_, amount)| amount);
@@ -168,6 +189,7 @@ impl MonthTotals {
             losses.lost += lost.into();
             losses.written_off += now.into();
             losses.open += open.into();
+            self.assets.entry(asset).or_default().customers.of(side, customer).lost += lost.into();
         }
     }
 
@@ -283,6 +305,7 @@ impl AssetTotals {
             losses: self.losses.into_values().collect(),
             by_week: self.weeks.into_rates().map(|(week, rate)| WeekRate { week: week.to_string(), rate }).collect(),
             by_counterparty,
+            by_customer: self.customers.into_rows(MAX_LISTED),
             accounts: self.accounts.into_totals(books),
             adjustments: Adjustments {
                 count: self.adjustments,

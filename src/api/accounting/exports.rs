@@ -27,7 +27,8 @@ pub async fn export(State(context): Shared, Id(kind): Id, params: Params) -> Ans
         }
     }
     let format = params.read("format", str::parse)?.unwrap_or(ExportFormat::Csv);
-    let (job, mut db, policy) = (start_job().await?, context.store.reader().await?, context.config.policy);
+    let (job, selection) = (start_job().await?, selection.consult(&context.customers, &context.store).await?);
+    let (mut db, policy) = (context.store.reader().await?, context.config.policy);
     Ok(download((format!("{table}.{format}"), format.media_type()), &context.stopping, async move |out| {
         let _job = job;
         export::write(&mut db, &policy, selection, format, out).await.map(drop)

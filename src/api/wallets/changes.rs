@@ -19,7 +19,7 @@ pub struct PostedWallet {
 
 impl Record for PostedWallet {
     const FIELDS: &[&str] =
-        &["address", "label", "status", "effective_at", "successor", "expires_at", "role", "who", "why"];
+        &["address", "label", "status", "effective_at", "successor", "expires_at", "role", "customer", "who", "why"];
     const REQUIRED: &[&str] = Wallet::REQUIRED;
 
     fn read(fields: &impl Fields, network: &Network) -> Result<Self, FieldError> {

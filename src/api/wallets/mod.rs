@@ -14,6 +14,7 @@ use settlewatch_core::health::WalletVerdict;
 use utoipa::ToSchema;
 
 use super::body::Body;
+use super::customers::{FILTERS, OfCustomer};
 use super::lists::{Id, List, MAX_LIMIT, Params};
 use super::records::stored;
 use super::submission::{Changed, Reason, Submission};
@@ -64,9 +65,17 @@ async fn post_wallets(
 }
 
 /// List wallets, in the order of their last change
-#[utoipa::path(get, path = "/v1/wallets", params(("status" = Option<WalletStatus>, Query), ("role" = Option<Role>, Query)), responses((status = 200, body = List<Wallet>)))]
+#[utoipa::path(get, path = "/v1/wallets", params(OfCustomer, ("status" = Option<WalletStatus>, Query), ("role" = Option<Role>, Query)), responses((status = 200, body = List<Wallet>)))]
 async fn list_wallets(State(context): Shared, params: Params) -> Answer<Json<List<Wallet>>> {
-    params.allow(&["status", "role"])?;
+    params.allow(&[&FILTERS[..], &["status", "role"]].concat())?;
+    if let Some(chosen) = context.chosen(&params).await? {
+        let (status, role) = (params.read("status", str::parse)?, params.read("role", str::parse)?);
+        let fits = |wallet: &Wallet| {
+            status.is_none_or(|only: WalletStatus| only == wallet.status)
+                && role.is_none_or(|only: Role| only == wallet.role)
+        };
+        return params.page_of(chosen.wallets().into_iter().filter(fits));
+    }
     let filters = [params.filter::<WalletStatus>(&["status"])?, params.filter::<Role>(&["role"])?];
     Ok(List::of(params.page(&context, Listing::Wallets, &filters).await?, |wallet| wallet))
 }

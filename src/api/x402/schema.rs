@@ -25,6 +25,8 @@ pub struct X402Report {
     resource: Option<String>,
     /// Any JSON of your own. The first that is reported stands.
     metadata: Option<Value>,
+    /// Your name for the customer, or on a purchase for the seller.
+    customer: Option<String>,
     /// When this was seen. By default the time of receipt.
     at: Option<Timestamp>,
 }

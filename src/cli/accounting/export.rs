@@ -2,6 +2,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::output::Output;
+use crate::accounting::customers::Customers;
 use crate::accounting::export::{self, ExportFormat, Selection};
 use crate::cli::Settings;
 use crate::store::Store;
@@ -40,7 +41,9 @@ impl Export {
         if format == ExportFormat::Xlsx {
             self.output.refuse_terminal()?;
         }
-        let mut db = Store::open_existing(&config).await?.reader().await?;
+        let store = Store::open_existing(&config).await?;
+        let selection = selection.consult(&Customers::default(), &store).await?;
+        let mut db = store.reader().await?;
         let written = self.output.write(async |out| {
             let count = export::write(&mut db, &config.policy, selection, format, out).await?;
             eprintln!("Exported {}: {count}.", self.kind);

@@ -12,7 +12,7 @@ use clap::Subcommand;
 pub enum Command {
     /// Store a file of orders, refunds or wallets, all or nothing, whether or not the daemon is running
     Import(import::Import),
-    /// Write orders, refunds, wallets, transfers or alerts as CSV, JSON Lines or xlsx
+    /// Write orders, refunds, customers, wallets, transfers or alerts as CSV, JSON Lines or xlsx
     Export(export::Export),
     /// Print a month's report, tied to the chain's balances. Exits 1 if they differ
     Report(months::Report),

@@ -45,6 +45,7 @@ function correctable(record) {
     ),
     field("Payer (optional)", "payer", { value: record.payer, placeholder: "0x…" }),
     field("Payee", "payee", { required: true, value: record.payee }),
+    field("Customer (optional)", "customer", { value: record.customer }),
     timeField("Created", "created_at", record.created_at),
   ];
 }
@@ -59,7 +60,7 @@ function edited(record, names, values) {
         return isSame ? [] : [[name, fromLocal(typed)]];
       }
       const value = name === "amount" && typed ? ungrouped(typed) : (typed ?? null);
-      return value === stored ? [] : [[name, value]];
+      return value === (stored ?? null) ? [] : [[name, value]];
     },
   );
   return changes.length > 0 ? Object.fromEntries(changes) : null;
@@ -67,7 +68,8 @@ function edited(record, names, values) {
 
 /** @type {(record: Order | Refund, seen: Seen) => void} */
 function correct(record, seen) {
-  const names = "order_id" in record ? ["amount", "approved_at"] : ["amount", "asset", "payer", "payee", "created_at"];
+  const names =
+    "order_id" in record ? ["amount", "approved_at"] : ["amount", "asset", "payer", "payee", "customer", "created_at"];
   openChange({
     title: `Correct this ${kindOf(record)}`,
     lead: "It keeps its id, and its history keeps the old values. In a closed month, the correction becomes an adjustment.",

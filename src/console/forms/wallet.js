@@ -86,12 +86,19 @@ export const editWallet = (wallet, address = wallet?.address) =>
           wallet?.role,
         ),
       ),
+      field(
+        "Customer (optional)",
+        "customer",
+        { value: wallet?.customer },
+        "Wallets with one name count as one customer.",
+      ),
     ],
     verb: "Save",
     reason: "optional",
     seen: wallet ? seenWallet(wallet) : undefined,
     previewOf: ["address", "role"],
-    request: ({ label = null, role, ...values }) => (values.address ? storing(wallet, { label, role }, values) : null),
+    request: ({ label = null, customer = null, role, ...values }) =>
+      values.address ? storing(wallet, { label, customer, role }, values) : null,
     done: shown("Wallet saved"),
   });
 

@@ -15,7 +15,7 @@ const ALERT_TITLES = glossary({
   paid_not_delivered: "Paid, and nothing came back",
   delivered_not_paid: "Delivered, and never paid",
   paid_request_rejected: "Paid for a rejected request",
-  refund_claims_high: "Unusually many refund claims",
+  refund_claims_high: "Unusually many refund requests",
   hold_reclaimable: "Escrow hold can be reclaimed",
   refund_excess: "Refunded too much",
   refund_unexpected: "Refund with no record",

@@ -4,6 +4,8 @@ import { Problem } from "../lib/api.js";
 import { alertPage } from "./alert.js";
 import { auditPage } from "./audit.js";
 import { booksPage } from "./books.js";
+import { customerPage } from "./customer.js";
+import { customersPage } from "./customers.js";
 import { deliveriesPage } from "./deliveries.js";
 import { importPage } from "./import.js";
 import { ordersPage, refundsPage, transfersPage } from "./lists.js";
@@ -27,6 +29,7 @@ const PAGES = new Map([
   ["alerts", [queuePage, alertPage]],
   ["unexplained", [unexplainedPage]],
   ["payouts", [payoutsPage, payoutPage]],
+  ["customers", [customersPage, customerPage]],
   ["orders", [ordersPage, orderPage]],
   ["refunds", [refundsPage, refundPage]],
   ["transfers", [transfersPage, transferPage]],

@@ -34,24 +34,29 @@ function statusTabs(counts, chosen) {
  * @param {Route} route
  * @param {{draw: (rows: any[]) => HTMLElement, lead: string, first: string, action?: Child}} parts
  */
-async function listPage(type, { query: { q, status, cursor } }, { draw, lead, first, action }) {
+async function listPage(
+  type,
+  { query: { q, status, cursor, customer, seller, agent } },
+  { draw, lead, first, action },
+) {
+  const [own, whose] = [{ customer, seller, agent }, customer ?? seller ?? agent];
   /** @type {[List<unknown>, Totals]} */
   const [list, totals] = await Promise.all([
-    get("search", { type, q, status, cursor, limit: PAGE_SIZE }),
+    get("search", { ...own, type, q, status, cursor, limit: PAGE_SIZE }),
     get("totals", { days: 1 }),
   ]);
-  const none = q || status ? empty("search", `No ${type} here`) : empty(type, `No ${type} yet`, first);
+  const none = q || status || whose ? empty("search", `No ${type} here`) : empty(type, `No ${type} yet`, first);
   return page(
     {
       title: title(type),
-      lead: q ? ["Found by ", h("bdi", {}, q)] : lead,
-      back: q ? [`All ${type}`, href(type)] : undefined,
-      actions: [!q && exportButton(type, { status }), action],
+      lead: q ? ["Found by ", h("bdi", {}, q)] : whose ? ["Of ", h("bdi", {}, whose)] : lead,
+      back: q || whose ? [`All ${type}`, href(type)] : undefined,
+      actions: [!q && exportButton(type, { ...own, status }), action],
     },
     h(
       "div",
       "card",
-      type !== "transfers" && !q && statusTabs(totals[type], status),
+      type !== "transfers" && !q && !whose && statusTabs(totals[type], status),
       list.data.length ? draw(list.data) : none,
       pager(list.next),
     ),

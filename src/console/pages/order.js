@@ -12,7 +12,7 @@ import { addRefund } from "../forms/refund.js";
 import { undoWriteOff, writeOffButtons } from "../forms/write-off.js";
 import { by, eventStep } from "../ui/events.js";
 import { button, card, columns, facts, notice, page, tiles } from "../ui/layout.js";
-import { isAwaited, outstanding, payerOf } from "../ui/records.js";
+import { customerOf, isAwaited, outstanding, payerOf } from "../ui/records.js";
 import { matchStep, quoted, timeline } from "../ui/timeline.js";
 import { address, badge, copy, deadline, explorer, money, record, sentence, when } from "../ui/values.js";
 
@@ -59,6 +59,7 @@ const details = (order) =>
     null,
     facts([
       ["Side", title(order.side)],
+      [order.side === "sale" ? "Customer" : "Seller", customerOf(order)],
       ["Payer", [address(payerOf(order)), order.payer_uncertain && badge("uncertain")]],
       ["Payee", address(order.payee)],
       ["Refund address", order.refund_to && address(order.refund_to)],

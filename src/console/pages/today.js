@@ -1,14 +1,16 @@
 // Today: where the money stands, what needs action, and how it has moved.
 
-import { get, may, Problem } from "../lib/api.js";
+import { get, Problem } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { brief, grouped, sum, units } from "../lib/money.js";
 import { href } from "../lib/route.js";
 import { day, span, ZONE } from "../lib/time.js";
 import { counted, figure } from "../lib/words.js";
 import { barChart } from "../ui/chart.js";
-import { card, empty, linkButton, more, page, tabs, tiles } from "../ui/layout.js";
+import { backfillProgress, firstSteps } from "../ui/first-steps.js";
+import { card, empty, more, page, tabs, tiles } from "../ui/layout.js";
 import { alertTable } from "../ui/records.js";
+import { takings } from "../ui/takings.js";
 import { address, deadline, money, record, when } from "../ui/values.js";
 
 /** @import { Alert, List, Refund, Status, Totals, UnexplainedList } from "../types.js" */
@@ -107,24 +109,6 @@ function nextDue(soonest, count) {
   );
 }
 
-const welcome = () =>
-  h(
-    "div",
-    "card",
-    empty(
-      "orders",
-      "No orders yet",
-      [
-        "Post orders and refunds to ",
-        h("code", {}, "/v1/orders"),
-        " and ",
-        h("code", {}, "/v1/refunds"),
-        " as they happen, or import a file. Each is matched to its transfer on the chain.",
-      ],
-      may("ingest") && linkButton("Import a file", href("import"), "import"),
-    ),
-  );
-
 /** @type {import("./index.js").Page} */
 export async function todayPage({ query }) {
   const period = { asset: query.asset, days: query.days };
@@ -167,11 +151,26 @@ export async function todayPage({ query }) {
   );
   const heading = { title: "Today", lead, actions: tokens };
   if (!Object.values(totals.orders).some(Boolean))
-    return page(heading, standing(totals, unexplained), welcome(), alerts.data.length > 0 && actions);
+    return page(
+      heading,
+      backfillProgress(status),
+      firstSteps(),
+      unexplained.totals.length > 0 && standing(totals, unexplained),
+      alerts.data.length > 0 && actions,
+    );
+  const { figures, lists } = await takings(totals.asset);
+  // A row of zeros says nothing to a seller who has recorded no refund.
+  const hasRefunds = Object.values(totals.refunds).some(Boolean);
+  const isClear = !hasRefunds && totals.lost.count + totals.at_risk.count + unexplained.totals.length === 0;
   return page(
     heading,
-    standing(totals, unexplained),
-    h("div", "columns level", actions, nextDue(pending.data, totals.refunds.pending ?? 0)),
+    backfillProgress(status),
+    !(isClear && figures) && standing(totals, unexplained),
+    figures,
+    hasRefunds
+      ? h("div", "columns level", actions, nextDue(pending.data, totals.refunds.pending ?? 0))
+      : alerts.data.length > 0 && actions,
+    lists,
     h(
       "div",
       "row spread section-head",

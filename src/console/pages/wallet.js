@@ -8,9 +8,10 @@ import { day } from "../lib/time.js";
 import { counted, figure, title, toneOf } from "../lib/words.js";
 import { approveAddress } from "../forms/approval.js";
 import { editWallet, rotateWallet, vouchForWallet } from "../forms/wallet.js";
+import { customerLink } from "../ui/customers.js";
 import { eventSteps } from "../ui/events.js";
 import { button, card, columns, empty, facts, more, notice, page } from "../ui/layout.js";
-import { alertTable, orderTable, recordOf, transferTable } from "../ui/records.js";
+import { alertTable, orderTable, recordOf, stateOf, transferTable } from "../ui/records.js";
 import { table } from "../ui/table.js";
 import { timeline } from "../ui/timeline.js";
 import { address, ago, badge, copy, explorer, money, sentence, shortened, when } from "../ui/values.js";
@@ -21,6 +22,7 @@ const ROWS = 5;
 const MOST_EVENTS = 1000;
 const MEANINGS = new Map([
   ["active", "It is in use, as far as can be told."],
+  ["quiet", "It has sent nothing for a while, but nothing else suggests that it was abandoned."],
   ["at_risk", "It may have been abandoned. Ask its owner before you refund it."],
   ["stale", "It is no longer in use. A refund to it would reach nobody."],
   ["unknown", "Too little is known of it to say."],
@@ -43,8 +45,8 @@ function verdict(wallet) {
   const adopt =
     heir && may("ingest") && button("Record it as the successor", () => rotateWallet(wallet, heir), { kind: "small" });
   return notice(
-    toneOf(wallet.verdict),
-    MEANINGS.get(wallet.verdict) ?? title(wallet.verdict),
+    toneOf(stateOf(wallet)),
+    MEANINGS.get(stateOf(wallet)) ?? title(wallet.verdict),
     h(
       "p",
       {},
@@ -126,6 +128,7 @@ const details = (wallet) =>
     explorer("address", wallet.address, "Explorer"),
     facts([
       ["Role", title(wallet.role)],
+      ["Customer", wallet.customer && customerLink({ id: wallet.customer })],
       ["Declared", wallet.effective_at && [`${title(wallet.status)} from `, when(wallet.effective_at)]],
       ["Key lapses", wallet.expires_at && when(wallet.expires_at)],
       ["Refunds go to", wallet.refund_to && address(wallet.refund_to)],
@@ -158,7 +161,7 @@ export async function walletPage({ id }) {
   return page(
     {
       title: wallet.label ?? shortened(wallet.address),
-      badges: badge(wallet.verdict),
+      badges: badge(stateOf(wallet)),
       lead: h("span", "whole-address", h("code", {}, wallet.address), copy(wallet.address)),
       back,
       actions: may("ingest") && [

@@ -3,36 +3,45 @@
 import { get, may } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
-import { title } from "../lib/words.js";
+import { figure, title } from "../lib/words.js";
 import { downloadSweep } from "../forms/payout.js";
 import { editWallet, rotateWallet } from "../forms/wallet.js";
 import { button, empty, page, tabs } from "../ui/layout.js";
-import { walletTable } from "../ui/records.js";
+import { stateOf, walletTable } from "../ui/records.js";
 import { pager, table } from "../ui/table.js";
 import { address, ago, badge, money, nothing, when } from "../ui/values.js";
 import { PAGE_SIZE } from "./lists.js";
 
 /** @import { Query } from "../lib/api.js" */
-/** @import { List, OldWallet, Standing } from "../types.js" */
+/** @import { CustomerList, List, OldWallet, Standing } from "../types.js" */
 /** @typedef {Standing & {address: string, first_paid_at: string}} Payer */
 
+/** Signals that did not decide the state are on the wallet's own page. @param {Payer} payer */
+const why = ({ verdict, declared, signals }) =>
+  declared
+    ? "Declared"
+    : verdict === "active"
+      ? nothing()
+      : signals.map(({ code }) => title(code)).join(", ") || nothing();
+
 /** @param {Payer[]} payers */
-const payerTable = (payers) =>
-  table(
+async function payerTable(payers) {
+  /** @type {CustomerList} */
+  const { data } = await get("customers", { by: "wallet", q: payers.map((payer) => payer.address).join(",") });
+  const sums = new Map(data.map((one) => [one.id, one]));
+  return table(
     [
       ["Payer", (payer) => address(payer.address), "main"],
-      ["Verdict", (payer) => badge(payer.verdict)],
-      [
-        "Evidence",
-        (payer) => (payer.declared ? "Declared" : payer.signals.map(({ code }) => title(code)).join(", ") || nothing()),
-        "wraps",
-      ],
-      ["First paid", (payer) => when(payer.first_paid_at), "extra"],
+      ["State", (payer) => badge(stateOf(payer))],
+      ["Why", why, "wraps"],
       ["Last sent", (payer) => ago(payer.last_sent_at), "named"],
+      ["Payments", (payer) => figure(sums.get(payer.address)?.payments ?? 0), "number"],
+      ["Paid", (payer) => money(sums.get(payer.address)?.paid ?? "0", "USDC"), "figure"],
     ],
     payers,
     (payer) => href("wallets", payer.address),
   );
+}
 
 /** @param {OldWallet[]} wallets */
 const oldWalletTable = (wallets) =>
@@ -48,7 +57,7 @@ const oldWalletTable = (wallets) =>
     (wallet) => href("wallets", wallet.address),
   );
 
-/** A tab's route, its table, and what it says when it has no rows. @type {(view?: string) => [string, Query, (rows: any[]) => HTMLElement, string, string]} */
+/** A tab's route, its table, and what it says when it has no rows. @type {(view?: string) => [string, Query, (rows: any[]) => HTMLElement | Promise<HTMLElement>, string, string]} */
 function sourceOf(view) {
   if (view === "recorded")
     return [
@@ -100,7 +109,7 @@ export async function walletsPage({ query: { view, cursor } }) {
         ["recorded", "Recorded"],
         ["old", "Ours to sweep"],
       ]),
-      data.length ? draw(data) : empty("wallets", next ? "None on this page" : none, advice),
+      data.length ? await draw(data) : empty("wallets", next ? "None on this page" : none, advice),
       pager(next),
     ),
   );

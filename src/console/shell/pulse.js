@@ -69,14 +69,17 @@ async function countQueue() {
 /** @param {() => Promise<boolean>} redraw Says whether it could. */
 export async function startPulse(redraw) {
   let [drawnEvent, countedEvent, drawnAt] = [-1, -1, Date.now()];
+  let wasBackfilling = false;
   addEventListener("refresh", () => countQueue().catch(() => show(null)));
   for (;;) {
     try {
       /** @type {Status} */
       const status = await get("status");
       show(status);
-      // The figures of nodes and deliveries move with no event.
-      const isOld = Date.now() - drawnAt > REDRAW_ANYWAY_MS || ["nodes", "deliveries"].includes(current().section);
+      // The figures of nodes, deliveries and a backfill move with no event.
+      const moving = ["nodes", "deliveries", (status.backfill || wasBackfilling) && "today"];
+      const isOld = Date.now() - drawnAt > REDRAW_ANYWAY_MS || moving.includes(current().section);
+      wasBackfilling = Boolean(status.backfill);
       if (isOld || status.last_event !== countedEvent) await countQueue();
       countedEvent = status.last_event;
       if ((isOld || status.last_event !== drawnEvent) && (await redraw()))

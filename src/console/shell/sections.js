@@ -13,6 +13,7 @@ export const MENU = [
   {
     name: "Records",
     sections: [
+      ["customers", "c"],
       ["orders", "o"],
       ["refunds", "r"],
       ["transfers", "x"],

@@ -5,10 +5,11 @@ import { left, sum } from "../lib/money.js";
 import { href } from "../lib/route.js";
 import { secondsSince } from "../lib/time.js";
 import { counted, title } from "../lib/words.js";
+import { customerLink } from "./customers.js";
 import { table, twoLines } from "./table.js";
 import { address, badge, deadline, explorer, money, nothing, record, when } from "./values.js";
 
-/** @import { Alert, Order, Refund, Transfer, Wallet } from "../types.js" */
+/** @import { Alert, Order, Refund, Standing, Transfer, Wallet } from "../types.js" */
 
 /** A mint comes from the zero address, which is nobody. @param {Order} order */
 export const payerOf = (order) =>
@@ -16,6 +17,12 @@ export const payerOf = (order) =>
 
 /** @param {Order} order */
 const counterpartyOf = (order) => (order.side === "purchase" ? order.payee : payerOf(order));
+
+/** Any wallet of a customer leads to that customer's page. @param {Order} order */
+export function customerOf(order) {
+  const [id, by] = [order.customer ?? counterpartyOf(order), order.side === "purchase" ? "seller" : null];
+  return id && customerLink({ id, label: order.customer ?? "See all its figures" }, { by });
+}
 
 /** @param {Refund} refund */
 export const isAwaited = (refund) => ["pending", "overdue", "short"].includes(refund.status);
@@ -25,6 +32,10 @@ export const outstanding = (refund) =>
   ["cancelled", "requested", "denied", "withdrawn"].includes(refund.status)
     ? "0"
     : left(refund.amount, sum([refund.received, refund.settled_elsewhere, refund.written_off]));
+
+/** Silence alone leaves the verdict `active`, which would read as a contradiction beside it. @param {Standing} wallet */
+export const stateOf = ({ verdict, declared, signals }) =>
+  verdict === "active" && !declared && signals.some(({ code }) => code === "dormant") ? "quiet" : verdict;
 
 /** @param {Alert} alert */
 export const isSnoozed = (alert) => alert.snoozed_until !== null && secondsSince(alert.snoozed_until) < 0;
@@ -52,7 +63,7 @@ export const orderTable = (orders) =>
         "main",
       ],
       ["Status", (order) => badge(order.status)],
-      ["Counterparty", (order) => address(counterpartyOf(order))],
+      ["Counterparty", (order) => (order.customer ? customerOf(order) : address(counterpartyOf(order)))],
       ["Created", (order) => when(order.created_at)],
       ["Paid", (order) => money(order.paid), "number extra"],
       ["Refunded", (order) => money(order.refunded), "number extra"],

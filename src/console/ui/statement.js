@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { isZero, sum } from "../lib/money.js";
 import { day } from "../lib/time.js";
 import { counted, figure, title } from "../lib/words.js";
+import { customerLink } from "./customers.js";
 import { card, empty, facts } from "./layout.js";
 import { table, twoLines } from "./table.js";
 import { address, money, nothing, sentence, when } from "./values.js";
@@ -23,6 +24,7 @@ import { address, money, nothing, sentence, when } from "./values.js";
  *   refunds_owed: {side: string, days: string, count: number, amount: string}[],
  *   losses: {side: string, lost: string, written_off: string, open: string, at_risk: string}[],
  *   by_week: (Rate & {week: string})[], by_counterparty: (Rate & {counterparty: string | null})[],
+ *   by_customer: {id: string, side: string, paid: string, refunded: string, owed: string, lost: string}[],
  *   accounts: {name: string, debit: string, credit: string}[],
  *   adjustments: {count: number, flows: Flow[],
  *   entries: {corrects: string, description: string, cash: string, lines: {name: string, amount: string}[]}[]}}} AssetReport
@@ -139,6 +141,28 @@ function rates(name, label, rows) {
 }
 
 /** @param {AssetReport} report */
+const customers = ({ by_customer: rows }) =>
+  rows.length > 0 &&
+  card(
+    "By customer",
+    "Those with refunds, debts or losses",
+    table(
+      [
+        [
+          "Customer",
+          ({ id, side }) => [customerLink({ id }, { by: side === "purchase" ? "seller" : null }), ofPurchases(side)],
+          "main wraps",
+        ],
+        ["Refunded", ({ refunded }) => money(refunded), "number"],
+        ["Owed at the end", ({ owed: amount }) => money(amount), "number"],
+        ["Lost", ({ lost }) => money(lost), "number"],
+        ["Paid", ({ paid }) => money(paid), "figure"],
+      ],
+      rows,
+    ),
+  );
+
+/** @param {AssetReport} report */
 function accounts({ accounts: totals }) {
   /** @type {{name: Child, debit: string, credit: string}[]} */
   const lines = [
@@ -190,6 +214,7 @@ const adjustments = ({ asset, adjustments: { count, entries } }) =>
 export const statement = (report) => [
   h("div", "abreast", cash(report), h("div", "stack", owed(report), losses(report))),
   adjustments(report),
+  customers(report),
   rates("Week", ({ week }) => `From ${day(week)}`, report.by_week),
   rates(
     "Counterparty",

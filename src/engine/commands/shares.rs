@@ -4,8 +4,8 @@ use anyhow::Result;
 use settlewatch_core::domain::{PayoutShare, Refund, RefundBook};
 
 use super::records::{StoredRefund, replace, restate_refund};
-use crate::engine::Change;
 use crate::engine::change::PAGE;
+use crate::engine::{Change, Command};
 use crate::store::index::Fact;
 
 pub async fn reserve(change: &mut Change<'_>, shares: Vec<(StoredRefund, PayoutShare)>) -> Result<()> {
@@ -41,4 +41,18 @@ pub async fn reserve_and_match_later(change: &mut Change<'_>, shares: Vec<(Store
         queued.push(Fact::Refund(seq));
     }
     change.db().await?.mark_dirty(&queued, true).await
+}
+
+/// Matches up to this many queued facts in one group. A page at a time, each payer's refunds would be loaded for every
+/// page that has one of them.
+pub struct MatchQueued(pub usize);
+
+impl Command for MatchQueued {
+    type Output = ();
+
+    async fn run(&self, change: &mut Change<'_>) -> Result<()> {
+        let queued = change.db().await?.take_dirty(self.0).await?;
+        change.rematch(queued.into_iter().map(|(fact, _)| fact));
+        Ok(())
+    }
 }

@@ -84,9 +84,11 @@ impl Command for SetWallets {
                     wallet.successor.map(|next| Named(Nominator::Wallet(wallet.address), Purpose::Successor, next)),
                 );
                 // Alerts call a wallet of ours by its label.
-                let is_label_alone = !change.known_parties().is_ours(wallet.address)
-                    && before.is_some_and(|before| wallet == Wallet { label: wallet.label.clone(), ..before });
-                changed.extend((!is_label_alone).then_some(wallet.address));
+                let renamed =
+                    |before| Wallet { label: wallet.label.clone(), customer: wallet.customer.clone(), ..before };
+                let is_renamed_alone = !change.known_parties().is_ours(wallet.address)
+                    && before.is_some_and(|before| wallet == renamed(before));
+                changed.extend((!is_renamed_alone).then_some(wallet.address));
                 latest.insert(wallet.address, wallet.clone());
             }
             stored.push(wallet);

@@ -1,13 +1,14 @@
 //! Running totals of the simple payments that are final, by quarter hour, so that they can be summed in any time zone.
 //!
-//! Each payment is counted three times: among all, under its payer and under its payee.
+//! Each payment is counted three times: among all, under its payer and under its payee. One whose order names its
+//! customer is counted twice more.
 
 use std::ops::Range;
 
 use alloy_primitives::keccak256;
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{Address, Amount, Asset, Order, OrderBook, Side, Timestamp};
+use settlewatch_core::domain::{Address, Amount, Asset, CustomerId, Order, OrderBook, Side, Timestamp};
 
 use crate::store::Reader;
 use crate::store::sql::{Insert, Parsed, Query, Row, Value, query};
@@ -22,6 +23,15 @@ pub enum PaymentRole {
     All = 0,
     Payer = 1,
     Payee = 2,
+    /// The order names its customer, whose [`name_key`] is the party.
+    Named = 3,
+    /// The same payments, under the wallet whose customer would otherwise have them.
+    NamedAway = 4,
+}
+
+/// Stands for a customer's name where the totals want an address.
+pub fn name_key(customer: &CustomerId) -> Address {
+    Address(alloy_primitives::Address::from_word(keccak256(customer.to_string())).into_array())
 }
 
 /// Some payments of one side and asset.
@@ -61,9 +71,11 @@ impl PaymentChanges {
             .concat(),
         );
         let digest = hash[..4].iter().fold(0, |digest, &byte| digest << 8 | i64::from(byte));
-        for (role, party) in
-            [(PaymentRole::All, Address([0; 20])), (PaymentRole::Payer, paid.from), (PaymentRole::Payee, paid.to)]
-        {
+        let always =
+            [(PaymentRole::All, Address([0; 20])), (PaymentRole::Payer, paid.from), (PaymentRole::Payee, paid.to)];
+        let across = if order.side == Side::Sale { paid.from } else { paid.to };
+        let named = |name: &str| [(PaymentRole::Named, name_key(&name.into())), (PaymentRole::NamedAway, across)];
+        for (role, party) in always.into_iter().chain(order.customer.as_deref().into_iter().flat_map(named)) {
             let sums =
                 self.0.entry((role, paid.timestamp.millis() / QUARTER_MS, party, order.side, paid.asset)).or_default();
             sums.iter_mut().zip([1, amount, tax, fees, digest]).for_each(|(sum, more)| *sum += step * more);

@@ -16,7 +16,7 @@ const PROTECTED: &str =
 const PAGE_ROWS: usize = 1_000;
 
 named_enum! {
-    Table { Orders = "orders", Refunds = "refunds", Wallets = "wallets", Transfers = "transfers", Alerts = "alerts", Events = "events" }
+    Table { Orders = "orders", Refunds = "refunds", Wallets = "wallets", Transfers = "transfers", Alerts = "alerts", Events = "events", Customers = "customers" }
 }
 
 /// A pass over a table, oldest row first.
@@ -37,7 +37,6 @@ impl Scan {
         Self { table, filters: Vec::new(), since: None, before: None, after_seq: 0, only: None }
     }
 
-    /// They must all have rows.
     pub fn only(self, mut seqs: Vec<u64>) -> Self {
         seqs.sort_unstable_by(|a, b| b.cmp(a));
         seqs.dedup();
@@ -48,11 +47,20 @@ impl Scan {
 impl Reader {
     /// Empty once the pass has ended.
     pub async fn next_page<T: Listed>(&mut self, scan: &mut Scan) -> Result<Vec<T>> {
+        loop {
+            let page = self.next_rows(scan).await?;
+            if !page.is_empty() || scan.only.as_ref().is_none_or(Vec::is_empty) {
+                return Ok(page);
+            }
+        }
+    }
+
+    async fn next_rows<T: Listed>(&mut self, scan: &mut Scan) -> Result<Vec<T>> {
         let time = match scan.table {
             Table::Orders => Some("created_ms"),
             Table::Refunds => Some("approved_ms"),
             Table::Transfers | Table::Events => Some("time_ms"),
-            Table::Wallets | Table::Alerts => None,
+            Table::Wallets | Table::Alerts | Table::Customers => None,
         };
         let mut select = query(format!("SELECT * FROM {} WHERE seq", scan.table));
         match &mut scan.only {
@@ -89,10 +97,6 @@ impl Reader {
         let found =
             books::load::<Order>(&mut self.0, select.bind(payee).bind(Amount::ZERO).bind(i64::try_from(most)?)).await?;
         found.into_iter().map(|(_, stored)| books::pair(stored)).collect()
-    }
-
-    pub async fn order_seqs(&mut self, ids: Vec<String>) -> Result<Vec<u64>> {
-        Ok(self.among("SELECT seq FROM orders WHERE id", ids).await?.into_iter().map(i64::unsigned_abs).collect())
     }
 
     pub async fn wallets(&mut self, addresses: &[Address]) -> Result<HashMap<Address, Wallet>> {

@@ -111,6 +111,7 @@ impl OrderRow {
             scheme,
             refund_deadline: None,
             refund_window: None,
+            customer: None,
             metadata: None,
             cancelled: false,
             invoice: None,

@@ -10,6 +10,7 @@ use settlewatch_testkit::providers::profiles::BASE_PUBLIC;
 
 use super::busy_month;
 use crate::providers::server::Providers;
+use crate::support::daemon::Daemon;
 use crate::support::install::Install;
 use crate::support::node::Node;
 use crate::support::process::Process;
@@ -150,7 +151,7 @@ fn markup_in_an_id_a_label_or_a_note_stays_text() {
     drive("markup", &[], || {
         let shop = busy_month::shop_since(50 * HOUR, |install| install);
         let Shop { daemon, node, .. } = &shop;
-        daemon.post("/v1/wallets", &json!({"address": hex(ANN), "label": MARKUP}));
+        daemon.post("/v1/wallets", &json!({"address": hex(ANN), "label": MARKUP, "customer": MARKUP}));
         daemon.post("/v1/orders", &with(order(MARKUP, DOLLAR, node.now()), "metadata", json!({MARKUP: MARKUP})));
         node.transfer(ANN, SHOP, DOLLAR);
         daemon.post("/v1/refunds", &with(refund(MARKUP, MARKUP, DOLLAR, node.now()), "reason", MARKUP));
@@ -169,4 +170,17 @@ fn every_page_is_sound_when_full() {
 #[test]
 fn every_page_is_sound_when_empty() {
     drive("tour", &[], empty_shop);
+}
+
+#[test]
+fn the_finance_guide_leads_from_an_alert_to_a_closed_month() {
+    let Some((mut node, _turn)) = browser_script("finance") else { return };
+    let demo = Daemon::demo();
+    let month = demo.process.output().split_once("#/books/").unwrap().1[.."2026-11".len()].to_owned();
+    let (mut process, started) =
+        (Process::spawn(node.env("CONSOLE_URL", &demo.url).env("MONTH", month)), Instant::now());
+    while process.is_running() && started.elapsed() < TIME_FOR_A_SCRIPT {
+        std::thread::sleep(BLOCK_TIME);
+    }
+    process.wait().expect_code(0);
 }

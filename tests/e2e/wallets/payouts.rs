@@ -350,13 +350,13 @@ fn a_payout_of_over_200_lines_is_split_into_files_that_each_fit_a_transaction() 
 
 #[test]
 fn a_payout_that_is_too_large_to_match_at_once_holds_its_refunds_from_its_answer_on() {
-    let market = Market::with_refunds(&[(1, 500 * DOLLAR, DOLLAR), (1, 200 * DOLLAR, 151 * DOLLAR)]);
-    let (daemon, now) = (&market.daemon, market.anvil.now());
-    let ids = Vec::from_iter((0..600).map(|n| format!("small{n}")).chain(["r0".to_owned()]));
-    daemon.post("/v1/refunds", &ids[..600].iter().map(|id| refund(id, "o0", DOLLAR / 4, now)).collect());
+    let sales = Vec::from_iter((0..510u16).map(|n| (1 + (n % 51) as u8, 20 * DOLLAR + u128::from(n), DOLLAR)));
+    // The last refund is as large as the line of its payer's others.
+    let market = Market::with_refunds(&[&sales[..], &[(1, 30 * DOLLAR, 10 * DOLLAR)]].concat());
+    let (daemon, ids) = (&market.daemon, Vec::from_iter((0..510).map(|n| format!("r{n}"))));
     let payout = market.payout_from(SAFE, Some(&Vec::from_iter(ids.iter().map(String::as_str))));
-    let second = daemon.post("/v1/payouts", &json!({"from": hex(SAFE), "refund_ids": ["small599", "r1"]}));
-    let [("r1", equal), ("small599", taken)] = &held(&second)[..] else { panic!("{second}") };
+    let second = daemon.post("/v1/payouts", &json!({"from": hex(SAFE), "refund_ids": ["r509", "r510"]}));
+    let [("r509", taken), ("r510", equal)] = &held(&second)[..] else { panic!("{second}") };
     // While the daemon is busy with the first payout, it may also run out of time to compare balances.
     assert!(equal.contains(&"equal_payout_line") && *taken == ["reserved"], "{second}");
 
@@ -379,7 +379,7 @@ fn the_command_line_makes_prints_and_cancels_a_payout() {
     let listed =
         elsewhere.env("SETTLEWATCH_URL", &market.daemon.url).env("SETTLEWATCH_KEY", &market.daemon.key).output();
     assert!(String::from_utf8(listed.unwrap().stdout).unwrap().contains("po_2 is open"));
-    assert!(run(&["create", "--from", &safe, "r0"], 1).contains("Payout po_2 holds this money"));
+    assert!(run(&["create", "--from", &safe, "r0"], 1).contains("Payout po_2 has reserved this money"));
     let calls: Value = serde_json::from_str(&run(&["file", "po_2", "--format", "calls"], 0)).unwrap();
     assert_eq!(
         (&calls["chainId"], &calls["calls"][0]["data"]),

@@ -61,6 +61,9 @@ pub struct Order {
     /// With no `refund_deadline`, refunds may be asked for until this long after `delivered_at`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refund_window: Option<Span>,
+    /// Your name for a sale's customer, or a purchase's seller. By default that of the wallet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub customer: Option<String>,
     pub metadata: Option<Metadata>,
     #[serde(default)]
     pub cancelled: bool,
@@ -175,6 +178,7 @@ impl Record for Order {
         "refund_contact",
         "refund_request_url",
         "x402",
+        "customer",
     ];
     const REQUIRED: &[&str] = &["id", "payee", "amount", "created_at"];
 
@@ -194,6 +198,7 @@ impl Record for Order {
             scheme: fields.parsed("scheme")?.unwrap_or_default(),
             refund_deadline: fields.time("refund_deadline")?,
             refund_window: fields.parsed("refund_window")?,
+            customer: fields.id("customer")?,
             metadata: fields.metadata()?,
             cancelled: fields.flag("cancelled")?.unwrap_or_default(),
             invoice: None,

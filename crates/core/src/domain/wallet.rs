@@ -28,13 +28,25 @@ pub struct Wallet {
     pub expires_at: Option<Timestamp>,
     #[serde(default)]
     pub role: Role,
+    /// Your name for whoever holds it. Its predecessors and successors share that, unless they have their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub customer: Option<String>,
 }
 
 impl Wallet {
     /// What stands for a wallet of which nothing is recorded.
     pub fn bare(address: Address) -> Self {
         let (status, role) = Default::default();
-        Self { address, label: None, status, effective_at: None, successor: None, expires_at: None, role }
+        Self {
+            address,
+            label: None,
+            status,
+            effective_at: None,
+            successor: None,
+            expires_at: None,
+            role,
+            customer: None,
+        }
     }
 
     /// Whether it is rotated or retired with no date, which each source of records settles its own way.
@@ -51,7 +63,8 @@ impl Wallet {
 }
 
 impl Record for Wallet {
-    const FIELDS: &[&str] = &["address", "label", "status", "effective_at", "successor", "expires_at", "role"];
+    const FIELDS: &[&str] =
+        &["address", "label", "status", "effective_at", "successor", "expires_at", "role", "customer"];
     const REQUIRED: &[&str] = &["address"];
 
     fn read(fields: &impl Fields, _: &Network) -> Result<Self, FieldError> {
@@ -63,6 +76,7 @@ impl Record for Wallet {
             successor: fields.parsed("successor")?,
             expires_at: fields.time("expires_at")?,
             role: fields.parsed("role")?.unwrap_or_default(),
+            customer: fields.id("customer")?,
         };
         // Taking it as active would settle the refunds that it strands.
         if wallet.effective_at.is_some() && fields.text("status")?.is_none() {

@@ -35,7 +35,7 @@ pub(super) fn alert(group_total: &Sum, first: &Share, last: &Share, limits: &Lim
     let too_many_claims = |most: usize, when: String| {
         (count > most).then(|| {
             format!(
-                "{count} refunds of {sum} in all were claimed for {when}, where up to {most} is usual. Review them \
+                "{count} refunds of {sum} in all were requested for {when}, where up to {most} is usual. Review them \
                  before any more is sent; the latest is refund {newest}."
             )
         })

@@ -129,6 +129,34 @@ pub struct AllFacts {
     pub evidence: Evidence,
 }
 
+impl AllFacts {
+    fn books(&self, policy: &Policy) -> Books {
+        let facts = Facts {
+            pinned: HashMap::default(),
+            orders: self.orders.iter().collect(),
+            refunds: self.refunds.iter().collect(),
+            transfers: self.transfers.iter().collect(),
+            decisions: self.decisions.iter().collect(),
+            write_offs: &self.write_offs,
+            classes: &self.classes,
+            parties: &self.parties,
+            evidence: &self.evidence,
+            policy,
+        };
+        reconcile_and(&facts, |_| ()).0
+    }
+
+    /// Adds an order for each payment that no record takes, where the policy asks for that.
+    pub fn adopt(&mut self, policy: &Policy) {
+        if policy.adopt.is_some() {
+            let taken = foldhash::HashSet::from_iter(self.orders.iter().map(|order| &order.id));
+            let mut new = self.books(policy).adoptable;
+            new.retain(|order| !taken.contains(&order.id));
+            self.orders.extend(new);
+        }
+    }
+}
+
 /// The books of all the facts. The engine must always agree with this.
 pub fn reconcile(all: AllFacts, policy: &Policy) -> Report {
     reconcile_with_holds(all, policy).0
@@ -142,20 +170,7 @@ pub struct Holds {
 }
 
 pub fn reconcile_with_holds(all: AllFacts, policy: &Policy) -> (Report, Holds) {
-    let facts = Facts {
-        pinned: HashMap::default(),
-        orders: all.orders.iter().collect(),
-        refunds: all.refunds.iter().collect(),
-        transfers: all.transfers.iter().collect(),
-        decisions: all.decisions.iter().collect(),
-        write_offs: &all.write_offs,
-        classes: &all.classes,
-        parties: &all.parties,
-        evidence: &all.evidence,
-        policy,
-    };
-    let (mut books, ()) = reconcile_and(&facts, |_| ());
-    drop(facts);
+    let mut books = all.books(policy);
     drop(all.transfers);
 
     let shares = books.findings.iter_mut().flat_map(|(_, finding)| std::mem::take(&mut finding.shares));

@@ -18,6 +18,7 @@ pub fn merge(stored: &Order, report: &PaymentReport) -> Result<Order, FieldError
     order.scheme = new.scheme;
     order.created_at = stored.created_at.min(new.created_at);
     order.expires_at = stored.expires_at.or(new.expires_at.filter(|_| known.is_none()));
+    order.customer = stored.customer.clone().or_else(|| new.customer.clone());
     order.metadata = stored.metadata.clone().or_else(|| new.metadata.clone());
     order.refund_deadline = stored.refund_deadline.or(new.refund_deadline);
     let is_further = known.is_none_or(|known| told.reported > known.reported);

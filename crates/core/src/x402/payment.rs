@@ -143,6 +143,7 @@ pub fn order(
         scheme,
         refund_window: None,
         refund_deadline: if is_escrow { terms.at("extra").at("refundDeadline").time()? } else { None },
+        customer: None,
         metadata: None,
         cancelled: false,
         invoice: None,

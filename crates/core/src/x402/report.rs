@@ -30,6 +30,7 @@ impl Record for PaymentReport {
         "agent",
         "run_id",
         "resource",
+        "customer",
         "metadata",
         "at",
     ];
@@ -52,6 +53,7 @@ impl Record for PaymentReport {
         }
         order.id = fields.id("id")?.unwrap_or(order.id);
         order.side = side.unwrap_or_default();
+        order.customer = fields.id("customer")?;
         order.metadata = fields.metadata()?;
         if settlement.is_some() {
             settle(&mut order, &mut x402, &Node::root("settlement", settlement.as_ref()), &requirements, network)?;

@@ -1,5 +1,6 @@
 //! Prints the books: as a table for people, as JSON for programs, as CSV for spreadsheets.
 
+mod customers;
 mod grid;
 mod json;
 mod sheet;
@@ -11,7 +12,7 @@ mod totals;
 
 use std::io::{self, BufWriter, Write};
 
-use settlewatch_core::domain::Report;
+use settlewatch_core::domain::{Directory, Report};
 
 pub use sheet::csv_io_error;
 pub use text::{printable, wrapped};
@@ -27,10 +28,10 @@ pub enum Format {
 }
 
 /// Buffers its writes, so `out` need not.
-pub fn write(report: &Report, format: Format, out: &mut impl Write) -> io::Result<()> {
+pub fn write(report: &Report, directory: &Directory, format: Format, out: &mut impl Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(64 * 1024, out);
     match format {
-        Format::Table => table::write(report, &mut out)?,
+        Format::Table => table::write(report, directory, &mut out)?,
         Format::Csv => sheet::write(report, &mut out)?,
         Format::Json => json::write(report, &mut out)?,
     }

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use settlewatch_core::domain::{Alert, Amount, OrderStatus, OrderView, RefundStatus, RefundView, Report};
+use settlewatch_core::domain::{
+    Alert, Amount, Asset, Directory, OrderStatus, OrderView, RefundStatus, RefundView, Report, Side, Timestamp, money,
+};
 
+use super::customers::{self, Customer};
 use super::grid::{self, Cell};
 use super::text::wrapped;
 use super::totals::{self, Totals};
@@ -14,21 +17,27 @@ use super::totals::{self, Totals};
 const PAGE_COLUMNS: usize = 100;
 const MAX_ALERTS: usize = 50;
 const MAX_RECORDS: usize = 30;
+const MAX_CUSTOMERS: usize = 10;
+const DAYS_AWAY: u64 = 14;
 
-pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(report: &Report, directory: &Directory, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "Books as of {}", report.as_of.minute())?;
     for note in &report.notes {
         paragraph("  Note: ", note, out)?;
     }
-    write_totals(report, out)?;
-    write_alerts(&report.alerts, out)?;
+    let totals = totals::by_asset_and_side(report);
+    write_totals(report, &totals, out)?;
+    write_alerts(report, out)?;
+    write_duplicates(&report.orders, out)?;
+    for &book in totals.keys() {
+        write_customers(&customers::of(report, directory, book), book, report.as_of, out)?;
+    }
     write_refunds(&report.refunds, out)?;
     write_orders(&report.orders, out)
 }
 
-fn write_totals(report: &Report, out: &mut impl Write) -> io::Result<()> {
+fn write_totals(report: &Report, totals: &BTreeMap<(Asset, Side), Totals>, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nTOTALS")?;
-    let totals = totals::by_asset_and_side(report);
     if !totals.is_empty() {
         let row = |label, amount: fn(&Totals) -> Amount| {
             [Cell::text(label)].into_iter().chain(totals.values().map(|sums| Cell::Amount(amount(sums)))).collect()
@@ -57,10 +66,20 @@ fn write_totals(report: &Report, out: &mut impl Write) -> io::Result<()> {
     paragraph("  Alerts:  ", &tally(report.alerts.iter().map(|alert| alert.severity)), out)
 }
 
-fn write_alerts(alerts: &[Alert], out: &mut impl Write) -> io::Result<()> {
+fn write_alerts(Report { orders, refunds, alerts, .. }: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "\nNEEDS ACTION")?;
-    if alerts.is_empty() {
-        return writeln!(out, "  Nothing.");
+    let has_matched = orders.iter().any(|view| !view.book.matches.is_empty() || !view.book.paid.is_zero())
+        || refunds.iter().any(|view| !view.book.matches.is_empty());
+    if !has_matched {
+        let advice = "No transfer was matched to any order. Check that the files cover the same addresses and dates. If you \
+                      have no orders, give your own address with --watch, and add --adopt sales.";
+        paragraph("  ", advice, out)?;
+    }
+    match (alerts.is_empty(), has_matched) {
+        (true, true) => return writeln!(out, "  Nothing."),
+        (true, false) => return Ok(()),
+        (false, false) => writeln!(out)?,
+        (false, true) => {}
     }
     let shown = &alerts[..alerts.len().min(MAX_ALERTS)];
     let rows: Vec<_> = shown.iter().map(alert_heading).collect();
@@ -70,6 +89,63 @@ fn write_alerts(alerts: &[Alert], out: &mut impl Write) -> io::Result<()> {
         paragraph("      ", &alert.message, out)?;
     }
     write_rest(alerts.len() - shown.len(), out)
+}
+
+fn write_duplicates(orders: &[OrderView], out: &mut impl Write) -> io::Result<()> {
+    let repeats = Vec::from_iter(orders.iter().filter(|view| view.book.possible_duplicate_of.is_some()));
+    if repeats.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\nPOSSIBLE DUPLICATES")?;
+    paragraph("  ", "Each of these repeats a payment within a minute, from a payer who seldom pays that price.", out)?;
+    let mut rows = vec![headings(&["Paid", "Payer", "Asset"], &["Amount", "Sent back"])];
+    rows.extend(foremost(&repeats, |view| Reverse(view.order.amount)).take(MAX_CUSTOMERS).map(
+        |OrderView { order, book }| {
+            let payer = order.payer.map(|payer| payer.to_string()).unwrap_or_default();
+            let texts = [Cell::text(order.created_at.minute()), Cell::text(payer), Cell::text(order.asset)];
+            texts.into_iter().chain([order.amount, book.refunded].map(Cell::Amount)).collect()
+        },
+    ));
+    grid::write(&rows, out)?;
+    write_rest(repeats.len().saturating_sub(MAX_CUSTOMERS), out)
+}
+
+fn write_customers(
+    all: &[Customer],
+    (asset, side): (Asset, Side),
+    as_of: Timestamp,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    if all.is_empty() {
+        return Ok(());
+    }
+    let who = if side == Side::Sale { "Customer" } else { "Seller" };
+    writeln!(out, "\nLARGEST {}S, IN {asset}", who.to_uppercase())?;
+    let mut rows = vec![headings(&[who], &["Payments", "Paid", "Refunded", "Owed", "Lost"])];
+    rows.extend(all.iter().take(MAX_CUSTOMERS).map(|one| {
+        let amounts = [one.paid, one.refunded, one.owed, one.lost].map(Cell::Amount);
+        [Cell::text(&one.id), Cell::right(grouped(one.payments))].into_iter().chain(amounts).collect()
+    }));
+    grid::write(&rows, out)?;
+    if side == Side::Purchase {
+        return Ok(());
+    }
+    let gone = Vec::from_iter(all.iter().filter(|one| as_of.since(one.last_paid_at).as_secs() >= DAYS_AWAY * 86_400));
+    let mut summary = format!(
+        "Customers: {}. Came back after a day or more: {}.",
+        grouped(all.len()),
+        grouped(all.iter().filter(|one| one.has_returned()).count())
+    );
+    if !gone.is_empty() {
+        summary += &format!(
+            " Have not paid for {DAYS_AWAY} days: {}, who paid {}. Ask them before you send a refund, since their wallets may \
+             be out of use.",
+            grouped(gone.len()),
+            money(gone.iter().map(|one| one.paid).sum(), asset)
+        );
+    }
+    writeln!(out)?;
+    paragraph("  ", &summary, out)
 }
 
 fn alert_heading(alert: &Alert) -> Vec<Cell> {
@@ -124,6 +200,11 @@ fn write_refunds(refunds: &[RefundView], out: &mut impl Write) -> io::Result<()>
 }
 
 fn write_orders(orders: &[OrderView], out: &mut impl Write) -> io::Result<()> {
+    // An adopted order that was simply paid says no more than its payment.
+    let orders =
+        Vec::from_iter(orders.iter().filter(|view| {
+            !(view.order.adopted && view.book.refunded.is_zero() && view.book.undeclared_loss.is_zero())
+        }));
     let stage = |view: &OrderView| match view.book.status {
         OrderStatus::Paid | OrderStatus::SettledElsewhere | OrderStatus::Cancelled | OrderStatus::Voided => {
             Stage::Finished
@@ -132,18 +213,20 @@ fn write_orders(orders: &[OrderView], out: &mut impl Write) -> io::Result<()> {
         _ => Stage::Troubled,
     };
     let mut rows = vec![headings(&["Order", "Side", "Status", "Created", "Asset"], &["Amount", "Paid", "Refunded"])];
-    rows.extend(foremost(orders, |view| (stage(view), Reverse(view.order.amount))).map(|OrderView { order, book }| {
-        vec![
-            Cell::text(&order.id),
-            Cell::text(order.side),
-            Cell::text(book.status),
-            Cell::text(order.created_at.date()),
-            Cell::text(order.asset),
-            Cell::Amount(order.amount),
-            Cell::Amount(book.paid),
-            Cell::Amount(book.refunded),
-        ]
-    }));
+    rows.extend(foremost(&orders, |view| (stage(view), Reverse(view.order.amount))).map(
+        |OrderView { order, book }| {
+            vec![
+                Cell::text(&order.id),
+                Cell::text(order.side),
+                Cell::text(book.status),
+                Cell::text(order.created_at.date()),
+                Cell::text(order.asset),
+                Cell::Amount(order.amount),
+                Cell::Amount(book.paid),
+                Cell::Amount(book.refunded),
+            ]
+        },
+    ));
     write_records("ORDERS", &rows, orders.len(), out)
 }
 

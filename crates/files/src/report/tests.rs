@@ -50,7 +50,7 @@ fn sample() -> Report {
 
 fn printed(report: &Report, format: Format) -> String {
     let mut out = Vec::new();
-    write(report, format, &mut out).unwrap();
+    write(report, &Default::default(), format, &mut out).unwrap();
     String::from_utf8(out).unwrap()
 }
 
@@ -115,7 +115,7 @@ fn a_long_list_is_cut_after_its_unfinished_records() {
 #[test]
 fn empty_books_say_so() {
     let report = Report { notes: vec![], orders: vec![], refunds: vec![], alerts: vec![], ..sample() };
-    assert!(printed(&report, Format::Table).ends_with("  Alerts:  none\n\nNEEDS ACTION\n  Nothing.\n"));
+    assert!(printed(&report, Format::Table).contains("  Alerts:  none\n\nNEEDS ACTION\n  No transfer was matched"));
 }
 
 #[test]

@@ -139,14 +139,14 @@ pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> Amount {
         {
             let longest = case.reservations.iter().max_by_key(|hold| (hold.refund_id.as_ref() == own_id, hold.until));
             let message = match longest.and_then(|hold| hold.payout_id()) {
-                Some(id) => format!("Payout {id} holds this money until it is paid or cancelled."),
+                Some(id) => format!("Payout {id} has reserved this money until it is paid or cancelled."),
                 None => format!(
-                    "Another caller was told to send {}, and holds it until {}.{}",
+                    "Another caller was told to send {}, and has reserved it until {}.{}",
                     show(reserved + own_reserved),
                     longest.map_or(case.now, |hold| hold.until).minute(),
                     longest
                         .and_then(|hold| hold.id.as_ref())
-                        .map_or(String::new(), |id| format!(" The hold's id is {id}."))
+                        .map_or(String::new(), |id| format!(" The reservation's id is {id}."))
                 ),
             };
             reasons.add(Stop, "reserved", message);
@@ -253,7 +253,10 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
         let holder = match hold.payout_id() {
             Some(id) => format!("Payout {id} is to send the same amount"),
             None => {
-                format!("Another caller was told to send the same amount, and holds it until {}", hold.until.minute())
+                format!(
+                    "Another caller was told to send the same amount, and has reserved it until {}",
+                    hold.until.minute()
+                )
             }
         };
         let message = format!("{holder}. To send two, record two open refunds, and give each refund_id.");

@@ -196,7 +196,7 @@ pub fn check(case: &Case<'_>) -> (CheckAnswer, Vec<Need>) {
         reasons.add(CheckVerdict::Review, "balance_unproven", doubt);
     }
     if case.has_many_claims {
-        let message = "This payer has claimed unusually many refunds. Review them, and resolve refund_claims_high.";
+        let message = "This payer has requested unusually many refunds. Review them, and resolve refund_claims_high.";
         reasons.add(CheckVerdict::Review, "refund_claims_high", message);
     }
     if let Some(book) = &case.book.escrow {

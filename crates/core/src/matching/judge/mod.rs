@@ -39,7 +39,7 @@ pub fn books(work: &WorkingSet<'_>) -> Books {
     }
 
     let mut orders = Vec::with_capacity(work.order_count);
-    let repeats = super::rules::adopted::quick_repeats(work);
+    let repeats = super::rules::repeats::quick_repeats(work);
     let paid_twice = calls::repeats(work);
     let mut still_scanning: HashMap<_, Vec<Span>> = HashMap::default();
     for slot in 0..work.order_count {

@@ -1,17 +1,11 @@
 //! `adopted`: a payment that no record takes is an order of its own. It runs after the rules for records, so a record
 //! that comes later wins.
 
-use std::time::Duration;
-
 use foldhash::{HashMap, HashSet};
 
 use super::near_misses;
 use crate::domain::{Direction, Order, Rule, Side};
-use crate::matching::reach::{Span, Topic};
 use crate::matching::working_set::{Kind, Position, Slot, WorkingSet};
-
-/// A retry loop pays again within this time.
-pub const QUICK_REPEAT: Duration = Duration::from_secs(60);
 
 /// Adopted orders that have no payment yet, with the transfers that they were made from.
 fn unpaid(work: &WorkingSet<'_>) -> HashMap<Position, Slot> {
@@ -104,33 +98,4 @@ fn is_payment(work: &WorkingSet<'_>, position: Position, side: Side) -> bool {
 fn is_new_enough(work: &WorkingSet<'_>, position: Position) -> bool {
     let (block, evidence) = (work.transfers[position].block_number, work.facts.evidence);
     evidence.is_final(block) && block >= evidence.start_block && !work.is_untraced(position)
-}
-
-/// For each adopted order that quickly repeats another payment, the order that the one before it paid.
-pub fn quick_repeats(work: &WorkingSet<'_>) -> HashMap<Slot, Slot> {
-    if !work.obligations.iter().any(|obligation| obligation.order.adopted) {
-        return HashMap::default();
-    }
-    let in_time = |slot| Some((work.first_payment(slot).filter(|paid| work.window(slot).contains(paid))?, slot));
-    let mut payments: Vec<(Position, Slot)> = work.slots(Kind::Payment).filter_map(in_time).collect();
-    payments.sort_unstable();
-    let (mut latest, mut repeats) = (HashMap::default(), HashMap::default());
-    for (position, slot) in payments {
-        let paid = work.transfers[position];
-        if work.obligations[slot].order.adopted {
-            let just_before = Span::of(paid.timestamp - QUICK_REPEAT, paid.timestamp);
-            work.consult(slot, Topic::Adopted(paid.from, Some(paid.to)), just_before, paid.timestamp);
-            work.consult(
-                slot,
-                Topic::Orders(paid.from, Some(paid.to)),
-                super::surplus::made_for(work, paid),
-                paid.timestamp,
-            );
-        }
-        let before = latest.insert((paid.from, paid.to, paid.asset, paid.amount), (paid.timestamp, slot));
-        let before =
-            before.filter(|&(at, _)| work.obligations[slot].order.adopted && paid.timestamp.since(at) <= QUICK_REPEAT);
-        repeats.extend(before.map(|(_, earlier)| (slot, earlier)));
-    }
-    repeats
 }

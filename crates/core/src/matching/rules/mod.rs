@@ -11,6 +11,7 @@ mod named_senders;
 pub mod near_misses;
 mod party;
 pub mod payout;
+pub mod repeats;
 mod resent;
 pub mod surplus;
 pub mod twins;

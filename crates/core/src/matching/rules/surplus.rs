@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
-use super::adopted::QUICK_REPEAT;
+use super::repeats::QUICK_REPEAT;
 use super::{free_routes, route_and_amount, undeclared, with_amount};
 use crate::domain::{Address, Amount, Asset, Rule, Transfer};
 use crate::matching::reach::{Footprint, Span, Stage, Topic, Use};

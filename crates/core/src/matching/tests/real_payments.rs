@@ -77,3 +77,22 @@ fn with_no_payers_nineteen_in_twenty_are_paid_with_few_alerts() {
     );
     assert!(share >= 950 && alerts < 300);
 }
+
+#[test]
+fn under_one_adopted_payment_in_twenty_is_a_possible_duplicate() {
+    let Some(payments) = payments() else { return };
+    let orders = payments.iter().map(|payment| Order::adopt(payment, Side::Sale)).collect();
+    let mut times: foldhash::HashMap<_, Vec<_>> = foldhash::HashMap::default();
+    payments.iter().for_each(|paid| times.entry((paid.from, paid.to, paid.amount)).or_default().push(paid.timestamp));
+    let quick = |mut times: Vec<Timestamp>| {
+        times.sort_unstable();
+        times.windows(2).filter(|pair| pair[1].since(pair[0]).as_secs() <= 60).count()
+    };
+    let (all, repeats) = (payments.len(), times.into_values().map(quick).sum::<usize>());
+    let mut facts = facts(orders, vec![], vec![], payments);
+    facts.evidence.clock = Some(Timestamp::MAX);
+    facts.parties.extend(facts.orders.iter().map(|order| order.payee), [], []);
+    let flagged = books(facts).orders.iter().filter(|view| view.book.possible_duplicate_of.is_some()).count();
+    println!("of {all} payments, {repeats} repeat one within a minute, and {flagged} are possible duplicates");
+    assert!((all / 100..all / 20).contains(&flagged));
+}
