@@ -7,5 +7,9 @@ import { privateKeyToAccount } from "viem/accounts";
 import { setting } from "./setup.js";
 
 const [link = "", refundTo] = process.argv.slice(2);
-const refund = await answerRefundLink(link, privateKeyToAccount(setting("BUYER_KEY") as Hex), refundTo as Hex | undefined);
+const refund = await answerRefundLink(
+  link,
+  privateKeyToAccount(setting("BUYER_KEY") as Hex),
+  refundTo as Hex | undefined,
+);
 console.log(`${refund.amount} ${refund.asset} goes to ${refund.destination}`);

@@ -55,7 +55,11 @@ async function call(url: string, body?: object): Promise<Record<string, unknown>
  * Answers a refund's link: that this wallet is still held, or with `refundTo`, where its refunds should go.
  * The message is built here, so the seller cannot have anything else signed.
  */
-export async function answerRefundLink(url: string, signer: LinkSigner, refundTo: Hex = signer.address): Promise<LinkedRefund> {
+export async function answerRefundLink(
+  url: string,
+  signer: LinkSigner,
+  refundTo: Hex = signer.address,
+): Promise<LinkedRefund> {
   const { chain_id: chainId, link } = await call(url);
   const [wallet, nonce] = [signer.address, `0x${randomBytes(32).toString("hex")}`];
   const expiresAt = Math.floor(Date.now() / 1000) + SIGNATURE_LIFETIME_SECONDS;

@@ -42,7 +42,9 @@ class LinkedRefund:
     raw: dict[str, Any] = field(repr=False)
 
 
-def answer_refund_link(url: str, signer: LinkSigner, *, refund_to: str | None = None, timeout: float = 30) -> LinkedRefund:
+def answer_refund_link(
+    url: str, signer: LinkSigner, *, refund_to: str | None = None, timeout: float = 30
+) -> LinkedRefund:
     """Says that this wallet is still held, or with `refund_to`, where its refunds should go.
 
     The message is built here, so the seller cannot have anything else signed.
@@ -72,7 +74,9 @@ def answer_refund_link(url: str, signer: LinkSigner, *, refund_to: str | None = 
         "signature": f"0x{bytes(signer.sign_typed_data(full_message=typed_data).signature).hex()}",
     }
     raw = link.call("", answer, timeout)
-    return LinkedRefund(Decimal(raw["amount"]), raw["asset"], raw["state"], raw["destination"], raw["transactions"], raw)
+    return LinkedRefund(
+        Decimal(raw["amount"]), raw["asset"], raw["state"], raw["destination"], raw["transactions"], raw
+    )
 
 
 def _listed(fields: dict[str, str]) -> list[dict[str, str]]:
