@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use settlewatch_core::domain::{
-    Address, Directory, History, Order, Receipt, Refund, Report, Severity, Side, Timestamp, Wallet,
+    Address, Amount, Directory, History, Order, Receipt, Refund, Report, Severity, Side, Timestamp, Wallet,
 };
 use settlewatch_core::matching::{self, AllFacts, Evidence, Parties};
 use settlewatch_files::report::{self, Format};
@@ -38,7 +38,7 @@ pub struct Reconcile {
     adopt: Option<Side>,
     #[command(flatten)]
     settings: Settings,
-    /// An RFC 3339 time, a date (its end, in UTC) or "now" [default: the newest transfer plus the grace, or the node's final block]
+    /// An RFC 3339 time, a date (its end, in UTC) or "now" [default: the newest transfer plus matching.grace, or the node's final block]
     #[arg(long, value_name = "TIME", value_parser = as_of)]
     as_of: Option<Timestamp>,
     #[arg(long, value_enum, default_value = "table")]
@@ -137,9 +137,7 @@ impl Reconcile {
         let as_of = match (self.as_of, files.newest) {
             (Some(as_of), _) => as_of,
             (None, Some(newest)) => {
-                notes.push(
-                    "The books are as of the newest transfer plus the grace; --as-of sets another time.".to_owned(),
-                );
+                notes.push("The books are as of just after the newest transfer; --as-of sets another time.".to_owned());
                 newest + config.policy.grace
             }
             (None, None) => bail!(
@@ -177,8 +175,19 @@ impl Reconcile {
             parties,
             evidence,
         };
-        facts.adopt(&config.policy);
-        Ok(Report { notes, ..matching::reconcile(facts, &config.policy) })
+        // The daemon tells a tiny payment from a poisoner's dust by its signature, which an export does not show.
+        let (mut policy, least) = (config.policy, config.policy.unmatched_min);
+        if policy.adopt == Some(Side::Sale) {
+            policy.unmatched_min = Amount::ZERO;
+        }
+        facts.adopt(&policy);
+        let is_tiny = |order: &&Order| order.adopted && order.side == Side::Sale && order.amount < least;
+        if let count @ 1.. = facts.orders.iter().filter(is_tiny).count() {
+            notes.push(format!(
+                "Payments below {least} are counted as sales, though some may be dust that nobody ordered: {count}."
+            ));
+        }
+        Ok(Report { notes, ..matching::reconcile(facts, &policy) })
     }
 
     async fn against_node(&self, config: &Config, Records { orders, refunds, wallets }: Records) -> Result<Report> {

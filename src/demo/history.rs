@@ -61,7 +61,7 @@ impl History {
         history.wallets.extend([
             json!({"address": shop, "label": "Shop", "role": "ours"}),
             json!({"address": buyer, "label": "Research agent", "role": "ours"}),
-            json!({"address": wallet("treasury"), "label": "Treasury", "role": "other"}),
+            json!({"address": wallet("treasury"), "label": "Treasury"}),
             json!({"address": seller, "customer": "Osprey Maps"}),
         ]);
         let named = CUSTOMERS.iter().zip(&payers).filter(|((name, ..), _)| !name.is_empty());
@@ -142,6 +142,7 @@ impl History {
                 "address": paid_from, "customer": name, "label": name, "status": "rotated", "effective_at": chain.now(),
                 "successor": payer,
             }));
+            self.wallets.push(json!({"address": payer, "label": name}));
         }
         self.refunds.push(
             json!({"id": id, "order_id": order_id, "amount": amount, "reason": reason, "approved_at": chain.now()}),
@@ -155,6 +156,8 @@ impl History {
 
     pub async fn record(self, stage: &Stage) -> Result<()> {
         stage.post("/v1/wallets", self.wallets.into()).await?;
+        let funding = json!({"counterparty": wallet("treasury"), "class": "funding", "who": "Demo"});
+        stage.post("/v1/classifications", funding).await?;
         stage.post("/v1/imports/orders?file=orders.json&who=Demo", self.orders.into()).await?;
         stage.post("/v1/refunds", self.refunds.into()).await.map(drop)
     }

@@ -79,7 +79,7 @@ fn each_customer_has_its_figures_for_any_period_and_follows_a_new_name() {
     daemon.try_get("/v1/customers/nobody").problem(404);
 
     daemon.post("/v1/wallets", &json!({"address": hex([0xa2; 20]), "customer": "Ann & Co"}));
-    daemon.patch("/v1/orders/o2", &json!({"customer": "Ann & Co"}));
+    daemon.patch("/v1/orders/o2", &json!({"customer": "Ann & Co "}));
     assert_eq!(figures(&list("")), [["Ann & Co", "100", "5", "14", "10"]]);
     let found = daemon.get(&format!("/v1/customers/{ann}"));
     assert_eq!(

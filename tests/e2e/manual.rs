@@ -87,7 +87,8 @@ fn a_real_sellers_file_alone_gives_books() {
         assert!(!Path::new(ROOT).join("../shared").exists());
         return eprintln!("SKIPPED: there is no ../shared folder");
     };
-    let seller = all.lines().last().unwrap().split(',').nth(3).unwrap();
+    // Most of its 240 payments are below a cent.
+    let seller = "0xdd5fcea81ca6f1eb39fed5b973de794293b81ba6";
     let rows = Vec::from_iter(all.lines().filter(|row| row.split(',').nth(3) == Some(seller)));
     let install = Install::offline();
     install.write("export.csv", &format!("{}\n{}", all.lines().next().unwrap(), rows.join("\n")));
@@ -95,7 +96,9 @@ fn a_real_sellers_file_alone_gives_books() {
         install.run(&[&["reconcile", "--transfers", "export.csv", "--watch", watched], more].concat())
     };
     let table = run(seller, &["--adopt", "sales"]).expect_code(0).output();
-    assert!(table.contains("LARGEST CUSTOMERS") && table.contains("Came back after a day"), "{table}");
+    for finding in ["240 (240 paid)", "Customers: 60. Came back after a day or more: 5.", "POSSIBLE DUPLICATES"] {
+        assert!(table.contains(finding), "{finding}: {table}");
+    }
     let nothing = run(&hex(SHOP), &["--adopt", "sales"]).expect_code(0).output();
     assert!(nothing.contains("No transfer was matched") && !nothing.contains("Nothing"), "{nothing}");
     assert!(run(seller, &[]).expect_code(2).output().contains("--adopt sales"));

@@ -61,7 +61,7 @@ export const sumTiles = ({ paid, refunded, owed, lost }, asset, isBuyer) =>
     { name: "Paid", value: money(paid, asset), note: "In the period" },
     { name: "Refunded", value: money(refunded, asset), note: "In the period" },
     { name: isBuyer ? "Owed to us" : "Owed back", value: money(owed, asset), note: "At the period’s end" },
-    { name: "Lost", value: money(lost, asset), note: "Stranded or misdirected in the period" },
+    { name: "Lost", value: money(lost, asset), note: "In the period, even if written off" },
   ]);
 
 export function periodFields() {

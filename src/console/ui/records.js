@@ -81,7 +81,7 @@ export const refundTable = (refunds) =>
       ["Status", (refund) => h("span", "row", badge(refund.status), refund.reserved && badge("reserved"))],
       ["Owed to", (refund) => address(refund.owed_to)],
       ["Approved", (refund) => when(refund.approved_at), "extra"],
-      ["Due", (refund) => (isAwaited(refund) ? deadline(refund.due_at) : nothing())],
+      ["Due", (refund) => (isAwaited(refund) || refund.past_due ? deadline(refund.due_at) : nothing())],
       ["Received", (refund) => money(refund.received), "number extra"],
       ["Amount", (refund) => money(refund.amount, refund.asset), "figure"],
     ],

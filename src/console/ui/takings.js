@@ -53,7 +53,7 @@ export async function takings(asset) {
       {
         name: "From wallets now quiet",
         value: money(quiet.totals.paid, asset),
-        note: `${counted(quiet.totals.count, "wallet")}${quiet.quiet_since ? `, since ${day(quiet.quiet_since)}` : ""}`,
+        note: `${counted(quiet.totals.count, "wallet")}${quiet.quiet_since ? ` with no send since ${day(quiet.quiet_since)}` : ""}`,
         href: link({ by: "wallet", quiet: true }),
       },
       {

@@ -36,6 +36,7 @@ pub enum CustomerId {
 
 impl From<&str> for CustomerId {
     fn from(text: &str) -> Self {
+        let text = text.trim();
         match text.parse() {
             Ok(address) => Self::Wallet(address),
             Err(_) if text == "unknown" => Self::Unknown,

@@ -71,8 +71,8 @@ fn write_alerts(Report { orders, refunds, alerts, .. }: &Report, out: &mut impl 
     let has_matched = orders.iter().any(|view| !view.book.matches.is_empty() || !view.book.paid.is_zero())
         || refunds.iter().any(|view| !view.book.matches.is_empty());
     if !has_matched {
-        let advice = "No transfer was matched to any order. Check that the files cover the same addresses and dates. If you \
-                      have no orders, give your own address with --watch, and add --adopt sales.";
+        let advice = "No transfer was matched to any order. Check that the files cover the same addresses and dates. With no \
+                      orders, use --adopt sales, and have --watch name the address that is paid.";
         paragraph("  ", advice, out)?;
     }
     match (alerts.is_empty(), has_matched) {
