@@ -10,7 +10,7 @@ import { barChart } from "../ui/chart.js";
 import { backfillProgress, firstSteps } from "../ui/first-steps.js";
 import { card, empty, more, page, tabs, tiles } from "../ui/layout.js";
 import { alertTable } from "../ui/records.js";
-import { takings } from "../ui/takings.js";
+import { takingsInTime } from "../ui/takings.js";
 import { address, deadline, money, record, when } from "../ui/values.js";
 
 /** @import { Alert, List, Refund, Status, Totals, UnexplainedList } from "../types.js" */
@@ -158,7 +158,7 @@ export async function todayPage({ query }) {
       unexplained.totals.length > 0 && standing(totals, unexplained),
       alerts.data.length > 0 && actions,
     );
-  const { figures, lists } = await takings(totals.asset);
+  const { figures, lists } = await takingsInTime(totals.asset);
   // A row of zeros says nothing to a seller who has recorded no refund.
   const hasRefunds = Object.values(totals.refunds).some(Boolean);
   const isClear = !hasRefunds && totals.lost.count + totals.at_risk.count + unexplained.totals.length === 0;

@@ -1,20 +1,22 @@
 // What is worth knowing even where no refund is on record: takings, customers, quiet wallets, and money that went back.
 
-import { get } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { explain, get } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
 import { day } from "../lib/time.js";
 import { counted } from "../lib/words.js";
 import { shortCustomerTable } from "./customers.js";
-import { card, empty, more, tiles } from "./layout.js";
+import { card, empty, more, notice, tiles } from "./layout.js";
 import { money } from "./values.js";
 
+/** @import { Child } from "../lib/dom.js" */
 /** @import { CustomerList } from "../types.js" */
 
 const ROWS = 5;
+const PATIENCE_MS = 1500;
 
 /** The tiles, and the two lists. A buyer with no sales gets those of sellers. @param {string} asset */
-export async function takings(asset) {
+async function takings(asset) {
   const scope = { asset: asset === "USDC" ? null : asset };
   /** @type {(query: import("../lib/api.js").Query) => Promise<CustomerList>} */
   const list = (query) => get("customers", { ...scope, limit: ROWS, ...query });
@@ -76,4 +78,19 @@ export async function takings(asset) {
       ),
     ),
   };
+}
+
+/**
+ * After a start, a large shop's figures take a while, and the alerts must not wait for them.
+ * @type {(asset: string) => Promise<{figures?: Child, lists: Child}>}
+ */
+export async function takingsInTime(asset) {
+  const asked = takings(asset);
+  const found = await Promise.race([asked, new Promise((resume) => setTimeout(resume, PATIENCE_MS))]);
+  if (found) return found;
+  const late = h("div", "stack", h("div", "card", empty("customers", "Adding up the customers…")));
+  asked
+    .then(({ figures, lists }) => fill(late, figures, lists))
+    .catch((error) => fill(late, notice("warn", "The customers could not be added up", explain(error))));
+  return { lists: late };
 }

@@ -10,6 +10,7 @@ use crate::store::{FactSeqs, Reader};
 impl Reader {
     /// The orders, refunds and wallets that events after this one are about.
     pub async fn changed_after(&mut self, event: u64) -> Result<(FactSeqs, Vec<Address>)> {
+        // The inner limit keeps the planner from walking the index of every event's owner.
         let select = query(
             "SELECT DISTINCT owner FROM (SELECT owner FROM events WHERE seq > $1 ORDER BY seq LIMIT $2) AS newer",
         );

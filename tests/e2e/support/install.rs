@@ -17,7 +17,7 @@ use super::runtime::eventually;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_settlewatch");
 
 pub struct Install {
-    folder: TempDir,
+    folder: Arc<TempDir>,
     /// Dotted keys, with values in TOML.
     settings: BTreeMap<&'static str, String>,
     scratch: Arc<Scratch>,
@@ -27,7 +27,7 @@ impl Install {
     /// Takes the node's URL first of all, since the defaults are public endpoints.
     pub fn new(rpc_url: &str) -> Self {
         let install =
-            Self { folder: TempDir::new().unwrap(), settings: BTreeMap::new(), scratch: Scratch::new().into() };
+            Self { folder: TempDir::new().unwrap().into(), settings: BTreeMap::new(), scratch: Scratch::new().into() };
         let schema = install.scratch.is_postgres().then(|| install.scratch.url.clone());
         let install = install
             .set("chain.rpc_urls", [rpc_url])
@@ -107,7 +107,7 @@ impl Install {
     /// Starts a subcommand with the config file.
     pub fn spawn(&self, args: &[&str]) -> Process {
         let mut process = Process::spawn(self.command(BINARY).args(args).args(["--config", "config.toml"]));
-        process.database = Some(self.scratch.clone());
+        process.storage = Some((self.folder.clone(), self.scratch.clone()));
         process
     }
 

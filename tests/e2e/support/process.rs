@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use settlewatch_testkit::Scratch;
+use tempfile::TempDir;
 
 use super::runtime::eventually;
 
@@ -16,8 +17,8 @@ pub struct Process {
     pub(super) folder: Option<PathBuf>,
     stdout: Capture,
     stderr: Capture,
-    /// Lasts as long as the process, even if its `Install` does not.
-    pub(super) database: Option<Arc<Scratch>>,
+    /// Its folder and its database last as long as it does, even if its `Install` does not.
+    pub(super) storage: Option<(Arc<TempDir>, Arc<Scratch>)>,
 }
 
 #[derive(Debug)]
@@ -34,7 +35,7 @@ impl Process {
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let stdout = Capture::of(child.stdout.take().unwrap());
         let stderr = Capture::of(child.stderr.take().unwrap());
-        Self { child, folder: command.get_current_dir().map(Path::to_owned), stdout, stderr, database: None }
+        Self { child, folder: command.get_current_dir().map(Path::to_owned), stdout, stderr, storage: None }
     }
 
     pub fn id(&self) -> u32 {

@@ -39,7 +39,7 @@ fn a_released_hold_frees_its_money_and_no_later_hold() {
     let Shop { daemon, install, node: _node } = shop;
     daemon.stop();
     install.run(&["release", third.as_str().unwrap()]).expect_code(0);
-    assert!(install.run(&["release", third.as_str().unwrap()]).expect_code(2).stderr.contains("no hold"));
+    assert!(install.run(&["release", third.as_str().unwrap()]).expect_code(2).stderr.contains("no reservation"));
     install.run(&["check-refund", "o1"]).expect_code(0);
 }
 
