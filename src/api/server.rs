@@ -86,7 +86,9 @@ async fn converse(
 }
 
 async fn refuse(mut stream: TcpStream, limit: usize) {
-    let detail = format!("there is a limit of {limit} connections; reuse them, or raise max_connections");
+    let detail = format!(
+        "there is a limit of {limit} connections; reuse them, or raise api.max_connections (for links, link.max_connections)"
+    );
     let body = serde_json::json!(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail)).to_string();
     let response = format!(
         "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/problem+json\r\ncontent-length: {}\r\n\

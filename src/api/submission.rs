@@ -29,6 +29,7 @@ pub fn takes_submission(method: &Method, route: &str) -> bool {
 }
 
 #[derive(Clone, Default, ToSchema)]
+#[schema(as = WhoAndWhy)]
 pub struct Reason {
     /// By default the name of the key.
     pub who: Option<String>,

@@ -79,7 +79,20 @@ fn routes_and_fields() {
     let released = Promises::of(&serde_json::from_str(OPENAPI).unwrap());
     assert!(released.contains(r#"get /v1/orders 200.data[].status = "paid""#));
     let current = Promises::of(&Shop::open().daemon.get("/openapi.json"));
-    assert_eq!(Vec::from_iter(released.difference(&current)), Vec::<&String>::new());
+    // The release gave two pairs of schemas one name each, and so described these answers as it never sent them.
+    let never_sent = [
+        "post /v1/deliveries/{id}/replay 200 = ",
+        "post /v1/deliveries/{id}/replay 200: string",
+        "post /v1/refunds/check 200.reasons[].who",
+        "post /v1/refunds/check 200.reasons[].why",
+    ];
+    let gone =
+        released.difference(&current).filter(|promise| !never_sent.iter().any(|start| promise.starts_with(start)));
+    assert_eq!(Vec::from_iter(gone), Vec::<&String>::new());
+    assert!(
+        current.contains("post /v1/refunds/check 200.reasons[].code")
+            && current.contains("post /v1/deliveries/{id}/replay 200.state")
+    );
 }
 
 #[test]

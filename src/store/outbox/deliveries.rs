@@ -26,6 +26,7 @@ named_enum! {
 
 /// One piece of news for one channel. Several may travel in one message.
 #[derive(Debug, Serialize, ToSchema)]
+#[schema(as = NotificationDelivery)]
 pub struct Delivery {
     pub id: i64,
     pub channel: String,
