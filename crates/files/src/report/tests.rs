@@ -115,7 +115,13 @@ fn a_long_list_is_cut_after_its_unfinished_records() {
 #[test]
 fn empty_books_say_so() {
     let report = Report { notes: vec![], orders: vec![], refunds: vec![], alerts: vec![], ..sample() };
-    assert!(printed(&report, Format::Table).contains("  Alerts:  none\n\nNEEDS ACTION\n  No transfer was matched"));
+    let text = printed(&report, Format::Table);
+    let (_, ending) = text.split_once("  Alerts:  none\n\nNEEDS ACTION\n").unwrap();
+    assert_eq!(
+        ending.replace("\n  ", " "),
+        "  No transfer was matched to any order. Check that the files cover the same addresses and dates. With no \
+         orders, use --adopt sales, and have --watch name the address that is paid.\n"
+    );
 }
 
 #[test]
