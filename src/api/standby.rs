@@ -10,6 +10,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::Response;
+use futures_util::future::join;
 use futures_util::{StreamExt, stream};
 use settlewatch_chain::http_client;
 use tokio::sync::watch;
@@ -27,6 +28,8 @@ pub const FORWARDED: &str = "x-settlewatch-forwarded";
 const TIME_FOR_AN_ELECTION: Duration = LEASE_LIFETIME.saturating_add(Duration::from_secs(3));
 /// In bytes. A longer one is passed on without being kept.
 const LONGEST_QUESTION: u64 = 64 * 1_024;
+/// A machine that has died refuses no connection, so only this shows that a request never reached it.
+const TIME_TO_CONNECT: Duration = Duration::from_secs(1);
 const PAUSE_BETWEEN_TRIES: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Default)]
@@ -50,7 +53,8 @@ impl Leadership {
     pub fn new(gate: &Gate, stopping: CancellationToken) -> anyhow::Result<Self> {
         // The leader hangs up on an idle connection, and a request must not be on its way just then.
         let idle = gate.config.api.limits.client_timeout / 2;
-        let client = http_client::builder().no_proxy().no_gzip().pool_idle_timeout(idle).build()?;
+        let client = http_client::builder().no_proxy().no_gzip();
+        let client = client.connect_timeout(TIME_TO_CONNECT).pool_idle_timeout(idle).build()?;
         Ok(Self { seat: watch::Sender::default(), client, stopping })
     }
 
@@ -91,10 +95,13 @@ impl Leadership {
                 let mut headers = end_to_end(head.headers.clone());
                 headers.insert(FORWARDED, HeaderValue::from_static("1"));
                 let request = self.client.request(head.method.clone(), url).headers(headers).body(body.lend());
-                // A paused leader takes connections, and never answers.
+                // A paused leader takes connections and never answers, so the wait ends with its term. But a write may
+                // go to the next leader only if its connection failed, so that is given the time to show.
+                let given_up = join(end_of(term, self.seat.subscribe()), sleep(2 * TIME_TO_CONNECT));
                 let outcome = tokio::select! {
+                    biased;
                     sent = request.send() => sent.map_err(|error| error.is_connect()),
-                    () = end_of(term, self.seat.subscribe()) => Err(false),
+                    _ = given_up => Err(false),
                 };
                 match outcome {
                     Ok(response) => return Ok(self.stream(response, term)),

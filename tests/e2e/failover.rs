@@ -1,6 +1,7 @@
 //! Several instances on PostgreSQL.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, TcpStream};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::{Connection, PgConnection};
+use tokio::net::TcpSocket;
 
 use crate::support::daemon::Daemon;
 use crate::support::install::Install;
@@ -239,6 +241,32 @@ fn a_leader_whose_term_is_over_is_refused_by_the_database() {
     assert!(reply.status == 503 || term == 3, "{reply:?} in term {term}");
     wait_for_role(&daemon, "leader");
     assert_eq!(daemon.list("/v1/orders").len(), usize::from(reply.is_success()));
+}
+
+#[test]
+fn a_write_that_never_reached_a_dead_leader_waits_for_the_next() {
+    let Some(Cluster { node, install, postgres: _running }) = Cluster::open() else { return };
+    // A listener whose queue is full leaves new connections unanswered, as a machine that has died does.
+    let silent = block_on(async {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        socket.listen(1)
+    });
+    let address = silent.as_ref().unwrap().local_addr().unwrap();
+    let _queue =
+        Vec::from_iter((0..8).map_while(|_| TcpStream::connect_timeout(&address, Duration::from_secs(1)).ok()));
+
+    let install = install.set("api.advertise_url", format!("http://{address}"));
+    let leader = install.start();
+    let install = install.unset("api.advertise_url");
+    let standby = install.start();
+    eventually("the standby to know its leader", || {
+        let log = standby.process.output();
+        if log.contains(&format!("the leader at {address}")) { Ok(()) } else { Err(log) }
+    });
+    drop(leader);
+    standby.post("/v1/orders", &order("o1", DOLLAR, node.now()));
+    assert_eq!(ids(&standby.list("/v1/orders")), ["o1"]);
 }
 
 #[test]
