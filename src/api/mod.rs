@@ -70,7 +70,7 @@ pub struct Context {
     pub config: Config,
     pub settings: Settings,
     pub gate: Arc<Gate>,
-    pub customers: Customers,
+    pub customers: Arc<Customers>,
     /// Cancelled when the daemon stops, or stops leading.
     pub stopping: CancellationToken,
 }

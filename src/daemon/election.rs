@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::term::Term;
+use crate::accounting::customers::Customers;
 use crate::api::{self, Gate, Leadership, Seat};
 use crate::config::Config;
 use crate::engine::{Settings, Status};
@@ -31,6 +32,8 @@ pub struct Instance {
     pub pool: Arc<Pool>,
     pub gate: Arc<Gate>,
     pub leadership: Leadership,
+    /// They take long to read, and so are kept when the lead changes hands.
+    pub customers: Arc<Customers>,
     pub address: std::net::SocketAddr,
     /// Where the others reach it.
     pub url: Url,
@@ -58,7 +61,7 @@ impl Instance {
             settings: Settings::new(&config),
             config,
             gate,
-            customers: Default::default(),
+            customers: self.customers.clone(),
             stopping,
         }
     }

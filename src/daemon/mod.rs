@@ -69,8 +69,8 @@ impl Daemon {
 
         let (address, stopping, gate) = (listener.local_addr()?, CancellationToken::new(), Gate::new(&config, &store));
         let leadership = Leadership::new(&gate, stopping.clone())?;
-        let (url, commits) = (advertised_url(&config, address)?, watch::Sender::default());
-        let instance = Instance { config, store, pool, gate, leadership, address, url, commits, stopping };
+        let (url, commits, customers) = (advertised_url(&config, address)?, watch::Sender::default(), Arc::default());
+        let instance = Instance { config, store, pool, gate, leadership, customers, address, url, commits, stopping };
         let term = match writer {
             Some(writer) => Some(Term::start(&instance, writer).await?),
             None => None,
