@@ -50,7 +50,7 @@ pub async fn sellers(db: &mut Reader, address: Option<Address>, side: Option<Sid
     if let Some(mut rest) = rest {
         let mut refunded = Vec::new();
         each_row(db, Scan::of(Table::Refunds), |(refund, book): (Refund, RefundBook)| {
-            refunded.push(book.taken_over_by.unwrap_or(refund.order_id))
+            refunded.push(book.order_id(&refund).clone())
         })
         .await?;
         rest.orders.extend(db.order_seqs_by_id(refunded).await?.into_values());

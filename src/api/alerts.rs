@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
-use settlewatch_core::domain::{AlertKind, AlertSort, AlertState, AlertVerb, AlertView, Cursor, Severity};
+use settlewatch_core::domain::{AlertKind, AlertSort, AlertState, AlertVerb, AlertView, Cursor, Grouping, Severity};
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::customers::{self, OfCustomer};
+use super::customers::OfCustomer;
 use super::lists::{Id, List, Params};
 use super::queue::{FILTERS, alert_filter, handle_one};
 use super::submission::{Changed, Reason, Submission};
@@ -29,7 +29,7 @@ pub struct AlertList {
 /// List alerts, by default in the order in which they opened
 #[utoipa::path(get, path = "/v1/alerts", operation_id = "list_alerts", params(OfCustomer, ("state" = Option<String>, Query, description = "open (the default), resolved or all"), ("kind" = Option<AlertKind>, Query), ("severity" = Option<Severity>, Query), ("order_id" = Option<String>, Query), ("refund_id" = Option<String>, Query), ("owner" = Option<String>, Query), ("counterparty" = Option<String>, Query, description = "An address, or none"), ("snoozed" = Option<String>, Query, description = "true, false or all (the default)"), ("sort" = Option<String>, Query, description = "amount (the largest first) or due (the nearest deadline first)")), responses((status = 200, body = AlertList)))]
 pub async fn list(State(context): Shared, params: Params) -> Answer<Json<AlertList>> {
-    params.allow(&[FILTERS, &customers::FILTERS, &["state", "order_id", "refund_id", "sort"]].concat())?;
+    params.allow(&[FILTERS, Grouping::FILTERS, &["state", "order_id", "refund_id", "sort"]].concat())?;
     let state = params.read("state", |text| match text {
         "all" => Ok(None),
         state => state.parse().map(Some).map_err(|cause| cause + ", all"),

@@ -14,10 +14,6 @@ use crate::accounting::customers::{Customer, CustomerQuery, CustomerSort, Custom
 use crate::accounting::span;
 use crate::store::{Filter, Listed, Listing, Page};
 
-/// The parameters that keep a list to one customer, seller or agent.
-pub const FILTERS: [&str; 3] = ["customer", "seller", "agent"];
-/// Room for 100 addresses.
-const MAX_TEXT_BYTES: usize = 4_400;
 const MAX_WALLETS_SHOWN: usize = 100;
 /// With more orders, it is quicker to start from the alerts.
 const MOST_ORDERS_ASKED: usize = 5_000;
@@ -99,10 +95,7 @@ async fn list_customers(State(context): Shared, params: Params) -> Answer<Json<C
     let mut query = Scope::query(&context, &params)?;
     (query.sort, query.only_returning) =
         (params.read("sort", str::parse)?.unwrap_or_default(), params.flag("returning")?);
-    query.text = params.read("q", |text| match text.len() {
-        ..=MAX_TEXT_BYTES => Ok(text.to_owned()),
-        _ => Err(format!("has a limit of {MAX_TEXT_BYTES} bytes")),
-    })?;
+    query.text = params.search_text()?;
     if params.flag("quiet")? {
         if query.by != Grouping::Wallet || query.period.end != Timestamp::MAX {
             return Err(bad_parameter(FieldError::new("quiet", "needs by=wallet, and no until")));
@@ -162,14 +155,14 @@ impl Context {
 
     pub(super) async fn chosen(&self, params: &Params) -> Answer<Option<Chosen<'_>>> {
         let mut given = Vec::new();
-        for (name, by) in FILTERS.into_iter().zip([Grouping::Customer, Grouping::Seller, Grouping::Agent]) {
-            given.extend(params.text(name)?.map(|text| (name, by, text)));
+        for &name in Grouping::FILTERS {
+            given.extend(params.text(name)?.map(|text| (name, text)));
         }
         match &given[..] {
             [] => Ok(None),
-            [(_, by, text)] => {
-                let ledger = self.ledger().await?;
-                Ok(Some(Chosen { id: ledger.resolve(text, *by), by: *by, ledger }))
+            [(name, text)] => {
+                let (by, ledger) = (name.parse().map_err(anyhow::Error::msg)?, self.ledger().await?);
+                Ok(Some(Chosen { id: ledger.resolve(text, by), by, ledger }))
             }
             [(first, ..), (second, ..), ..] => {
                 Err(bad_parameter(FieldError::new(*second, format!("cannot be given with {first}"))))

@@ -14,6 +14,8 @@ use crate::store::{Filter, Listed, Listing, Page};
 
 pub const DEFAULT_LIMIT: usize = 100;
 pub const MAX_LIMIT: usize = 1_000;
+/// Room for 100 addresses.
+const MAX_SEARCH_BYTES: usize = 4_400;
 
 #[derive(Serialize, ToSchema)]
 pub struct List<T> {
@@ -102,6 +104,14 @@ impl Params {
 
     pub fn text(&self, name: &'static str) -> Answer<Option<String>> {
         self.read(name, |text| Ok(text.to_owned()))
+    }
+
+    /// What `q` asks for.
+    pub fn search_text(&self) -> Answer<Option<String>> {
+        self.read("q", |text| match text.len() {
+            ..=MAX_SEARCH_BYTES => Ok(text.trim().to_owned()),
+            _ => Err(format!("has a limit of {MAX_SEARCH_BYTES} bytes")),
+        })
     }
 
     /// `true`, `false`, or `all`, which is `None`.

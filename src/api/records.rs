@@ -7,13 +7,13 @@ use axum::response::{IntoResponse, Response};
 use foldhash::HashMap;
 use serde::Serialize;
 use settlewatch_core::domain::{
-    Address, FieldError, Order, OrderStatus, OrderView, Origin, Refund, RefundBook, RefundStatus, RefundView,
+    Address, FieldError, Grouping, Order, OrderStatus, OrderView, Origin, Refund, RefundBook, RefundStatus, RefundView,
 };
 use settlewatch_core::matching::Policy;
 use settlewatch_core::matching::check::{CheckRequest, CheckVerdict};
 
 use super::body::Body;
-use super::customers::{FILTERS, OfCustomer};
+use super::customers::OfCustomer;
 use super::lists::{Id, List, Params, bad_parameter};
 use super::submission::{Changed, Submission};
 use super::versions::{IfMatch, Tagged, Target, order_tag, tag};
@@ -112,7 +112,7 @@ async fn check_first(
 /// List orders, oldest first
 #[utoipa::path(get, path = "/v1/orders", params(OfCustomer, ("status" = Option<OrderStatus>, Query), ("payer" = Option<Address>, Query), ("payee" = Option<Address>, Query), ("origin" = Option<Origin>, Query)), responses((status = 200, body = List<OrderView>)))]
 pub async fn list_orders(State(context): Shared, params: Params) -> Answer<Json<List<OrderView>>> {
-    params.allow(&[&FILTERS[..], &["status", "payer", "payee", "origin"]].concat())?;
+    params.allow(&[Grouping::FILTERS, &["status", "payer", "payee", "origin"]].concat())?;
     let filters = [
         params.filter::<OrderStatus>(&["status"])?.or(Some(Filter::not(&["status"], OrderStatus::Superseded))),
         params.filter::<Origin>(&["origin"])?,
@@ -127,7 +127,7 @@ pub async fn list_orders(State(context): Shared, params: Params) -> Answer<Json<
 /// List refunds, oldest first
 #[utoipa::path(get, path = "/v1/refunds", params(OfCustomer, ("status" = Option<RefundStatus>, Query), ("order_id" = Option<String>, Query), ("case_id" = Option<String>, Query), ("sort" = Option<String>, Query, description = "due: the approved refunds of one `status`, the earliest due first")), responses((status = 200, body = List<RefundView>)))]
 pub async fn list_refunds(State(context): Shared, params: Params) -> Answer<Json<List<RefundView>>> {
-    params.allow(&[&FILTERS[..], &["status", "order_id", "case_id", "sort"]].concat())?;
+    params.allow(&[Grouping::FILTERS, &["status", "order_id", "case_id", "sort"]].concat())?;
     if params.read("sort", |text| (text == "due").then_some(()).ok_or("must be due".to_owned()))?.is_some() {
         params.allow(&["status", "sort"])?;
         let (status, count) =

@@ -22,11 +22,6 @@ pub struct Family {
     pub has_untraced_payment: bool,
 }
 
-/// The order on whose books a refund stands.
-pub fn order_of<'r>(refund: &'r Refund, book: &'r RefundBook) -> &'r String {
-    book.taken_over_by.as_ref().unwrap_or(&refund.order_id)
-}
-
 /// Those of these orders that are behind an open `refund_claims_high`.
 async fn with_many_claims(db: &mut Reader, orders: &[Fact]) -> Result<HashSet<Fact>> {
     let parts = db.parts_of(orders).await?;
@@ -53,7 +48,7 @@ pub async fn families(db: &mut Reader, ids: &[&str]) -> Result<HashMap<String, F
     found.sort_unstable_by_key(|(seq, _)| *seq);
     let mut refunds: HashMap<String, Vec<_>> = HashMap::default();
     for (refund, book) in found.into_iter().filter_map(|(_, stored)| Some((stored.record, stored.book?))) {
-        refunds.entry(order_of(&refund, &book).clone()).or_default().push((refund, book));
+        refunds.entry(book.order_id(&refund).clone()).or_default().push((refund, book));
     }
 
     let holds = HashMap::from_iter(db.reservations(&names).await?);

@@ -17,7 +17,6 @@ use crate::engine::{Refusal, State};
 use crate::queries::{batches, facts_under, members};
 use crate::store::Reader;
 pub use dossier::{Dossier, Terms};
-pub use family::order_of;
 
 /// What the watcher knows of the present.
 #[derive(Clone, PartialEq)]
@@ -64,7 +63,7 @@ async fn batch_requests(
         .pop()
         .and_then(|(_, one)| Some((one.record, one.book?)));
     let Some((asked, book)) =
-        asked.filter(|(one, book)| book.batch_ready_at.is_some() && *order_of(one, book) == request.order_id)
+        asked.filter(|(one, book)| book.batch_ready_at.is_some() && *book.order_id(one) == request.order_id)
     else {
         return Ok(None);
     };
@@ -79,7 +78,7 @@ async fn batch_requests(
     Ok(batches.find(|batch| batch.refund_ids.contains(&asked.id)).map(|batch| {
         let ids = HashSet::from_iter(batch.refund_ids);
         let member = |(one, book): &(Refund, RefundBook)| CheckRequest {
-            order_id: order_of(one, book).clone(),
+            order_id: book.order_id(one).clone(),
             refund_id: Some(one.id.clone()),
             amount: None,
             ..request.clone()

@@ -96,7 +96,8 @@ impl Reconcile {
         let mut reader = self.conventions.reader(&config, self.trust_symbols)?;
         let (records, files) = self.conventions.read(&mut reader, |reader| self.read(reader))?;
 
-        let directory = Directory::new(&records.wallets);
+        let (directory, dormant_after) = (Directory::new(&records.wallets), config.policy.wallets.dormant_after);
+        let customers = report::CustomerSettings { directory, dormant_after };
         let mut report = match files {
             Some(files) => self.against_files(&config, records, files)?,
             None => self.against_node(&config, records).await?,
@@ -106,7 +107,7 @@ impl Reconcile {
             report.notes.iter().for_each(|note| eprintln!("note: {note}"));
         }
         let is_well = self.fail_on.is_none_or(|least| report.alerts.iter().all(|alert| alert.severity < least));
-        let written = report::write(&report, &directory, self.format, &mut std::io::stdout().lock());
+        let written = report::write(&report, &customers, self.format, &mut std::io::stdout().lock());
         // The process is about to end, which frees a large report far sooner than its destructors would.
         std::mem::forget(report);
         match written {

@@ -15,7 +15,6 @@ use settlewatch_core::matching::Trust;
 use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
-use crate::checks::order_of;
 use crate::engine::{KnownParties, Settings};
 use crate::store::{Listing, Reader};
 
@@ -61,7 +60,7 @@ pub struct LinkedRefund {
 impl LinkedRefund {
     pub async fn load(db: &mut Reader, settings: &Settings, id: &str) -> Result<Option<Self>> {
         let Some((refund, book)) = db.one::<(Refund, RefundBook)>(Listing::Refunds, id).await? else { return Ok(None) };
-        let Some(order) = db.one::<(Order, OrderBook)>(Listing::Orders, order_of(&refund, &book)).await? else {
+        let Some(order) = db.one::<(Order, OrderBook)>(Listing::Orders, book.order_id(&refund)).await? else {
             return Ok(None);
         };
         let named = [order.1.paying_address(), order.0.payer, order.0.refund_to, refund.destination];

@@ -14,12 +14,14 @@ use settlewatch_core::matching::check::{CheckAnswer, CheckRequest, CheckVerdict,
 use utoipa::ToSchema;
 
 use super::{HeldRefund, LINES_IN_A_PART, LineStatus, Payout, PayoutContents, PayoutLine, PayoutStatus, PayoutSummary};
-use crate::checks::{Dossier, Freshness, Terms, order_of};
+use crate::checks::{Dossier, Freshness, Terms};
 use crate::engine::{KnownParties, Refusal, State};
 use crate::store::{Filter, Listing, Reader};
 
 /// They are all held in memory, and reserved in one commit.
 pub const MAX_REFUNDS: usize = 25_000;
+/// Each is checked against all the others of its order, so the time grows with their square.
+const MAX_REFUNDS_OF_AN_ORDER: usize = 1_000;
 
 #[derive(ToSchema)]
 pub struct PayoutRequest {
@@ -72,7 +74,7 @@ pub struct Vetting {
 }
 
 pub(super) fn request_for(refund: &Refund, book: &RefundBook) -> CheckRequest {
-    let (order_id, refund_id) = (order_of(refund, book).clone(), Some(refund.id.clone()));
+    let (order_id, refund_id) = (book.order_id(refund).clone(), Some(refund.id.clone()));
     CheckRequest { order_id, refund_id, amount: None, destination: None, reserve: false }
 }
 
@@ -181,6 +183,21 @@ impl<'a> Drafter<'a> {
         judge((self.state, &self.dossier), (self.candidates.from, self.candidates.asset), request, terms)
     }
 
+    /// Holds a refund back without checking it.
+    fn one_too_many(&self, request: &CheckRequest) -> Option<HeldRefund> {
+        let (refund, book) = self.dossier.families.get(&request.order_id)?.refund(request.refund_id.as_ref()?)?;
+        let message = format!(
+            "A payout takes at most {MAX_REFUNDS_OF_AN_ORDER} refunds of one order. Make another once this one is paid."
+        );
+        Some(HeldRefund {
+            refund_id: refund.id.clone(),
+            order_id: request.order_id.clone(),
+            amount: book.outstanding(refund.amount),
+            asset: book.asset,
+            reasons: vec![reason(CheckVerdict::Review, "too_many_refunds", message)],
+        })
+    }
+
     /// A line below the minimum waits, as any batch of small refunds does, until that batch is ready.
     fn dust(&self, members: &[Judged<'_>], amount: Amount) -> Option<Reason> {
         let ready_at = members.iter().filter_map(|(request, _)| {
@@ -233,7 +250,14 @@ pub async fn draft(
     let drafter = Drafter { state, dossier, candidates, vetting };
     let (mut contents, mut shares) = (PayoutContents::default(), HashMap::default());
     let mut by_destination: BTreeMap<Address, Vec<Judged<'_>>> = BTreeMap::new();
+    let mut counts: HashMap<&str, usize> = HashMap::default();
     for request in &candidates.requests {
+        let count = counts.entry(&request.order_id).or_default();
+        *count += 1;
+        if *count > MAX_REFUNDS_OF_AN_ORDER {
+            contents.held.push(drafter.one_too_many(request).ok_or(Refusal::NotFound)?);
+            continue;
+        }
         let answer = drafter.judge(request, &Freshness::Current, Amount::ZERO)?;
         match answer.destination.filter(|_| answer.reasons.is_empty()) {
             Some(destination) => by_destination.entry(destination).or_default().push((request, answer)),

@@ -96,9 +96,7 @@ impl Ledger {
     async fn read_refunds(&mut self, db: &mut Reader) -> Result<()> {
         let asked = FactSeqs { refunds: next_page(&self.unread.refunds), ..FactSeqs::default() };
         let found = db.facts(&asked).await?.refunds.into_iter();
-        let homes = Vec::from_iter(
-            found.map(|(seq, one)| (seq, one.book.and_then(|book| book.taken_over_by).unwrap_or(one.record.order_id))),
-        );
+        let homes = Vec::from_iter(found.filter_map(|(seq, one)| Some((seq, one.book?.order_id(&one.record).clone()))));
         let orders = db.order_seqs_by_id(homes.iter().map(|(_, id)| id.clone()).collect()).await?;
         for (refund, &order) in homes.iter().filter_map(|(refund, id)| Some((*refund, orders.get(id)?))) {
             if let Some(former) = self.order_of_refund.insert(refund, order) {

@@ -2,20 +2,16 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::time::Duration;
 
 use alloy_primitives::hex;
 use foldhash::HashSet;
 use serde::Serialize;
-use settlewatch_core::domain::{Address, Asset, CustomerId, Grouping, Net, Timestamp};
+use settlewatch_core::domain::{Address, Asset, CustomerId, Grouping, Net, Timestamp, is_returning};
 use settlewatch_core::named_enum;
 use utoipa::ToSchema;
 
 use super::Ledger;
 use super::figures::{Figure, Kind};
-
-/// Whoever pays again after this long has come back.
-const A_VISIT: Duration = Duration::from_secs(86_400);
 
 named_enum! {
     /// The largest or newest comes first, but ids go up.
@@ -111,7 +107,7 @@ impl CustomerSums {
     }
 
     fn has_returned(&self) -> bool {
-        self.first_paid_at.zip(self.last_paid_at).is_some_and(|(first, last)| last.since(first) >= A_VISIT)
+        self.first_paid_at.zip(self.last_paid_at).is_some_and(|(first, last)| is_returning(first, last))
     }
 
     fn compare(&self, other: &Self, sort: CustomerSort) -> Ordering {

@@ -13,7 +13,6 @@ use settlewatch_core::domain::{
 use settlewatch_core::matching::Policy;
 
 use super::Selection;
-use crate::checks::order_of;
 use crate::store::accounting::{Scan, Table};
 use crate::store::{Allocation, Event, Listed, Reader};
 
@@ -148,7 +147,7 @@ pub async fn next_rows(
         Table::Refunds => {
             let page: Vec<(Refund, RefundBook)> = db.next_page(scan).await?;
             let orders =
-                db.orders_named(&Vec::from_iter(page.iter().map(|(refund, book)| &**order_of(refund, book)))).await?;
+                db.orders_named(&Vec::from_iter(page.iter().map(|(refund, book)| &**book.order_id(refund)))).await?;
             let customers = orders
                 .iter()
                 .filter_map(|(_, one)| Some((&one.record.id, customer_id(&one.record, one.book.as_ref()?))));
@@ -157,7 +156,7 @@ pub async fn next_rows(
                 let figures = json!({
                     "owed": book.outstanding(refund.amount), "overdue": book.overdue(refund.amount),
                     "lost": book.loss - book.loss_written_off, "at_risk": book.at_risk(),
-                    "customer_id": customers.get(order_of(refund, book)),
+                    "customer_id": customers.get(book.order_id(refund)),
                 });
                 row(columns, &[figures.to_string(), to_string(book)?, to_string(&refund.shown(book, policy))?])
             };

@@ -80,11 +80,7 @@ impl Selection {
 
     pub fn filter_names(&self) -> Vec<&'static str> {
         let times = if self.table == Table::Wallets { &[][..] } else { &["since", "until"] };
-        let parties = if matches!(self.table, Table::Orders | Table::Refunds) {
-            &["customer", "seller", "agent"][..]
-        } else {
-            &[]
-        };
+        let parties = if matches!(self.table, Table::Orders | Table::Refunds) { Grouping::FILTERS } else { &[] };
         filters(self.table).iter().map(|(name, ..)| *name).chain([parties, times].concat()).collect()
     }
 
@@ -100,7 +96,7 @@ impl Selection {
             ("by", Some(_)) => self.customer_query.by = value.parse().map_err(refused)?,
             ("asset", Some(_)) => self.customer_query.asset = value.parse().map_err(refused)?,
             ("sort", Some(_)) => self.customer_query.sort = value.parse().map_err(refused)?,
-            ("customer" | "seller" | "agent", _) if names.contains(&name) => {
+            _ if Grouping::FILTERS.contains(&name) && names.contains(&name) => {
                 if let Some((other, _)) = self.chosen.replace((name.parse().map_err(refused)?, value.to_owned())) {
                     return Err(refused(format!("cannot be given with {other}")));
                 }

@@ -148,10 +148,8 @@ pub async fn parties(db: &mut Reader) -> Result<(Parties, Directory)> {
 
 async fn refunds_by_order(db: &mut Reader) -> Result<HashMap<String, Vec<RefundFacts>>> {
     let mut by_order: HashMap<String, Vec<RefundFacts>> = HashMap::default();
-    each_row(db, Scan::of(Table::Refunds), |(refund, book)| {
-        let facts = RefundFacts { refund, book };
-        let order_id = facts.book.taken_over_by.as_ref().unwrap_or(&facts.refund.order_id).clone();
-        by_order.entry(order_id).or_default().push(facts);
+    each_row(db, Scan::of(Table::Refunds), |(refund, book): (Refund, RefundBook)| {
+        by_order.entry(book.order_id(&refund).clone()).or_default().push(RefundFacts { refund, book });
     })
     .await?;
     Ok(by_order)

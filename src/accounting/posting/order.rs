@@ -114,7 +114,7 @@ impl<'a, S: Sink> Poster<'a, '_, S> {
 
     fn trade(&self, amount: Amount, kind: TradeKind, reason: Option<String>) -> Option<Trade> {
         let OrderFacts { order, book, .. } = self.facts;
-        let counterparty = self.by_side(order.payer.or(book.paying_address()), Some(order.payee));
+        let counterparty = book.counterparty(order);
         Some(Trade { side: order.side, counterparty, customer: self.facts.customer.clone(), amount, kind, reason })
     }
 

@@ -3,18 +3,17 @@
 use axum::Json;
 use axum::extract::State;
 use serde::Serialize;
-use settlewatch_core::domain::{FieldError, OrderStatus, OrderView, RefundStatus, RefundView, Wallet, WalletStatus};
+use settlewatch_core::domain::{
+    FieldError, Grouping, OrderStatus, OrderView, RefundStatus, RefundView, Wallet, WalletStatus,
+};
 use utoipa::ToSchema;
 
-use crate::api::customers::{FILTERS, OfCustomer};
+use crate::api::customers::OfCustomer;
 use crate::api::lists::{List, Params, bad_parameter};
 use crate::api::transfers::{TransferView, views};
 use crate::api::{Answer, Shared};
 use crate::store::overview::{Searchable, Sought};
 use crate::store::{Filter, Listing, Page};
-
-/// Room for 100 addresses.
-const MAX_QUERY_BYTES: usize = 4_400;
 
 /// A record of the `type` that was asked for.
 #[derive(Serialize, ToSchema)]
@@ -27,10 +26,7 @@ pub enum Found {
 }
 
 fn sought(params: &Params, kind: Searchable) -> Answer<Sought> {
-    let text = params.read("q", |text| match text.len() {
-        ..=MAX_QUERY_BYTES => Ok(text.trim().to_owned()),
-        _ => Err(format!("has a limit of {MAX_QUERY_BYTES} bytes")),
-    })?;
+    let text = params.search_text()?;
     let status = params.read("status", |status| match kind {
         _ if text.is_some() => Err("cannot be given with q".to_owned()),
         Searchable::Orders => status.parse().map(OrderStatus::name),
@@ -45,7 +41,7 @@ fn sought(params: &Params, kind: Searchable) -> Answer<Sought> {
 /// Records of one type, the newest on record first: all, those with a status, or those that a text finds
 #[utoipa::path(get, path = "/v1/search", operation_id = "list_search_results", params(OfCustomer, ("type" = Searchable, Query), ("q" = Option<String>, Query, description = "An id or its start, an address, a transaction hash, an amount, or part of a label or of metadata. For wallets, up to 100 addresses with commas between them"), ("status" = Option<String>, Query, description = "Not with `q`")), responses((status = 200, body = List<Found>)))]
 pub async fn search(State(context): Shared, params: Params) -> Answer<Json<List<Found>>> {
-    params.allow(&[&FILTERS[..], &["type", "q", "status"]].concat())?;
+    params.allow(&[Grouping::FILTERS, &["type", "q", "status"]].concat())?;
     let kind = params.require("type", str::parse)?;
     let (sought, before, limit) = (sought(&params, kind)?, params.position("cursor")?, params.limit()?);
     let policy = &context.config.policy;

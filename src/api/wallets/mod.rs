@@ -9,12 +9,12 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
 use axum::routing::{get, post};
 use serde::Serialize;
-use settlewatch_core::domain::{Address, Record, Role, Wallet, WalletStatus};
+use settlewatch_core::domain::{Address, Grouping, Record, Role, Wallet, WalletStatus};
 use settlewatch_core::health::WalletVerdict;
 use utoipa::ToSchema;
 
 use super::body::Body;
-use super::customers::{FILTERS, OfCustomer};
+use super::customers::OfCustomer;
 use super::lists::{Id, List, MAX_LIMIT, Params};
 use super::records::stored;
 use super::submission::{Changed, Reason, Submission};
@@ -67,7 +67,7 @@ async fn post_wallets(
 /// List wallets, in the order of their last change
 #[utoipa::path(get, path = "/v1/wallets", params(OfCustomer, ("status" = Option<WalletStatus>, Query), ("role" = Option<Role>, Query)), responses((status = 200, body = List<Wallet>)))]
 async fn list_wallets(State(context): Shared, params: Params) -> Answer<Json<List<Wallet>>> {
-    params.allow(&[&FILTERS[..], &["status", "role"]].concat())?;
+    params.allow(&[Grouping::FILTERS, &["status", "role"]].concat())?;
     if let Some(chosen) = context.chosen(&params).await? {
         let (status, role) = (params.read("status", str::parse)?, params.read("role", str::parse)?);
         let fits = |wallet: &Wallet| {

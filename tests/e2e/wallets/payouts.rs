@@ -355,14 +355,38 @@ fn a_payout_that_is_too_large_to_match_at_once_holds_its_refunds_from_its_answer
     let market = Market::with_refunds(&[&sales[..], &[(1, 30 * DOLLAR, 10 * DOLLAR)]].concat());
     let (daemon, ids) = (&market.daemon, Vec::from_iter((0..510).map(|n| format!("r{n}"))));
     let payout = market.payout_from(SAFE, Some(&Vec::from_iter(ids.iter().map(String::as_str))));
-    let second = daemon.post("/v1/payouts", &json!({"from": hex(SAFE), "refund_ids": ["r509", "r510"]}));
+    let request = json!({"from": hex(SAFE), "refund_ids": ["r509", "r510"]});
+    let second = daemon.post("/v1/payouts", &request);
     let [("r509", taken), ("r510", equal)] = &held(&second)[..] else { panic!("{second}") };
     // While the daemon is busy with the first payout, it may also run out of time to compare balances.
-    assert!(equal.contains(&"equal_payout_line") && *taken == ["reserved"], "{second}");
+    let expected = [("r509", vec!["reserved"]), ("r510", vec!["equal_payout_line"])];
+    let lasting = Vec::from_iter(equal.iter().copied().filter(|&code| code != "balance_unproven"));
+    assert_eq!([taken, &lasting], [&expected[0].1, &expected[1].1], "{second}");
+    eventually("no other reason to be left", || {
+        let draft = daemon.post("/v1/payouts?preview=true", &request);
+        if held(&draft) == expected { Ok(()) } else { Err(draft.to_string()) }
+    });
 
     market.execute(&market.calls_of(&payout));
     daemon.wait_for_status(&path(&payout), "paid");
     assert_eq!(market.settled(), BTreeSet::from_iter(ids));
+}
+
+#[test]
+fn a_payout_takes_the_oldest_1000_refunds_of_one_order() {
+    let market = Market::with_refunds(&[(1, 20 * DOLLAR, DOLLAR)]);
+    let now = market.anvil.now();
+    let more = (1..=1_000).map(|n| refund(&format!("s{n:04}"), "o0", DOLLAR / 100, now));
+    market.daemon.post("/v1/refunds", &more.collect());
+    market.settle();
+    eventually("only the newest to be held back", || {
+        let draft = market.daemon.post("/v1/payouts?preview=true", &json!({"from": hex(SAFE)}));
+        if held(&draft) != [("s1000", vec!["too_many_refunds"])] {
+            return Err(draft["held"][0].to_string());
+        }
+        assert_eq!((units(&draft["amount"]), units(&draft["held"][0]["amount"])), (10_990_000, 10_000));
+        Ok(())
+    });
 }
 
 #[test]

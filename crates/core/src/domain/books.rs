@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Address, Alert, Amount, Asset, EscrowBook, Hash, Hop, Order, Refund, Timestamp, TransferId, VoucherClaim};
+use super::{
+    Address, Alert, Amount, Asset, EscrowBook, Hash, Hop, Order, Refund, Side, Timestamp, TransferId, VoucherClaim,
+};
 
 named_enum! {
     /// The rule that made a match. The list may grow.
@@ -252,6 +254,11 @@ impl OrderBook {
         (is_direct && is_as_ordered && fits && paid.amount.units() < 1 << 40).then_some(paid)
     }
 
+    /// A sale's payer, if it is known, or a purchase's payee.
+    pub fn counterparty(&self, order: &Order) -> Option<Address> {
+        if order.side == Side::Sale { order.payer.or(self.paying_address()) } else { Some(order.payee) }
+    }
+
     pub fn origin(&self, order: &Order) -> Origin {
         match self.possible_duplicate_of {
             Some(_) => Origin::PossibleDuplicate,
@@ -269,6 +276,11 @@ impl RefundStatus {
 }
 
 impl RefundBook {
+    /// The order on whose books the refund stands.
+    pub fn order_id<'r>(&'r self, refund: &'r Refund) -> &'r String {
+        self.taken_over_by.as_ref().unwrap_or(&refund.order_id)
+    }
+
     /// What the customer is still owed of a refund of `amount`.
     pub fn outstanding(&self, amount: Amount) -> Amount {
         if self.status.is_void() {

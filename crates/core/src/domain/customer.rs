@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use serde::{Serialize, Serializer};
 
-use super::{Address, Order, OrderBook, Side, Wallet};
+use super::{Address, Order, OrderBook, Side, Timestamp, Wallet};
 
 named_enum! {
     /// Sales go by `customer` or by paying `wallet`, and purchases by `seller` or by `agent`.
@@ -16,12 +17,20 @@ named_enum! {
 }
 
 impl Grouping {
+    /// The filters that keep a list or an export to one party. Each has its grouping's name.
+    pub const FILTERS: &[&str] = &[Self::Customer.name(), Self::Seller.name(), Self::Agent.name()];
+
     pub fn side(self) -> Side {
         match self {
             Self::Customer | Self::Wallet => Side::Sale,
             Self::Seller | Self::Agent => Side::Purchase,
         }
     }
+}
+
+/// Payments within one day are a single visit.
+pub fn is_returning(first_paid_at: Timestamp, last_paid_at: Timestamp) -> bool {
+    last_paid_at.since(first_paid_at) >= Duration::from_secs(86_400)
 }
 
 /// A customer, a seller or an agent.
@@ -71,8 +80,7 @@ pub struct Party {
 impl Party {
     /// A sale's customer, or a purchase's seller.
     pub fn across(order: &Order, book: &OrderBook) -> Self {
-        let address = if order.side == Side::Sale { order.payer.or(book.paying_address()) } else { Some(order.payee) };
-        Self { name: order.customer.as_deref().map(CustomerId::from), address }
+        Self { name: order.customer.as_deref().map(CustomerId::from), address: book.counterparty(order) }
     }
 
     /// Who made a purchase for us.

@@ -4,10 +4,14 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use settlewatch_core::domain::{Amount, Asset, CustomerId, Directory, Party, Report, Side, Timestamp};
+use settlewatch_core::domain::{Amount, Asset, CustomerId, Directory, Party, Report, Side, Timestamp, is_returning};
 
-/// Whoever pays again after this long has come back.
-const A_VISIT: Duration = Duration::from_secs(86_400);
+/// What the records alone do not say about customers.
+pub struct CustomerSettings {
+    pub directory: Directory,
+    /// Whoever has not paid for this long may have left their wallet.
+    pub dormant_after: Duration,
+}
 
 pub(super) struct Customer {
     pub id: CustomerId,
@@ -22,7 +26,7 @@ pub(super) struct Customer {
 
 impl Customer {
     pub fn has_returned(&self) -> bool {
-        self.last_paid_at.since(self.first_paid_at) >= A_VISIT
+        is_returning(self.first_paid_at, self.last_paid_at)
     }
 }
 
@@ -30,8 +34,7 @@ impl Customer {
 pub(super) fn of(report: &Report, directory: &Directory, (asset, side): (Asset, Side)) -> Vec<Customer> {
     let mut of_refunds: HashMap<&str, (Amount, Amount)> = HashMap::default();
     for view in &report.refunds {
-        let (owed, lost) =
-            of_refunds.entry(view.book.taken_over_by.as_ref().unwrap_or(&view.refund.order_id)).or_default();
+        let (owed, lost) = of_refunds.entry(view.book.order_id(&view.refund)).or_default();
         *owed += view.book.outstanding(view.refund.amount);
         *lost += view.book.loss;
     }

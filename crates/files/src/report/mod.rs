@@ -12,8 +12,9 @@ mod totals;
 
 use std::io::{self, BufWriter, Write};
 
-use settlewatch_core::domain::{Directory, Report};
+use settlewatch_core::domain::Report;
 
+pub use customers::CustomerSettings;
 pub use sheet::csv_io_error;
 pub use text::{printable, wrapped};
 
@@ -28,10 +29,10 @@ pub enum Format {
 }
 
 /// Buffers its writes, so `out` need not.
-pub fn write(report: &Report, directory: &Directory, format: Format, out: &mut impl Write) -> io::Result<()> {
+pub fn write(report: &Report, customers: &CustomerSettings, format: Format, out: &mut impl Write) -> io::Result<()> {
     let mut out = BufWriter::with_capacity(64 * 1024, out);
     match format {
-        Format::Table => table::write(report, directory, &mut out)?,
+        Format::Table => table::write(report, customers, &mut out)?,
         Format::Csv => sheet::write(report, &mut out)?,
         Format::Json => json::write(report, &mut out)?,
     }

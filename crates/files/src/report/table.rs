@@ -6,10 +6,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use settlewatch_core::domain::{
-    Alert, Amount, Asset, Directory, OrderStatus, OrderView, RefundStatus, RefundView, Report, Side, Timestamp, money,
+    Alert, Amount, Asset, OrderStatus, OrderView, RefundStatus, RefundView, Report, Side, Timestamp, money,
 };
 
-use super::customers::{self, Customer};
+use super::customers::{self, Customer, CustomerSettings};
 use super::grid::{self, Cell};
 use super::text::wrapped;
 use super::totals::{self, Totals};
@@ -18,9 +18,8 @@ const PAGE_COLUMNS: usize = 100;
 const MAX_ALERTS: usize = 50;
 const MAX_RECORDS: usize = 30;
 const MAX_CUSTOMERS: usize = 10;
-const DAYS_AWAY: u64 = 14;
 
-pub(super) fn write(report: &Report, directory: &Directory, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(report: &Report, settings: &CustomerSettings, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "Books as of {}", report.as_of.minute())?;
     for note in &report.notes {
         paragraph("  Note: ", note, out)?;
@@ -29,8 +28,9 @@ pub(super) fn write(report: &Report, directory: &Directory, out: &mut impl Write
     write_totals(report, &totals, out)?;
     write_alerts(report, out)?;
     write_duplicates(&report.orders, out)?;
+    let quiet_since = report.as_of - settings.dormant_after;
     for &book in totals.keys() {
-        write_customers(&customers::of(report, directory, book), book, report.as_of, out)?;
+        write_customers(&customers::of(report, &settings.directory, book), book, quiet_since, out)?;
     }
     write_refunds(&report.refunds, out)?;
     write_orders(&report.orders, out)
@@ -113,7 +113,7 @@ fn write_duplicates(orders: &[OrderView], out: &mut impl Write) -> io::Result<()
 fn write_customers(
     all: &[Customer],
     (asset, side): (Asset, Side),
-    as_of: Timestamp,
+    quiet_since: Timestamp,
     out: &mut impl Write,
 ) -> io::Result<()> {
     if all.is_empty() {
@@ -130,7 +130,7 @@ fn write_customers(
     if side == Side::Purchase {
         return Ok(());
     }
-    let gone = Vec::from_iter(all.iter().filter(|one| as_of.since(one.last_paid_at).as_secs() >= DAYS_AWAY * 86_400));
+    let gone = Vec::from_iter(all.iter().filter(|one| one.last_paid_at <= quiet_since));
     let mut summary = format!(
         "Customers: {}. Came back after a day or more: {}.",
         grouped(all.len()),
@@ -138,8 +138,9 @@ fn write_customers(
     );
     if !gone.is_empty() {
         summary += &format!(
-            " Have not paid for {DAYS_AWAY} days: {}, who paid {}. Ask them before you send a refund, since their wallets may \
-             be out of use.",
+            " Have not paid since {}: {}, who paid {}. Ask them before you send a refund, since their wallets may be out \
+             of use.",
+            quiet_since.date(),
             grouped(gone.len()),
             money(gone.iter().map(|one| one.paid).sum(), asset)
         );

@@ -1,6 +1,9 @@
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use settlewatch_core::domain::{Alert, AlertKind, Asset, OrderView, RefundView, Severity, Subject};
+use settlewatch_core::matching::Policy;
 
 use super::*;
 
@@ -49,8 +52,12 @@ fn sample() -> Report {
 }
 
 fn printed(report: &Report, format: Format) -> String {
+    printed_with(report, format, Policy::default().wallets.dormant_after)
+}
+
+fn printed_with(report: &Report, format: Format, dormant_after: Duration) -> String {
     let mut out = Vec::new();
-    write(report, &Default::default(), format, &mut out).unwrap();
+    write(report, &CustomerSettings { directory: Default::default(), dormant_after }, format, &mut out).unwrap();
     String::from_utf8(out).unwrap()
 }
 
@@ -140,4 +147,17 @@ fn the_sheet_is_flat_exact_and_defused() {
 fn json_keeps_text_as_it_was() {
     let report: Value = serde_json::from_str(&printed(&sample(), Format::Json)).unwrap();
     assert_eq!([&report["orders"][1]["id"], &report["refunds"][0]["loss"]], ["\x1b[2J", "250"]);
+}
+
+#[test]
+fn a_customer_is_quiet_after_the_time_that_the_settings_give() {
+    let mut report = sample();
+    report.orders[0].book.matches = vec![parse(&json!({
+        "transfer_id": format!("tr_{}", "0".repeat(32)), "tx_hash": format!("0x{}", "1".repeat(64)),
+        "timestamp": "2026-11-01T12:00:00Z", "from": format!("0x{}", "2".repeat(40)), "to": SHOP,
+        "asset": "USDC", "amount": "1250", "rule": "exact", "final": true,
+    }))];
+    let after_days = |days: u64| printed_with(&report, Format::Table, Duration::from_secs(days * 86_400));
+    assert!(after_days(7).contains("Have not paid since 2026-11-03: 1, who paid"), "{}", after_days(7));
+    assert!(!after_days(14).contains("Have not paid"));
 }

@@ -1,6 +1,6 @@
 //! Whether the order was paid, and how much of that is not yet refunded, promised or reserved.
 
-use std::collections::BTreeSet;
+use foldhash::HashMap;
 
 use super::CheckVerdict::{Review, Stop};
 use super::{Case, Reasons, Reservation};
@@ -25,14 +25,21 @@ fn held(case: &Case<'_>, refund_id: Option<&String>) -> Amount {
     case.reservations.iter().filter(|hold| hold.refund_id.as_ref() == refund_id).map(|hold| hold.amount).sum()
 }
 
-/// What is held for a refund beyond what it promises or has received since. Its caller may still send that, though
+/// What is held for each refund beyond what it promises or has received since. Its caller may still send that, though
 /// the refund has been cancelled, lowered or settled in another way.
-fn held_beyond(case: &Case<'_>, id: &String) -> Amount {
-    let holds = case.reservations.iter().filter(|hold| hold.refund_id.as_ref() == Some(id));
-    let before = holds.map(|hold| hold.received_before).min().unwrap_or_default();
-    let refund = case.refunds.iter().copied().find(|(refund, _)| refund.id == *id);
-    let covered = refund.map(|entry @ (_, book)| unsent(entry) + (received(&book.matches) - before));
-    held(case, Some(id)) - covered.unwrap_or_default()
+fn held_beyond<'c>(case: &'c Case<'_>) -> HashMap<&'c String, Amount> {
+    let mut holds: HashMap<&String, (Amount, Amount)> = HashMap::default();
+    for (id, hold) in case.reservations.iter().filter_map(|hold| Some((hold.refund_id.as_ref()?, hold))) {
+        let (held, received_before) = holds.entry(id).or_insert((Amount::ZERO, hold.received_before));
+        *held += hold.amount;
+        *received_before = hold.received_before.min(*received_before);
+    }
+    for &entry @ (refund, book) in &case.refunds {
+        if let Some((held, received_before)) = holds.get_mut(&refund.id) {
+            *held -= unsent(entry) + (received(&book.matches) - *received_before);
+        }
+    }
+    holds.into_iter().map(|(id, (beyond, _))| (id, beyond)).filter(|(_, beyond)| !beyond.is_zero()).collect()
 }
 
 /// Returns the amount that was judged.
@@ -46,9 +53,8 @@ pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> Amount {
         case.book.matches.iter().map(|payment| payment.amount).chain(claimed).chain(case.book.paid_elsewhere).sum();
     let refunded = case.refunds.iter().copied().map(given).sum::<Amount>() + received(&case.book.undeclared_refunds);
     let promised: Amount = others().map(unsent).sum();
-    let held_for = BTreeSet::from_iter(case.reservations.iter().filter_map(|hold| hold.refund_id.as_ref()));
-    let left_behind: Amount =
-        held_for.into_iter().filter(|&id| Some(id) != own_id).map(|id| held_beyond(case, id)).sum();
+    let beyond = held_beyond(case);
+    let left_behind: Amount = beyond.iter().filter(|&(&id, _)| Some(id) != own_id).map(|(_, &amount)| amount).sum();
     let (reserved, own_reserved) =
         (held(case, None) + left_behind, own_id.map_or(Amount::ZERO, |id| held(case, Some(id))));
 
@@ -151,7 +157,7 @@ pub fn judge(case: &Case<'_>, reasons: &mut Reasons) -> Amount {
             };
             reasons.add(Stop, "reserved", message);
         }
-        _ => doubts(case, amount, reasons),
+        _ => doubts(case, amount, &beyond, reasons),
     }
     amount
 }
@@ -182,7 +188,7 @@ fn unpaid(case: &Case<'_>, reasons: &mut Reasons) {
 }
 
 /// The amount fits, and yet may be money that has been sent before.
-fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
+fn doubts(case: &Case<'_>, amount: Amount, held_beyond: &HashMap<&String, Amount>, reasons: &mut Reasons) {
     let show = |amount| money(amount, case.order.asset);
     let mut under_way = |message: String| reasons.add(Review, "refund_under_way", message);
     match case.refund {
@@ -246,7 +252,7 @@ fn doubts(case: &Case<'_>, amount: Amount, reasons: &mut Reasons) {
     }
     // Room for both does not make them two refunds.
     let may_be_this = |hold: &&&Reservation| match (&hold.refund_id, case.refund) {
-        (Some(id), Some((refund, _))) => *id == refund.id || !held_beyond(case, id).is_zero(),
+        (Some(id), Some((refund, _))) => *id == refund.id || held_beyond.contains_key(id),
         _ => true,
     };
     if let Some(hold) = case.reservations.iter().filter(may_be_this).find(|hold| hold.amount == amount) {
