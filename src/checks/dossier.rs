@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use foldhash::HashMap;
-use settlewatch_core::domain::{Address, Amount, FieldError, Nominator, PayoutShare, Refund, RefundBook, quote};
+use settlewatch_core::domain::{
+    Address, Alert, AlertFilter, AlertKind, Amount, FieldError, Nominator, PayoutShare, Refund, RefundBook, quote,
+};
 use settlewatch_core::matching::check::{Case, CheckRequest, Reservation, check, received};
 use settlewatch_core::matching::reach::{Span, Topic};
 use settlewatch_core::matching::{Evidence, Examiner, Parties};
@@ -36,6 +38,8 @@ pub struct Dossier {
     pub inflows: Inflows,
     /// The lines that payouts have yet to send, by destination.
     lines: HashMap<Address, Vec<PayoutShare>>,
+    /// Every open `match_reorged`.
+    reorged: Vec<Alert>,
 }
 
 impl Family {
@@ -80,6 +84,16 @@ async fn waiting_lines(
     Ok(lines)
 }
 
+async fn open_reorg_alerts(state: &State, db: &mut Reader) -> Result<Vec<Alert>> {
+    let mut alerts = Vec::new();
+    if state.has_reorged_matches() {
+        let (kind, now) = (Some(AlertKind::MatchReorged), crate::clock::now());
+        let filter = AlertFilter { kind, severity: None, owner: None, counterparty: None, snoozed: None, now };
+        db.each_open_alert(&filter, |_, view| alerts.push(view.alert)).await?;
+    }
+    Ok(alerts)
+}
+
 impl Dossier {
     pub async fn load(state: &State, db: &mut Reader, requests: &[CheckRequest]) -> Result<Self> {
         let families = families(db, &Vec::from_iter(requests.iter().map(|request| &*request.order_id))).await?;
@@ -98,7 +112,8 @@ impl Dossier {
         let inflows = Inflows::load(state, db, (&mut parties, &evidence), &asked).await?;
         let blocks = families.values().flat_map(|family| &family.payments).filter_map(|paid| paid.block_hash);
         evidence.checked_blocks.extend(db.checked(&Vec::from_iter(blocks)).await?);
-        Ok(Self { lines: waiting_lines(state, db, &wallets).await?, families, parties, evidence, inflows })
+        let (lines, reorged) = (waiting_lines(state, db, &wallets).await?, open_reorg_alerts(state, db).await?);
+        Ok(Self { families, parties, evidence, inflows, lines, reorged })
     }
 
     /// The request must be among those that it was loaded for.
@@ -127,6 +142,9 @@ impl Dossier {
         let own_payout = refund.and_then(|(refund, _)| Some(&refund.payout.as_ref()?.id));
         let lines = kin.iter().filter_map(|to| self.lines.get(to)).flatten();
         let Arrivals { strays, strangers, orphan, reversed } = self.inflows.of(&self.parties, family, &kin);
+        let bears_on_it = |alert: &&Alert| {
+            alert.order_id.as_ref() == Some(&order.id) || alert.address.is_some_and(|to| kin.contains(&to))
+        };
         let unchecked =
             payments.iter().filter(|paid| self.evidence.is_final(paid.block_number) && !self.evidence.is_checked(paid));
         let is_observed = !observed::has_wallets(state) || !state.policy().wallets.infer || observed::is_current(state);
@@ -142,6 +160,7 @@ impl Dossier {
             orphan,
             reversed,
             arrivals: strangers,
+            reorged: self.reorged.iter().filter(bears_on_it).collect(),
             unchecked_blocks: unchecked.filter_map(|paid| paid.block_number).collect(),
             is_untraced: state.may_hide_a_refund() || family.has_untraced_payment,
             batch_total: terms.batch_total,

@@ -124,14 +124,15 @@ fn describe(Payout { summary, contents, .. }: &Payout) {
         say!("  {part}{} {:>16}  {:<10}  {ids}", line.destination, line.amount.grouped(), line.status);
         line.reasons.iter().flat_map(|reason| wrapped(&reason.message, 95)).for_each(|words| say!("    {words}"));
     }
-    let mut by_reason: BTreeMap<&str, Vec<(&HeldRefund, &str)>> = BTreeMap::new();
+    let mut by_reason: BTreeMap<&str, Vec<&HeldRefund>> = BTreeMap::new();
     for (held, reason) in contents.held.iter().filter_map(|held| Some((held, held.reasons.first()?))) {
-        by_reason.entry(&reason.code).or_default().push((held, &reason.message));
+        by_reason.entry(&reason.code).or_default().push(held);
     }
     for (code, all) in by_reason {
         say!("Held for {code}: {}", all.len());
-        for (held, message) in all.iter().take(MOST_HELD_SHOWN) {
-            say_entry(&format!("{}, {}", quote(&held.refund_id), money(held.amount, held.asset)), message);
+        for held in all.iter().take(MOST_HELD_SHOWN) {
+            let why = Vec::from_iter(held.reasons.iter().map(|reason| &*reason.message)).join(" ");
+            say_entry(&format!("{}, {}", quote(&held.refund_id), money(held.amount, held.asset)), &why);
         }
         if all.len() > MOST_HELD_SHOWN {
             say!("  --json lists the rest.");

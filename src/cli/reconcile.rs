@@ -142,7 +142,8 @@ impl Reconcile {
                 newest + config.policy.grace
             }
             (None, None) => bail!(
-                "the transfer files hold no transfer of a followed token, so give the time of the books with --as-of"
+                "the transfer files hold no transfer of a followed token; check the export's address and dates, or, if \
+                 nothing has moved, give the time of the books with --as-of"
             ),
         };
         let count = files.transfers.len();

@@ -140,6 +140,11 @@ impl State {
         self.backlog.has(NeedKind::RefundTrace)
     }
 
+    /// Whether a `match_reorged` may be open.
+    pub fn has_reorged_matches(&self) -> bool {
+        self.alerts.has_reorged
+    }
+
     pub fn is_escrow_current(&self) -> bool {
         let lag = self.position.zip(self.escrow_cursor).map(|(head, cursor)| head.proven.time.since(cursor.time));
         lag.is_none_or(|lag| lag <= USUAL_ESCROW_LAG)

@@ -25,6 +25,7 @@ named_enum! {
     RefundState {
         Requested = "requested",
         Owed = "owed",
+        Stranded = "stranded",
         BeingPaid = "being_paid",
         Sent = "sent",
         Closed = "closed",
@@ -45,6 +46,8 @@ pub struct PayerView {
     pub wallets: Vec<Address>,
     /// Whether an answer can still change anything.
     pub can_answer: bool,
+    /// Whether one of `wallets` may sign that it is still held. One that is on record as stale can only name another.
+    pub can_confirm: bool,
     /// Asked for with no signature, and not yet approved.
     pub requested_address: Option<Address>,
 }
@@ -94,6 +97,7 @@ impl LinkedRefund {
             status if status.is_void() || status == RefundStatus::WrittenOff => RefundState::Closed,
             RefundStatus::Settled | RefundStatus::AtRisk | RefundStatus::Confirming => RefundState::Sent,
             _ if self.book.reserved => RefundState::BeingPaid,
+            RefundStatus::Stranded => RefundState::Stranded,
             _ => RefundState::Owed,
         }
     }
@@ -148,6 +152,7 @@ impl LinkedRefund {
             destination: named.or(in_payout),
             wallets: self.signers(),
             can_answer: self.can_answer(),
+            can_confirm: self.signers().into_iter().any(|wallet| !self.parties.is_stale(wallet, crate::clock::now())),
             requested_address: self.refund.open_address_request().map(|asked| asked.address),
         }
     }

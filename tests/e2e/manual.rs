@@ -67,7 +67,9 @@ fn follow(page: &str) -> String {
 #[test]
 fn the_readmes_commands_give_findings() {
     let output = follow("README.md");
-    assert!(output.contains("LARGEST CUSTOMERS") && output.contains("refund_stale_wallet"), "{output}");
+    for finding in ["POSSIBLE DUPLICATES", "LARGEST CUSTOMERS", "refund_stale_wallet"] {
+        assert!(output.contains(finding), "{finding} is not in {output}");
+    }
 }
 
 #[test]

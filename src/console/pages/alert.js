@@ -21,6 +21,7 @@ import { refundFacts } from "./order.js";
 
 const MOST_EVENTS = 1000;
 const ABOUT_A_WALLET = ["refund_destination_stale", "refund_stale_wallet"];
+const PAYER_CAN_HELP = [...ABOUT_A_WALLET, "refund_missing"];
 
 /** @param {Alert} alert */
 const details = (alert) =>
@@ -57,7 +58,7 @@ export async function alertPage({ id }) {
   const isOpen = alert.state === "open";
   /** @type {[Order | null, Refund | null, Transfer | null]} */
   const [order, refund, transfer] = await Promise.all([
-    alert.order_id && ABOUT_A_WALLET.includes(alert.kind) ? get(`orders/${encodeURIComponent(alert.order_id)}`) : null,
+    alert.order_id && PAYER_CAN_HELP.includes(alert.kind) ? get(`orders/${encodeURIComponent(alert.order_id)}`) : null,
     alert.refund_id ? get(`refunds/${encodeURIComponent(alert.refund_id)}`) : null,
     alert.transfer_id && !alert.order_id ? get(`transfers/${alert.transfer_id}`).catch(absent) : null,
   ]);
@@ -82,7 +83,7 @@ export async function alertPage({ id }) {
     alert.payout_id && linkButton("See the payout", href("payouts", alert.payout_id), "payouts"),
     isOpen && isOurs && linkButton("Sweep our old wallets", href("wallets", null, { view: "old" }), "wallets"),
     ...(isOpen && refund && alert.kind === "refund_address_requested" ? requestButtons(refund) : []),
-    ...(isOpen && refund && !isOurs && ABOUT_A_WALLET.includes(alert.kind) ? linkButtons(refund) : []),
+    ...(isOpen && refund && order?.side === "sale" ? linkButtons(refund) : []),
     ...(refund ? writeOffButtons(refund, seenRefund(refund)) : []),
   ].filter(Boolean);
 

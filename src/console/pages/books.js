@@ -39,7 +39,7 @@ function body({ tie, assets }, asset) {
       "segments",
     );
   return [
-    notice(tone, verdict, sentence(tie.message)),
+    notice(tone, verdict, tie.status !== "tied" && sentence(tie.message)),
     tokens && h("div", "row", tokens),
     shown ? statement(shown) : h("div", "card", empty("books", `This month has no ${asset}`)),
   ];

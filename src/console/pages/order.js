@@ -37,7 +37,7 @@ function step({ order, refunds, alerts }, entry) {
       picture: "check",
       name: named(`approved${by(entry) || (refund.approved_by ? ` by ${refund.approved_by}` : "")}`),
       aside: money(data.amount ?? refund.amount, refund.asset),
-      lines: [quoted(refund.reason)],
+      lines: [quoted(refund.reason && `Reason: ${refund.reason}`)],
     };
   }
   if (type === "refund.requested")

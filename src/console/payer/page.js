@@ -9,13 +9,15 @@ import { connect, sign } from "./wallet.js";
 
 /**
  * @typedef {{amount: string, asset: string, state: string, transactions: string[], destination: string | null,
- *   wallets: string[], can_answer: boolean, requested_address: string | null, chain_id: number}} Refund
+ *   wallets: string[], can_answer: boolean, can_confirm: boolean, requested_address: string | null,
+ *   chain_id: number}} Refund
  */
 
 const STATES = new Map(
   Object.entries({
     requested: "Asked for, and not yet approved",
     owed: "Approved, and not yet sent",
+    stranded: "Sent to a wallet that is on record as no longer in use",
     being_paid: "About to be sent",
     sent: "Sent",
     closed: "Closed, with nothing more to send",
@@ -96,6 +98,7 @@ function summary({ amount, asset, state, destination, transactions, chain_id }) 
   const network = NETWORKS.get(chain_id);
   const transaction = (/** @type {string} */ hash) =>
     h("dd", {}, h("a", { href: `${network?.explorer}/tx/${hash}`, rel: "noreferrer" }, h("code", {}, hash)));
+  const wasTried = state === "owed" && transactions.length > 0;
   return h(
     "section",
     "box stack",
@@ -103,7 +106,10 @@ function summary({ amount, asset, state, destination, transactions, chain_id }) 
     h(
       "dl",
       {},
-      [h("dt", {}, "State"), h("dd", {}, STATES.get(state) ?? state)],
+      [
+        h("dt", {}, "State"),
+        h("dd", {}, wasTried ? "Approved, and not yet received in full" : (STATES.get(state) ?? state)),
+      ],
       destination && [h("dt", {}, `To this address on ${network?.name}`), h("dd", {}, h("code", {}, destination))],
       transactions.length > 0 && [h("dt", {}, "Transaction"), transactions.map(transaction)],
     ),
@@ -128,10 +134,12 @@ function choices(refund) {
           h("code", {}, refund.wallets.join(" or ")),
           ". Signing is free, and moves no money.",
         ),
-        form("I still hold this wallet", null, () => signFor(refund), "primary"),
+        refund.can_confirm && form("I still hold this wallet", null, () => signFor(refund), "primary"),
         refund.state !== "sent" &&
-          form("Sign for this address", addressField("refund_to", "Or name a new address"), ({ refund_to }) =>
-            signFor(refund, refund_to),
+          form(
+            "Sign for this address",
+            addressField("refund_to", refund.can_confirm ? "Or name a new address" : "Name a new address"),
+            ({ refund_to }) => signFor(refund, refund_to),
           ),
       ),
     h(
@@ -162,7 +170,13 @@ function draw(refund, done) {
   const said = done ? note("good", done) : null;
   const asked =
     refund.requested_address && note("warn", `The seller is checking a request to use ${refund.requested_address}.`);
-  fill(main, h("h1", {}, "Your refund"), said, summary(refund), asked, refund.can_answer && choices(refund));
+  const stranded =
+    refund.state === "stranded" &&
+    note(
+      "warn",
+      "If you can still open that wallet, the money is there. Move it to your new one, and tell the seller.",
+    );
+  fill(main, h("h1", {}, "Your refund"), said, summary(refund), stranded, asked, refund.can_answer && choices(refund));
   said?.focus();
 }
 

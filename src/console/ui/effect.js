@@ -58,7 +58,7 @@ export function effectView({
       move(`Total ${fieldName(figure).toLowerCase()}`, money(from), money(to, asset)),
     ),
     isStill && h("li", "muted", "No status, alert or total moves."),
-    !complete && h("li", "muted", "More may follow than is shown here, as once the chain has been read again."),
+    !complete && h("li", "muted", "Other statuses and alerts may change afterwards."),
   ];
   const needs = may("operator") ? "Your name and your reason go on the record." : "Only an operator can do that.";
   return [

@@ -195,6 +195,28 @@ fn exactly_its_refunds_settle_through_a_batch_contract_and_a_reorg_reopens_it() 
 }
 
 #[test]
+fn refunds_whose_final_transfer_left_the_chain_wait_until_a_person_says_that_it_is_gone() {
+    let market = Market::with_refunds(THREE_PAYERS);
+    let Market { anvil, daemon, .. } = &market;
+    let sent = anvil.transfer(SHOP, payer(1), 9 * DOLLAR);
+    market.settle();
+    daemon.wait_for_status("/v1/refunds/r1", "settled");
+    anvil.reorg_from(quantity(&sent["blockNumber"]));
+    market.pass(5);
+    let alert = daemon.wait_for_alert("match_reorged");
+
+    // The alert names only the first of the two refunds that the transfer paid.
+    for (order_id, refund_id) in [("o0", "r0"), ("o1", "r1")] {
+        market.expect_check(with(of_order(order_id), "refund_id", refund_id), "review", &["match_reorged"]);
+    }
+    market.expect_check(with(of_order("o0"), "amount", "1"), "review", &["match_reorged"]);
+    assert_eq!(refunds_in(&market.payout_from(SAFE, None)), ["r2", "r3"].into());
+    let why = json!({"why": "Another transaction has used its nonce."});
+    daemon.post(&format!("/v1/alerts/{}/resolve", alert["id"].as_str().unwrap()), &why);
+    assert_eq!(refunds_in(&market.payout_from(SAFE, None)), ["r0", "r1"].into());
+}
+
+#[test]
 fn a_part_left_out_and_a_second_execution_each_raise_an_alert() {
     let market = Market::with_refunds(THREE_PAYERS);
     let (daemon, payout) = (&market.daemon, market.payout_from(SAFE, None));

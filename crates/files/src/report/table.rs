@@ -140,7 +140,7 @@ fn write_customers(
         summary += &format!(
             " Have not paid since {}: {}, who paid {}. Ask them before you send a refund, since their wallets may be out \
              of use.",
-            quiet_since.date(),
+            quiet_since.minute(),
             grouped(gone.len()),
             money(gone.iter().map(|one| one.paid).sum(), asset)
         );

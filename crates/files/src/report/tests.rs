@@ -158,6 +158,6 @@ fn a_customer_is_quiet_after_the_time_that_the_settings_give() {
         "asset": "USDC", "amount": "1250", "rule": "exact", "final": true,
     }))];
     let after_days = |days: u64| printed_with(&report, Format::Table, Duration::from_secs(days * 86_400));
-    assert!(after_days(7).contains("Have not paid since 2026-11-03: 1, who paid"), "{}", after_days(7));
+    assert!(after_days(7).contains("Have not paid since 2026-11-03 12:00 UTC"), "{}", after_days(7));
     assert!(!after_days(14).contains("Have not paid"));
 }

@@ -4,7 +4,9 @@ use foldhash::HashMap;
 
 use super::CheckVerdict::{Review, Stop};
 use super::{Case, Reasons, Reservation};
-use crate::domain::{Amount, Channel, History, Match, OrderStatus, Outcome, Refund, RefundBook, RefundStatus, money};
+use crate::domain::{
+    Alert, Amount, Channel, History, Match, OrderStatus, Outcome, Refund, RefundBook, RefundStatus, money,
+};
 use crate::matching::{Arrival, reversed};
 
 /// Final or not: money on its way must not be sent again.
@@ -250,6 +252,15 @@ fn doubts(case: &Case<'_>, amount: Amount, held_beyond: &HashMap<&String, Amount
     {
         under_way(arrival.in_words());
     }
+    // The alert names one record, though its transfer may have paid the refunds of several orders.
+    let may_return = |gone: &&&Alert| gone.order_id.as_ref() == Some(&case.order.id) || gone.amount >= Some(amount);
+    if let Some(Alert { id, tx_hash: Some(tx_hash), .. }) = case.reorged.iter().find(may_return) {
+        let message = format!(
+            "A reorg took transaction {tx_hash} off the chain, and it may yet come back. Once you are sure that it \
+             cannot, resolve the alert {id}."
+        );
+        reasons.add(Review, "match_reorged", message);
+    }
     // Room for both does not make them two refunds.
     let may_be_this = |hold: &&&Reservation| match (&hold.refund_id, case.refund) {
         (Some(id), Some((refund, _))) => *id == refund.id || held_beyond.contains_key(id),
@@ -268,13 +279,17 @@ fn doubts(case: &Case<'_>, amount: Amount, held_beyond: &HashMap<&String, Amount
         let message = format!("{holder}. To send two, record two open refunds, and give each refund_id.");
         reasons.add(Review, "reserved", message);
     }
-    let attempts = match case.refund {
-        Some((_, book)) => &book.matches,
-        None => &case.book.undeclared_refunds,
+    let (attempts, written_off) = match case.refund {
+        Some((_, book)) => (&book.matches, book.loss_written_off),
+        None => (&case.book.undeclared_refunds, case.book.loss_written_off),
     };
-    if let Some(lost) = attempts.iter().rfind(|part| part.is_lost()) {
+    let mut losses = attempts.iter().filter(|part| part.is_lost());
+    // A write-off is the decision that the money will not be recovered.
+    let is_given_up = losses.clone().map(|part| part.amount).sum::<Amount>() <= written_off;
+    if let Some(lost) = losses.next_back().filter(|_| !is_given_up) {
         let message = format!(
-            "{} was sent to {} before, and is lost for now. Sending again pays twice if it is recovered.",
+            "{} was sent to {} before, and is lost for now. Sending again pays twice if it is recovered. If it \
+             cannot be, write off the loss.",
             show(lost.amount),
             lost.to
         );

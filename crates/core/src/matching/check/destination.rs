@@ -144,7 +144,9 @@ impl Payment<'_> {
             reasons.add(
                 Review,
                 "named_after_payment",
-                format!("{address} was named after the payment, which is how refund fraud starts. {CURE}"),
+                format!(
+                    "The address {address} was named only after the payment, which is how refund fraud starts. {CURE}"
+                ),
             );
         } else {
             reasons.add(

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use super::{Arrival, Examiner, Need};
 use crate::domain::{
-    Address, Amount, Asset, FieldError, Fields, Network, Order, OrderBook, PayoutShare, Record, Refund, RefundBook,
-    Timestamp, optional_positive_amount, required,
+    Address, Alert, Amount, Asset, FieldError, Fields, Network, Order, OrderBook, PayoutShare, Record, Refund,
+    RefundBook, Timestamp, optional_positive_amount, required,
 };
 pub use amount::received;
 
@@ -140,6 +140,8 @@ pub struct Case<'a> {
     pub reversed: Vec<(Arrival, String)>,
     /// What has reached the payer since the payment, from anyone, and is on no record's books.
     pub arrivals: Vec<Arrival>,
+    /// The open `match_reorged` alerts about this order, or about money that went to the payer.
+    pub reorged: Vec<&'a Alert>,
     /// The blocks of its payments that no header has vouched for.
     pub unchecked_blocks: Vec<u64>,
     /// A transfer that bears on the answer may be one leg of a longer way, and has not been traced.

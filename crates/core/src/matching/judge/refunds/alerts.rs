@@ -161,13 +161,17 @@ impl JudgedRefund<'_> {
         let work = self.verdict.work;
         let obligation = &work.obligations[self.slot];
         let (order, destination, proof) = (obligation.order, work.owed_to(self.slot), self.proof());
+        let fate = match destination {
+            _ if !book.loss.is_zero() => "is still owed, because what was sent for it was lost".to_owned(),
+            Some(address) => format!("has not arrived at {address}"),
+            None => "has not arrived".to_owned(),
+        };
         let mut message = format!(
-            "Refund {} of {} for order {} was due on {} and has not arrived{}.",
+            "Refund {} of {} for order {} was due on {} and {fate}.",
             self.refund.id,
             money(self.amount, order.asset),
             order.id,
             self.due_at.minute(),
-            destination.map(|address| format!(" at {address}")).unwrap_or_default(),
         );
         message += match proof {
             Some(AbsenceProof::Balance) => " Our balance confirms that no transfer was missed.",
@@ -178,13 +182,12 @@ impl JudgedRefund<'_> {
             None => "",
         };
         let is_stale = destination.and_then(|address| work.parties.wallet(address)?.stale_from()).is_some();
-        let doubts = [
-            AlertKind::RefundDestinationStale,
-            AlertKind::RefundUnverifiedDestination,
-            AlertKind::RefundExceedsPayment,
-            AlertKind::RefundAddressRequested,
-        ];
-        let is_held_back = is_stale || self.verdict.finding.alerts.iter().any(|alert| doubts.contains(&alert.kind));
+        let doubt = self.verdict.finding.alerts.iter().find_map(|alert| match alert.kind {
+            AlertKind::RefundExceedsPayment => Some("amount"),
+            AlertKind::RefundDestinationStale if !is_stale => Some("address"),
+            AlertKind::RefundUnverifiedDestination | AlertKind::RefundAddressRequested => Some("address"),
+            _ => None,
+        });
         let (undeclared, owed) = (work.undeclared_refunds(obligation.order_slot), book.outstanding(self.refund.amount));
         message += &match undeclared.last() {
             Some(last) => format!(
@@ -209,9 +212,11 @@ impl JudgedRefund<'_> {
             None if self.refund.channel != Channel::Transfer => {
                 format!(" It is to be paid by {}: record the settlement once it is.", self.refund.channel)
             }
-            None if is_held_back => {
-                " Do not have it sent until the doubt about its address or its amount is settled.".to_owned()
+            None if let Some(what) = doubt => {
+                format!(" Do not have it sent until the other alert, about its {what}, is settled.")
             }
+            // The next sentence says what to do.
+            None if is_stale => String::new(),
             None if let Some(share) = self.refund.payout.as_ref().filter(|_| book.reserved) => {
                 format!(" It waits in payout {}: have that signed, or cancel it.", share.id)
             }
@@ -222,7 +227,10 @@ impl JudgedRefund<'_> {
             && let Some((since, why)) = wallet.stale_from()
         {
             let instead = work.trust(self.slot).instead_of(wallet.address);
-            message += &format!(" That wallet counts as {why} from {}: from then on, {instead}.", since.minute());
+            let (address, since) = (wallet.address, since.minute());
+            message += &format!(
+                " The wallet {address} counts as {why} from {since}. Rather than have it sent there, {instead}."
+            );
         }
         message.extend(order.call.as_ref().filter(|_| order.side == Side::Purchase).map(|call| call.where_to_ask()));
         if !book.written_off.is_zero() {
