@@ -206,31 +206,34 @@ fn a_lost_key_moves_nothing_until_two_operators_agree() {
 
 #[test]
 fn a_stranded_refund_is_shown_as_such_and_paid_again_once_its_loss_is_written_off() {
-    let (market, link) = Market::with_link(ANN, |install| install);
-    let Market { anvil, daemon, .. } = &market;
-    daemon
-        .post("/v1/wallets", &json!({"address": hex(ANN), "status": "retired", "effective_at": rfc3339(anvil.now())}));
-    market.pass(5);
-    anvil.transfer(SHOP, ANN, 10 * DOLLAR);
-    market.settle();
-    daemon.wait_for_status("/v1/refunds/r1", "stranded");
-    let shown = get(&link).success();
-    assert_eq!((&shown["state"], &shown["can_confirm"]), (&json!("stranded"), &json!(false)));
+    // The wallet's record may or may not name the address that the payer then asks for.
+    for (status, successor) in [("retired", None), ("rotated", Some(hex(VAULT)))] {
+        let (market, link) = Market::with_link(ANN, |install| install);
+        let Market { anvil, daemon, .. } = &market;
+        daemon
+        .post("/v1/wallets", &json!({"address": hex(ANN), "status": status, "successor": successor, "effective_at": rfc3339(anvil.now())}));
+        market.pass(5);
+        anvil.transfer(SHOP, ANN, 10 * DOLLAR);
+        market.settle();
+        daemon.wait_for_status("/v1/refunds/r1", "stranded");
+        let shown = get(&link).success();
+        assert_eq!((&shown["state"], &shown["can_confirm"]), (&json!("stranded"), &json!(false)));
 
-    post(&format!("{link}/lost-key"), &json!({"address": hex(VAULT)})).success();
-    let approval = json!({"refund_id": "r1", "address": hex(VAULT)});
-    daemon.post("/v1/approvals", &approval);
-    daemon.approve(&market.install.create_key("second", "operator"), &approval);
-    market.expect_r1("review", &["sent_before"]);
+        post(&format!("{link}/lost-key"), &json!({"address": hex(VAULT)})).success();
+        let approval = json!({"refund_id": "r1", "address": hex(VAULT)});
+        daemon.post("/v1/approvals", &approval);
+        daemon.approve(&market.install.create_key("second", "operator"), &approval);
+        market.expect_r1("review", &["sent_before"]);
 
-    let write_off = json!({"refund_id": "r1", "what": "loss", "approver": "eve", "why": "The key is gone."});
-    daemon.post("/v1/write-offs", &write_off);
-    market.expect_r1("send", &[]);
-    assert!(is_address(&market.payout_from(SHOP, None)["lines"][0]["destination"], VAULT));
-    anvil.transfer(SHOP, VAULT, 10 * DOLLAR);
-    market.settle();
-    daemon.wait_for_status("/v1/refunds/r1", "settled");
-    assert_eq!(daemon.post("/v1/match", &json!({"refund_id": "r1"}))["verdict"], "found");
+        let write_off = json!({"refund_id": "r1", "what": "loss", "approver": "eve", "why": "The key is gone."});
+        daemon.post("/v1/write-offs", &write_off);
+        market.expect_r1("send", &[]);
+        assert!(is_address(&market.payout_from(SHOP, None)["lines"][0]["destination"], VAULT));
+        anvil.transfer(SHOP, VAULT, 10 * DOLLAR);
+        market.settle();
+        daemon.wait_for_status("/v1/refunds/r1", "settled");
+        assert_eq!(daemon.post("/v1/match", &json!({"refund_id": "r1"}))["verdict"], "found");
+    }
 }
 
 #[test]

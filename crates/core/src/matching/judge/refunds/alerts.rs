@@ -228,9 +228,8 @@ impl JudgedRefund<'_> {
         {
             let instead = work.trust(self.slot).instead_of(wallet.address);
             let (address, since) = (wallet.address, since.minute());
-            message += &format!(
-                " The wallet {address} counts as {why} from {since}. Rather than have it sent there, {instead}."
-            );
+            message +=
+                &format!(" The wallet {address} counts as {why} from {since}. Do not have it sent there: {instead}.");
         }
         message.extend(order.call.as_ref().filter(|_| order.side == Side::Purchase).map(|call| call.where_to_ask()));
         if !book.written_off.is_zero() {
