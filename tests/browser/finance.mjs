@@ -2,7 +2,20 @@
 
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { api, blemishes, heading, inBrowser, press, row, see, submit, tools } from "./support.mjs";
+import {
+  api,
+  blemishes,
+  dismiss,
+  heading,
+  inBrowser,
+  press,
+  row,
+  see,
+  submit,
+  tools,
+  until,
+  visit,
+} from "./support.mjs";
 
 const { MONTH, SETTLEWATCH_SCREENSHOTS: folder } = process.env;
 
@@ -22,15 +35,6 @@ async function download(page) {
   return readFile(await file.path(), "utf8");
 }
 
-/** The alert that takes the place of the stranded refund's. */
-async function stillOwed(page) {
-  for (;;) {
-    const [alert] = (await api("alerts?kind=refund_missing&refund_id=R-204")).data;
-    if (alert) return alert.id;
-    await page.waitForTimeout(100);
-  }
-}
-
 await inBrowser(async (page) => {
   await page.addInitScript(tools("axe-core").source);
   await page.reload();
@@ -44,12 +48,13 @@ await inBrowser(async (page) => {
   await press(page, "Write off the loss");
   await submit(page, "Write off", { Reason: "The old key is gone.", Approver: "Controller", "Your name": "Clerk" });
 
-  await page.goto(`${page.url().split("#")[0]}#/alerts/${await stillOwed(page)}`);
+  const stillOwed = await until("alerts?kind=refund_missing&refund_id=R-204", ({ data }) => data.length > 0);
+  await visit(page, `alerts/${stillOwed.data[0].id}`);
   await see(page, "is still owed, because what was sent for it was lost");
   await press(page, "Ask the payer");
   await press(page, "Make a link");
   await see(page, "cannot be shown again");
-  await page.keyboard.press("Escape");
+  await dismiss(page);
 
   await open(page, "Payouts");
   await press(page, "New payout");
